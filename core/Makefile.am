@@ -1,0 +1,120 @@
+pkginclude_HEADERS = \
+	core/include/trueup/arena.h \
+	core/include/trueup/base.h \
+	core/include/trueup/batch.h \
+	core/include/trueup/buffer.h \
+	core/include/trueup/change.h \
+	core/include/trueup/option.h \
+	core/include/trueup/parser.h \
+	core/include/trueup/plugin.h \
+	core/include/trueup/reader.h \
+	core/include/trueup/schema.h \
+	core/include/trueup/sink.h \
+	core/include/trueup/source.h \
+	core/include/trueup/transform.h \
+	core/include/trueup/trueup.h \
+	core/include/trueup/value.h \
+	core/include/trueup/verifier.h
+
+lib_LTLIBRARIES = libtrueup.la
+libtrueup_la_SOURCES = \
+	core/lib/arena.c \
+	core/lib/base.c \
+	core/lib/batch.c \
+	core/lib/buffer.c \
+	core/lib/cast.c \
+	core/lib/host.c \
+	core/lib/moment.c \
+	core/lib/number.c \
+	core/lib/scalar.h \
+	core/lib/schema.c \
+	core/lib/type.c \
+	core/lib/units.c \
+	core/lib/value_parse.c \
+	core/lib/value_print.c \
+	core/lib/vector.c \
+	core/lib/vector.h
+libtrueup_la_LIBADD = -lm
+libtrueup_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/core/lib/libtrueup.map
+EXTRA_libtrueup_la_DEPENDENCIES = core/lib/libtrueup.map
+EXTRA_DIST += core/lib/libtrueup.map core/engine/README.md
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = core/lib/trueup.pc
+
+core_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/core \
+	$(YAML_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(MHD_CFLAGS)
+
+# All of the program but its command line, so that tests can link it too.
+noinst_LTLIBRARIES = libcore.la
+libcore_la_CPPFLAGS = $(core_cppflags)
+libcore_la_LIBADD = libtrueup.la $(YAML_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(MHD_LIBS)
+libcore_la_SOURCES = \
+	core/config/config.c \
+	core/config/config.h \
+	core/config/options.c \
+	core/config/reading.h \
+	core/config/yaml.c \
+	core/control/client.c \
+	core/control/control.h \
+	core/control/server.c \
+	core/engine/check.c \
+	core/engine/copy.c \
+	core/engine/deliver.c \
+	core/engine/finish.c \
+	core/engine/handle.c \
+	core/engine/handle.h \
+	core/engine/load.c \
+	core/engine/output.c \
+	core/engine/pipeline.c \
+	core/engine/pipeline.h \
+	core/engine/plan.c \
+	core/engine/queue.c \
+	core/engine/queue.h \
+	core/engine/records.c \
+	core/engine/requests.c \
+	core/engine/session.c \
+	core/engine/session.h \
+	core/engine/setup.c \
+	core/engine/state.c \
+	core/engine/state.h \
+	core/engine/state_file.c \
+	core/engine/status.c \
+	core/engine/stream.c \
+	core/engine/survey.c \
+	core/engine/table.c \
+	core/engine/table.h \
+	core/engine/worker.c \
+	core/engine/worker.h \
+	core/engine/writer.c \
+	core/loader/loader.c \
+	core/loader/loader.h \
+	core/stages/fill.c \
+	core/stages/identity.c \
+	core/stages/keys.c \
+	core/stages/stages.h \
+	core/util/crash.c \
+	core/util/crash.h \
+	core/util/json.c \
+	core/util/json.h \
+	core/util/log.c \
+	core/util/log.h \
+	core/util/map.c \
+	core/util/map.h \
+	core/util/text.c \
+	core/util/text.h
+
+bin_PROGRAMS = trueup
+trueup_CPPFLAGS = $(core_cppflags)
+trueup_LDADD = libcore.la
+trueup_SOURCES = \
+	core/cli/check.c \
+	core/cli/cli.h \
+	core/cli/common.c \
+	core/cli/drop.c \
+	core/cli/init.c \
+	core/cli/main.c \
+	core/cli/operate.c \
+	core/cli/plugins.c \
+	core/cli/run.c \
+	core/cli/status.c

@@ -1,0 +1,32 @@
+#include "cli/cli.h"
+
+int command_check(const call *c)
+{
+    bool script = c->flags & FLAG_SQL;
+    printer report = printer_to(script ? stderr : stdout);
+    config *settings = config_load(c->words[0], &report.public);
+    /* What the engine would log is in the report. */
+    log_set_level(TU_LOG_ERROR + 1);
+    if (settings->name) {
+        pipeline *p = pipeline_new(settings);
+        pipeline_check(p, &report.public);
+        pipeline_free(p);
+    }
+
+    size_t problems = report.counts[TU_FINDING_PROBLEM];
+    if (script)
+        printf("%s%s",
+               report.sql.size ? "-- Run as an administrator, in the source's database.\n"
+                               : "-- Nothing for an administrator to run.\n",
+               tu_buffer_text(&report.sql));
+    else if (problems)
+        printf("\n%zu problem%s.%s\n", problems, problems == 1 ? "" : "s",
+               report.sql.size ? " With --sql, this prints the script for an administrator." : "");
+    else
+        puts("No problems.");
+    /* A script that was asked for, and is whole, is a job done. */
+    bool good = !problems || (script && !settings->mistakes && report.sql.size);
+    tu_buffer_free(&report.sql);
+    config_free(settings);
+    return good ? EXIT_DONE : EXIT_WRONG_CALL;
+}

@@ -1,0 +1,67 @@
+#include "cli/cli.h"
+#include "control/control.h"
+
+#include <unistd.h>
+
+void cli_print_line(FILE *to, const char *prefix, const char *text)
+{
+    tu_buffer line = {0};
+    add_printable(&line, text);
+    fprintf(to, "%s%s\n", prefix, tu_buffer_text(&line));
+    tu_buffer_free(&line);
+}
+
+int cli_conclude(tu_status st, const tu_error *err)
+{
+    if (st == TU_OK)
+        return EXIT_DONE;
+    fflush(stdout);
+    cli_print_line(stderr, "trueup: ", err->message);
+    if (*err->hint)
+        cli_print_line(stderr, "  ", err->hint);
+    return st == TU_E_INVALID ? EXIT_WRONG_CALL : EXIT_FAILED;
+}
+
+static void print_finding(tu_report *report, tu_finding finding, const char *message,
+                          const char *remedy, const char *sql)
+{
+    printer *p = (printer *)report;
+    const char *labels[] = {p->plan_label, "warning: ", "problem: "};
+    finding = TU_MIN(finding, TU_FINDING_PROBLEM);
+    p->counts[finding]++;
+    cli_print_line(p->to, labels[finding], message);
+    if (remedy)
+        cli_print_line(p->to, "  ", remedy);
+    if (sql) {
+        tu_buffer_add_text(&p->sql, "\n-- ");
+        add_printable(&p->sql, message);
+        tu_buffer_printf(&p->sql, "\n%s\n", sql);
+    }
+}
+
+printer printer_to(FILE *to)
+{
+    return (printer){
+        .public = {sizeof(tu_report), print_finding}, .to = to, .plan_label = "will: "};
+}
+
+tu_status cli_reach(pipeline *p, int *fd, tu_error *err)
+{
+    /* Between its lock and its socket a pipeline has neither to offer, and another command holds
+     * the lock without a socket. */
+    for (int64_t end = tu_clock_ms() + 30000;; usleep(20000)) {
+        *fd = control_connect(p->config);
+        tu_status st = *fd >= 0 ? TU_OK : pipeline_take_lock(p, false, err);
+        if (st != TU_E_BUSY || tu_clock_ms() > end)
+            return st;
+    }
+}
+
+tu_status cli_ask(int fd, const char *route, json_t *body, tu_buffer *reply, tu_error *err)
+{
+    tu_buffer unwanted = {0};
+    tu_status st = control_call(fd, route, body, reply ? reply : &unwanted, err);
+    tu_buffer_free(&unwanted);
+    json_decref(body);
+    return st;
+}

@@ -1,0 +1,74 @@
+#include "cli/cli.h"
+#include "engine/handle.h"
+
+#include <unistd.h>
+
+/* A sink that is down is a warning only: what harms the source must be removable without it. */
+static tu_status visit(pipeline *p, bool really, printer *report, tu_error *err)
+{
+    if (p->source_ops->drop)
+        TU_TRY(p->source_ops->drop(p->source->self, really, &report->public, err));
+    if (!p->sink_ops->load_state)
+        return state_file_drop(p->config->state_dir, really, &report->public, err);
+    tu_status st = p->sink_ops->drop_state
+                       ? p->sink_ops->drop_state(p->sink->self, really, &report->public, err)
+                       : TU_OK;
+    if (st != TU_E_RETRY)
+        return st;
+    tu_report_add(&report->public, TU_FINDING_WARNING, "Run `trueup drop` again when it is back.",
+                  NULL, "the state stays in the sink: %s", err->message);
+    return TU_OK;
+}
+
+static bool user_agrees(void)
+{
+    char answer[8] = "";
+    if (!isatty(STDIN_FILENO))
+        return false;
+    fflush(stdout);
+    fputs("Go ahead? The sink keeps its tables and rows. [y/N] ", stderr);
+    return fgets(answer, sizeof answer, stdin) && (*answer == 'y' || *answer == 'Y');
+}
+
+static tu_status drop(pipeline *p, bool agreed, printer *report, tu_error *err)
+{
+    int fd;
+    TU_TRY(cli_reach(p, &fd, err));
+    if (fd >= 0) {
+        close(fd);
+        tu_error_fill(err, TU_E_BUSY, "the pipeline \"%s\" is running", p->config->name);
+        return tu_error_hint(err, "Stop it first.");
+    }
+    TU_TRY(pipeline_open(p, err));
+    TU_TRY(pipeline_claim(p, NULL, err));
+    if (!agreed) {
+        TU_TRY(visit(p, false, report, err));
+        if (!report->counts[TU_FINDING_PLAN])
+            return TU_OK;
+        if (!user_agrees()) {
+            tu_error_fill(err, TU_E_INVALID, "nothing was removed");
+            return tu_error_hint(err, "To go ahead without being asked, add --yes.");
+        }
+    }
+    tu_buffer_free(&report->sql);
+    *report = printer_to(stdout);
+    report->plan_label = "";
+    return visit(p, true, report, err);
+}
+
+int command_drop(const call *c)
+{
+    printer report = printer_to(stdout);
+    tu_error err = {0};
+    tu_status st = drop(c->pipeline, c->flags & FLAG_YES, &report, &err);
+    if (st == TU_OK && report.counts[TU_FINDING_PROBLEM]) {
+        printf("\nFor an administrator, in the source's database:\n%s",
+               tu_buffer_text(&report.sql));
+        st = tu_error_set(&err, TU_E_FAILED, "this role cannot remove all of it");
+    } else if (st == TU_OK) {
+        puts(report.counts[TU_FINDING_PLAN] ? "Done. The sink keeps its tables and rows."
+                                            : "Nothing to remove.");
+    }
+    tu_buffer_free(&report.sql);
+    return cli_conclude(st, &err);
+}

@@ -1,0 +1,144 @@
+/* The command line. */
+#include "cli/cli.h"
+#include "util/text.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+
+enum { ANY = 100000 };
+
+typedef struct command {
+    const char *name, *usage, *summary;
+    int (*run)(const call *c);
+    bool loads_config;
+    size_t fewest, most; /* arguments, CONFIG included */
+    unsigned flags;
+} command;
+
+static const command commands[] = {
+    {"init", "SOURCE_URL [SINK_URL]", "print a configuration to start from", command_init, false, 1,
+     2, 0},
+    {"check", "CONFIG [--sql]", "list every problem, and all that run would make or alter",
+     command_check, false, 1, 1, FLAG_SQL},
+    {"run", "CONFIG [--until-caught-up]", "copy, then stream", command_run, true, 1, 1,
+     FLAG_UNTIL_CAUGHT_UP},
+    {"status", "CONFIG [--json] [--max-lag TIME]", "show each table's state, and the lag",
+     command_status, true, 1, 1, FLAG_JSON | FLAG_MAX_LAG},
+    {"flush", "CONFIG", "wait until all that is committed now is in the sink", command_flush, true,
+     1, 1, 0},
+    {"resync", "CONFIG (TABLE... | --all)", "copy tables again", command_resync, true, 1, ANY,
+     FLAG_ALL},
+    {"query", "CONFIG SQL", "run SQL on the sink", command_query, true, 2, 2, 0},
+    {"drop", "CONFIG [--yes]", "remove what trueup made, and keep the data", command_drop, true, 1,
+     1, FLAG_YES},
+    {"plugins", "[NAME | --markdown]", "list the plugins, or one's options", command_plugins, false,
+     0, 1, FLAG_MARKDOWN},
+};
+
+static const struct option flags[] = {
+    {"until-caught-up", no_argument, NULL, FLAG_UNTIL_CAUGHT_UP << 8},
+    {"json", no_argument, NULL, FLAG_JSON << 8},
+    {"max-lag", required_argument, NULL, FLAG_MAX_LAG << 8},
+    {"sql", no_argument, NULL, FLAG_SQL << 8},
+    {"all", no_argument, NULL, FLAG_ALL << 8},
+    {"yes", no_argument, NULL, FLAG_YES << 8},
+    {"markdown", no_argument, NULL, FLAG_MARKDOWN << 8},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static void print_help(FILE *to)
+{
+    fputs("trueup keeps a warehouse equal to a live database.\n\n", to);
+    for (size_t i = 0; i < TU_COUNT(commands); i++)
+        fprintf(to, "  trueup %s %-*s %s\n", commands[i].name, 39 - (int)strlen(commands[i].name),
+                commands[i].usage, commands[i].summary);
+    fputs("\nExit status: 0 done, 2 wrong call or configuration, 3 failed at run time.\n", to);
+}
+
+static int wrong_call(const command *cmd, const char *problem, const char *word)
+{
+    fprintf(stderr, "trueup %s: %s%s\nusage: trueup %s %s\n", cmd->name, problem, word, cmd->name,
+            cmd->usage);
+    return EXIT_WRONG_CALL;
+}
+
+static int run_with_config(const command *cmd, call *c)
+{
+    printer mistakes = printer_to(stderr);
+    config *settings = config_load(c->words[0], &mistakes.public);
+    int result = EXIT_WRONG_CALL;
+    if (!settings->mistakes) {
+        log_set_level(cmd->run == command_run ? (tu_log_level)settings->log_level : TU_LOG_WARNING);
+        c->pipeline = pipeline_new(settings);
+        c->words++;
+        c->count--;
+        result = cmd->run(c);
+        pipeline_free(c->pipeline);
+    }
+    config_free(settings);
+    return result;
+}
+
+static int run_command(const command *cmd, int argc, char **argv)
+{
+    call c = {0};
+    opterr = 0;
+    /* SQL may begin with a comment, which looks like a flag. */
+    const char *letters = cmd->run == command_query ? "+:h" : ":h";
+    for (int found; (found = getopt_long(argc, argv, letters, flags, NULL)) != -1;) {
+        unsigned flag = (unsigned)found >> 8;
+        if (found == 'h') {
+            printf("usage: trueup %s %s\n%s\n", cmd->name, cmd->usage, cmd->summary);
+            return EXIT_DONE;
+        }
+        if (found == ':')
+            return wrong_call(cmd, "a value must follow ", argv[optind - 1]);
+        if (!(flag & cmd->flags))
+            return wrong_call(cmd, "unknown flag ", argv[optind - 1]);
+        c.flags |= flag;
+        c.max_lag = flag == FLAG_MAX_LAG ? optarg : c.max_lag;
+    }
+    c.words = argv + optind;
+    c.count = (size_t)(argc - optind);
+    if (c.count < cmd->fewest || c.count > cmd->most)
+        return wrong_call(cmd, c.count < cmd->fewest ? "too few" : "too many", " arguments");
+    return cmd->loads_config ? run_with_config(cmd, &c) : cmd->run(&c);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_WRONG_CALL;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_help(stdout);
+        return EXIT_DONE;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        printf("trueup %s (plugin API %d.%d)\n", PACKAGE_VERSION, TU_ABI_MAJOR, TU_ABI_MINOR);
+        return EXIT_DONE;
+    }
+    const command *nearest = commands;
+    for (size_t i = 0; i < TU_COUNT(commands); i++)
+        if (edit_distance(commands[i].name, argv[1]) < edit_distance(nearest->name, argv[1]))
+            nearest = &commands[i];
+    if (strcmp(nearest->name, argv[1]) == 0)
+        return run_command(nearest, argc - 1, argv + 1);
+    fprintf(stderr, "trueup: unknown command \"%s\"; the nearest is \"%s\". See `trueup --help`.\n",
+            argv[1], nearest->name);
+    return EXIT_WRONG_CALL;
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    int result = dispatch(argc, argv);
+    if (fflush(stdout) != 0 && result == EXIT_DONE) {
+        perror("trueup: cannot write the result");
+        return EXIT_FAILED;
+    }
+    return result;
+}

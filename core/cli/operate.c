@@ -1,0 +1,71 @@
+/* flush, resync and query: inside the running pipeline, or under its lock. */
+#include "cli/cli.h"
+
+#include <unistd.h>
+
+int command_flush(const call *c)
+{
+    tu_error err = {0};
+    int fd;
+    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    if (st == TU_OK && fd >= 0) {
+        st = cli_ask(fd, "/api/flush", json_object(), NULL, &err);
+    } else if (st == TU_OK) {
+        tu_error_fill(&err, TU_E_FAILED, "the pipeline is not running");
+        st = tu_error_hint(&err, "`trueup run CONFIG --until-caught-up` catches up and exits.");
+    }
+    return cli_conclude(st, &err);
+}
+
+int command_resync(const call *c)
+{
+    tu_error err = {0};
+    bool all = c->flags & FLAG_ALL;
+    if (all == (c->count > 0))
+        return cli_conclude(
+            tu_error_set(&err, TU_E_INVALID, "name the tables to copy again, or else give --all"),
+            &err);
+    json_t *tables = all ? json_true() : json_array();
+    for (size_t i = 0; i < c->count; i++)
+        json_array_append_new(tables, json_text(c->words[i]));
+
+    int fd = -1;
+    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    if (st == TU_OK && fd >= 0) {
+        st = cli_ask(fd, "/api/resync", json_pack("{s:O}", all ? "all" : "tables", tables), NULL,
+                     &err);
+    } else if (st == TU_OK) {
+        st = pipeline_take_lock(c->pipeline, true, &err);
+        if (st == TU_OK)
+            st = pipeline_resync_stopped(c->pipeline, tables, &err);
+    }
+    if (st == TU_OK)
+        puts(fd >= 0 ? "The copy will start; `trueup status` shows how far it is."
+                     : "The next `trueup run` will copy again.");
+    json_decref(tables);
+    return cli_conclude(st, &err);
+}
+
+int command_query(const call *c)
+{
+    tu_error err = {0};
+    tu_buffer answer = {0};
+    bool pretty = isatty(STDOUT_FILENO);
+    int fd;
+    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    if (st == TU_OK && fd >= 0) {
+        json_t *body = json_pack("{s:s,s:b}", "sql", c->words[0], "pretty", pretty);
+        if (body) {
+            st = cli_ask(fd, "/api/query", body, &answer, &err);
+        } else {
+            close(fd);
+            st = tu_error_set(&err, TU_E_INVALID, "the SQL is not UTF-8");
+        }
+    } else if (st == TU_OK) {
+        st = pipeline_query(c->pipeline, c->words[0], pretty, &answer, &err);
+    }
+    if (st == TU_OK)
+        fwrite(tu_buffer_text(&answer), 1, answer.size, stdout);
+    tu_buffer_free(&answer);
+    return cli_conclude(st, &err);
+}

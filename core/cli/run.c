@@ -1,0 +1,86 @@
+#include "cli/cli.h"
+#include "control/control.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct attendant {
+    pipeline *pipeline;
+    sigset_t signals;
+} attendant;
+
+/* Takes the signals, and draws the progress in between. SIGUSR1 from this process ends it. */
+static void *attend(void *argument)
+{
+    const attendant *a = argument;
+    bool terminal = isatty(STDERR_FILENO);
+    for (;;) {
+        siginfo_t from = {0};
+        int number = sigtimedwait(&a->signals, &from, &(struct timespec){.tv_nsec = 250000000});
+        if (number == SIGUSR1 && from.si_pid == getpid())
+            break;
+        if (number == SIGHUP) {
+            log_message(TU_LOG_WARNING,
+                        "SIGHUP is ignored; restart to read the configuration again");
+        } else if (number == SIGINT || number == SIGTERM) {
+            log_message(TU_LOG_INFO, "stopping");
+            pipeline_stop(a->pipeline);
+        }
+        if (terminal) {
+            json_t *status = pipeline_status(a->pipeline, true, false);
+            char *line = status_progress_line(status);
+            log_progress(line);
+            free(line);
+            json_decref(status);
+        }
+    }
+    log_progress(NULL);
+    return NULL;
+}
+
+static tu_status become_owner(pipeline *p, tu_error *err)
+{
+    int fd;
+    TU_TRY(cli_reach(p, &fd, err));
+    if (fd >= 0)
+        close(fd);
+    return pipeline_take_lock(p, true, err);
+}
+
+int command_run(const call *c)
+{
+    static const int taken[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
+    pipeline *p = c->pipeline;
+    attendant a = {.pipeline = p};
+    control_server *server = NULL;
+    pthread_t thread;
+    tu_error err = {0};
+
+    p->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
+    tu_status st = become_owner(p, &err);
+    if (st != TU_OK)
+        return cli_conclude(st, &err);
+    /* Blocked before any thread starts, so that none but the attendant gets them. */
+    sigemptyset(&a.signals);
+    for (size_t i = 0; i < TU_COUNT(taken); i++)
+        sigaddset(&a.signals, taken[i]);
+    pthread_sigmask(SIG_BLOCK, &a.signals, NULL);
+    st = control_serve(p, &server, &err);
+    if (st != TU_OK)
+        return cli_conclude(st, &err);
+
+    thread_start(&thread, "signals", attend, &a);
+    log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION, p->config->name,
+                p->config->source.name, p->config->sink.name);
+    st = pipeline_run(p, &err);
+    pthread_kill(thread, SIGUSR1);
+    pthread_join(thread, NULL);
+    control_stop(server);
+
+    if (st != TU_OK)
+        log_error(TU_LOG_ERROR, NULL, &err);
+    else
+        log_message(TU_LOG_INFO, p->flushes_done && p->until_caught_up ? "caught up" : "stopped");
+    return st == TU_OK ? EXIT_DONE : st == TU_E_INVALID ? EXIT_WRONG_CALL : EXIT_FAILED;
+}

@@ -1,0 +1,198 @@
+#include "cli/cli.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void add_size(tu_buffer *out, const json_t *bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double amount = json_number_value(bytes);
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < TU_COUNT(units); unit++)
+        amount /= 1024;
+    if (json_is_number(bytes))
+        tu_buffer_printf(out, "%.*f %s", unit ? 1 : 0, amount, units[unit]);
+    else
+        tu_buffer_add_text(out, "unknown");
+}
+
+static bool has_state(const json_t *entry, const char *name)
+{
+    return tu_text_equal(json_get_text(entry, "state"), name);
+}
+
+/* The estimate may be too low, so a copy that runs never shows as complete. */
+static int percent(int64_t rows, int64_t estimate)
+{
+    return (int)TU_MIN(rows * 100 / TU_MAX(estimate, 1), 99);
+}
+
+char *status_progress_line(const json_t *status)
+{
+    static const char bar[] = "####################";
+    int64_t rows = 0, estimate = 0;
+    size_t i, copying = 0;
+    const json_t *entry;
+    json_array_foreach (json_object_get(status, "tables"), i, entry) {
+        copying += has_state(entry, "copying");
+        rows += json_get_int(entry, "rows_copied");
+        estimate += TU_MAX(json_get_int(entry, "rows_copied"), json_get_int(entry, "row_estimate"));
+    }
+    if (!copying)
+        return NULL;
+    int done = percent(rows, estimate);
+    return tu_format("[%-20.*s] %2d%%  %" PRId64 " rows, %zu of %zu tables to go", done / 5, bar,
+                     done, rows, copying, i);
+}
+
+static void print_streams(const json_t *status)
+{
+    size_t i;
+    const json_t *entry, *streams = json_object_get(status, "streams");
+    json_array_foreach (streams, i, entry) {
+        tu_buffer line = {0};
+        const char *position = json_get_text(entry, "position");
+        const json_t *seconds = json_object_get(entry, "lag_seconds");
+        if (json_array_size(streams) > 1)
+            tu_buffer_printf(&line, "%s: ", json_get_text(entry, "name"));
+        tu_buffer_printf(&line, "position %s, lag ", position ? position : "unknown");
+        add_size(&line, json_object_get(entry, "lag_bytes"));
+        if (json_is_number(seconds))
+            tu_buffer_printf(&line, " and %.1f s", json_number_value(seconds));
+        tu_buffer_add_text(&line, ", log held on the source ");
+        add_size(&line, json_object_get(entry, "retained_bytes"));
+        if (position || json_is_number(json_object_get(entry, "retained_bytes")))
+            cli_print_line(stdout, "", tu_buffer_text(&line));
+        tu_buffer_free(&line);
+    }
+}
+
+static void print_tables(const json_t *tables)
+{
+    size_t i;
+    const json_t *entry;
+    int width = 5;
+    json_array_foreach (tables, i, entry)
+        width = TU_MAX(width, (int)TU_MIN(json_string_length(json_object_get(entry, "table")), 60));
+    if (json_array_size(tables))
+        printf("\n%-*s  %-12s %12s %12s\n", width, "TABLE", "STATE", "COPIED", "CHANGES");
+    json_array_foreach (tables, i, entry) {
+        tu_buffer line = {0};
+        char phase[24];
+        int64_t rows = json_get_int(entry, "rows_copied"),
+                unfit = json_get_int(entry, "unfit_values");
+        if (has_state(entry, "copying"))
+            snprintf(phase, sizeof phase, "copying %d%%",
+                     percent(rows, json_get_int(entry, "row_estimate")));
+        else
+            snprintf(phase, sizeof phase, "%s", json_get_text(entry, "state"));
+        tu_buffer_printf(&line, "%-*s  %-12s %12" PRId64 " %12" PRId64, width,
+                         json_get_text(entry, "table"), phase, rows,
+                         json_get_int(entry, "changes"));
+        if (unfit)
+            tu_buffer_printf(&line, "  unfit values replaced: %" PRId64, unfit);
+        cli_print_line(stdout, "", tu_buffer_text(&line));
+        tu_buffer_free(&line);
+    }
+}
+
+static void print_trouble(const json_t *entry, const char *headline)
+{
+    const char *remedy = json_get_text(entry, "remedy"), *command = json_get_text(entry, "command");
+    cli_print_line(stdout, "\n", headline);
+    if (remedy && *remedy)
+        cli_print_line(stdout, "  ", remedy);
+    if (command)
+        cli_print_line(stdout, "  To copy it again: ", command);
+}
+
+static void print_status(const json_t *status)
+{
+    size_t i;
+    const json_t *entry, *tables = json_object_get(status, "tables");
+    const json_t *problems = json_object_get(status, "problems");
+    bool running = json_get_bool(status, "running");
+    printf("%s: %s%s\n", json_get_text(status, "name"), running ? "running" : "not running",
+           running || json_array_size(tables) || json_array_size(problems)
+               ? ""
+               : ", and has no tables yet");
+    print_streams(status);
+    print_tables(tables);
+    json_array_foreach (tables, i, entry) {
+        if (!has_state(entry, "parked"))
+            continue;
+        char *headline = tu_format("%s is parked since %s: %s", json_get_text(entry, "table"),
+                                   json_get_text(entry, "since"), json_get_text(entry, "reason"));
+        print_trouble(entry, headline);
+        free(headline);
+    }
+    json_array_foreach (problems, i, entry) {
+        char *headline =
+            tu_format("%s: %s", json_get_text(entry, "where"), json_get_text(entry, "message"));
+        print_trouble(entry, headline);
+        free(headline);
+    }
+}
+
+static int judge(const json_t *status, int64_t max_lag_ms)
+{
+    size_t i;
+    const json_t *entry, *seconds = json_object_get(status, "lag_seconds");
+    bool failed = false, copying = false;
+    json_array_foreach (json_object_get(status, "tables"), i, entry) {
+        failed |= has_state(entry, "parked");
+        copying |= has_state(entry, "copying");
+    }
+    json_array_foreach (json_object_get(status, "problems"), i, entry)
+        failed |= json_get_bool(entry, "lasting");
+    if (max_lag_ms >= 0 && (copying || !json_is_number(seconds) ||
+                            json_number_value(seconds) * 1000 > (double)max_lag_ms)) {
+        fflush(stdout);
+        fprintf(stderr, "trueup: %s\n",
+                copying ? "a table is still being copied" : "the lag is not within --max-lag");
+        failed = true;
+    }
+    return failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static tu_status get_status(pipeline *p, json_t **status, tu_error *err)
+{
+    int fd;
+    TU_TRY(cli_reach(p, &fd, err));
+    if (fd < 0) {
+        /* What the source knows is shown even if the sink is down. */
+        if (pipeline_open(p, &p->trouble) == TU_OK && pipeline_load(p, &p->trouble) == TU_OK)
+            p->trouble.status = TU_OK;
+        *status = pipeline_status(p, false, true);
+        return TU_OK;
+    }
+    tu_buffer reply = {0};
+    tu_status st = cli_ask(fd, "/api/status", NULL, &reply, err);
+    if (st == TU_OK && !(*status = json_loads(tu_buffer_text(&reply), 0, NULL)))
+        st = tu_error_set(err, TU_E_FAILED, "the pipeline's answer is not JSON");
+    tu_buffer_free(&reply);
+    return st;
+}
+
+int command_status(const call *c)
+{
+    tu_error err = {0};
+    json_t *status = NULL;
+    int64_t max_lag_ms = -1;
+    if (c->max_lag && tu_duration_parse(c->max_lag, &max_lag_ms, &err) != TU_OK) {
+        tu_error_prefix(&err, "--max-lag");
+        return cli_conclude(TU_E_INVALID, &err);
+    }
+    tu_status st = get_status(c->pipeline, &status, &err);
+    if (st != TU_OK)
+        return cli_conclude(st, &err);
+    if (c->flags & FLAG_JSON) {
+        json_dumpf(status, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        putchar('\n');
+    } else {
+        print_status(status);
+    }
+    int result = judge(status, max_lag_ms);
+    json_decref(status);
+    return result;
+}

@@ -1,0 +1,333 @@
+#include "config/config.h"
+
+#include "config/reading.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <stdlib.h>
+
+/* The file as its options fill it: the result, and the parts that need a second look. */
+typedef struct draft {
+    config c;
+    const tu_node *plugin_path, *source, *sink, *start, *snapshot, *batch, *tables, *transforms;
+    const char *max_rate;
+} draft;
+
+static const char *const unfit_words[] = {"park", "set_null", "clamp", NULL};
+
+#define AT(member) .offset = offsetof(draft, member)
+
+static const tu_option top_options[] = {
+    {"name", TU_OPT_STRING, TU_OPT_REQUIRED, AT(c.name),
+     .help = "The pipeline's name: up to 48 letters, digits, _ and -."},
+    {"source", TU_OPT_NODE, TU_OPT_REQUIRED, AT(source),
+     .help = "The source's `plugin` and that plugin's options."},
+    {"sink", TU_OPT_NODE, TU_OPT_REQUIRED, AT(sink),
+     .help = "The sink's `plugin` and that plugin's options."},
+    {"state_dir", TU_OPT_PATH, AT(c.state_dir),
+     .help = "Folder for the lock, the control socket and spill files. Default: ./NAME.state."},
+    {"memory_limit", TU_OPT_SIZE, AT(c.memory_limit), .fallback = "256MiB", .min = 16 << 20,
+     .max = 16LL << 30, .help = "Bound on the rows that trueup holds at a time."},
+    {"plugin_path", TU_OPT_LIST, AT(plugin_path),
+     .help = "Folders searched for plugins before the installed one."},
+    {"start", TU_OPT_NODE, AT(start), .fallback = "initial",
+     .help = "How a new pipeline begins: initial, latest, snapshot_only or {position: TEXT}."},
+    {"snapshot", TU_OPT_NODE, AT(snapshot), .help = "Options of the copy."},
+    {"batch", TU_OPT_NODE, AT(batch), .help = "Options of delivery."},
+    {"include", TU_OPT_LIST, AT(c.include),
+     .help = "Globs over schema.table. Default: every user table."},
+    {"exclude", TU_OPT_LIST, AT(c.exclude), .help = "Globs that take away from `include`."},
+    {"tables", TU_OPT_NODE, AT(tables), .help = "Options of single tables, by schema.table."},
+    {"transforms", TU_OPT_NODE, AT(transforms),
+     .help = "A list of transforms, each with its `plugin`, run in order."},
+    {"without_identity", TU_OPT_CHOICE, AT(c.without_identity), .fallback = "full",
+     .choices = (const char *const[]){"full", "park", NULL},
+     .help = "For a table whose log does not identify rows: have the source log whole rows, or "
+             "park it."},
+    {"on_unfit_value", TU_OPT_CHOICE, AT(c.other_tables.on_unfit), .fallback = "park",
+     .choices = unfit_words, .help = "What becomes of a value that its column cannot hold."},
+    {"recopy", TU_OPT_CHOICE, AT(c.recopy), .fallback = "auto",
+     .choices = (const char *const[]){"auto", "manual", NULL},
+     .help = "With manual, a table that needs a new copy is parked until `resync`."},
+    {"retry_for", TU_OPT_DURATION, AT(c.retry_for), .min = 1,
+     .help = "How long a server may stay away before the run fails. Default: no limit, or one "
+             "minute for a run that ends by itself."},
+    {"log_level", TU_OPT_CHOICE, AT(c.log_level), .fallback = "info",
+     .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
+     .help = "The least that is logged."},
+    {0},
+};
+
+static const tu_option snapshot_options[] = {
+    {"parallelism", TU_OPT_INT, AT(c.parallelism), .fallback = "4", .min = 1, .max = 64,
+     .help = "Chunks copied at once."},
+    {"split_rows", TU_OPT_INT, AT(c.split_rows), .fallback = "500000", .min = 1, .max = 1000000000,
+     .help = "About how many rows a chunk has. A copy resumes by chunks."},
+    {"max_rate", TU_OPT_STRING, AT(max_rate),
+     .help = "Limit for the whole copy: rows a second (50000) or bytes a second (20MiB)."},
+    {"keep_position", TU_OPT_BOOL, AT(c.keep_position), .fallback = "false",
+     .help = "With `start: snapshot_only`, keep the slot, so that a later run can stream on."},
+    {0},
+};
+
+static const tu_option batch_options[] = {
+    {"max_interval", TU_OPT_DURATION, AT(c.max_interval), .min = 1,
+     .help = "The longest that a change waits for its commit. Default: the sink's own."},
+    {0},
+};
+
+static const tu_option start_options[] = {
+    {"position", TU_OPT_STRING, TU_OPT_REQUIRED, AT(c.start_position),
+     .help = "The place in the source's log from which to stream."},
+    {0},
+};
+
+static const tu_option table_options[] = {
+    {"target", TU_OPT_STRING, .offset = offsetof(table_config, target),
+     .help = "The table's name in the sink."},
+    {"exclude_columns", TU_OPT_LIST, .offset = offsetof(table_config, exclude_columns),
+     .help = "Columns that are left out. A key column cannot be."},
+    {"types", TU_OPT_MAP, .offset = offsetof(table_config, types),
+     .help = "Logical types for columns, such as {total: \"decimal(18,4)\"}."},
+    {"on_unfit_value", TU_OPT_CHOICE, .offset = offsetof(table_config, on_unfit),
+     .choices = unfit_words, .help = "Takes the place of the one at the top."},
+    {0},
+};
+
+#define PLUGIN_OPTION                                                                              \
+    {                                                                                              \
+        "plugin", TU_OPT_STRING, TU_OPT_REQUIRED,                                                  \
+            .offset = offsetof(plugin_use, name),                                                  \
+            .help = "The plugin's name; `trueup plugins` lists them."                              \
+    }
+
+static const tu_option use_options[] = {PLUGIN_OPTION, {0}};
+
+static const tu_option transform_options[] = {
+    PLUGIN_OPTION,
+    {"tables", TU_OPT_LIST, .offset = offsetof(plugin_use, tables),
+     .help = "Globs of the source tables that it works on. Default: all."},
+    {0},
+};
+
+const config_section config_sections[] = {
+    {"Top level", top_options},
+    {"`snapshot`", snapshot_options},
+    {"`batch`", batch_options},
+    {"Each entry of `tables`", table_options},
+    {"Each entry of `transforms`", transform_options},
+    {NULL, NULL},
+};
+
+static void read_plugin(reading *r, loader *l, const tu_node *node, tu_plugin_kind kind,
+                        plugin_use *use)
+{
+    const char *section = tu_arena_format(r->arena, "the %s", plugin_kind_name(kind));
+    const tu_node *name = node_find(node, "plugin");
+    const plugin *found;
+    tu_error err;
+    if (!node)
+        return;
+    if (!name || name->kind != TU_NODE_TEXT) {
+        reading_mistake(r, node, use_options[0].help, "%s needs \"plugin\"", section);
+        return;
+    }
+    if (loader_get(l, kind, name->text, &found, &err) != TU_OK) {
+        reading_mistake(r, name, err.hint, "%s", err.message);
+        return;
+    }
+    size_t mistakes = r->mistakes;
+    use->config = tu_arena_alloc(r->arena, found->about.config_size);
+    const option_set sets[] = {
+        {kind == TU_PLUGIN_TRANSFORM ? transform_options : use_options, use},
+        {found->about.options, use->config},
+    };
+    options_read(r, node, section, sets, TU_COUNT(sets));
+    if (r->mistakes == mistakes && found->about.validate &&
+        found->about.validate(use->config, &err) != TU_OK)
+        reading_mistake(r, node, err.hint, "%s", err.message);
+    use->plugin = r->mistakes == mistakes ? found : NULL;
+}
+
+static void read_plugins(reading *r, draft *d)
+{
+    config *c = &d->c;
+    size_t count = d->plugin_path ? d->plugin_path->count : 0;
+    const char **folders = tu_arena_alloc(r->arena, count * sizeof *folders);
+    for (size_t i = 0; i < count; i++)
+        folders[i] = reading_path(r, d->plugin_path->items[i]->text);
+    c->loader = loader_new(folders, count);
+
+    read_plugin(r, c->loader, d->source, TU_PLUGIN_SOURCE, &c->source);
+    read_plugin(r, c->loader, d->sink, TU_PLUGIN_SINK, &c->sink);
+    if (!d->transforms)
+        return;
+    if (d->transforms->kind != TU_NODE_LIST) {
+        reading_mistake(r, d->transforms, NULL, "\"transforms\" must be a list");
+        return;
+    }
+    c->transforms = tu_arena_alloc(r->arena, d->transforms->count * sizeof *c->transforms);
+    for (size_t i = 0; i < d->transforms->count; i++) {
+        plugin_use *use = &c->transforms[c->transform_count];
+        read_plugin(r, c->loader, d->transforms->items[i], TU_PLUGIN_TRANSFORM, use);
+        c->transform_count += use->plugin != NULL;
+    }
+}
+
+static void read_table(reading *r, const config *c, const tu_node *node, table_config *table)
+{
+    const tu_plugin *sink = &c->sink.plugin->about;
+    table->name = node ? node->key : "";
+    table->on_unfit = c->other_tables.on_unfit;
+    table->sink_config = tu_arena_alloc(r->arena, sink->table_config_size);
+    const option_set sets[] = {{table_options, table}, {sink->table_options, table->sink_config}};
+    options_read(r, node, tu_arena_format(r->arena, "table %s", table->name), sets, TU_COUNT(sets));
+    for (size_t i = 0; table->types && i < table->types->count; i++) {
+        tu_type type;
+        tu_error err;
+        if (tu_type_parse(table->types->items[i]->text, &type, &err) != TU_OK) {
+            bool cut = strchr(table->types->items[i]->text, '(') &&
+                       !strchr(table->types->items[i]->text, ')');
+            reading_mistake(r, table->types->items[i], cut ? "Put it in quotes." : err.hint, "%s",
+                            err.message);
+        }
+    }
+}
+
+static void read_tables(reading *r, draft *d)
+{
+    config *c = &d->c;
+    /* The sink has a say in which keys a table may have. */
+    if (!c->sink.plugin)
+        return;
+    read_table(r, c, NULL, &c->other_tables);
+    if (!d->tables)
+        return;
+    if (d->tables->kind != TU_NODE_MAP) {
+        reading_mistake(r, d->tables, "To choose tables, use \"include\".",
+                        "\"tables\" must be a map from schema.table to that table's options");
+        return;
+    }
+    c->table_count = d->tables->count;
+    c->tables = tu_arena_alloc(r->arena, c->table_count * sizeof *c->tables);
+    for (size_t i = 0; i < c->table_count; i++)
+        read_table(r, c, d->tables->items[i], &c->tables[i]);
+}
+
+static void read_start(reading *r, draft *d)
+{
+    static const char *const words[] = {"initial", "latest", "snapshot_only"};
+    if (d->start->kind == TU_NODE_MAP) {
+        d->c.start = START_POSITION;
+        options_read(r, d->start, "\"start\"", &(option_set){start_options, d}, 1);
+        return;
+    }
+    while (d->c.start < START_POSITION && !tu_text_equal(words[d->c.start], d->start->text))
+        d->c.start++;
+    if (d->c.start == START_POSITION) {
+        d->c.start = START_INITIAL;
+        reading_mistake(r, d->start, NULL,
+                        "\"start\" must be initial, latest, snapshot_only or {position: TEXT}");
+    }
+}
+
+static void read_rate(reading *r, draft *d)
+{
+    size_t length = strlen(d->max_rate);
+    length -= length > 2 && strcmp(d->max_rate + length - 2, "/s") == 0 ? 2 : 0;
+    const char *rate = tu_arena_strndup(r->arena, d->max_rate, length);
+    tu_error err;
+    d->c.max_rate_is_bytes = strpbrk(rate, "Bb") != NULL;
+    if (tu_size_parse(rate, &d->c.max_rate, &err) != TU_OK || !d->c.max_rate)
+        reading_mistake(r, node_find(d->snapshot, "max_rate"), snapshot_options[2].help,
+                        "\"max_rate\": \"%s\" is not a rate", d->max_rate);
+}
+
+static void read_name(reading *r, const tu_node *root, config *c)
+{
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    if (c->name && (strlen(c->name) > 48 || c->name[strspn(c->name, allowed)])) {
+        reading_mistake(r, node_find(root, "name"), top_options[0].help, "\"%s\" cannot be a name",
+                        c->name);
+        c->name = NULL;
+    }
+    if (c->name && !c->state_dir)
+        c->state_dir = reading_path(r, tu_arena_format(r->arena, "%s.state", c->name));
+}
+
+static void read_root(reading *r, const tu_node *root, draft *d)
+{
+    options_read(r, root, "the file", &(option_set){top_options, d}, 1);
+    if (root->kind != TU_NODE_MAP)
+        return;
+    options_read(r, d->snapshot, "\"snapshot\"", &(option_set){snapshot_options, d}, 1);
+    options_read(r, d->batch, "\"batch\"", &(option_set){batch_options, d}, 1);
+    read_name(r, root, &d->c);
+    read_start(r, d);
+    if (d->max_rate)
+        read_rate(r, d);
+    read_plugins(r, d);
+    read_tables(r, d);
+}
+
+config *config_load(const char *file, tu_report *report)
+{
+    tu_arena *arena = tu_arena_new();
+    draft *d = tu_arena_alloc(arena, sizeof *d);
+    reading r = {.arena = arena, .file = file, .report = report};
+    tu_buffer text = {0};
+    char *folder = realpath(dirname(tu_arena_strdup(arena, file)), NULL);
+    d->c.arena = arena;
+    d->c.file = tu_arena_strdup(arena, file);
+
+    if (!folder || !tu_buffer_add_file(&text, file)) {
+        reading_mistake(&r, NULL, "`trueup init SOURCE_URL` prints a configuration to start from.",
+                        "cannot read it: %s", strerror(errno));
+    } else {
+        r.folder = folder;
+        const tu_node *root = yaml_read(&r, tu_buffer_text(&text), text.size);
+        if (root)
+            read_root(&r, root, d);
+    }
+    free(folder);
+    tu_buffer_free(&text);
+    d->c.mistakes = r.mistakes;
+    return &d->c;
+}
+
+void config_free(config *c)
+{
+    loader_free(c->loader);
+    tu_arena_free(c->arena);
+}
+
+const table_config *config_table(const config *c, const char *qualified)
+{
+    for (size_t i = 0; i < c->table_count; i++)
+        if (strcmp(c->tables[i].name, qualified) == 0)
+            return &c->tables[i];
+    return &c->other_tables;
+}
+
+bool globs_match(const tu_node *globs, const char *qualified)
+{
+    for (size_t i = 0; i < globs->count; i++) {
+        const char *glob = globs->items[i]->text;
+        if (strcmp(glob, qualified) == 0 || fnmatch(glob, qualified, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool config_selects(const config *c, const char *qualified)
+{
+    return (!c->include || globs_match(c->include, qualified)) &&
+           !(c->exclude && globs_match(c->exclude, qualified));
+}
+
+bool config_follows_log(const config *c)
+{
+    return c->start != START_SNAPSHOT_ONLY || c->keep_position;
+}

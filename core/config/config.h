@@ -1,0 +1,75 @@
+/* A pipeline's configuration file, read and checked. It does not change once it is loaded. */
+#ifndef CONFIG_CONFIG_H
+#define CONFIG_CONFIG_H
+
+#include "loader/loader.h"
+
+typedef struct plugin_use {
+    const plugin *plugin; /* NULL if its section has a mistake */
+    void *config;
+    const char *name;
+    const tu_node *tables; /* transforms: globs; NULL for all */
+} plugin_use;
+
+typedef struct table_config {
+    const char *name;
+    const char *target;
+    const tu_node *exclude_columns;
+    const tu_node *types;
+    int on_unfit; /* tu_unfit */
+    void *sink_config;
+} table_config;
+
+enum { START_INITIAL, START_LATEST, START_SNAPSHOT_ONLY, START_POSITION };
+enum { WITHOUT_IDENTITY_FULL, WITHOUT_IDENTITY_PARK };
+enum { RECOPY_AUTO, RECOPY_MANUAL };
+
+typedef struct config {
+    tu_arena *arena;
+    loader *loader;
+    const char *file;
+    size_t mistakes;
+
+    const char *name;
+    const char *state_dir;
+    int64_t memory_limit;
+    int log_level;
+    int64_t retry_for;
+    int start;
+    const char *start_position;
+    int without_identity;
+    int recopy;
+    const tu_node *include, *exclude;
+
+    int64_t parallelism, split_rows;
+    int64_t max_rate;
+    bool max_rate_is_bytes;
+    bool keep_position;
+    int64_t max_interval; /* 0 leaves it to the sink */
+
+    plugin_use source, sink;
+    plugin_use *transforms;
+    size_t transform_count;
+    table_config *tables;
+    size_t table_count;
+    table_config other_tables;
+} config;
+
+/* Reports every mistake as a problem and counts it. Never gives NULL. */
+config *config_load(const char *file, tu_report *report);
+void config_free(config *c);
+
+const table_config *config_table(const config *c, const char *qualified);
+bool config_selects(const config *c, const char *qualified);
+bool globs_match(const tu_node *globs, const char *qualified);
+/* Whether the pipeline has a place in the source's log. */
+bool config_follows_log(const config *c);
+
+/* The core's own options, for the reference page. The list ends with a NULL title. */
+typedef struct config_section {
+    const char *title;
+    const tu_option *options;
+} config_section;
+extern const config_section config_sections[];
+
+#endif

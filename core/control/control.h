@@ -1,0 +1,24 @@
+/* The control socket: HTTP on a Unix socket in state_dir. docs/commands.md lists the routes. */
+#ifndef CONTROL_CONTROL_H
+#define CONTROL_CONTROL_H
+
+#include "engine/pipeline.h"
+
+#include <sys/un.h>
+
+typedef struct control_server control_server;
+
+/* The caller holds the pipeline's lock file, so a socket that is there is a dead one's. */
+tu_status control_serve(pipeline *p, control_server **server, tu_error *err);
+void control_stop(control_server *server);
+
+/* A connected socket, or -1 if no pipeline listens. */
+int control_connect(const config *c);
+/* Sends one request, a POST if there is a `body`, and closes `fd`. */
+tu_status control_call(int fd, const char *route, const json_t *body, tu_buffer *reply,
+                       tu_error *err);
+
+/* Binds or connects `fd` to the pipeline's socket. On failure errno says why. */
+bool control_attach(const config *c, int fd, bool listen);
+
+#endif

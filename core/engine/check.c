@@ -1,0 +1,121 @@
+/* `trueup check`: a session's plan, told and not carried out. */
+#include "engine/session.h"
+
+#include <stdlib.h>
+
+static void add_error(pipeline *p, tu_report *report, const char *about, tu_error *err)
+{
+    pipeline_advise(p, err);
+    tu_report_add(report, err->status == TU_E_BUSY ? TU_FINDING_WARNING : TU_FINDING_PROBLEM,
+                  err->hint, NULL, "%s: %s", about, err->message);
+}
+
+static tu_status check_output(pipeline *p, output *o, tu_report *report, tu_error *err)
+{
+    const table *t = o->table;
+    bool copies = pipeline_copies(p);
+    tu_change_kind kind;
+    if (t->phase != TABLE_WAITING)
+        return output_open(p->sink, o, err);
+    TU_TRY(output_examine(p->sink, o, err));
+    TU_TRY(output_first_step(p, o, copies, &kind, err));
+    if (kind == TU_CHANGE_CREATE)
+        TU_TRY(output_bind(p->sink, o, err));
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "%s the target \"%s\" for %s%s",
+                  kind != TU_CHANGE_CREATE ? "replace the rows of"
+                  : o->facts.exists        ? "adopt"
+                                           : "create",
+                  o->name, t->name, copies ? ", and copy it" : "");
+    return TU_OK;
+}
+
+static void check_tables(pipeline *p, bool with_sink, tu_report *report)
+{
+    worker w = {.pipeline = p, .cancel = &p->stopping};
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        tu_error err = {0};
+        if (t->phase == TABLE_PARKED) {
+            char *command = pipeline_resync_command(p, t->name);
+            char *remedy =
+                tu_format("%s%sRun `%s`.", t->parked_hint, *t->parked_hint ? " " : "", command);
+            tu_report_add(report, TU_FINDING_PROBLEM, remedy, NULL, "%s is parked: %s", t->name,
+                          t->parked_reason);
+            free(remedy);
+            free(command);
+        }
+        if (!t->schema || t->phase > TABLE_STREAMING || t->phase == TABLE_SWAPPING)
+            continue;
+        tu_status st = worker_predict_outputs(&w, t, &err);
+        for (size_t j = 0; with_sink && j < t->output_count && st == TU_OK; j++) {
+            output *o = t->outputs[j];
+            /* Opening an output that is new to its table would create it. */
+            if (!o->saved || o->copy_version != t->copy_version)
+                t->phase = TABLE_WAITING;
+            st = check_output(p, o, report, &err);
+        }
+        if (st == TU_E_RECOPY)
+            tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "copy %s again: %s", t->name,
+                          err.message);
+        else if (st != TU_OK)
+            add_error(p, report, t->name, &err);
+    }
+    worker_close(&w);
+}
+
+static tu_status check_streams(pipeline *p, tu_error *err)
+{
+    const tu_source_ops *ops = p->source_ops;
+    bool skip = state_header_flag(&p->state, "resync_all") ||
+                state_header_flag(&p->state, "establishing") || !config_follows_log(p->config);
+    for (size_t i = 0; i < p->stream_count && !skip; i++) {
+        const stream *s = &p->streams[i];
+        const char *position =
+            setup_flags(p) & TU_SETUP_PAST ? p->config->start_position : s->saved;
+        tu_lag lag = {sizeof lag, -1, -1};
+        if (position && ops->measure)
+            TU_TRY(ops->measure(p->source->self, s->name, position, &lag, err));
+        else if (!position && ops->establish)
+            TU_TRY(ops->establish(p->source->self, s->name, TU_ESTABLISH_PROBE, NULL, err));
+    }
+    return TU_OK;
+}
+
+static tu_status check_source(pipeline *p, bool with_state, tu_report *report, tu_error *err)
+{
+    for (size_t i = 0; i < p->table_count; i++)
+        if (p->tables[i]->phase == TABLE_PARKED && !p->tables[i]->copy_version)
+            p->tables[i]->phase = TABLE_WAITING;
+    TU_TRY(survey_tables(p, true, report, err));
+    if (p->source_ops->check) {
+        table_setup setup = setup_make(p, false);
+        tu_status st = p->source_ops->check(p->source->self, &setup.public, report, err);
+        setup_free(&setup);
+        TU_TRY(st);
+    }
+    return with_state ? check_streams(p, err) : TU_OK;
+}
+
+static tu_status check_sink(pipeline *p, tu_report *report, tu_error *err)
+{
+    TU_TRY(handle_open(p, &p->config->sink, &p->stopping, &p->sink, err));
+    if (p->sink_ops->check)
+        TU_TRY(p->sink_ops->check(p->sink->self, report, err));
+    return pipeline_load(p, err);
+}
+
+void pipeline_check(pipeline *p, tu_report *report)
+{
+    tu_error err = {0};
+    if (p->source_ops &&
+        handle_open(p, &p->config->source, &p->stopping, &p->source, &err) != TU_OK)
+        add_error(p, report, "source", &err);
+    bool with_sink = p->sink_ops && check_sink(p, report, &err) == TU_OK;
+    if (p->sink_ops && !with_sink)
+        add_error(p, report, "sink", &err);
+    if (!p->source)
+        return;
+    if (check_source(p, with_sink, report, &err) != TU_OK)
+        add_error(p, report, "source", &err);
+    check_tables(p, with_sink, report);
+}

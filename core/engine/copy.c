@@ -1,0 +1,193 @@
+/* The threads that copy chunks. Each chunk is an epoch of its own, read and written in step. */
+#include "engine/session.h"
+#include "util/crash.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct copiers {
+    pipeline *pipeline;
+    const char *snapshot;
+    pthread_t *threads;
+    size_t count;
+    atomic_size_t finished;
+    int64_t paid_until; /* microseconds: when max_rate allows the next row */
+};
+
+typedef struct job {
+    tu_rows public;
+    copiers *copiers;
+    worker *worker;
+    table *table;
+    tu_schema *schema;
+    size_t index;
+    numbering numbering;
+    uint64_t rows, unfit;
+} job;
+
+static tu_status pace(job *j, const tu_batch *batch, tu_error *err)
+{
+    copiers *c = j->copiers;
+    const config *settings = c->pipeline->config;
+    if (!settings->max_rate)
+        return TU_OK;
+    double amount = (double)(settings->max_rate_is_bytes ? tu_batch_bytes(batch) : batch->rows);
+    int64_t now = tu_clock_ms() * 1000;
+    pipeline_lock(c->pipeline);
+    /* Up to half a second of unused time may be made up for. */
+    c->paid_until =
+        TU_MAX(c->paid_until, now - 500000) + (int64_t)(amount * 1e6 / (double)settings->max_rate);
+    int64_t wait = c->paid_until - now;
+    pipeline_unlock(c->pipeline);
+    return tu_sleep(&j->worker->source->host, wait / 1000, err);
+}
+
+static tu_status deliver(job *j, tu_batch *batch, tu_error *err)
+{
+    worker *w = j->worker;
+    output *o;
+    TU_TRY(output_for(w->pipeline, j->table, batch->schema, &o, err));
+    TU_TRY(worker_open_sink(w, &w->sink_aside, err));
+    TU_TRY(output_open(w->sink_aside, o, err));
+    return worker_deliver(w, o, &(batch_list){&batch, 1}, &j->numbering, &j->unfit, err);
+}
+
+static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    job *j = (job *)rows;
+    pipeline *p = j->worker->pipeline;
+    if (!table_flows(p, j->table))
+        return tu_error_set(err, TU_E_RECOPY, "its copy is no longer wanted");
+    TU_TRY(pace(j, batch, err));
+    for (size_t row = 0; row < batch->rows; row++)
+        batch->versions[row] = j->table->copy_version;
+
+    batch_list results = {0};
+    tu_status st = table_has_transforms(p, j->table)
+                       ? worker_transform(j->worker, j->table, batch, &results, err)
+                       : deliver(j, batch, err);
+    for (size_t i = 0; i < results.count && st == TU_OK; i++)
+        st = deliver(j, results.items[i], err);
+    batch_list_free(&results);
+
+    j->rows += batch->rows;
+    j->unfit += batch_count_unfit(batch);
+    pipeline_lock(p);
+    j->table->rows_copied += batch->rows;
+    pipeline_unlock(p);
+    return st;
+}
+
+static tu_status copy_chunk(job *j, tu_error *err)
+{
+    worker *w = j->worker;
+    pipeline *p = w->pipeline;
+    TU_TRY(worker_open_source(w, err));
+    TU_TRY(worker_open_sink(w, &w->sink, err));
+    j->rows = j->unfit = 0;
+    j->numbering = (numbering){.next = (uint64_t)j->index << 36};
+    tu_read read = {.size = sizeof read,
+                    .schema = j->schema,
+                    .snapshot = j->copiers->snapshot,
+                    .chunk = j->table->chunks[j->index].token};
+
+    tu_status st = sink_begin(w->sink, err);
+    if (st == TU_OK)
+        st = w->source->plugin->reader.scan(w->source->self, &read, &j->public, err);
+    char *key = chunk_key(j->table, j->index);
+    char *value = tu_format("{\"rows\":%" PRIu64 "}", j->rows);
+    if (st == TU_OK)
+        crash_point("before_chunk_commit");
+    st = sink_end(w->sink, st, &(tu_record){key, value, 0}, 1, err);
+    free(key);
+    free(value);
+    if (st == TU_OK)
+        crash_point("after_chunk_commit");
+
+    pipeline_lock(p);
+    if (st != TU_OK) {
+        j->table->rows_copied -= j->rows;
+    } else {
+        j->table->chunks[j->index].done = true;
+        j->table->chunks_done++;
+        j->table->unfit_values += j->unfit;
+        if (j->unfit)
+            table_save(p, j->table);
+        pipeline_wake(p);
+    }
+    pipeline_unlock(p);
+    return st;
+}
+
+static bool take_job(pipeline *p, job *j)
+{
+    j->table = NULL;
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count && !j->table; i++) {
+        table *t = p->tables[i];
+        for (size_t c = 0; t->phase == TABLE_COPYING && c < t->chunk_count && !j->table; c++) {
+            if (t->chunks[c].taken || t->chunks[c].done)
+                continue;
+            t->chunks[c].taken = true;
+            j->table = t;
+            j->schema = tu_schema_ref(t->schema);
+            j->index = c;
+        }
+    }
+    pipeline_unlock(p);
+    return j->table;
+}
+
+static void *copier_main(void *argument)
+{
+    copiers *c = argument;
+    pipeline *p = c->pipeline;
+    worker w = {.pipeline = p, .cancel = &p->ending};
+    job j = {.public = {sizeof(tu_rows), take_rows}, .copiers = c, .worker = &w};
+    while (!p->ending && take_job(p, &j)) {
+        retry attempts = {0};
+        tu_error err = {0};
+        tu_status st;
+        do
+            st = table_absorb(p, j.table, copy_chunk(&j, &err), &err);
+        while (st != TU_OK && retry_again(p, &attempts, &p->ending, &err));
+        if (st == TU_OK) {
+            retry_reset(p, &attempts);
+        } else {
+            tu_error_prefix(&err, "while copying %s", j.table->name);
+            pipeline_fail(p, &err);
+        }
+        tu_schema_unref(j.schema);
+    }
+    worker_close(&w);
+    c->finished++;
+    return NULL;
+}
+
+copiers *copiers_start(pipeline *p, const char *snapshot)
+{
+    copiers *c = tu_alloc(sizeof *c);
+    size_t wanted = p->traits.flags & TU_SINK_PARALLEL ? (size_t)p->config->parallelism : 1;
+    c->pipeline = p;
+    c->snapshot = snapshot;
+    c->paid_until = tu_clock_ms() * 1000;
+    c->threads = tu_alloc(wanted * sizeof *c->threads);
+    for (; c->count < wanted; c->count++)
+        thread_start(&c->threads[c->count], "copy", copier_main, c);
+    return c;
+}
+
+bool copiers_are_done(const copiers *c)
+{
+    return c->finished == c->count;
+}
+
+void copiers_join(copiers *c)
+{
+    if (!c)
+        return;
+    for (size_t i = 0; i < c->count; i++)
+        pthread_join(c->threads[i], NULL);
+    free(c->threads);
+    free(c);
+}

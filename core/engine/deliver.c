@@ -1,0 +1,140 @@
+/* The way of one output's rows through the stages and into the sink. */
+#include "engine/worker.h"
+
+#include <stdlib.h>
+
+typedef struct passage {
+    tu_rows public;
+    worker *worker;
+    output *output;
+    batch_list rows; /* as far as they have come; borrowed */
+    batch_list made; /* the batches that stages made on the way */
+    uint64_t unfit;
+} passage;
+
+uint64_t batch_count_unfit(const tu_batch *batch)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < batch->schema->column_count; i++)
+        for (const tu_vector *v = batch->vectors[i]; v; v = v->elements)
+            count += v->unfit_count;
+    return count;
+}
+
+static void replace(passage *pass, size_t index, tu_batch *batch)
+{
+    if (!batch)
+        return;
+    TU_PUSH(pass->made.items, pass->made.count, batch);
+    pass->rows.items[index] = batch;
+}
+
+static tu_status write_batch(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    const passage *pass = (passage *)rows;
+    const handle *sink = pass->worker->sink;
+    if (!batch->rows)
+        return TU_OK;
+    return sink->plugin->sink.write(sink->self, &pass->output->target, batch, err);
+}
+
+static tu_status assign_identity(passage *pass, numbering *n, tu_error *err)
+{
+    for (size_t i = 0; i < pass->rows.count; i++) {
+        tu_batch *born;
+        TU_TRY(identity_assign(pass->rows.items[i], pass->output->target.schema, &n->next, &born,
+                               &n->removals, err));
+        replace(pass, i, born);
+    }
+    return TU_OK;
+}
+
+static tu_status cast_to_stored(passage *pass, tu_error *err)
+{
+    const tu_schema *stored = pass->output->target.stored;
+    for (size_t i = 0; i < pass->rows.count; i++) {
+        tu_batch *cast;
+        if (tu_batch_fits(pass->rows.items[i], stored))
+            continue;
+        TU_TRY(tu_batch_cast(pass->rows.items[i], stored, &cast, err));
+        pass->unfit += batch_count_unfit(cast);
+        replace(pass, i, cast);
+    }
+    return TU_OK;
+}
+
+static tu_status add_deletes(passage *pass, const removal_list *removals, tu_error *err)
+{
+    const output *o = pass->output;
+    row_finder sink = sink_finder(pass->worker, o);
+    tu_batch *deletes;
+    size_t unmatched;
+    TU_TRY(identity_remove(removals, &pass->rows, o->target.stored, &sink.public, &deletes,
+                           &unmatched, err));
+    TU_PUSH(pass->rows.items, pass->rows.count, deletes);
+    replace(pass, pass->rows.count - 1, deletes);
+    /* Without a copy, the sink rightly lacks the rows that are older than the pipeline. */
+    if (unmatched && o->table->copied)
+        return tu_error_set(err, TU_E_RECOPY, "the source removed a row that \"%s\" lacks",
+                            o->name);
+    return TU_OK;
+}
+
+static tu_status split_all(passage *pass, tu_error *err)
+{
+    const tu_target *target = &pass->output->target;
+    bool needs_before = target->stored->key_count > target->schema->key_count;
+    for (size_t i = 0; i < pass->rows.count; i++) {
+        tu_batch *split;
+        TU_TRY(split_keys(pass->rows.items[i], target->stored, needs_before, &split, err));
+        replace(pass, i, split);
+    }
+    return TU_OK;
+}
+
+static tu_status run_stages(passage *pass, numbering *n, tu_error *err)
+{
+    const pipeline *p = pass->worker->pipeline;
+    const output *o = pass->output;
+    uint32_t flags = p->traits.flags;
+    flags |= flags & TU_SINK_LAST_ROW ? TU_SINK_SPLIT_KEYS | TU_SINK_FILL : 0;
+
+    if (output_has_identity(o))
+        TU_TRY(assign_identity(pass, n, err));
+    TU_TRY(cast_to_stored(pass, err));
+    if (n->removals.count && !n->defer)
+        TU_TRY(add_deletes(pass, &n->removals, err));
+    if (flags & TU_SINK_SPLIT_KEYS)
+        TU_TRY(split_all(pass, err));
+
+    bool last_row_only = (flags & TU_SINK_LAST_ROW) && o->target.stored->key_count;
+    if (last_row_only || ((flags & TU_SINK_FILL) && needs_fill(&pass->rows))) {
+        row_finder sink = sink_finder(pass->worker, o);
+        row_finder source = source_finder(pass->worker, o->table);
+        fill_job job = {o->target.stored,
+                        p->config->sink.plugin->reader.fetch ? &sink.public : NULL,
+                        &source.public,
+                        last_row_only,
+                        epoch_budget(p->config) / 2,
+                        &pass->public};
+        return fill_rows(&job, &pass->rows, err);
+    }
+    for (size_t i = 0; i < pass->rows.count; i++)
+        TU_TRY(write_batch(&pass->public, pass->rows.items[i], err));
+    return TU_OK;
+}
+
+tu_status worker_deliver(worker *w, output *o, const batch_list *batches, numbering *n,
+                         uint64_t *unfit, tu_error *err)
+{
+    passage pass = {.public = {sizeof(tu_rows), write_batch}, .worker = w, .output = o};
+    for (size_t i = 0; i < batches->count; i++)
+        TU_PUSH(pass.rows.items, pass.rows.count, batches->items[i]);
+    tu_status st = run_stages(&pass, n, err);
+    if (st != TU_OK && !err->subject)
+        err->subject = &o->target;
+    *unfit += pass.unfit;
+    free(pass.rows.items);
+    batch_list_free(&pass.made);
+    return st;
+}

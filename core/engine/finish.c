@@ -1,0 +1,140 @@
+/* The end of a table's copy. Only the writer comes here, between two epochs. */
+#include "engine/session.h"
+#include "util/crash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { REMOVALS_AT_ONCE = 32768 };
+
+static tu_status spill_failed(const pipeline *p, tu_error *err)
+{
+    return tu_error_set(err, TU_E_TABLE, "cannot keep its deletes in %s until its copy ends: %s",
+                        p->config->state_dir, strerror(errno));
+}
+
+tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_error *err)
+{
+    if (!removals->count)
+        return TU_OK;
+    /* The file need not outlive the process: such a table's copy starts over after a crash. */
+    if (!o->deferred) {
+        char *path = tu_format("%s/spill.XXXXXX", p->config->state_dir);
+        int fd = mkostemp(path, O_CLOEXEC);
+        if (fd >= 0) {
+            unlink(path);
+            o->deferred = fdopen(fd, "w+");
+        }
+        free(path);
+    }
+    if (!o->deferred ||
+        fwrite(removals->items, sizeof(removal), removals->count, o->deferred) != removals->count ||
+        fflush(o->deferred) != 0)
+        return spill_failed(p, err);
+    return TU_OK;
+}
+
+static tu_status apply_removals(worker *w, output *o, numbering *n, tu_error *err)
+{
+    uint64_t version, unfit = 0;
+    TU_TRY(versions_take(w->sink, n->removals.count, &version, err));
+    for (size_t i = 0; i < n->removals.count; i++)
+        n->removals.items[i].version = version + i;
+    tu_status st = sink_begin(w->sink, err);
+    if (st == TU_OK)
+        st = worker_deliver(w, o, &(batch_list){0}, n, &unfit, err);
+    return sink_end(w->sink, st, NULL, 0, err);
+}
+
+/* Starting over after a failure does no harm: a removal picks the same row each time. */
+static tu_status apply_deferred(worker *w, output *o, tu_error *err)
+{
+    numbering n = {.removals = {tu_alloc(REMOVALS_AT_ONCE * sizeof(removal)), 0}};
+    tu_status st = TU_OK;
+    for (off_t offset = 0; st == TU_OK;) {
+        ssize_t got = pread(fileno(o->deferred), n.removals.items,
+                            REMOVALS_AT_ONCE * sizeof(removal), offset);
+        if (got <= 0) {
+            st = got < 0 ? spill_failed(w->pipeline, err) : TU_OK;
+            break;
+        }
+        n.removals.count = (size_t)got / sizeof(removal);
+        offset += (off_t)(n.removals.count * sizeof(removal));
+        st = apply_removals(w, o, &n, err);
+    }
+    free(n.removals.items);
+    return st;
+}
+
+static tu_status swap(worker *w, output *o, tu_error *err)
+{
+    o->target.config = o->table->config->sink_config;
+    if (!o->target.schema)
+        o->target.schema = tu_schema_ref(o->given);
+    crash_point("before_swap");
+    TU_TRY(output_apply(w->sink, o, TU_CHANGE_SWAP, o->copy_version, err));
+    crash_point("after_swap");
+    pipeline_lock(w->pipeline);
+    o->target.shadow = false;
+    o->open = false;
+    output_save(w->pipeline, o);
+    pipeline_unlock(w->pipeline);
+    return TU_OK;
+}
+
+/* Moves on unless another thread has taken the table elsewhere meanwhile. */
+static bool advance(pipeline *p, table *t, table_phase from, table_phase to)
+{
+    pipeline_lock(p);
+    bool moves = t->phase == from;
+    if (moves) {
+        t->replace = t->replace && to != TABLE_STREAMING;
+        table_enter(p, t, to);
+    }
+    pipeline_unlock(p);
+    return moves;
+}
+
+static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t count, bool swapping,
+                                tu_error *err)
+{
+    pipeline *p = w->pipeline;
+    bool shadowed = false;
+    for (size_t i = 0; i < count && !swapping; i++) {
+        /* An output that got no row in this copy must still lose its old ones. */
+        TU_TRY(output_open(w->sink, outputs[i], err));
+        if (outputs[i]->deferred)
+            TU_TRY(apply_deferred(w, outputs[i], err));
+        shadowed |= outputs[i]->target.shadow;
+    }
+    if (shadowed && !advance(p, t, TABLE_COPYING, TABLE_SWAPPING))
+        return TU_OK;
+    swapping |= shadowed;
+    /* The intent is saved first: after a swap, the shadow that a copy would go on with is gone. */
+    if (swapping)
+        TU_TRY(sink_save_state(w->sink, err));
+    for (size_t i = 0; i < count; i++)
+        if (outputs[i]->target.shadow)
+            TU_TRY(swap(w, outputs[i], err));
+    if (advance(p, t, swapping ? TABLE_SWAPPING : TABLE_COPYING, TABLE_STREAMING))
+        log_message(TU_LOG_INFO, "table %s is copied: %" PRIu64 " rows", t->name, t->rows_copied);
+    return TU_OK;
+}
+
+tu_status finish_copy(worker *w, table *t, tu_error *err)
+{
+    TU_TRY(worker_open_sink(w, &w->sink, err));
+    pipeline_lock(w->pipeline);
+    bool swapping = t->phase == TABLE_SWAPPING;
+    size_t count = t->output_count;
+    output **outputs = tu_alloc(count * sizeof(output *));
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = t->outputs[i];
+    pipeline_unlock(w->pipeline);
+    tu_status st = finish_outputs(w, t, outputs, count, swapping, err);
+    free(outputs);
+    return st;
+}

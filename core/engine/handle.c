@@ -1,0 +1,166 @@
+#include "engine/handle.h"
+
+#include "util/crash.h"
+
+#include <stdlib.h>
+
+/* memory_limit is shared out so: two epochs and the stages' copy of one take three eighths, and
+ * the handles of the stream and the copy, each with a batch and its encoding, about a quarter. The
+ * rest is slack for the allocator. */
+size_t epoch_budget(const config *c)
+{
+    return (size_t)c->memory_limit / 8;
+}
+
+size_t handle_budget(const config *c)
+{
+    return TU_MIN((size_t)(c->memory_limit / 16 / (c->parallelism + 1)), (size_t)2 << 20);
+}
+
+static void host_log(const tu_host *host, tu_log_level level, const char *message)
+{
+    (void)host;
+    log_message(level, "%s", message);
+}
+
+static void host_count(const tu_host *host, const char *name, int64_t amount)
+{
+    pipeline *p = ((const handle *)host)->pipeline;
+    pipeline_lock(p);
+    json_set_int(p->counters, name, (uint64_t)(json_get_int(p->counters, name) + amount));
+    pipeline_unlock(p);
+}
+
+static bool host_cancelled(const tu_host *host)
+{
+    return *((const handle *)host)->cancel;
+}
+
+static char *private_key(const handle *h, const char *key)
+{
+    const tu_plugin *about = &h->plugin->about;
+    return tu_format("plugin/%s/%s/%s", plugin_kind_name(about->kind), about->name, key);
+}
+
+static char *host_recall(const tu_host *host, const char *key)
+{
+    const handle *h = (const handle *)host;
+    char *full = private_key(h, key), *value = state_get(&h->pipeline->state, full);
+    free(full);
+    return value;
+}
+
+static void host_remember(const tu_host *host, const char *key, const char *value)
+{
+    const handle *h = (const handle *)host;
+    char *full = private_key(h, key);
+    state_put(&h->pipeline->state, full, value);
+    free(full);
+}
+
+static tu_status host_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
+                            const tu_parser_output *result, tu_error *err)
+{
+    const handle *h = (const handle *)host;
+    plugin_use use = {0};
+    handle *parser = NULL;
+    TU_TRY(loader_get(h->pipeline->config->loader, TU_PLUGIN_PARSER, dialect, &use.plugin, err));
+    use.config = tu_alloc(use.plugin->about.config_size);
+    tu_status st = handle_open(h->pipeline, &use, h->cancel, &parser, err);
+    if (st == TU_OK)
+        st = use.plugin->parser.parse(parser->self, sql, size, result, err);
+    handle_close(&parser);
+    free(use.config);
+    return st;
+}
+
+tu_status handle_open(pipeline *p, const plugin_use *use, const atomic_bool *cancel, handle **h,
+                      tu_error *err)
+{
+    if (*h)
+        return TU_OK;
+    handle *opened = tu_alloc(sizeof *opened);
+    opened->pipeline = p;
+    opened->plugin = use->plugin;
+    opened->cancel = cancel;
+    opened->host = (tu_host){
+        .size = sizeof(tu_host),
+        .pipeline = p->config->name,
+        .state_dir = p->config->state_dir,
+        .memory_budget = handle_budget(p->config),
+        .log = host_log,
+        .count = host_count,
+        .cancelled = host_cancelled,
+        .recall = host_recall,
+        .remember = host_remember,
+        .parse = host_parse,
+    };
+    tu_status st = use->plugin->about.open(&opened->host, use->config, &opened->self, err);
+    if (st != TU_OK) {
+        free(opened);
+        return st;
+    }
+    *h = opened;
+    return TU_OK;
+}
+
+void handle_close(handle **h)
+{
+    if (*h)
+        (*h)->plugin->about.close((*h)->self);
+    free(*h);
+    *h = NULL;
+}
+
+tu_status sink_begin(handle *sink, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    if (!(p->traits.flags & TU_SINK_PARALLEL))
+        pthread_mutex_lock(&p->sink_turn);
+    return p->sink_ops->begin ? p->sink_ops->begin(sink->self, err) : TU_OK;
+}
+
+static tu_status commit(handle *sink, const tu_record *records, size_t count, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    bool in_sink = p->sink_ops->load_state != NULL;
+    state_commit pending = state_collect(&p->state, records, count);
+    tu_status st =
+        p->sink_ops->commit(sink->self, pending.records, in_sink ? pending.count : 0, err);
+    if (st == TU_OK && !in_sink && pending.count) {
+        crash_point("before_state_file");
+        st = state_file_save(&p->state, p->config->state_dir, &pending, err);
+    }
+    state_settle(&p->state, &pending, st == TU_OK);
+    return st;
+}
+
+tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
+                   tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    if (st == TU_OK)
+        st = commit(sink, records, count, err);
+    if (st != TU_OK && p->sink_ops->abort)
+        p->sink_ops->abort(sink->self);
+    if (!(p->traits.flags & TU_SINK_PARALLEL))
+        pthread_mutex_unlock(&p->sink_turn);
+    return st;
+}
+
+tu_status sink_save_state(handle *sink, tu_error *err)
+{
+    if (!state_is_dirty(&sink->pipeline->state))
+        return TU_OK;
+    return sink_end(sink, sink_begin(sink, err), NULL, 0, err);
+}
+
+tu_status versions_take(handle *sink, uint64_t count, uint64_t *first, tu_error *err)
+{
+    state *s = &sink->pipeline->state;
+    while (!state_take_versions(s, count, first)) {
+        TU_TRY(state_reserve_versions(s, count, err));
+        TU_TRY(sink_save_state(sink, err));
+    }
+    return TU_OK;
+}

@@ -1,0 +1,252 @@
+#include "engine/handle.h"
+#include "stages/stages.h"
+#include "util/crash.h"
+#include "util/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+output *output_add(pipeline *p, const char *name, const char *table_name)
+{
+    output *o = tu_alloc(sizeof *o);
+    o->name = tu_strdup(name);
+    o->table_name = tu_strdup(table_name);
+    o->target.size = sizeof o->target;
+    o->target.name = o->name;
+    map_set_text(&p->output_index, name, p->output_count);
+    TU_PUSH(p->outputs, p->output_count, o);
+    return o;
+}
+
+void output_free(output *o)
+{
+    if (o->deferred)
+        fclose(o->deferred);
+    tu_schema_unref(o->given);
+    tu_schema_unref(o->saved);
+    tu_schema_unref(o->target.schema);
+    tu_schema_unref(o->target.stored);
+    free(o->name);
+    free(o->table_name);
+    free(o);
+}
+
+void output_save(pipeline *p, const output *o)
+{
+    pipeline_lock(p);
+    state_put_json(&p->state, "target/", o->name, output_to_json(o));
+    pipeline_unlock(p);
+}
+
+char *output_name(const table *t, const tu_schema *schema)
+{
+    if (t->config->target && strcmp(schema->qualified, t->name) == 0)
+        return tu_strdup(t->config->target);
+    if (!*schema->space || (schema->flags & TU_SCHEMA_HOME))
+        return tu_strdup(schema->name);
+    return tu_format("%s_%s", schema->space, schema->name);
+}
+
+bool output_has_identity(const output *o)
+{
+    return o->target.schema->column_count > o->given->column_count;
+}
+
+static bool is_started(const output *o)
+{
+    return o->saved && o->copy_version == o->table->copy_version &&
+           o->table->phase != TABLE_WAITING;
+}
+
+static tu_status attach(pipeline *p, table *t, const tu_schema *schema, output **found,
+                        tu_error *err)
+{
+    char *name = output_name(t, schema);
+    int64_t index = map_get_text(&p->output_index, name);
+    output *o = index < 0 ? output_add(p, name, t->name) : p->outputs[index];
+    free(name);
+    if (o->table && o->table->phase != TABLE_LEFT) {
+        tu_error_fill(err, TU_E_TABLE, "%s and %s would both go to the target \"%s\"",
+                      o->given->qualified, schema->qualified, o->name);
+        return tu_error_hint(err, "Give one of them another \"target\" under \"tables\".");
+    }
+    if (strcmp(o->table_name, t->name) != 0) {
+        /* What it holds came from another table, so it is no longer ours to replace. */
+        tu_schema_unref(o->saved);
+        o->saved = NULL;
+        text_replace(&o->table_name, t->name);
+    }
+    o->table = t;
+    o->open = false;
+    TU_PUSH(t->outputs, t->output_count, o);
+    *found = o;
+    return TU_OK;
+}
+
+static tu_status adopt_schema(output *o, const tu_schema *schema, tu_error *err)
+{
+    tu_buffer how = {0};
+    tu_status st = TU_OK;
+    if (o->given && (o->open || is_started(o)) && tu_schema_differs(o->given, schema, &how)) {
+        st = tu_error_set(err, TU_E_TABLE, "the rows for \"%s\" have another shape: %s", o->name,
+                          tu_buffer_text(&how));
+    } else if (!o->given || !(o->open || o->examined)) {
+        const tu_schema *old = o->given;
+        o->given = tu_schema_ref(schema);
+        tu_schema_unref(old);
+    }
+    tu_buffer_free(&how);
+    return st;
+}
+
+tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **found, tu_error *err)
+{
+    tu_status st = TU_OK;
+    output *o = NULL;
+    pipeline_lock(p);
+    for (size_t i = 0; i < t->output_count && !o; i++)
+        if (strcmp(t->outputs[i]->given->qualified, schema->qualified) == 0)
+            o = t->outputs[i];
+    if (!o)
+        st = attach(p, t, schema, &o, err);
+    if (st == TU_OK)
+        st = adopt_schema(o, schema, err);
+    pipeline_unlock(p);
+    *found = o;
+    return st;
+}
+
+/* Fixes the schema that the sink is told of. */
+static void describe(pipeline *p, output *o)
+{
+    pipeline_lock(p);
+    bool needs_identity = !o->given->key_count && (p->traits.flags & TU_SINK_ROW_IDENTITY);
+    tu_schema_unref(o->target.schema);
+    o->target.schema = needs_identity ? identity_schema(o->given) : tu_schema_ref(o->given);
+    o->target.config = o->table->config->sink_config;
+    o->examined = true;
+    pipeline_unlock(p);
+}
+
+tu_status output_examine(handle *sink, output *o, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    describe(p, o);
+    o->target.shadow = false;
+    o->facts = (tu_target_facts){.size = sizeof o->facts};
+    if (!p->sink_ops->inspect)
+        return TU_OK;
+    TU_TRY(p->sink_ops->inspect(sink->self, &o->target, true, &o->facts, err));
+    if (o->facts.max_version >= (uint64_t)INT64_MAX / 8 * 7) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" holds version %" PRIu64 ", which leaves no room "
+                      "for higher ones below 2^63",
+                      o->name, o->facts.max_version);
+        return tu_error_hint(err, "Give the table another \"target\".");
+    }
+    state_raise_versions(&p->state, o->facts.max_version);
+    return TU_OK;
+}
+
+tu_status output_first_step(const pipeline *p, const output *o, bool copies, tu_change_kind *kind,
+                            tu_error *err)
+{
+    bool may_replace = o->saved || o->table->replace;
+    *kind = TU_CHANGE_CREATE;
+    if (copies && may_replace && !p->sink_ops->inspect)
+        *kind = TU_CHANGE_TRUNCATE;
+    else if (copies && may_replace && o->facts.exists)
+        *kind = TU_CHANGE_SHADOW;
+    else if (copies && o->facts.has_rows) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "the target \"%s\" already holds rows, which a copy would be "
+                      "mixed with",
+                      o->name);
+        return tu_error_hint(err, "To keep them, choose another \"target\" or `start: latest`; "
+                                  "`resync` replaces them.");
+    }
+    return TU_OK;
+}
+
+tu_status output_bind(handle *sink, output *o, tu_error *err)
+{
+    const tu_sink_ops *ops = sink->pipeline->sink_ops;
+    tu_schema *stored = NULL;
+    if (ops->bind)
+        TU_TRY(ops->bind(sink->self, &o->target, &stored, err));
+    tu_schema_unref(o->target.stored);
+    o->target.stored = stored ? stored : tu_schema_copy(o->target.schema, NULL);
+    return TU_OK;
+}
+
+tu_status output_apply(handle *sink, output *o, tu_change_kind kind, uint64_t floor, tu_error *err)
+{
+    const tu_sink_ops *ops = sink->pipeline->sink_ops;
+    if (!ops->apply && kind == TU_CHANGE_TRUNCATE)
+        return tu_error_set(err, TU_E_TABLE, "the sink cannot empty \"%s\"", o->name);
+    if (!ops->apply)
+        return TU_OK;
+    bool had_identity =
+        o->saved && !o->saved->key_count && (sink->pipeline->traits.flags & TU_SINK_ROW_IDENTITY);
+    tu_schema *before = had_identity ? identity_schema(o->saved) : tu_schema_ref(o->saved);
+    tu_change change = {sizeof change, kind, o->table_name, before, o->target.schema, floor};
+    tu_status st = ops->apply(sink->self, &o->target, &change, err);
+    tu_schema_unref(before);
+    return st;
+}
+
+static tu_status start(handle *sink, output *o, bool copies, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    uint64_t version = o->table->copy_version;
+    tu_change_kind kind;
+    if (!o->facts.size)
+        TU_TRY(output_examine(sink, o, err));
+    if (copies && o->facts.max_version >= version)
+        return tu_error_set(err, TU_E_RECOPY, "\"%s\" holds higher versions than the copy",
+                            o->name);
+    TU_TRY(output_first_step(p, o, copies, &kind, err));
+    TU_TRY(output_apply(sink, o, kind, version, err));
+    crash_point("after_create");
+    o->target.shadow = kind == TU_CHANGE_SHADOW;
+    TU_TRY(output_bind(sink, o, err));
+
+    pipeline_lock(p);
+    tu_schema_unref(o->saved);
+    o->saved = tu_schema_ref(o->given);
+    o->copy_version = version;
+    output_save(p, o);
+    pipeline_unlock(p);
+    return TU_OK;
+}
+
+static tu_status resume(handle *sink, output *o, tu_error *err)
+{
+    const tu_sink_ops *ops = sink->pipeline->sink_ops;
+    tu_target_facts facts = {.size = sizeof facts, .exists = true};
+    describe(sink->pipeline, o);
+    if (ops->inspect)
+        TU_TRY(ops->inspect(sink->self, &o->target, false, &facts, err));
+    if (!facts.exists)
+        return tu_error_set(err, TU_E_RECOPY, "the target \"%s\" is gone from the sink", o->name);
+    return output_bind(sink, o, err);
+}
+
+tu_status output_open(handle *sink, output *o, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    tu_status st = TU_OK;
+    pthread_mutex_lock(&p->outputs_lock);
+    pipeline_lock(p);
+    bool open = o->open, started = is_started(o);
+    bool copies = o->table->phase != TABLE_STREAMING && o->table->copied;
+    pipeline_unlock(p);
+    if (!open) {
+        st = started ? resume(sink, o, err) : start(sink, o, copies, err);
+        pipeline_lock(p);
+        o->open = st == TU_OK;
+        pipeline_unlock(p);
+    }
+    pthread_mutex_unlock(&p->outputs_lock);
+    return st;
+}

@@ -1,0 +1,278 @@
+/* The life of a pipeline: its locks, and the loop of sessions. */
+#include "engine/session.h"
+#include "util/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    FIRST_DELAY_MS = 100,
+    LONGEST_DELAY_MS = 5000,
+    LOG_AGAIN_MS = 30000,
+    /* For a run that ends by itself: before it has ever reached its servers, and after. */
+    FIRST_CONTACT_MS = 5000,
+    PATIENCE_MS = 60000
+};
+
+pipeline *pipeline_new(const config *c)
+{
+    pipeline *p = tu_alloc(sizeof *p);
+    pthread_condattr_t monotonic;
+    p->config = c;
+    p->lock_file = -1;
+    p->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_init(&p->sink_turn, NULL);
+    pthread_mutex_init(&p->outputs_lock, NULL);
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&p->changed, &monotonic);
+    state_init(&p->state);
+    p->counters = json_object();
+
+    p->source_ops = c->source.plugin ? &c->source.plugin->source : NULL;
+    p->sink_ops = c->sink.plugin ? &c->sink.plugin->sink : NULL;
+    p->traits.size = sizeof p->traits;
+    if (p->sink_ops)
+        p->sink_ops->traits(c->sink.config, &p->traits);
+    p->traits.max_interval_ms = c->max_interval
+                                    ? c->max_interval
+                                    : TU_MAX(p->traits.max_interval_ms, p->traits.interval_ms);
+    return p;
+}
+
+void pipeline_free(pipeline *p)
+{
+    handle_close(&p->source);
+    handle_close(&p->sink);
+    pipeline_unload(p);
+    state_destroy(&p->state);
+    json_decref(p->counters);
+    json_decref(p->resyncs);
+    if (p->lock_file >= 0)
+        close(p->lock_file);
+    free(p);
+}
+
+void pipeline_lock(pipeline *p)
+{
+    pthread_mutex_lock(&p->lock);
+}
+
+void pipeline_unlock(pipeline *p)
+{
+    pthread_mutex_unlock(&p->lock);
+}
+
+void pipeline_wake(pipeline *p)
+{
+    pthread_cond_broadcast(&p->changed);
+}
+
+void pipeline_wait(pipeline *p, int64_t milliseconds)
+{
+    int64_t end = tu_clock_ms() + milliseconds + 1;
+    pthread_cond_timedwait(&p->changed, &p->lock,
+                           &(struct timespec){end / 1000, end % 1000 * 1000000});
+}
+
+void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+    int cause = pthread_create(thread, NULL, run, argument);
+    if (cause) {
+        log_message(TU_LOG_ERROR, "cannot start a thread: %s", strerror(cause));
+        _exit(3);
+    }
+    pthread_setname_np(*thread, name);
+}
+
+static bool make_folders(const char *path)
+{
+    char *copy = tu_strdup(path);
+    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(copy, 0777);
+        *slash = '/';
+    }
+    free(copy);
+    /* Whoever reaches the control socket can run SQL on the sink. */
+    return mkdir(path, 0700) == 0 || errno == EEXIST;
+}
+
+tu_status pipeline_take_lock(pipeline *p, bool create, tu_error *err)
+{
+    const char *folder = p->config->state_dir;
+    if (p->lock_file < 0 && (!create || make_folders(folder))) {
+        char *path = tu_format("%s/lock", folder);
+        p->lock_file = open(path, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
+        free(path);
+    }
+    if (p->lock_file < 0 ? !create && errno == ENOENT : flock(p->lock_file, LOCK_EX | LOCK_NB) == 0)
+        return TU_OK;
+    if (errno == EWOULDBLOCK) {
+        tu_error_fill(err, TU_E_BUSY, "the pipeline \"%s\" is already running", p->config->name);
+        return tu_error_hint(err, "Another trueup holds the lock in %s; stop it first.", folder);
+    }
+    tu_error_fill(err, TU_E_FAILED, "cannot use the folder %s: %s", folder, strerror(errno));
+    return tu_error_hint(err, "Run as the user who owns it, or set \"state_dir\".");
+}
+
+tu_status pipeline_open(pipeline *p, tu_error *err)
+{
+    TU_TRY(handle_open(p, &p->config->source, &p->stopping, &p->source, err));
+    return handle_open(p, &p->config->sink, &p->stopping, &p->sink, err);
+}
+
+tu_status pipeline_claim(pipeline *p, char **identity, tu_error *err)
+{
+    char *name = NULL;
+    tu_status st = p->source_ops->claim ? p->source_ops->claim(p->source->self, &name, err) : TU_OK;
+    if (identity)
+        *identity = name;
+    else
+        free(name);
+    return st;
+}
+
+void pipeline_fail(pipeline *p, const tu_error *err)
+{
+    pipeline_lock(p);
+    if (p->failure.status == TU_OK && err->status != TU_E_CANCELLED)
+        p->failure = *err;
+    p->ending = true;
+    pipeline_wake(p);
+    pipeline_unlock(p);
+}
+
+void pipeline_stop(pipeline *p)
+{
+    if (atomic_exchange(&p->stopping, true))
+        p->abandoned = true;
+    pipeline_wake(p);
+}
+
+static int64_t patience(pipeline *p)
+{
+    if (p->config->retry_for)
+        return p->config->retry_for;
+    if (!p->until_caught_up && p->config->start != START_SNAPSHOT_ONLY)
+        return INT64_MAX;
+    return p->planned_once ? PATIENCE_MS : FIRST_CONTACT_MS;
+}
+
+bool retry_again(pipeline *p, retry *r, const atomic_bool *cancel, tu_error *err)
+{
+    int64_t now = tu_clock_ms();
+    if (err->status != TU_E_RETRY && err->status != TU_E_SNAPSHOT_LOST)
+        return false;
+    /* Only a new session has a new snapshot. */
+    if (err->status == TU_E_SNAPSHOT_LOST && cancel != &p->stopping)
+        return false;
+    r->since = r->since ? r->since : now;
+    if (now - r->since >= patience(p)) {
+        err->status = TU_E_FAILED;
+        tu_error_prefix(err, "gave up after %d s", (int)((now - r->since) / 1000));
+        return false;
+    }
+    pipeline_lock(p);
+    bool is_news = p->trouble.status == TU_OK || strcmp(p->trouble.message, err->message) != 0;
+    if (!*cancel && (is_news || now - r->logged_at >= LOG_AGAIN_MS)) {
+        log_error(TU_LOG_WARNING, "will try again", err);
+        r->logged_at = now;
+    }
+    p->trouble = *err;
+    r->delay = r->delay ? TU_MIN(r->delay * 2, LONGEST_DELAY_MS) : FIRST_DELAY_MS;
+    while (!*cancel && tu_clock_ms() < now + r->delay)
+        pipeline_wait(p, TU_MIN(now + r->delay - tu_clock_ms(), FIRST_DELAY_MS));
+    pipeline_unlock(p);
+    r->tried_at = tu_clock_ms();
+    if (*cancel)
+        err->status = TU_E_CANCELLED;
+    return !*cancel;
+}
+
+void retry_reset(pipeline *p, retry *r)
+{
+    if (!r->since)
+        return;
+    *r = (retry){0};
+    pipeline_lock(p);
+    p->trouble.status = TU_OK;
+    pipeline_unlock(p);
+}
+
+char *pipeline_resync_command(const pipeline *p, const char *table_name)
+{
+    tu_buffer command = {0};
+    tu_buffer_add_text(&command, "trueup resync ");
+    add_shell_word(&command, p->config->file);
+    tu_buffer_add_char(&command, ' ');
+    add_shell_word(&command, table_name ? table_name : "--all");
+    return tu_buffer_take(&command);
+}
+
+void pipeline_advise(const pipeline *p, tu_error *err)
+{
+    if (err->status != TU_E_POSITION_LOST)
+        return;
+    char *command = pipeline_resync_command(p, NULL), *earlier = tu_strdup(err->hint);
+    tu_error_advise(err, "%s%sTo copy every table anew, run `%s`.", earlier, *earlier ? " " : "",
+                    command);
+    free(command);
+    free(earlier);
+}
+
+tu_status pipeline_judge_parked(pipeline *p, tu_error *err)
+{
+    tu_buffer names = {0};
+    tu_status st = TU_OK;
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count; i++)
+        if (p->tables[i]->phase == TABLE_PARKED)
+            tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", p->tables[i]->name);
+    pipeline_unlock(p);
+    if (names.size) {
+        tu_error_fill(err, TU_E_TABLE, "parked, and so not up to date: %s", tu_buffer_text(&names));
+        st = tu_error_hint(err, "`trueup status` says why, and what mends it.");
+    }
+    tu_buffer_free(&names);
+    return st;
+}
+
+tu_status pipeline_run(pipeline *p, tu_error *err)
+{
+    retry attempts = {0};
+    bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
+    tu_status st = TU_OK;
+    pipeline_lock(p);
+    p->flushes_asked += ends_by_itself;
+    pipeline_unlock(p);
+    for (bool done = false; !done && !p->stopping;) {
+        int64_t began = tu_clock_ms();
+        st = session_run(p, &done, err);
+        if (st == TU_OK || (p->writer_done && tu_clock_ms() - began > LONGEST_DELAY_MS))
+            attempts = (retry){0};
+        /* After a cut connection, the source may take a while to see that the owner was us. */
+        if (st == TU_E_BUSY && p->planned_once)
+            st = err->status = TU_E_RETRY;
+        if (st != TU_OK && !retry_again(p, &attempts, &p->stopping, err)) {
+            st = tu_error_status(err);
+            break;
+        }
+        done &= st == TU_OK;
+    }
+    bool stopped = atomic_exchange(&p->stopping, true);
+    pipeline_wake(p);
+    if (st != TU_OK && st != TU_E_CANCELLED && !(stopped && st == TU_E_RETRY)) {
+        pipeline_advise(p, err);
+        return st;
+    }
+    if (!ends_by_itself)
+        return TU_OK;
+    if (!p->flushes_done)
+        return tu_error_set(err, TU_E_FAILED, "stopped before it had caught up");
+    return pipeline_judge_parked(p, err);
+}

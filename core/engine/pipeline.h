@@ -1,0 +1,129 @@
+/* What the engine's threads share. README.md in this folder gives the threads and the rules. */
+#ifndef ENGINE_PIPELINE_H
+#define ENGINE_PIPELINE_H
+
+#include "config/config.h"
+#include "engine/queue.h"
+#include "engine/state.h"
+#include "engine/table.h"
+#include "util/json.h"
+#include "util/log.h"
+
+#include <stdatomic.h>
+
+typedef struct handle handle;
+
+typedef struct stream {
+    pipeline *pipeline;
+    char *name;
+    char *saved;        /* the position that the sink holds; NULL before the first */
+    int64_t saved_time; /* the source's time up to which the sink is known to be whole */
+    char *read;         /* the position up to which changes are queued */
+    bool whole;         /* `read` lies between two transactions */
+    bool live;          /* connected to the source */
+    char *goal;         /* what a flush waits for */
+    pthread_t thread;
+} stream;
+
+struct pipeline {
+    const config *config;
+    const tu_source_ops *source_ops;
+    const tu_sink_ops *sink_ops;
+    tu_sink_traits traits;
+    bool until_caught_up;
+    int lock_file;
+
+    atomic_bool stopping;  /* the run is to end */
+    atomic_bool ending;    /* the session is to end: reading and copying stop */
+    atomic_bool abandoned; /* the writer's time to finish is up */
+
+    state state;
+    pthread_mutex_t sink_turn;    /* held through an epoch, if the sink takes one at a time */
+    pthread_mutex_t outputs_lock; /* held while an output is opened */
+    handle *source, *sink;        /* the supervisor's */
+
+    pthread_mutex_t lock; /* guards all below; recursive */
+    pthread_cond_t changed;
+    table **tables;
+    size_t table_count;
+    map table_index;
+    output **outputs;
+    size_t output_count;
+    map output_index;
+    stream *streams;
+    size_t stream_count;
+    queue queue;
+
+    bool planned_once; /* in this process */
+    bool in_session;   /* tables and streams are those of a running session */
+    bool reading;      /* this session reads the streams */
+    bool writer_done;
+    tu_error failure;      /* why the session ends, if not by wish */
+    tu_error trouble;      /* what is being retried */
+    int64_t stalled_since; /* when the writer began to fail, or 0 */
+    uint64_t flushes_asked, flushes_done;
+    bool hurry;      /* a flush waits: commit without delay */
+    json_t *resyncs; /* asked of the running pipeline: table names, or true for all */
+    json_t *counters;
+};
+
+pipeline *pipeline_new(const config *c);
+void pipeline_free(pipeline *p);
+
+/* Takes the lock in state_dir. TU_E_BUSY if another process has it. Without `create`, a state_dir
+ * that does not exist is left so. */
+tu_status pipeline_take_lock(pipeline *p, bool create, tu_error *err);
+/* Becomes the owner on the source, which also keeps out processes of other folders and hosts.
+ * The caller frees `identity`, which is NULL if the source has none. */
+tu_status pipeline_claim(pipeline *p, char **identity, tu_error *err);
+/* Reads the state from the sink, in place of the tables and streams in memory. */
+tu_status pipeline_load(pipeline *p, tu_error *err);
+void pipeline_unload(pipeline *p);
+/* Opens p->source and p->sink where they are not open. */
+tu_status pipeline_open(pipeline *p, tu_error *err);
+
+/* Runs sessions until the pipeline is stopped, has done its work, or fails. */
+tu_status pipeline_run(pipeline *p, tu_error *err);
+/* Safe in any thread. The second call gives up the last commit. */
+void pipeline_stop(pipeline *p);
+/* Returns when all that the source had committed is in the sink, or a table is parked. */
+tu_status pipeline_flush(pipeline *p, tu_error *err);
+/* `tables` is a list of names, or true for all. */
+tu_status pipeline_resync(pipeline *p, const json_t *tables, tu_error *err);
+tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *err);
+void pipeline_apply_resync(pipeline *p, const json_t *tables);
+tu_status pipeline_query(pipeline *p, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
+/* The document of `trueup status --json`. With `ask_source` it waits for the source's figures. */
+json_t *pipeline_status(pipeline *p, bool running, bool ask_source);
+void pipeline_check(pipeline *p, tu_report *report);
+
+void pipeline_lock(pipeline *p);
+void pipeline_unlock(pipeline *p);
+/* Every wait has a timeout, so waking only saves time. */
+void pipeline_wake(pipeline *p);
+/* Waits for a change, with the lock held once. */
+void pipeline_wait(pipeline *p, int64_t milliseconds);
+/* Ends the session. The first failure is the one that counts. */
+void pipeline_fail(pipeline *p, const tu_error *err);
+/* TU_E_TABLE if any table is parked. */
+tu_status pipeline_judge_parked(pipeline *p, tu_error *err);
+/* Adds the `resync` remedy to a TU_E_POSITION_LOST. */
+void pipeline_advise(const pipeline *p, tu_error *err);
+/* "trueup resync FILE TABLE", or with --all for NULL. The caller frees it. */
+char *pipeline_resync_command(const pipeline *p, const char *table_name);
+
+void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* The first stream if there is none of that name. */
+stream *stream_find(pipeline *p, const char *name);
+
+typedef struct retry {
+    int64_t since, delay, logged_at, tried_at;
+} retry;
+
+/* After a TU_E_RETRY: logs, waits, and gives true. Gives false for any other failure, when
+ * `cancel` is set, or when the time for retries is up; `err` then says which. */
+bool retry_again(pipeline *p, retry *r, const atomic_bool *cancel, tu_error *err);
+/* After a success. */
+void retry_reset(pipeline *p, retry *r);
+
+#endif

@@ -1,0 +1,352 @@
+/* The start of a session. Each step can be cut short by a crash and done again. */
+#include "engine/session.h"
+#include "util/crash.h"
+#include "util/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct plan {
+    pipeline *pipeline;
+    worker worker;
+    char *identity;
+    char *snapshot;
+    bool establishing; /* the streams get new positions */
+    bool resumes;      /* a copy goes on under a later snapshot than it began with */
+} plan;
+
+/* Turns the mistakes that only the source's catalog shows into one error. */
+typedef struct mistakes {
+    tu_report public;
+    tu_error first;
+} mistakes;
+
+static void note_mistake(tu_report *report, tu_finding finding, const char *message,
+                         const char *remedy, const char *sql)
+{
+    mistakes *m = (mistakes *)report;
+    tu_error err;
+    (void)sql;
+    tu_error_fill(&err, TU_E_INVALID, "%s", message);
+    tu_error_advise(&err, "%s", remedy ? remedy : "");
+    if (finding == TU_FINDING_PROBLEM && m->first.status == TU_OK)
+        m->first = err;
+    else
+        log_error(finding == TU_FINDING_PROBLEM ? TU_LOG_ERROR : TU_LOG_WARNING, NULL, &err);
+}
+
+static tu_status check_positions(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    json_t *known = state_header_get(&p->state, "source");
+    tu_status st = TU_OK;
+    if (known && !tu_text_equal(json_string_value(known), pl->identity))
+        st = tu_error_set(err, TU_E_POSITION_LOST,
+                          "the state in the sink belongs to the source %s, "
+                          "but this is %s",
+                          json_string_value(known), pl->identity);
+    json_decref(known);
+    for (size_t i = 0; i < p->stream_count && st == TU_OK && p->source_ops->measure; i++) {
+        tu_lag lag = {sizeof lag, -1, -1};
+        if (p->streams[i].saved && config_follows_log(p->config))
+            st = p->source_ops->measure(p->source->self, p->streams[i].name, p->streams[i].saved,
+                                        &lag, err);
+    }
+    return st;
+}
+
+static void forget_positions(pipeline *p)
+{
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->stream_count; i++) {
+        state_put_json(&p->state, "stream/", p->streams[i].name, NULL);
+        text_replace(&p->streams[i].saved, NULL);
+    }
+    pipeline_unlock(p);
+}
+
+/* Decides whether the streams go on from where they are. */
+static tu_status judge_streams(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    const config *c = p->config;
+    bool anew = state_header_flag(&p->state, "resync_all");
+    if (anew)
+        forget_positions(p);
+    else
+        TU_TRY(check_positions(pl, err));
+    if (!config_follows_log(c)) {
+        /* What is copied now no longer matches a position that an earlier run left. */
+        forget_positions(p);
+        return TU_OK;
+    }
+
+    for (size_t i = 0; i < p->stream_count; i++)
+        pl->establishing |= !p->streams[i].saved;
+    bool ours =
+        anew || state_header_flag(&p->state, "establishing") || (setup_flags(p) & TU_SETUP_PAST);
+    for (size_t i = 0; i < p->stream_count && !ours && p->source_ops->establish; i++)
+        if (!p->streams[i].saved)
+            TU_TRY(p->source_ops->establish(p->source->self, p->streams[i].name, TU_ESTABLISH_PROBE,
+                                            NULL, err));
+    return TU_OK;
+}
+
+/* Sends back to waiting the tables whose copy cannot be built on. */
+static void judge_tables(plan *pl)
+{
+    pipeline *p = pl->pipeline;
+    bool anew = state_header_flag(&p->state, "resync_all");
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        /* Rows without a key, or without a log to mend them, need one snapshot throughout. */
+        bool resumable = t->schema && t->schema->key_count && config_follows_log(p->config);
+        bool untried = t->phase == TABLE_PARKED && !t->copy_version && !p->planned_once;
+        bool gap = pl->establishing && p->source_ops->begin_snapshot && table_flows(p, t);
+        t->replace |= anew;
+        if (anew || untried || gap || (t->phase == TABLE_COPYING && !resumable))
+            table_enter(p, t, TABLE_WAITING);
+    }
+}
+
+static tu_status survey_and_predict(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    mistakes m = {.public = {sizeof(tu_report), note_mistake}};
+    TU_TRY(survey_tables(p, true, p->planned_once ? NULL : &m.public, err));
+    for (size_t i = 0; i < p->table_count && m.first.status == TU_OK; i++) {
+        table *t = p->tables[i];
+        if (!t->schema || t->phase > TABLE_STREAMING)
+            continue;
+        t->replace |= state_header_flag(&p->state, "resync_all");
+        tu_status st = worker_predict_outputs(&pl->worker, t, err);
+        if (st == TU_E_TABLE && pipeline_is_new(p))
+            tu_report_add(&m.public, TU_FINDING_PROBLEM, err->hint, NULL, "%s", err->message);
+        else
+            TU_TRY(table_absorb(p, t, st, err));
+    }
+    *err = m.first;
+    return m.first.status;
+}
+
+static tu_status first_position(plan *pl, const stream *s, char **position, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    const tu_source_ops *ops = p->source_ops;
+    if (setup_flags(p) & TU_SETUP_PAST) {
+        tu_lag lag = {sizeof lag, -1, -1};
+        *position = tu_strdup(p->config->start_position);
+        return ops->measure ? ops->measure(p->source->self, s->name, *position, &lag, err) : TU_OK;
+    }
+    if (ops->establish)
+        return ops->establish(p->source->self, s->name, TU_ESTABLISH_ANEW, position, err);
+    *position = tu_strdup("");
+    return TU_OK;
+}
+
+static tu_status establish(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    /* Said first, so that the next run knows what it finds on the source for ours. */
+    if (!(setup_flags(p) & TU_SETUP_PAST))
+        state_header_set(&p->state, "establishing", json_true());
+    TU_TRY(sink_save_state(p->sink, err));
+    for (size_t i = 0; i < p->stream_count; i++) {
+        stream *s = &p->streams[i];
+        char *position = NULL;
+        tu_status st = s->saved ? TU_OK : first_position(pl, s, &position, err);
+        pipeline_lock(p);
+        text_replace(&s->read, position ? position : s->saved);
+        pipeline_unlock(p);
+        free(position);
+        TU_TRY(st);
+    }
+    crash_point("after_establish");
+    return TU_OK;
+}
+
+typedef struct chunk_list {
+    tu_texts public;
+    table *table;
+} chunk_list;
+
+static void add_chunk(tu_texts *texts, const char *token)
+{
+    table *t = ((chunk_list *)texts)->table;
+    TU_PUSH(t->chunks, t->chunk_count, ((chunk){.token = tu_strdup(token)}));
+}
+
+static tu_status plan_chunks(pipeline *p, table *t, tu_error *err)
+{
+    chunk_list chunks = {{sizeof(tu_texts), add_chunk}, t};
+    if (config_follows_log(p->config))
+        TU_TRY(p->source_ops->locate(p->source->self, stream_find(p, t->stream)->name,
+                                     TU_PLACE_SNAPSHOT, &t->after, err));
+    return p->source_ops->split(p->source->self, t->schema, (uint64_t)p->config->split_rows,
+                                &chunks.public, err);
+}
+
+/* An output that only some rows lead to is opened when one does. */
+static bool is_predicted(const output *o)
+{
+    return o->given != o->saved;
+}
+
+static tu_status start_table(plan *pl, table *t, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    uint64_t previous = t->copy_version;
+    pipeline_lock(p);
+    while (t->chunk_count)
+        free(t->chunks[--t->chunk_count].token);
+    text_replace(&t->after, NULL);
+    t->chunks_done = t->rows_copied = t->unfit_values = 0;
+    t->copied = pl->snapshot != NULL;
+    pipeline_unlock(p);
+
+    for (size_t i = 0; i < t->output_count; i++)
+        if (is_predicted(t->outputs[i]))
+            TU_TRY(output_examine(p->sink, t->outputs[i], err));
+    if (t->copied)
+        TU_TRY(plan_chunks(p, t, err));
+    TU_TRY(versions_take(p->sink, 1, &t->copy_version, err));
+    for (size_t i = 0; i < t->output_count; i++) {
+        tu_status st =
+            is_predicted(t->outputs[i]) ? output_open(p->sink, t->outputs[i], err) : TU_OK;
+        if (st != TU_OK) {
+            t->copy_version = previous;
+            return st;
+        }
+    }
+    t->parked_since = 0;
+    table_enter(p, t, t->copied ? TABLE_COPYING : TABLE_STREAMING);
+    return TU_OK;
+}
+
+static tu_status resume_table(plan *pl, table *t, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    if (t->phase == TABLE_SWAPPING)
+        TU_TRY(finish_copy(&pl->worker, t, err));
+    for (size_t i = 0; i < t->output_count; i++) {
+        output *o = t->outputs[i];
+        if (!is_predicted(o))
+            continue;
+        if (!o->saved || o->copy_version != t->copy_version)
+            return tu_error_set(err, TU_E_RECOPY, "its target is now \"%s\"", o->name);
+        TU_TRY(output_open(p->sink, o, err));
+    }
+    pl->resumes |= t->phase == TABLE_COPYING;
+    return TU_OK;
+}
+
+static tu_status resume_tables(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        if (table_flows(p, t))
+            TU_TRY(table_absorb(p, t, resume_table(pl, t, err), err));
+        for (size_t j = 0; t->phase == TABLE_WAITING && j < t->output_count; j++)
+            t->outputs[j]->open = false;
+    }
+    return TU_OK;
+}
+
+static tu_status start_tables(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    const tu_source_ops *ops = p->source_ops;
+    if (pipeline_copies(p) && tables_in(p, TABLE_WAITING) + tables_in(p, TABLE_COPYING)) {
+        tu_status st = ops->begin_snapshot(p->source->self, setup_flags(p), &pl->snapshot, err);
+        /* The tables that are whole need not wait with those that are not. */
+        if (st == TU_E_RETRY && !pl->establishing && !tables_in(p, TABLE_COPYING) &&
+            tables_in(p, TABLE_STREAMING) && config_follows_log(p->config)) {
+            log_error(TU_LOG_WARNING, "the copy must wait", err);
+            return TU_OK;
+        }
+        TU_TRY(st);
+    } else if (ops->end_snapshot) {
+        ops->end_snapshot(p->source->self);
+    }
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        if (t->phase == TABLE_WAITING && t->schema)
+            TU_TRY(table_absorb(p, t, start_table(pl, t, err), err));
+    }
+    return TU_OK;
+}
+
+static tu_status save_plan(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    tu_record *records = tu_alloc(p->stream_count * sizeof *records);
+    size_t count = 0;
+    state_header_set(&p->state, "source", pl->identity ? json_text(pl->identity) : NULL);
+    for (size_t i = 0; i < p->stream_count && pl->establishing; i++)
+        records[count++] = stream_record(p, &p->streams[i], p->streams[i].read, tu_wall_micros());
+    crash_point("before_plan_saved");
+    tu_status st = sink_end(p->sink, sink_begin(p->sink, err), records, count, err);
+
+    pipeline_lock(p);
+    for (size_t i = 0; i < count; i++) {
+        if (st == TU_OK) {
+            text_replace(&p->streams[i].saved, p->streams[i].read);
+            p->streams[i].saved_time = tu_wall_micros();
+        }
+        free((char *)records[i].key);
+        free((char *)records[i].value);
+    }
+    pipeline_unlock(p);
+    free(records);
+    TU_TRY(st);
+    state_header_set(&p->state, "begun", json_true());
+    state_header_set(&p->state, "establishing", NULL);
+    state_header_set(&p->state, "resync_all", NULL);
+    return sink_save_state(p->sink, err);
+}
+
+static tu_status make_plan(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    uint64_t unused;
+    TU_TRY(pipeline_claim(p, &pl->identity, err));
+    TU_TRY(pipeline_load(p, err));
+    state_begin_run(&p->state);
+    TU_TRY(versions_take(p->sink, 1, &unused, err));
+    pipeline_lock(p);
+    pipeline_apply_resync(p, p->resyncs);
+    json_decref(p->resyncs);
+    p->resyncs = NULL;
+    pipeline_unlock(p);
+    TU_TRY(sink_save_state(p->sink, err));
+
+    TU_TRY(judge_streams(pl, err));
+    judge_tables(pl);
+    TU_TRY(survey_and_predict(pl, err));
+    TU_TRY(setup_prepare(p, err));
+    crash_point("after_prepare");
+    /* Once more, because preparing changes what the source says of the tables. */
+    TU_TRY(survey_tables(p, false, NULL, err));
+    TU_TRY(resume_tables(pl, err));
+    if (pl->establishing)
+        TU_TRY(establish(pl, err));
+    TU_TRY(start_tables(pl, err));
+    return save_plan(pl, err);
+}
+
+tu_status session_plan(pipeline *p, char **snapshot, tu_error *err)
+{
+    plan pl = {.pipeline = p, .worker = {.pipeline = p, .cancel = &p->stopping}};
+    tu_status st = make_plan(&pl, err);
+    worker_close(&pl.worker);
+    free(pl.identity);
+    *snapshot = pl.snapshot;
+
+    pipeline_lock(p);
+    /* A copy that was resumed is whole only once the changes since its start have been applied. */
+    p->reading = p->config->start != START_SNAPSHOT_ONLY || pl.resumes;
+    p->planned_once |= st == TU_OK;
+    pipeline_unlock(p);
+    return st;
+}

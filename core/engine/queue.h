@@ -1,0 +1,57 @@
+/* The epochs between the streams and the writer. All of these need the pipeline's lock. */
+#ifndef ENGINE_QUEUE_H
+#define ENGINE_QUEUE_H
+
+#include "engine/table.h"
+#include "stages/stages.h"
+
+typedef struct stream stream;
+
+/* The rows of one output in one epoch. */
+typedef struct lane {
+    output *output;
+    batch_list batches;
+} lane;
+
+typedef struct epoch {
+    struct epoch *next;
+    uint64_t id;
+    table **truncates; /* come before its rows */
+    size_t truncate_count;
+    lane *lanes;
+    size_t lane_count;
+    char **positions; /* where it ends in each stream; NULL for one that has not moved */
+    size_t bytes;
+    size_t open_bytes; /* of transactions that have not ended */
+    uint64_t versions; /* how many its rows need */
+    int64_t opened_at, first_row_at;
+    int64_t first_commit_time, last_commit_time;
+    bool due;    /* it ends with the next whole transaction */
+    bool sealed; /* nothing more is added */
+} epoch;
+
+typedef struct queue {
+    epoch *first, *last; /* the first stays here until it is committed */
+    size_t bytes;
+    uint64_t epochs_made;
+} queue;
+
+/* What a stream has read since its last position. */
+typedef struct delivery {
+    output **outputs; /* one for each batch */
+    batch_list batches;
+    table **truncates;
+    size_t truncate_count;
+} delivery;
+
+void delivery_clear(delivery *d);
+
+/* Takes over the contents of `d`. */
+void queue_add(pipeline *p, stream *s, delivery *d, const char *position, bool whole);
+/* Whether the streams must wait for the writer. */
+bool queue_is_full(const pipeline *p);
+/* The first epoch, sealed, if its time has come. Else NULL, and how long to wait at most. */
+epoch *queue_next(pipeline *p, int64_t *wait_ms);
+void queue_remove_first(pipeline *p);
+
+#endif

@@ -1,0 +1,144 @@
+/* Tables and outputs as state records. Later releases must read what is written here. */
+#include "engine/pipeline.h"
+
+static const char *const phase_names[] = {"waiting", "copying", "swapping", "streaming", "parked"};
+
+static json_t *schema_to_json(const tu_schema *schema)
+{
+    json_t *columns = json_array(), *key = json_array(), *json = json_object();
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const tu_column *column = schema->columns[i];
+        json_t *item = json_object();
+        json_set_int(item, "id", column->id);
+        json_set_text(item, "name", column->name);
+        json_set_text(item, "type", tu_type_print(column->type).text);
+        json_set_text(item, "native", column->native);
+        json_set_int(item, "flags", column->flags);
+        json_array_append_new(columns, item);
+    }
+    for (size_t i = 0; i < schema->key_count; i++)
+        json_array_append_new(key, json_integer((json_int_t)schema->key[i]));
+    json_set_text(json, "space", schema->space);
+    json_set_text(json, "name", schema->name);
+    json_set_int(json, "flags", schema->flags);
+    json_object_set_new(json, "columns", columns);
+    json_object_set_new(json, "key", key);
+    return json;
+}
+
+static tu_status damaged(const char *name, tu_error *err)
+{
+    tu_error_fill(err, TU_E_FAILED, "the state record of %s is damaged", name);
+    return tu_error_hint(err,
+                         "Restore the state from a backup, or run `trueup drop` and copy anew.");
+}
+
+/* NULL if it is damaged. */
+static tu_schema *schema_from_json(const json_t *json)
+{
+    const char *space = json_get_text(json, "space"), *name = json_get_text(json, "name");
+    if (!space || !name)
+        return NULL;
+    tu_schema *schema = tu_schema_new(space, name, (uint32_t)json_get_int(json, "flags"));
+    bool good = true;
+    size_t i;
+    const json_t *item;
+    json_array_foreach (json_object_get(json, "columns"), i, item) {
+        const char *column = json_get_text(item, "name"), *type_name = json_get_text(item, "type");
+        tu_type type;
+        tu_error ignored;
+        good = good && column && type_name && tu_type_parse(type_name, &type, &ignored) == TU_OK;
+        if (good)
+            tu_schema_add(schema, column, json_get_text(item, "native"),
+                          (uint32_t)json_get_int(item, "id"), type)
+                ->flags = (uint32_t)json_get_int(item, "flags");
+    }
+    json_array_foreach (json_object_get(json, "key"), i, item) {
+        good = good && (size_t)json_integer_value(item) < schema->column_count;
+        tu_schema_add_key(schema, (size_t)json_integer_value(item));
+    }
+    if (!good)
+        tu_schema_unref(schema);
+    return good ? schema : NULL;
+}
+
+json_t *table_to_json(const table *t)
+{
+    json_t *json = json_object();
+    json_set_text(json, "phase", phase_names[t->phase]);
+    if (t->schema)
+        json_object_set_new(json, "schema", schema_to_json(t->schema));
+    json_set_text(json, "mark", t->mark);
+    json_set_text(json, "stream", t->stream);
+    json_set_text(json, "after", t->after);
+    json_set_int(json, "copy_version", t->copy_version);
+    json_set_bool(json, "copied", t->copied);
+    json_set_bool(json, "replace", t->replace);
+    json_set_int(json, "unfit_values", t->unfit_values);
+    if (t->phase == TABLE_COPYING) {
+        json_t *chunks = json_array();
+        for (size_t i = 0; i < t->chunk_count; i++)
+            json_array_append_new(chunks, json_text(t->chunks[i].token));
+        json_object_set_new(json, "chunks", chunks);
+        json_set_int(json, "row_estimate", t->row_estimate);
+    } else {
+        json_set_int(json, "rows_copied", t->rows_copied);
+    }
+    if (t->phase == TABLE_PARKED) {
+        json_set_int(json, "parked_since", (uint64_t)t->parked_since);
+        json_set_text(json, "parked_reason", t->parked_reason);
+        json_set_text(json, "parked_hint", t->parked_hint);
+    }
+    return json;
+}
+
+tu_status table_from_json(table *t, const json_t *json, tu_error *err)
+{
+    t->phase = TABLE_WAITING;
+    while (t->phase < TABLE_LEFT &&
+           !tu_text_equal(phase_names[t->phase], json_get_text(json, "phase")))
+        t->phase++;
+    t->schema = schema_from_json(json_object_get(json, "schema"));
+    if (t->phase == TABLE_LEFT ||
+        (!t->schema && t->phase != TABLE_WAITING && t->phase != TABLE_PARKED))
+        return damaged(t->name, err);
+    t->mark = tu_strdup(json_get_text(json, "mark"));
+    t->stream = tu_strdup(json_get_text(json, "stream"));
+    t->after = tu_strdup(json_get_text(json, "after"));
+    t->copy_version = (uint64_t)json_get_int(json, "copy_version");
+    t->copied = json_get_bool(json, "copied");
+    t->replace = json_get_bool(json, "replace");
+    t->unfit_values = (uint64_t)json_get_int(json, "unfit_values");
+    t->row_estimate = (uint64_t)json_get_int(json, "row_estimate");
+    t->rows_copied = (uint64_t)json_get_int(json, "rows_copied");
+    t->parked_since = json_get_int(json, "parked_since");
+    t->parked_reason = tu_strdup(json_get_text(json, "parked_reason"));
+    t->parked_hint = tu_strdup(json_get_text(json, "parked_hint"));
+    size_t i;
+    const json_t *token;
+    json_array_foreach (json_object_get(json, "chunks"), i, token) {
+        if (!json_is_string(token))
+            return damaged(t->name, err);
+        TU_PUSH(t->chunks, t->chunk_count, ((chunk){.token = tu_strdup(json_string_value(token))}));
+    }
+    return TU_OK;
+}
+
+json_t *output_to_json(const output *o)
+{
+    json_t *json = json_object();
+    json_set_text(json, "table", o->table_name);
+    json_object_set_new(json, "schema", schema_to_json(o->saved));
+    json_set_int(json, "copy_version", o->copy_version);
+    json_set_bool(json, "shadow", o->target.shadow);
+    return json;
+}
+
+tu_status output_from_json(output *o, const json_t *json, tu_error *err)
+{
+    o->saved = schema_from_json(json_object_get(json, "schema"));
+    o->given = tu_schema_ref(o->saved);
+    o->copy_version = (uint64_t)json_get_int(json, "copy_version");
+    o->target.shadow = json_get_bool(json, "shadow");
+    return o->saved && o->table_name ? TU_OK : damaged(o->name, err);
+}

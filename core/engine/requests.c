@@ -1,0 +1,101 @@
+/* What commands ask of a pipeline, running or not. */
+#include "engine/session.h"
+
+#include <stdlib.h>
+
+tu_status pipeline_flush(pipeline *p, tu_error *err)
+{
+    pipeline_lock(p);
+    uint64_t request = ++p->flushes_asked;
+    pipeline_wake(p);
+    while (p->flushes_done < request && !p->stopping)
+        pipeline_wait(p, 200);
+    bool done = p->flushes_done >= request;
+    pipeline_unlock(p);
+    if (!done)
+        return tu_error_set(err, TU_E_FAILED, "the pipeline stopped before it had caught up");
+    return pipeline_judge_parked(p, err);
+}
+
+static tu_status check_tables(pipeline *p, const json_t *tables, tu_error *err)
+{
+    size_t i;
+    const json_t *name;
+    if (!json_is_true(tables) && !json_array_size(tables))
+        return tu_error_set(err, TU_E_INVALID, "name the tables to copy again, or all");
+    json_array_foreach (tables, i, name) {
+        const char *text = json_is_string(name) ? json_string_value(name) : "";
+        const table *t = table_find(p, text);
+        if (!t || t->phase == TABLE_LEFT) {
+            tu_error_fill(err, TU_E_INVALID, "the pipeline has no table %s", text);
+            return tu_error_hint(err, "Write schema.table, as `trueup status` shows it.");
+        }
+    }
+    return TU_OK;
+}
+
+void pipeline_apply_resync(pipeline *p, const json_t *tables)
+{
+    size_t i;
+    const json_t *name;
+    if (json_is_true(tables))
+        state_header_set(&p->state, "resync_all", json_true());
+    json_array_foreach (tables, i, name) {
+        table *t = table_find(p, json_string_value(name));
+        t = t ? t : table_add(p, json_string_value(name));
+        t->replace = true;
+        table_enter(p, t, TABLE_WAITING);
+    }
+}
+
+tu_status pipeline_resync(pipeline *p, const json_t *tables, tu_error *err)
+{
+    pipeline_lock(p);
+    while (!p->in_session && !p->stopping && p->trouble.status == TU_OK)
+        pipeline_wait(p, 50);
+    tu_status st = p->in_session
+                       ? check_tables(p, tables, err)
+                       : tu_error_set(err, TU_E_FAILED, "the pipeline is not ready: %s",
+                                      p->stopping ? "it is stopping" : p->trouble.message);
+    if (st == TU_OK) {
+        /* Saved now, so that it outlives a crash, and kept for the next plan in case it is not. */
+        pipeline_apply_resync(p, tables);
+        if (json_is_array(p->resyncs) && json_is_array(tables))
+            json_array_extend(p->resyncs, (json_t *)tables);
+        else if (!json_is_true(p->resyncs)) {
+            json_decref(p->resyncs);
+            p->resyncs = json_deep_copy(tables);
+        }
+        pipeline_wake(p);
+        while (p->in_session && p->trouble.status == TU_OK && state_is_dirty(&p->state))
+            pipeline_wait(p, 20);
+    }
+    pipeline_unlock(p);
+    return st;
+}
+
+tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *err)
+{
+    TU_TRY(pipeline_open(p, err));
+    TU_TRY(pipeline_claim(p, NULL, err));
+    TU_TRY(pipeline_load(p, err));
+    state_begin_run(&p->state);
+    /* A table that has not been seen yet may be named too, to let it replace rows in the sink. */
+    if (check_tables(p, tables, err) != TU_OK) {
+        TU_TRY(survey_tables(p, true, NULL, err));
+        TU_TRY(check_tables(p, tables, err));
+    }
+    pipeline_apply_resync(p, tables);
+    return sink_save_state(p->sink, err);
+}
+
+tu_status pipeline_query(pipeline *p, const char *sql, bool pretty, tu_buffer *out, tu_error *err)
+{
+    handle *sink = NULL;
+    if (!p->sink_ops->query)
+        return tu_error_set(err, TU_E_INVALID, "the sink \"%s\" runs no SQL", p->config->sink.name);
+    TU_TRY(handle_open(p, &p->config->sink, &p->stopping, &sink, err));
+    tu_status st = p->sink_ops->query(sink->self, sql, pretty, out, err);
+    handle_close(&sink);
+    return st;
+}

@@ -1,0 +1,232 @@
+/* The supervisor: starts a session's threads, watches the source, answers flushes, and decides
+ * when the session is over. */
+#include "engine/session.h"
+#include "util/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    TICK_MS = 50,
+    TEND_MS = 500,
+    SURVEY_MS = 5000,
+    PROGRESS_MS = 10000,
+    LAST_COMMIT_MS = 10000, /* how long the writer may take to finish */
+    REPLAN_MS = 1000,       /* the least time between two plans */
+    REPLAN_AFTER_WAIT_MS = 60000
+};
+
+typedef struct session {
+    pipeline *pipeline;
+    char *snapshot;
+    copiers *copiers;
+    int64_t tend_at, survey_at, progress_at, replan_at;
+    uint64_t flush; /* the request that is being served, or 0 */
+} session;
+
+static tu_status survey(session *s, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    size_t parked = tables_in(p, TABLE_PARKED);
+    int64_t began = tu_clock_ms();
+    if (p->config->start == START_SNAPSHOT_ONLY) {
+        s->survey_at = began + SURVEY_MS;
+        return TU_OK;
+    }
+    TU_TRY(survey_tables(p, false, NULL, err));
+    /* A table that has lost its key must not go on refusing the application's writes. */
+    if (tables_in(p, TABLE_PARKED) > parked)
+        TU_TRY(setup_prepare(p, err));
+    /* A large catalog is asked less often. */
+    s->survey_at = tu_clock_ms() + TU_MAX(SURVEY_MS, 50 * (tu_clock_ms() - began));
+    return TU_OK;
+}
+
+static tu_status begin_flush(session *s, uint64_t request, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    for (size_t i = 0; i < p->stream_count && p->reading; i++) {
+        char *head = NULL;
+        TU_TRY(
+            p->source_ops->locate(p->source->self, p->streams[i].name, TU_PLACE_HEAD, &head, err));
+        pipeline_lock(p);
+        text_replace(&p->streams[i].goal, head);
+        pipeline_unlock(p);
+        free(head);
+    }
+    /* After the head is known, so that no change before it goes unseen. */
+    TU_TRY(survey(s, err));
+    pipeline_lock(p);
+    s->flush = request;
+    p->hurry = true;
+    pipeline_wake(p);
+    pipeline_unlock(p);
+    return TU_OK;
+}
+
+static bool is_flushed(pipeline *p)
+{
+    for (size_t i = 0; i < p->stream_count; i++) {
+        const stream *s = &p->streams[i];
+        if (s->goal && p->source_ops->compare(s->saved, s->goal) < 0)
+            return false;
+    }
+    for (size_t i = 0; i < p->table_count; i++)
+        if (p->tables[i]->phase < TABLE_STREAMING)
+            return false;
+    return !p->resyncs && !state_is_dirty(&p->state);
+}
+
+static tu_status serve_flush(session *s, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    pipeline_lock(p);
+    if (s->flush && is_flushed(p)) {
+        p->flushes_done = s->flush;
+        p->hurry = false;
+        s->flush = 0;
+        pipeline_wake(p);
+    }
+    uint64_t request = !s->flush && p->flushes_asked > p->flushes_done ? p->flushes_asked : 0;
+    pipeline_unlock(p);
+    return request ? begin_flush(s, request, err) : TU_OK;
+}
+
+static void log_copy_progress(pipeline *p)
+{
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count; i++) {
+        const table *t = p->tables[i];
+        if (t->phase == TABLE_COPYING && t->rows_copied)
+            log_message(TU_LOG_INFO, "copying %s: %" PRIu64 " of about %" PRIu64 " rows", t->name,
+                        t->rows_copied, TU_MAX(t->row_estimate, t->rows_copied));
+    }
+    pipeline_unlock(p);
+}
+
+static void end_copy(session *s)
+{
+    copiers_join(s->copiers);
+    s->copiers = NULL;
+    if (s->snapshot)
+        s->pipeline->source_ops->end_snapshot(s->pipeline->source->self);
+    text_replace(&s->snapshot, NULL);
+}
+
+static tu_status tend_copy(session *s, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    int64_t now = tu_clock_ms();
+    if (copiers_are_done(s->copiers)) {
+        end_copy(s);
+        return TU_OK;
+    }
+    if (now >= s->progress_at) {
+        s->progress_at = now + PROGRESS_MS;
+        log_copy_progress(p);
+    }
+    if (now < s->tend_at || !p->source_ops->tend)
+        return TU_OK;
+    s->tend_at = now + TEND_MS;
+    return p->source_ops->tend(p->source->self, err);
+}
+
+/* A table that waits needs a new snapshot, hence a new session, but not at the price of the copies
+ * that are under way. */
+static bool wants_new_plan(const session *s)
+{
+    pipeline *p = s->pipeline;
+    if (p->resyncs && (json_is_true(p->resyncs) || !s->copiers))
+        return true;
+    return tables_in(p, TABLE_WAITING) && !tables_in(p, TABLE_COPYING) &&
+           !tables_in(p, TABLE_SWAPPING) && tu_clock_ms() >= s->replan_at;
+}
+
+static tu_status supervise(session *s, bool *done, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
+    for (bool over = false; !over;) {
+        if (s->copiers)
+            TU_TRY(tend_copy(s, err));
+        if (tu_clock_ms() >= s->survey_at)
+            TU_TRY(survey(s, err));
+        TU_TRY(serve_flush(s, err));
+
+        pipeline_lock(p);
+        *done = p->stopping || (ends_by_itself && p->flushes_done);
+        over = *done || p->ending || wants_new_plan(s);
+        if (!over)
+            pipeline_wait(p, TICK_MS);
+        pipeline_unlock(p);
+    }
+    return TU_OK;
+}
+
+static void wind_down(session *s, pthread_t writer)
+{
+    pipeline *p = s->pipeline;
+    int64_t deadline = tu_clock_ms() + LAST_COMMIT_MS;
+    p->ending = true;
+    end_copy(s);
+    pipeline_lock(p);
+    pipeline_wake(p);
+    while (!p->writer_done && tu_clock_ms() < deadline)
+        pipeline_wait(p, TICK_MS);
+    pipeline_unlock(p);
+    p->abandoned = true;
+    pthread_join(writer, NULL);
+    for (size_t i = 0; i < p->stream_count && p->reading; i++)
+        pthread_join(p->streams[i].thread, NULL);
+}
+
+static tu_status run_threads(session *s, bool *done, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    pthread_t writer;
+    int64_t now = tu_clock_ms();
+    s->survey_at = now + SURVEY_MS;
+    s->progress_at = now + PROGRESS_MS;
+    bool snapshot_failed = tables_in(p, TABLE_WAITING) && !s->snapshot && !p->until_caught_up;
+    s->replan_at = now + (snapshot_failed ? REPLAN_AFTER_WAIT_MS : REPLAN_MS);
+
+    pipeline_lock(p);
+    p->in_session = true;
+    p->trouble.status = TU_OK;
+    pipeline_unlock(p);
+    thread_start(&writer, "writer", writer_main, p);
+    for (size_t i = 0; i < p->stream_count && p->reading; i++)
+        thread_start(&p->streams[i].thread, "stream", stream_main, &p->streams[i]);
+    if (s->snapshot) {
+        log_message(TU_LOG_INFO, "tables to copy: %zu", tables_in(p, TABLE_COPYING));
+        s->copiers = copiers_start(p, s->snapshot);
+    }
+    if (supervise(s, done, err) != TU_OK)
+        pipeline_fail(p, err);
+    wind_down(s, writer);
+
+    pipeline_lock(p);
+    p->in_session = p->hurry = false;
+    while (p->queue.first)
+        queue_remove_first(p);
+    *err = p->failure;
+    pipeline_unlock(p);
+    return err->status;
+}
+
+tu_status session_run(pipeline *p, bool *done, tu_error *err)
+{
+    session s = {.pipeline = p};
+    p->failure.status = TU_OK;
+    p->ending = p->abandoned = p->writer_done = false;
+    tu_status st = pipeline_open(p, err);
+    if (st == TU_OK)
+        st = session_plan(p, &s.snapshot, err);
+    if (st == TU_OK)
+        st = run_threads(&s, done, err);
+    free(s.snapshot);
+    /* Whatever the handle holds, its claim included, may be stale after a failure. */
+    if (st != TU_OK)
+        handle_close(&p->source);
+    return st;
+}

@@ -1,0 +1,53 @@
+/* The parts of a session, which runs from one look at the state to the next. */
+#ifndef ENGINE_SESSION_H
+#define ENGINE_SESSION_H
+
+#include "engine/worker.h"
+
+/* Gives TU_OK when the work is done or a new plan is needed; `*done` says which. */
+tu_status session_run(pipeline *p, bool *done, tu_error *err);
+
+/* Brings state, source and sink to where the threads can start. `*snapshot` names the snapshot
+ * that p->source then holds, or is NULL; the caller frees it. */
+tu_status session_plan(pipeline *p, char **snapshot, tu_error *err);
+
+/* Compares the source's tables with the pipeline's: adds new ones, and parks or recopies those
+ * that changed. With `fresh`, no thread runs, and the tables take on the present configuration.
+ * Mistakes in that go to `report`, if it is not NULL. */
+tu_status survey_tables(pipeline *p, bool fresh, tu_report *report, tu_error *err);
+
+/* The tables as a source is told of them. */
+typedef struct table_setup {
+    tu_setup public;
+    table **tables;
+    tu_arena *arena;
+} table_setup;
+
+/* All that the source lists, or only those whose changes flow. */
+table_setup setup_make(pipeline *p, bool only_flowing);
+void setup_free(table_setup *setup);
+/* Has the source make the tables ready, and parks those that it cannot. */
+tu_status setup_prepare(pipeline *p, tu_error *err);
+uint32_t setup_flags(pipeline *p);
+/* Whether the pipeline has never had a position or a copy. */
+bool pipeline_is_new(pipeline *p);
+/* Whether a table that waits gets a copy. `start` decides that only for a new pipeline. */
+bool pipeline_copies(pipeline *p);
+
+void *stream_main(void *argument); /* a stream */
+void *writer_main(void *argument); /* the pipeline */
+/* The record of a stream at a position. The caller frees key and value. */
+tu_record stream_record(pipeline *p, const stream *s, const char *position, int64_t time);
+
+/* Keeps removals of a table without a key until its copy has ended. */
+tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_error *err);
+/* Takes a table whose chunks are all done, or that is swapping, to streaming. */
+tu_status finish_copy(worker *w, table *t, tu_error *err);
+
+typedef struct copiers copiers;
+copiers *copiers_start(pipeline *p, const char *snapshot);
+/* Whether every one of them has run out of chunks. */
+bool copiers_are_done(const copiers *c);
+void copiers_join(copiers *c);
+
+#endif

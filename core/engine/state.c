@@ -1,0 +1,277 @@
+#include "engine/state.h"
+
+#include "util/json.h"
+#include "util/text.h"
+
+#include <stdlib.h>
+
+#define HEADER_KEY "pipeline"
+#define VERSION_BLOCK (UINT64_C(1) << 32)
+enum { SEQUENCE_BITS = 36 }; /* a sequence is the run's number, then a counter of this size */
+
+void state_init(state *s)
+{
+    *s = (state){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .header = json_object()};
+}
+
+static void clear(state *s)
+{
+    for (size_t i = 0; i < s->count; i++) {
+        free(s->entries[i].key);
+        free(s->entries[i].value);
+    }
+    free(s->entries);
+    map_free(&s->index);
+    s->entries = NULL;
+    s->count = s->dirty_count = 0;
+    json_object_clear(s->header);
+}
+
+void state_destroy(state *s)
+{
+    clear(s);
+    json_decref(s->header);
+    json_decref(s->file);
+    pthread_mutex_destroy(&s->lock);
+}
+
+static state_entry *entry_for(state *s, const char *key)
+{
+    int64_t *index = map_put(&s->index, key, strlen(key));
+    if (*index < 0) {
+        *index = (int64_t)s->count;
+        TU_PUSH(s->entries, s->count, ((state_entry){.key = tu_strdup(key)}));
+    }
+    return &s->entries[*index];
+}
+
+typedef struct loading {
+    tu_records public;
+    state *state;
+} loading;
+
+static void add_loaded(tu_records *records, const tu_record *record)
+{
+    state *s = ((loading *)records)->state;
+    pthread_mutex_lock(&s->lock);
+    state_entry *entry = entry_for(s, record->key);
+    if (record->sequence >= entry->sequence) {
+        text_replace(&entry->value, record->value);
+        entry->sequence = record->sequence;
+    }
+    pthread_mutex_unlock(&s->lock);
+}
+
+static tu_status parse(const char *key, const char *value, json_t **json, tu_error *err)
+{
+    *json = json_loads(value, 0, NULL);
+    if (json_is_object(*json))
+        return TU_OK;
+    json_decref(*json);
+    tu_error_fill(err, TU_E_FAILED, "the state record \"%s\" is damaged", key);
+    return tu_error_hint(err,
+                         "Restore the state from a backup, or run `trueup drop` and copy anew.");
+}
+
+static tu_status read_header(state *s, tu_error *err)
+{
+    const char *text = entry_for(s, HEADER_KEY)->value;
+    if (text) {
+        json_t *header;
+        TU_TRY(parse(HEADER_KEY, text, &header, err));
+        json_object_update_new(s->header, header);
+    }
+    if (json_get_int(s->header, "format") > STATE_FORMAT) {
+        tu_error_fill(err, TU_E_FAILED, "the state has format %d, and this trueup reads up to %d",
+                      (int)json_get_int(s->header, "format"), STATE_FORMAT);
+        return tu_error_hint(err, "Run the newer trueup that wrote it.");
+    }
+    s->saved_limit = (uint64_t)json_get_int(s->header, "version_limit");
+    s->next_version = TU_MAX(s->saved_limit, 1);
+    return TU_OK;
+}
+
+tu_status state_load(state *s, const tu_sink_ops *ops, void *sink, const char *folder,
+                     tu_error *err)
+{
+    loading l = {{sizeof(tu_records), add_loaded}, s};
+    pthread_mutex_lock(&s->lock);
+    clear(s);
+    pthread_mutex_unlock(&s->lock);
+    TU_TRY(ops->load_state ? ops->load_state(sink, &l.public, err)
+                           : state_file_load(s, folder, &l.public, err));
+    pthread_mutex_lock(&s->lock);
+    tu_status st = read_header(s, err);
+    pthread_mutex_unlock(&s->lock);
+    return st;
+}
+
+void state_begin_run(state *s)
+{
+    pthread_mutex_lock(&s->lock);
+    uint64_t run = (uint64_t)json_get_int(s->header, "run") + 1;
+    s->next_sequence = run << SEQUENCE_BITS;
+    json_set_int(s->header, "format", STATE_FORMAT);
+    state_header_set(s, "run", json_integer((json_int_t)run));
+    pthread_mutex_unlock(&s->lock);
+}
+
+char *state_get(state *s, const char *key)
+{
+    pthread_mutex_lock(&s->lock);
+    int64_t index = map_get_text(&s->index, key);
+    char *value = index < 0 ? NULL : tu_strdup(s->entries[index].value);
+    pthread_mutex_unlock(&s->lock);
+    return value;
+}
+
+tu_status state_get_all(state *s, const char *prefix, json_t **records, tu_error *err)
+{
+    tu_status st = TU_OK;
+    size_t length = strlen(prefix);
+    *records = json_object();
+    pthread_mutex_lock(&s->lock);
+    for (size_t i = 0; i < s->count && st == TU_OK; i++) {
+        const state_entry *entry = &s->entries[i];
+        json_t *value;
+        if (!entry->value || strncmp(entry->key, prefix, length) != 0)
+            continue;
+        st = parse(entry->key, entry->value, &value, err);
+        if (st == TU_OK)
+            json_object_set_new_nocheck(*records, entry->key + length, value);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return st;
+}
+
+void state_put(state *s, const char *key, const char *value)
+{
+    pthread_mutex_lock(&s->lock);
+    state_entry *entry = entry_for(s, key);
+    if (!tu_text_equal(entry->value, value)) {
+        text_replace(&entry->value, value);
+        entry->sequence = s->next_sequence++;
+        s->dirty_count += !entry->dirty;
+        entry->dirty = true;
+    }
+    pthread_mutex_unlock(&s->lock);
+}
+
+void state_put_json(state *s, const char *prefix, const char *name, json_t *value)
+{
+    char *key = tu_format("%s%s", prefix, name);
+    char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
+    state_put(s, key, text);
+    free(key);
+    free(text);
+    json_decref(value);
+}
+
+bool state_is_dirty(state *s)
+{
+    pthread_mutex_lock(&s->lock);
+    bool dirty = s->dirty_count > 0;
+    pthread_mutex_unlock(&s->lock);
+    return dirty;
+}
+
+json_t *state_header_get(state *s, const char *member)
+{
+    pthread_mutex_lock(&s->lock);
+    json_t *value = json_deep_copy(json_object_get(s->header, member));
+    pthread_mutex_unlock(&s->lock);
+    return value;
+}
+
+bool state_header_flag(state *s, const char *member)
+{
+    pthread_mutex_lock(&s->lock);
+    bool set = json_get_bool(s->header, member);
+    pthread_mutex_unlock(&s->lock);
+    return set;
+}
+
+void state_header_set(state *s, const char *member, json_t *value)
+{
+    pthread_mutex_lock(&s->lock);
+    if (value)
+        json_object_set_new(s->header, member, value);
+    else
+        json_object_del(s->header, member);
+    state_put_json(s, HEADER_KEY, "", json_incref(s->header));
+    pthread_mutex_unlock(&s->lock);
+}
+
+static int by_sequence(const void *left, const void *right)
+{
+    const tu_record *a = left, *b = right;
+    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+state_commit state_collect(state *s, const tu_record *more, size_t count)
+{
+    pthread_mutex_lock(&s->lock);
+    state_commit commit = {tu_alloc((s->dirty_count + count) * sizeof(tu_record)), 0};
+    for (size_t i = 0; i < s->count && commit.count < s->dirty_count; i++) {
+        const state_entry *entry = &s->entries[i];
+        if (entry->dirty)
+            commit.records[commit.count++] =
+                (tu_record){tu_strdup(entry->key), tu_strdup(entry->value), entry->sequence};
+    }
+    qsort(commit.records, commit.count, sizeof(tu_record), by_sequence);
+    for (size_t i = 0; i < count; i++)
+        commit.records[commit.count++] =
+            (tu_record){tu_strdup(more[i].key), tu_strdup(more[i].value), s->next_sequence++};
+    pthread_mutex_unlock(&s->lock);
+    return commit;
+}
+
+void state_settle(state *s, state_commit *commit, bool saved)
+{
+    pthread_mutex_lock(&s->lock);
+    for (size_t i = 0; i < commit->count; i++) {
+        const tu_record *record = &commit->records[i];
+        state_entry *entry = entry_for(s, record->key);
+        if (saved && record->sequence >= entry->sequence) {
+            text_replace(&entry->value, record->value);
+            entry->sequence = record->sequence;
+            s->dirty_count -= entry->dirty;
+            entry->dirty = false;
+        }
+        free((char *)record->key);
+        free((char *)record->value);
+    }
+    if (!entry_for(s, HEADER_KEY)->dirty)
+        s->saved_limit = (uint64_t)json_get_int(s->header, "version_limit");
+    pthread_mutex_unlock(&s->lock);
+    free(commit->records);
+    *commit = (state_commit){0};
+}
+
+bool state_take_versions(state *s, uint64_t count, uint64_t *first)
+{
+    pthread_mutex_lock(&s->lock);
+    bool reserved = s->next_version < s->saved_limit && count <= s->saved_limit - s->next_version;
+    *first = s->next_version;
+    s->next_version += reserved ? count : 0;
+    pthread_mutex_unlock(&s->lock);
+    return reserved;
+}
+
+tu_status state_reserve_versions(state *s, uint64_t count, tu_error *err)
+{
+    pthread_mutex_lock(&s->lock);
+    bool room = s->next_version < INT64_MAX - VERSION_BLOCK - count;
+    if (room)
+        state_header_set(s, "version_limit",
+                         json_integer((json_int_t)(s->next_version + count + VERSION_BLOCK)));
+    pthread_mutex_unlock(&s->lock);
+    return room ? TU_OK : tu_error_set(err, TU_E_FAILED, "no version below 2^63 is left");
+}
+
+void state_raise_versions(state *s, uint64_t above)
+{
+    pthread_mutex_lock(&s->lock);
+    s->next_version = TU_MAX(s->next_version, above + 1);
+    pthread_mutex_unlock(&s->lock);
+}

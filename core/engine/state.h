@@ -1,0 +1,75 @@
+/* The pipeline's state: keyed records, kept in the sink or else in a file. docs/architecture.md
+ * gives the format. Any thread may call these. */
+#ifndef ENGINE_STATE_H
+#define ENGINE_STATE_H
+
+#include "util/map.h"
+
+#include <jansson.h>
+#include <pthread.h>
+#include <trueup/sink.h>
+
+enum { STATE_FORMAT = 1 };
+
+typedef struct state_entry {
+    char *key, *value;
+    uint64_t sequence;
+    bool dirty;
+} state_entry;
+
+typedef struct state {
+    pthread_mutex_t lock;
+    state_entry *entries;
+    size_t count, dirty_count;
+    map index;
+    json_t *header; /* the record "pipeline" */
+    json_t *file;   /* what the state file holds */
+    uint64_t next_sequence;
+    uint64_t next_version;
+    uint64_t saved_limit; /* versions below it may be used */
+} state;
+
+void state_init(state *s);
+void state_destroy(state *s);
+
+/* Replaces the records with those of the sink, or of the file if `sink` is NULL. */
+tu_status state_load(state *s, const tu_sink_ops *ops, void *sink, const char *folder,
+                     tu_error *err);
+/* Starts to write: this run's records will outrank those of every earlier one. */
+void state_begin_run(state *s);
+
+/* The caller frees the result, which is NULL for a missing record. */
+char *state_get(state *s, const char *key);
+/* The records whose keys start with `prefix`, by the rest of their keys. */
+tu_status state_get_all(state *s, const char *prefix, json_t **records, tu_error *err);
+/* A record that is put may be saved by any thread at any moment, so it must be true already.
+ * NULL removes it. */
+void state_put(state *s, const char *key, const char *value);
+/* Takes `value` over. */
+void state_put_json(state *s, const char *prefix, const char *name, json_t *value);
+bool state_is_dirty(state *s);
+
+/* Members of the record "pipeline". The getter gives a reference; NULL removes. */
+json_t *state_header_get(state *s, const char *member);
+bool state_header_flag(state *s, const char *member);
+void state_header_set(state *s, const char *member, json_t *value);
+
+typedef struct state_commit {
+    tu_record *records;
+    size_t count;
+} state_commit;
+
+/* The unsaved records in the order of their putting, then `more`. */
+state_commit state_collect(state *s, const tu_record *more, size_t count);
+void state_settle(state *s, state_commit *commit, bool saved);
+
+bool state_take_versions(state *s, uint64_t count, uint64_t *first);
+/* Puts a reservation, which counts once it is saved. */
+tu_status state_reserve_versions(state *s, uint64_t count, tu_error *err);
+void state_raise_versions(state *s, uint64_t above);
+
+tu_status state_file_load(state *s, const char *folder, tu_records *records, tu_error *err);
+tu_status state_file_save(state *s, const char *folder, const state_commit *commit, tu_error *err);
+tu_status state_file_drop(const char *folder, bool really, tu_report *report, tu_error *err);
+
+#endif

@@ -1,0 +1,105 @@
+/* The state of a pipeline whose sink cannot keep it: one file, replaced whole. */
+#include "engine/state.h"
+#include "util/json.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static char *file_in(const char *folder)
+{
+    return tu_format("%s/state.json", folder);
+}
+
+tu_status state_file_load(state *s, const char *folder, tu_records *records, tu_error *err)
+{
+    char *path = file_in(folder);
+    tu_buffer text = {0};
+    tu_status st = TU_OK;
+    json_decref(s->file);
+    s->file = NULL;
+    if (tu_buffer_add_file(&text, path))
+        s->file = json_loadb(tu_buffer_text(&text), text.size, 0, NULL);
+    else if (errno == ENOENT)
+        s->file = json_object();
+    else
+        st = tu_error_set(err, TU_E_FAILED, "cannot read %s: %s", path, strerror(errno));
+    if (st == TU_OK && !json_is_object(s->file)) {
+        tu_error_fill(err, TU_E_FAILED, "%s is damaged", path);
+        st = tu_error_hint(err, "Restore it from a backup, or run `trueup drop` and copy anew.");
+    }
+    const char *key;
+    json_t *value;
+    json_object_foreach (s->file, key, value)
+        records->add(records, &(tu_record){key, json_get_text(value, "value"),
+                                           (uint64_t)json_get_int(value, "sequence")});
+    tu_buffer_free(&text);
+    free(path);
+    return st;
+}
+
+static bool sync_and_close(int fd, bool good)
+{
+    good = good && fsync(fd) == 0;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return good;
+}
+
+static bool replace_file(const char *folder, const json_t *contents)
+{
+    char *path = file_in(folder), *fresh = tu_format("%s.new", path);
+    char *json = json_dumps(contents, JSON_INDENT(1));
+    tu_buffer text = {json, json ? strlen(json) : 0, 0};
+    int fd = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    bool good = fd >= 0 && sync_and_close(fd, json && tu_buffer_write(&text, fd)) &&
+                rename(fresh, path) == 0;
+    fd = good ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
+    good = fd >= 0 && sync_and_close(fd, true);
+    free(json);
+    free(fresh);
+    free(path);
+    return good;
+}
+
+tu_status state_file_save(state *s, const char *folder, const state_commit *commit, tu_error *err)
+{
+    pthread_mutex_lock(&s->lock);
+    for (size_t i = 0; i < commit->count; i++) {
+        const tu_record *record = &commit->records[i];
+        if ((uint64_t)json_get_int(json_object_get(s->file, record->key), "sequence") >
+            record->sequence)
+            continue;
+        json_object_set_new(s->file, record->key,
+                            json_pack("{s:o,s:I}", "value", json_text(record->value), "sequence",
+                                      (json_int_t)record->sequence));
+    }
+    /* Removed records stay in memory only, where they outrank a slower thread's older copy. */
+    json_t *kept = json_object(), *value;
+    const char *key;
+    json_object_foreach (s->file, key, value)
+        if (json_get_text(value, "value"))
+            json_object_set(kept, key, value);
+    tu_status st = TU_OK;
+    if (!replace_file(folder, kept))
+        st = tu_error_set(err, errno == ENOSPC || errno == EDQUOT ? TU_E_RETRY : TU_E_FAILED,
+                          "cannot save the state in %s: %s", folder, strerror(errno));
+    json_decref(kept);
+    pthread_mutex_unlock(&s->lock);
+    return st;
+}
+
+tu_status state_file_drop(const char *folder, bool really, tu_report *report, tu_error *err)
+{
+    char *path = file_in(folder);
+    tu_status st = TU_OK;
+    if (access(path, F_OK) == 0) {
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "remove the state file %s", path);
+        if (really && unlink(path) != 0)
+            st = tu_error_set(err, TU_E_FAILED, "cannot remove %s: %s", path, strerror(errno));
+    }
+    free(path);
+    return st;
+}

@@ -1,0 +1,273 @@
+/* A thread that reads one stream into the queue, and tells the source what the sink has. */
+#include "engine/session.h"
+#include "util/text.h"
+
+#include <stdlib.h>
+
+enum {
+    POLL_MS = 100,
+    ACKNOWLEDGE_MS = 500,
+    /* A source may wait for its readers before it shuts down, so it is let go of when the sink has
+     * failed for this long. */
+    STALL_MS = 15000
+};
+
+typedef struct reader {
+    tu_emitter public;
+    pipeline *pipeline;
+    stream *stream;
+    handle *source;
+    worker worker;
+    delivery delivery;
+    tu_error failure; /* of an emit; what follows it is ignored */
+    char *acknowledged;
+    int64_t acknowledged_at;
+} reader;
+
+typedef struct transformer {
+    tu_rows public;
+    reader *reader;
+    const table *table;
+    batch_list results;
+} transformer;
+
+static tu_status transform(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    transformer *t = (transformer *)rows;
+    return worker_transform(&t->reader->worker, t->table, batch, &t->results, err);
+}
+
+/* Takes the batch over. */
+static tu_status stage(reader *r, table *t, tu_batch *batch, tu_error *err)
+{
+    output *o;
+    tu_status st = output_for(r->pipeline, t, batch->schema, &o, err);
+    if (st == TU_OK && !batch->schema->key_count &&
+        stream_find(r->pipeline, t->stream) != r->stream &&
+        (r->pipeline->traits.flags & TU_SINK_ROW_IDENTITY))
+        st = tu_error_set(err, TU_E_TABLE, "it has no key, and more than one stream feeds it");
+    if (st != TU_OK || !batch->rows) {
+        tu_batch_free(batch);
+        return st;
+    }
+    size_t count = r->delivery.batches.count;
+    TU_PUSH(r->delivery.outputs, count, o);
+    TU_PUSH(r->delivery.batches.items, r->delivery.batches.count, batch);
+    return TU_OK;
+}
+
+/* A transform sees whole rows. The sink holds only transformed ones, so the source gives what is
+ * missing. */
+static tu_status stage_transformed(reader *r, table *t, tu_batch *batch, tu_error *err)
+{
+    transformer job = {{sizeof(tu_rows), transform}, r, t, {0}};
+    batch_list input = {&batch, 1};
+    row_finder source = source_finder(&r->worker, t);
+    fill_job fill = {
+        batch->schema, NULL, &source.public, false, epoch_budget(r->pipeline->config) / 2,
+        &job.public};
+    tu_status st =
+        needs_fill(&input) ? fill_rows(&fill, &input, err) : transform(&job.public, batch, err);
+    tu_batch_free(batch);
+    for (size_t i = 0; i < job.results.count && st == TU_OK; i++) {
+        st = stage(r, t, job.results.items[i], err);
+        job.results.items[i] = NULL;
+    }
+    batch_list_free(&job.results);
+    return st;
+}
+
+/* For a source that lists no tables. */
+static table *meet_table(reader *r, const tu_schema *schema)
+{
+    pipeline *p = r->pipeline;
+    if (p->source_ops->tables || !config_selects(p->config, schema->qualified))
+        return NULL;
+    table *t = table_add(p, schema->qualified);
+    t->schema = tu_schema_ref(schema);
+    t->stream = tu_strdup(r->stream->name);
+    t->copy_version = 1;
+    table_enter(p, t, TABLE_STREAMING);
+    return t;
+}
+
+static void on_batch(tu_emitter *emitter, tu_batch *batch)
+{
+    reader *r = (reader *)emitter;
+    pipeline *p = r->pipeline;
+    pipeline_lock(p);
+    table *t = table_find(p, batch->schema->qualified);
+    t = t ? t : meet_table(r, batch->schema);
+    bool wanted = t && table_flows(p, t) && r->failure.status == TU_OK;
+    uint64_t unfit = batch_count_unfit(batch);
+    if (wanted && unfit) {
+        t->unfit_values += unfit;
+        table_save(p, t);
+    }
+    pipeline_unlock(p);
+    if (!wanted) {
+        tu_batch_free(batch);
+        return;
+    }
+    tu_error err = {0};
+    tu_status st = table_has_transforms(p, t) ? stage_transformed(r, t, batch, &err)
+                                              : stage(r, t, batch, &err);
+    if (table_absorb(p, t, st, &err) != TU_OK)
+        r->failure = err;
+}
+
+static void on_position(tu_emitter *emitter, const char *position, bool whole)
+{
+    reader *r = (reader *)emitter;
+    if (r->failure.status != TU_OK)
+        return;
+    pipeline_lock(r->pipeline);
+    queue_add(r->pipeline, r->stream, &r->delivery, position, whole);
+    pipeline_wake(r->pipeline);
+    pipeline_unlock(r->pipeline);
+}
+
+static void on_fault(tu_emitter *emitter, const char *qualified, const tu_error *fault)
+{
+    reader *r = (reader *)emitter;
+    table *t = table_find(r->pipeline, qualified);
+    if (t && table_flows(r->pipeline, t))
+        table_absorb(r->pipeline, t, fault->status == TU_E_RECOPY ? TU_E_RECOPY : TU_E_TABLE,
+                     fault);
+}
+
+static void on_change(tu_emitter *emitter, const tu_change *change)
+{
+    reader *r = (reader *)emitter;
+    table *t = table_find(r->pipeline, change->table);
+    tu_error fault;
+    if (t && change->kind == TU_CHANGE_TRUNCATE) {
+        TU_PUSH(r->delivery.truncates, r->delivery.truncate_count, t);
+    } else if (t) {
+        tu_error_fill(&fault, TU_E_TABLE, "its schema changed");
+        on_fault(emitter, change->table, &fault);
+    }
+}
+
+static tu_status acknowledge(reader *r, tu_error *err)
+{
+    pipeline_lock(r->pipeline);
+    bool moved = !tu_text_equal(r->acknowledged, r->stream->saved);
+    if (moved)
+        text_replace(&r->acknowledged, r->stream->saved);
+    pipeline_unlock(r->pipeline);
+    if (!moved && tu_clock_ms() - r->acknowledged_at < ACKNOWLEDGE_MS)
+        return TU_OK;
+    r->acknowledged_at = tu_clock_ms();
+    return r->pipeline->source_ops->acknowledge(r->source->self, r->acknowledged, err);
+}
+
+static bool sink_is_stalled(const pipeline *p)
+{
+    return p->stalled_since && tu_clock_ms() - p->stalled_since > STALL_MS;
+}
+
+/* Gives TU_OK when the session ends, or the source should be let go of. */
+static tu_status follow(reader *r, retry *attempts, tu_error *err)
+{
+    pipeline *p = r->pipeline;
+    while (!p->ending) {
+        pipeline_lock(p);
+        bool full = queue_is_full(p), stalled = sink_is_stalled(p);
+        if (full)
+            pipeline_wait(p, POLL_MS);
+        pipeline_unlock(p);
+        if (stalled) {
+            log_message(TU_LOG_WARNING, "leaving the source until the sink is back");
+            return TU_OK;
+        }
+        TU_TRY(acknowledge(r, err));
+        if (!full)
+            TU_TRY(p->source_ops->poll(r->source->self, &r->public, POLL_MS, err));
+        if (r->failure.status != TU_OK) {
+            *err = r->failure;
+            return err->status;
+        }
+        if (attempts->since && tu_clock_ms() - attempts->tried_at > 1000)
+            retry_reset(p, attempts);
+    }
+    return TU_OK;
+}
+
+static void set_live(reader *r, bool live)
+{
+    pipeline_lock(r->pipeline);
+    r->stream->live = live;
+    pipeline_unlock(r->pipeline);
+}
+
+/* The writer's last commit is worth telling: the next run then has less to skip. */
+static void acknowledge_last(reader *r)
+{
+    pipeline *p = r->pipeline;
+    tu_error ignored;
+    pipeline_lock(p);
+    while (!p->writer_done)
+        pipeline_wait(p, POLL_MS);
+    pipeline_unlock(p);
+    acknowledge(r, &ignored);
+}
+
+static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
+{
+    pipeline *p = r->pipeline;
+    TU_TRY(handle_open(p, &p->config->source, &p->ending, &r->source, err));
+    table_setup setup = setup_make(p, true);
+    pipeline_lock(p);
+    char *from = tu_strdup(r->stream->read);
+    pipeline_unlock(p);
+    r->failure.status = TU_OK;
+
+    tu_status st = p->source_ops->start(r->source->self, r->stream->name, from, &setup.public, err);
+    if (st == TU_OK) {
+        log_message(TU_LOG_INFO, "streaming \"%s\" from %s", r->stream->name,
+                    *from ? from : "its start");
+        set_live(r, true);
+        st = follow(r, attempts, err);
+        if (p->ending)
+            acknowledge_last(r);
+        set_live(r, false);
+    }
+    p->source_ops->stop(r->source->self);
+    delivery_clear(&r->delivery);
+    setup_free(&setup);
+    free(from);
+    return st;
+}
+
+/* A sink that does not order rows by version must have a table's copy before its changes. */
+static void wait_for_turn(pipeline *p)
+{
+    pipeline_lock(p);
+    while (!p->ending && (sink_is_stalled(p) ||
+                          (!(p->traits.flags & TU_SINK_VERSIONED) && tables_in(p, TABLE_COPYING))))
+        pipeline_wait(p, POLL_MS);
+    pipeline_unlock(p);
+}
+
+void *stream_main(void *argument)
+{
+    stream *s = argument;
+    pipeline *p = s->pipeline;
+    reader r = {
+        .public = {sizeof(tu_emitter), on_batch, on_position, on_change, on_fault},
+        .pipeline = p,
+        .stream = s,
+        .worker = {.pipeline = p, .cancel = &p->ending},
+    };
+    retry attempts = {0};
+    tu_error err = {0};
+    for (wait_for_turn(p); !p->ending; wait_for_turn(p))
+        if (connect_and_follow(&r, &attempts, &err) != TU_OK &&
+            !retry_again(p, &attempts, &p->ending, &err))
+            pipeline_fail(p, &err);
+    worker_close(&r.worker);
+    handle_close(&r.source);
+    free(r.acknowledged);
+    return NULL;
+}

@@ -1,0 +1,121 @@
+#include "engine/pipeline.h"
+#include "util/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+table *table_find(pipeline *p, const char *name)
+{
+    pipeline_lock(p);
+    int64_t index = map_get_text(&p->table_index, name);
+    table *t = index < 0 ? NULL : p->tables[index];
+    pipeline_unlock(p);
+    return t;
+}
+
+table *table_add(pipeline *p, const char *name)
+{
+    table *t = tu_alloc(sizeof *t);
+    t->name = tu_strdup(name);
+    t->config = config_table(p->config, name);
+    pipeline_lock(p);
+    map_set_text(&p->table_index, name, p->table_count);
+    TU_PUSH(p->tables, p->table_count, t);
+    pipeline_unlock(p);
+    return t;
+}
+
+void table_free(table *t)
+{
+    for (size_t i = 0; i < t->chunk_count; i++)
+        free(t->chunks[i].token);
+    free(t->chunks);
+    tu_schema_unref(t->schema);
+    free(t->name);
+    free(t->mark);
+    free(t->stream);
+    free(t->after);
+    free(t->parked_reason);
+    free(t->parked_hint);
+    free(t->outputs);
+    free(t);
+}
+
+bool table_flows(pipeline *p, const table *t)
+{
+    pipeline_lock(p);
+    bool flows = t->phase >= TABLE_COPYING && t->phase <= TABLE_STREAMING;
+    pipeline_unlock(p);
+    return flows;
+}
+
+size_t tables_in(pipeline *p, table_phase phase)
+{
+    size_t count = 0;
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count; i++)
+        count += p->tables[i]->phase == phase;
+    pipeline_unlock(p);
+    return count;
+}
+
+char *chunk_key(const table *t, size_t index)
+{
+    return tu_format("chunk/%" PRIu64 "/%zu", t->copy_version, index);
+}
+
+void table_save(pipeline *p, const table *t)
+{
+    pipeline_lock(p);
+    state_put_json(&p->state, "table/", t->name, t->phase == TABLE_LEFT ? NULL : table_to_json(t));
+    pipeline_unlock(p);
+}
+
+void table_enter(pipeline *p, table *t, table_phase phase)
+{
+    pipeline_lock(p);
+    bool was_copying = t->phase == TABLE_COPYING;
+    t->phase = phase;
+    table_save(p, t);
+    for (size_t i = 0; was_copying && i < t->chunk_count; i++) {
+        char *key = chunk_key(t, i);
+        state_put(&p->state, key, NULL);
+        free(key);
+    }
+    pipeline_wake(p);
+    pipeline_unlock(p);
+}
+
+static void park(pipeline *p, table *t, const tu_error *why)
+{
+    tu_buffer reason = {0};
+    char *command = pipeline_resync_command(p, t->name);
+    add_printable(&reason, why->message);
+    if (!tu_text_equal(t->parked_reason, tu_buffer_text(&reason)) || !t->parked_since)
+        t->parked_since = tu_wall_micros();
+    text_replace(&t->parked_reason, tu_buffer_text(&reason));
+    text_replace(&t->parked_hint, why->hint);
+    table_enter(p, t, TABLE_PARKED);
+    log_message(TU_LOG_ERROR, "table %s is parked: %s. %s%s `%s`.", t->name, why->message,
+                why->hint, *why->hint ? " Then run" : "To copy it again, run", command);
+    tu_buffer_free(&reason);
+    free(command);
+}
+
+tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
+{
+    if (st != TU_E_TABLE && st != TU_E_RECOPY)
+        return st;
+    pipeline_lock(p);
+    if (t->phase == TABLE_PARKED || t->phase == TABLE_LEFT) {
+        /* The first reason stands. */
+    } else if (st == TU_E_TABLE ||
+               (t->phase == TABLE_STREAMING && p->config->recopy == RECOPY_MANUAL)) {
+        park(p, t, err);
+    } else if (t->phase != TABLE_WAITING) {
+        log_message(TU_LOG_WARNING, "table %s will be copied again: %s", t->name, err->message);
+        table_enter(p, t, TABLE_WAITING);
+    }
+    pipeline_unlock(p);
+    return TU_OK;
+}

@@ -1,0 +1,110 @@
+/* A table of the source, and the outputs, tables of the sink, that it feeds. The pipeline's lock
+ * guards their members; they are freed only between sessions. */
+#ifndef ENGINE_TABLE_H
+#define ENGINE_TABLE_H
+
+#include "config/config.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+typedef struct pipeline pipeline;
+typedef struct handle handle;
+typedef struct table table;
+
+typedef enum table_phase {
+    TABLE_WAITING,  /* for a snapshot; its changes are dropped, as the copy will hold them */
+    TABLE_COPYING,  /* its changes flow beside the copy */
+    TABLE_SWAPPING, /* the copy is whole, and is being put in the target's place */
+    TABLE_STREAMING,
+    TABLE_PARKED,
+    TABLE_LEFT /* no longer part of the pipeline; has no record */
+} table_phase;
+
+typedef struct output {
+    table *table;     /* NULL if the table that fed it has left */
+    char *table_name; /* of that table */
+    char *name;       /* in the sink */
+    tu_schema *given; /* what the source and the transforms make */
+    tu_schema *saved; /* what the sink's table was made for; NULL if trueup never wrote to it */
+    uint64_t copy_version; /* the table's when this was started */
+    tu_target target;      /* whole once `open` */
+    bool open;
+    bool examined;
+    tu_target_facts facts;
+
+    /* Tables without a key. Only the writer uses these. */
+    uint64_t changes, changes_pending; /* numbered so far: saved, and with the epoch in hand */
+    FILE *deferred;                    /* removals that wait for the end of the copy */
+
+    uint64_t lane_epoch; /* the queue's note of where this output's batches are */
+    size_t lane;
+} output;
+
+typedef struct chunk {
+    char *token;
+    bool taken, done;
+} chunk;
+
+struct table {
+    char *name;
+    const table_config *config;
+    table_phase phase;
+    tu_schema *schema; /* as it is asked of the source; NULL before the first survey */
+    char *mark;
+    char *stream;
+    char *after;           /* the position of its copy's snapshot */
+    uint64_t copy_version; /* of its copied rows; 0 if it never had a target */
+    bool copied;           /* its outputs hold all of its rows, not only those that changed */
+    bool replace;          /* the user has allowed a new copy to replace rows in the sink */
+    bool listed;           /* by the last survey */
+    bool noticed;
+    chunk *chunks;
+    size_t chunk_count, chunks_done;
+    uint64_t row_estimate, rows_copied, changes, unfit_values;
+    int64_t parked_since;
+    char *parked_reason, *parked_hint;
+    output **outputs;
+    size_t output_count;
+};
+
+table *table_find(pipeline *p, const char *name);
+/* A new table starts out waiting. */
+table *table_add(pipeline *p, const char *name);
+void table_free(table *t);
+/* Whether its changes are wanted. */
+bool table_flows(pipeline *p, const table *t);
+size_t tables_in(pipeline *p, table_phase phase);
+
+/* Each of these puts the table's record. */
+void table_save(pipeline *p, const table *t);
+void table_enter(pipeline *p, table *t, table_phase phase);
+/* Parks it for TU_E_TABLE, and has it copied again for TU_E_RECOPY. Gives TU_OK for these two
+ * and for TU_OK, and any other status as it is. */
+tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err);
+char *chunk_key(const table *t, size_t index);
+
+/* The output for rows of this schema. It asks nothing of the sink. */
+tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **found, tu_error *err);
+output *output_add(pipeline *p, const char *name, const char *table_name);
+void output_free(output *o);
+void output_save(pipeline *p, const output *o);
+char *output_name(const table *t, const tu_schema *schema);
+bool output_has_identity(const output *o);
+/* Looks at the sink's table before a new copy, and lifts the versions above what it holds. */
+tu_status output_examine(handle *sink, output *o, tu_error *err);
+/* What a new copy would do, or TU_E_TABLE. `copies` is false for a table that is only followed. */
+tu_status output_first_step(const pipeline *p, const output *o, bool copies, tu_change_kind *kind,
+                            tu_error *err);
+tu_status output_bind(handle *sink, output *o, tu_error *err);
+/* Makes it ready for rows: created, adopted or shadowed if the table's copy is new to it. */
+tu_status output_open(handle *sink, output *o, tu_error *err);
+tu_status output_apply(handle *sink, output *o, tu_change_kind kind, uint64_t floor, tu_error *err);
+
+/* Records, to and from JSON. */
+json_t *table_to_json(const table *t);
+json_t *output_to_json(const output *o);
+tu_status table_from_json(table *t, const json_t *json, tu_error *err);
+tu_status output_from_json(output *o, const json_t *json, tu_error *err);
+
+#endif

@@ -1,0 +1,183 @@
+#include "engine/worker.h"
+
+#include <stdlib.h>
+
+void worker_close(worker *w)
+{
+    for (size_t i = 0; w->transforms && i < w->pipeline->config->transform_count; i++)
+        handle_close(&w->transforms[i]);
+    free(w->transforms);
+    w->transforms = NULL;
+    handle_close(&w->sink);
+    handle_close(&w->sink_aside);
+    handle_close(&w->source);
+}
+
+tu_status worker_open_sink(worker *w, handle **h, tu_error *err)
+{
+    return handle_open(w->pipeline, &w->pipeline->config->sink, w->cancel, h, err);
+}
+
+tu_status worker_open_source(worker *w, tu_error *err)
+{
+    return handle_open(w->pipeline, &w->pipeline->config->source, w->cancel, &w->source, err);
+}
+
+static bool works_on(const plugin_use *transform, const table *t)
+{
+    return !transform->tables || globs_match(transform->tables, t->name);
+}
+
+bool table_has_transforms(const pipeline *p, const table *t)
+{
+    for (size_t i = 0; i < p->config->transform_count; i++)
+        if (works_on(&p->config->transforms[i], t))
+            return true;
+    return false;
+}
+
+typedef struct collector {
+    tu_transform_output public;
+    batch_list batches;
+} collector;
+
+static void collect(tu_transform_output *result, tu_batch *batch)
+{
+    batch_list *batches = &((collector *)result)->batches;
+    TU_PUSH(batches->items, batches->count, batch);
+}
+
+static tu_status transform_all(worker *w, size_t index, batch_list *batches, tu_error *err)
+{
+    const plugin_use *use = &w->pipeline->config->transforms[index];
+    collector results = {{sizeof(tu_transform_output), collect}, {0}};
+    tu_status st = handle_open(w->pipeline, use, w->cancel, &w->transforms[index], err);
+    for (size_t i = 0; i < batches->count && st == TU_OK; i++)
+        st = use->plugin->transform.apply(w->transforms[index]->self, batches->items[i],
+                                          &results.public, err);
+    batch_list_free(batches);
+    *batches = results.batches;
+    return st == TU_OK ? st : tu_error_wrap(err, "transform \"%s\"", use->name);
+}
+
+tu_status worker_transform(worker *w, const table *t, const tu_batch *batch, batch_list *out,
+                           tu_error *err)
+{
+    const config *c = w->pipeline->config;
+    batch_list current = {0};
+    tu_status st = TU_OK;
+    if (!w->transforms)
+        w->transforms = tu_alloc(c->transform_count * sizeof(handle *));
+    TU_PUSH(current.items, current.count, tu_batch_new(batch->schema));
+    tu_batch_append(current.items[0], batch, 0, batch->rows);
+    for (size_t i = 0; i < c->transform_count && st == TU_OK; i++)
+        if (works_on(&c->transforms[i], t))
+            st = transform_all(w, i, &current, err);
+    for (size_t i = 0; i < current.count; i++)
+        TU_PUSH(out->items, out->count, current.items[i]);
+    free(current.items);
+    return st;
+}
+
+tu_status worker_predict_outputs(worker *w, table *t, tu_error *err)
+{
+    batch_list shapes = {0};
+    tu_batch *empty = tu_batch_new(t->schema);
+    output *o;
+    tu_status st = worker_transform(w, t, empty, &shapes, err);
+    for (size_t i = 0; i < shapes.count && st == TU_OK; i++)
+        st = output_for(w->pipeline, t, shapes.items[i]->schema, &o, err);
+    batch_list_free(&shapes);
+    tu_batch_free(empty);
+    return st;
+}
+
+/* Gathers what a reader gives into one batch. */
+typedef struct gatherer {
+    tu_rows public;
+    tu_batch *found;
+    size_t max_bytes;
+} gatherer;
+
+static tu_status gather(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    gatherer *g = (gatherer *)rows;
+    tu_batch *cast = NULL;
+    if (!tu_batch_fits(batch, g->found->schema))
+        TU_TRY(tu_batch_cast(batch, g->found->schema, &cast, err));
+    tu_batch_append(g->found, cast ? cast : batch, 0, batch->rows);
+    tu_batch_free(cast);
+    if (g->max_bytes && tu_batch_bytes(g->found) > g->max_bytes)
+        return tu_error_set(err, TU_E_RANGE, "a lookup gave more than %zu bytes", g->max_bytes);
+    return TU_OK;
+}
+
+static tu_status find_in_sink(finder *base, const tu_batch *keys, bool with_deleted,
+                              size_t max_bytes, tu_batch *found, tu_error *err)
+{
+    const row_finder *f = (row_finder *)base;
+    worker *w = f->worker;
+    gatherer g = {{sizeof(tu_rows), gather}, found, max_bytes};
+    tu_read read = {.size = sizeof read,
+                    .schema = found->schema,
+                    .target = &f->output->target,
+                    .keys = keys,
+                    .with_deleted = with_deleted,
+                    .max_bytes = max_bytes};
+    TU_TRY(worker_open_sink(w, &w->sink_aside, err));
+    return w->sink_aside->plugin->reader.fetch(w->sink_aside->self, &read, &g.public, err);
+}
+
+/* The columns of `wanted`, in the types that they have in the source's table. */
+static tu_schema *in_source_types(const tu_schema *source, const tu_schema *wanted)
+{
+    tu_schema *schema = tu_schema_new(source->space, source->name, source->flags);
+    for (size_t i = 0; i < wanted->column_count; i++) {
+        int index = tu_schema_find_id(source, wanted->columns[i]->id);
+        if (index >= 0)
+            tu_schema_add_copy(schema, source->columns[index]);
+    }
+    return schema;
+}
+
+static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_deleted,
+                                size_t max_bytes, tu_batch *found, tu_error *err)
+{
+    const row_finder *f = (row_finder *)base;
+    worker *w = f->worker;
+    const tu_reader_ops *reader = &w->pipeline->config->source.plugin->reader;
+    if (!reader->fetch)
+        return tu_error_set(err, TU_E_TABLE,
+                            "a change lacks a value that the source cannot look up");
+    TU_TRY(worker_open_source(w, err));
+
+    pipeline_lock(w->pipeline);
+    tu_schema *asked = in_source_types(f->table->schema, found->schema);
+    tu_schema *key_columns = in_source_types(f->table->schema, keys->schema);
+    pipeline_unlock(w->pipeline);
+    tu_batch *source_keys = NULL;
+    tu_status st = tu_batch_cast(keys, key_columns, &source_keys, err);
+    if (st == TU_OK) {
+        gatherer g = {{sizeof(tu_rows), gather}, found, max_bytes};
+        tu_read read = {.size = sizeof read,
+                        .schema = asked,
+                        .keys = source_keys,
+                        .with_deleted = with_deleted,
+                        .max_bytes = max_bytes};
+        st = reader->fetch(w->source->self, &read, &g.public, err);
+    }
+    tu_batch_free(source_keys);
+    tu_schema_unref(key_columns);
+    tu_schema_unref(asked);
+    return st;
+}
+
+row_finder source_finder(worker *w, const table *t)
+{
+    return (row_finder){{find_in_source}, w, t, NULL};
+}
+
+row_finder sink_finder(worker *w, const output *o)
+{
+    return (row_finder){{find_in_sink}, w, o->table, o};
+}

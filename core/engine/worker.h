@@ -1,0 +1,52 @@
+/* One thread's handles, opened when first needed, and the work that such threads share. */
+#ifndef ENGINE_WORKER_H
+#define ENGINE_WORKER_H
+
+#include "engine/handle.h"
+
+typedef struct worker {
+    pipeline *pipeline;
+    const atomic_bool *cancel;
+    handle *sink;       /* for epochs */
+    handle *sink_aside; /* for what must be asked while an epoch is open */
+    handle *source;
+    handle **transforms;
+} worker;
+
+void worker_close(worker *w);
+/* Opens `h`, which is w->sink or w->sink_aside. */
+tu_status worker_open_sink(worker *w, handle **h, tu_error *err);
+tu_status worker_open_source(worker *w, tu_error *err);
+
+bool table_has_transforms(const pipeline *p, const table *t);
+/* Runs the table's transforms, and appends the results to `out`. */
+tu_status worker_transform(worker *w, const table *t, const tu_batch *batch, batch_list *out,
+                           tu_error *err);
+/* Registers the outputs that the table is known to have before any row is seen. */
+tu_status worker_predict_outputs(worker *w, table *t, tu_error *err);
+
+/* Looks rows up in the table of the source, or in an output. */
+typedef struct row_finder {
+    finder public;
+    worker *worker;
+    const table *table;
+    const output *output;
+} row_finder;
+
+row_finder source_finder(worker *w, const table *t);
+row_finder sink_finder(worker *w, const output *o);
+
+/* How rows of a table without a key are numbered, and where their removals go. */
+typedef struct numbering {
+    uint64_t next;
+    bool defer; /* leave the removals in the list, because the rows may not be copied yet */
+    removal_list removals;
+} numbering;
+
+/* Runs the stages that the sink asks for, and writes the result into w->sink's epoch. Adds the
+ * values that on_unfit replaced to `*unfit`. */
+tu_status worker_deliver(worker *w, output *o, const batch_list *batches, numbering *n,
+                         uint64_t *unfit, tu_error *err);
+uint64_t batch_count_unfit(const tu_batch *batch);
+
+#endif

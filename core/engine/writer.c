@@ -1,0 +1,300 @@
+/* The thread that commits epochs, one after the other. */
+#include "engine/session.h"
+#include "util/crash.h"
+#include "util/text.h"
+
+#include <stdlib.h>
+
+/* What one lane leaves behind if its epoch is committed. */
+typedef struct outcome {
+    bool written;
+    numbering numbering;
+    uint64_t unfit;
+} outcome;
+
+typedef struct writing {
+    worker *worker;
+    epoch *epoch;
+    size_t truncated; /* how many of its truncations are done */
+    bool numbered;    /* its rows have their real versions */
+    outcome *outcomes;
+} writing;
+
+tu_record stream_record(pipeline *p, const stream *s, const char *position, int64_t time)
+{
+    json_t *json = json_object(), *changes = json_object();
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->output_count; i++) {
+        const output *o = p->outputs[i];
+        if (o->table && o->changes_pending && stream_find(p, o->table->stream) == s)
+            json_set_int(changes, o->name, o->changes_pending);
+    }
+    pipeline_unlock(p);
+    json_set_text(json, "position", position);
+    json_set_int(json, "time", (uint64_t)time);
+    json_object_set_new(json, "changes", changes);
+    tu_record record = {tu_format("stream/%s", s->name), json_dumps(json, JSON_COMPACT), 0};
+    json_decref(json);
+    return record;
+}
+
+static table_phase phase_of(pipeline *p, const table *t)
+{
+    pipeline_lock(p);
+    table_phase phase = t->phase;
+    pipeline_unlock(p);
+    return phase;
+}
+
+static output *output_at(pipeline *p, const table *t, size_t index)
+{
+    pipeline_lock(p);
+    output *o = index < t->output_count ? t->outputs[index] : NULL;
+    pipeline_unlock(p);
+    return o;
+}
+
+static tu_status truncate_table(worker *w, table *t, tu_error *err)
+{
+    pipeline *p = w->pipeline;
+    uint64_t floor;
+    output *o;
+    if (phase_of(p, t) == TABLE_COPYING)
+        return tu_error_set(err, TU_E_RECOPY, "it was truncated during its copy");
+    for (size_t i = 0; table_flows(p, t) && (o = output_at(p, t, i)); i++) {
+        TU_TRY(output_open(w->sink, o, err));
+        TU_TRY(versions_take(w->sink, 1, &floor, err));
+        crash_point("before_truncate");
+        TU_TRY(output_apply(w->sink, o, TU_CHANGE_TRUNCATE, floor, err));
+        crash_point("after_truncate");
+    }
+    return TU_OK;
+}
+
+/* All that must be done, and saved, before the rows are written. */
+static tu_status prepare(writing *job, tu_error *err)
+{
+    worker *w = job->worker;
+    pipeline *p = w->pipeline;
+    epoch *e = job->epoch;
+    for (; job->truncated < e->truncate_count; job->truncated++) {
+        table *t = e->truncates[job->truncated];
+        TU_TRY(table_absorb(p, t, truncate_table(w, t, err), err));
+    }
+    for (size_t i = 0; i < e->lane_count; i++) {
+        output *o = e->lanes[i].output;
+        if (table_flows(p, o->table))
+            TU_TRY(table_absorb(p, o->table, output_open(w->sink, o, err), err));
+    }
+    if (!job->numbered) {
+        uint64_t base;
+        TU_TRY(versions_take(w->sink, e->versions, &base, err));
+        for (size_t i = 0; i < e->lane_count; i++)
+            for (size_t b = 0; b < e->lanes[i].batches.count; b++) {
+                tu_batch *batch = e->lanes[i].batches.items[b];
+                for (size_t row = 0; row < batch->rows; row++)
+                    batch->versions[row] += base;
+            }
+        job->numbered = true;
+    }
+    return TU_OK;
+}
+
+static tu_status write_lanes(writing *job, tu_error *err)
+{
+    pipeline *p = job->worker->pipeline;
+    for (size_t i = 0; i < job->epoch->lane_count; i++) {
+        const lane *l = &job->epoch->lanes[i];
+        output *o = l->output;
+        outcome *result = &job->outcomes[i];
+        free(result->numbering.removals.items);
+        *result = (outcome){.numbering = {.next = IDENTITY_FIRST_CHANGE + o->changes}};
+        result->numbering.defer = phase_of(p, o->table) == TABLE_COPYING;
+        result->written = table_flows(p, o->table);
+        if (result->written)
+            TU_TRY(worker_deliver(job->worker, o, &l->batches, &result->numbering, &result->unfit,
+                                  err));
+        o->changes_pending = result->numbering.next - IDENTITY_FIRST_CHANGE;
+    }
+    return TU_OK;
+}
+
+static int64_t time_reached(const epoch *e)
+{
+    return e->last_commit_time ? e->last_commit_time : tu_wall_micros();
+}
+
+static tu_status write_and_commit(writing *job, tu_error *err)
+{
+    worker *w = job->worker;
+    pipeline *p = w->pipeline;
+    tu_status st = sink_begin(w->sink, err);
+    if (st == TU_OK)
+        st = write_lanes(job, err);
+
+    tu_record *records = tu_alloc(p->stream_count * sizeof *records);
+    size_t count = 0;
+    for (size_t i = 0; i < p->stream_count && st == TU_OK; i++)
+        if (job->epoch->positions[i])
+            records[count++] = stream_record(p, &p->streams[i], job->epoch->positions[i],
+                                             time_reached(job->epoch));
+    if (st == TU_OK && job->epoch->lane_count)
+        crash_point("before_commit");
+    st = sink_end(w->sink, st, records, count, err);
+    for (size_t i = 0; i < count; i++) {
+        free((char *)records[i].key);
+        free((char *)records[i].value);
+    }
+    free(records);
+    return st;
+}
+
+/* Takes the table at fault out of the epoch. False if the fault is none of a table's. */
+static bool blame(const writing *job, tu_status st, tu_error *err)
+{
+    pipeline *p = job->worker->pipeline;
+    if (st != TU_E_TABLE && st != TU_E_RECOPY)
+        return false;
+    for (size_t i = 0; i < job->epoch->lane_count; i++) {
+        const output *o = job->epoch->lanes[i].output;
+        if (err->subject == &o->target && job->outcomes[i].written)
+            return table_absorb(p, o->table, st, err) == TU_OK;
+    }
+    err->status = TU_E_FAILED;
+    return false;
+}
+
+static tu_status settle_lane(pipeline *p, const lane *l, const outcome *result, tu_error *err)
+{
+    output *o = l->output;
+    o->changes = o->changes_pending;
+    if (!result->written)
+        return TU_OK;
+    pipeline_lock(p);
+    for (size_t i = 0; i < l->batches.count; i++) {
+        const tu_batch *batch = l->batches.items[i];
+        for (size_t row = 0; row < batch->rows; row++)
+            o->table->changes += batch->ops[row] != TU_OP_BEFORE;
+    }
+    o->table->unfit_values += result->unfit;
+    if (result->unfit)
+        table_save(p, o->table);
+    pipeline_unlock(p);
+    if (result->numbering.defer)
+        return finish_defer(p, o, &result->numbering.removals, err);
+    return TU_OK;
+}
+
+static tu_status commit_epoch(writing *job, tu_error *err)
+{
+    pipeline *p = job->worker->pipeline;
+    const epoch *e = job->epoch;
+    tu_status st;
+    do {
+        TU_TRY(prepare(job, err));
+        st = write_and_commit(job, err);
+    } while (blame(job, st, err));
+    if (st != TU_OK)
+        return tu_error_status(err);
+    if (e->lane_count)
+        crash_point("after_commit");
+
+    for (size_t i = 0; i < e->lane_count; i++) {
+        st = settle_lane(p, &e->lanes[i], &job->outcomes[i], err);
+        table_absorb(p, e->lanes[i].output->table, st, err);
+    }
+    /* Only now may the source be told. */
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->stream_count; i++)
+        if (e->positions[i]) {
+            text_replace(&p->streams[i].saved, e->positions[i]);
+            p->streams[i].saved_time = time_reached(e);
+        }
+    pipeline_unlock(p);
+    return TU_OK;
+}
+
+static table *copied_table(pipeline *p)
+{
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        if (t->phase == TABLE_SWAPPING ||
+            (t->phase == TABLE_COPYING && t->chunks_done == t->chunk_count))
+            return t;
+    }
+    return NULL;
+}
+
+static void end_writing(writing *job)
+{
+    for (size_t i = 0; job->epoch && i < job->epoch->lane_count; i++)
+        free(job->outcomes[i].numbering.removals.items);
+    free(job->outcomes);
+    *job = (writing){.worker = job->worker};
+}
+
+/* Does the next piece of work. An epoch that fails stays in `job`, to be tried again. */
+static tu_status step(writing *job, bool *idle, tu_error *err)
+{
+    worker *w = job->worker;
+    pipeline *p = w->pipeline;
+    int64_t wait_ms = 0;
+    pipeline_lock(p);
+    table *copied = job->epoch ? NULL : copied_table(p);
+    if (!job->epoch && !copied && (job->epoch = queue_next(p, &wait_ms)))
+        job->outcomes = tu_alloc(job->epoch->lane_count * sizeof *job->outcomes);
+    *idle = !job->epoch && !copied && !state_is_dirty(&p->state);
+    if (*idle && !p->ending)
+        pipeline_wait(p, wait_ms);
+    pipeline_unlock(p);
+
+    TU_TRY(worker_open_sink(w, &w->sink, err));
+    if (copied)
+        return table_absorb(p, copied, finish_copy(w, copied, err), err);
+    if (!job->epoch)
+        return sink_save_state(w->sink, err);
+    TU_TRY(commit_epoch(job, err));
+    end_writing(job);
+    pipeline_lock(p);
+    queue_remove_first(p);
+    pipeline_wake(p);
+    pipeline_unlock(p);
+    return TU_OK;
+}
+
+static void set_stalled(pipeline *p, int64_t since)
+{
+    pipeline_lock(p);
+    p->stalled_since = since;
+    pipeline_unlock(p);
+}
+
+void *writer_main(void *argument)
+{
+    pipeline *p = argument;
+    worker w = {.pipeline = p, .cancel = &p->abandoned};
+    writing job = {.worker = &w};
+    retry attempts = {0};
+    for (bool idle = false, ending = false; !(idle && ending) && !p->abandoned;) {
+        tu_error err = {0};
+        ending = p->ending;
+        if (step(&job, &idle, &err) == TU_OK) {
+            if (attempts.since)
+                set_stalled(p, 0);
+            retry_reset(p, &attempts);
+        } else if (retry_again(p, &attempts, &p->ending, &err)) {
+            set_stalled(p, attempts.since);
+        } else {
+            pipeline_fail(p, &err);
+            break;
+        }
+    }
+    end_writing(&job);
+    worker_close(&w);
+    pipeline_lock(p);
+    p->stalled_since = 0;
+    p->writer_done = true;
+    pipeline_wake(p);
+    pipeline_unlock(p);
+    return NULL;
+}

@@ -1,0 +1,110 @@
+/* What every plugin exports, and what the program lends to it.
+ *
+ * A plugin is a shared object named KIND-NAME.so that exports tu_plugin_describe and nothing
+ * else. `open` makes a handle. One thread at a time calls a handle, and parallel work opens more
+ * handles, so a plugin needs no lock and no thread. Arguments are borrowed until the call returns,
+ * except for the host and the configuration, which outlive the handle.
+ *
+ * Within one ABI major, structs that begin with `size` only grow at the end. */
+#ifndef TRUEUP_PLUGIN_H
+#define TRUEUP_PLUGIN_H
+
+#include <trueup/change.h>
+#include <trueup/option.h>
+
+#define TU_ABI_MAJOR 1
+#define TU_ABI_MINOR 0
+
+typedef enum tu_log_level { TU_LOG_DEBUG, TU_LOG_INFO, TU_LOG_WARNING, TU_LOG_ERROR } tu_log_level;
+
+typedef struct tu_parser_output tu_parser_output;
+
+/* Any thread may call these. */
+typedef struct tu_host {
+    size_t size;
+    const char *pipeline; /* its name: letters, digits, _ and - */
+    const char *state_dir;
+    size_t memory_budget; /* what one handle may hold in buffers; a single row may exceed it */
+
+    void (*log)(const struct tu_host *host, tu_log_level level, const char *message);
+    /* Adds to a counter that `status` shows. */
+    void (*count)(const struct tu_host *host, const char *name, int64_t amount);
+    /* A call that waits asks this several times a second, and then gives TU_E_CANCELLED. */
+    bool (*cancelled)(const struct tu_host *host);
+
+    /* The plugin's own records in the pipeline's state. The caller frees what `recall` gives;
+     * NULL means none. What is remembered is saved no later than the next position. */
+    char *(*recall)(const struct tu_host *host, const char *key);
+    void (*remember)(const struct tu_host *host, const char *key, const char *value);
+
+    /* Runs the parser plugin of a dialect. */
+    tu_status (*parse)(const struct tu_host *host, const char *dialect, const char *sql,
+                       size_t size, const tu_parser_output *output, tu_error *err);
+} tu_host;
+
+TU_EXPORT void tu_log(const tu_host *host, tu_log_level level, const char *format, ...)
+    TU_PRINTF(3, 4);
+/* Sleeps, and gives TU_E_CANCELLED as soon as the host asks for it. */
+TU_EXPORT tu_status tu_sleep(const tu_host *host, int64_t milliseconds, tu_error *err);
+
+typedef enum tu_finding {
+    TU_FINDING_PLAN,    /* something that is, or would be, made, altered or removed */
+    TU_FINDING_WARNING, /* a risk that stops nothing */
+    TU_FINDING_PROBLEM
+} tu_finding;
+
+/* Collects what `check` and `drop` have to say. `remedy` is a sentence, and `sql` is what an
+ * administrator runs for it; either may be NULL. */
+typedef struct tu_report {
+    size_t size;
+    void (*add)(struct tu_report *report, tu_finding finding, const char *message,
+                const char *remedy, const char *sql);
+} tu_report;
+
+TU_EXPORT void tu_report_add(tu_report *report, tu_finding finding, const char *remedy,
+                             const char *sql, const char *format, ...) TU_PRINTF(5, 6);
+
+typedef enum tu_plugin_kind {
+    TU_PLUGIN_SOURCE = 1,
+    TU_PLUGIN_PARSER,
+    TU_PLUGIN_TRANSFORM,
+    TU_PLUGIN_SINK,
+    TU_PLUGIN_VERIFIER
+} tu_plugin_kind;
+
+typedef struct tu_plugin {
+    size_t size;
+    uint16_t abi_major, abi_minor;
+    tu_plugin_kind kind;
+    const char *name;
+    const char *version;
+    const char *summary;
+
+    /* `open` does not wait for a server; a handle connects when it first needs to. */
+    tu_status (*open)(const tu_host *host, const void *config, void **handle, tu_error *err);
+    void (*close)(void *handle);
+    const void *ops; /* the table of its kind: tu_source_ops, tu_sink_ops, … */
+
+    const tu_option *options; /* may be NULL */
+    size_t option_size;       /* sizeof(tu_option) */
+    size_t config_size;
+    /* Judges the options together; may be NULL. */
+    tu_status (*validate)(const void *config, tu_error *err);
+    /* Sinks: options that it adds to each entry of `tables`. */
+    const tu_option *table_options;
+    size_t table_config_size;
+
+    /* For `trueup init`: the URL schemes that it serves, separated by spaces, and for a sink that
+     * needs no server, the option that names its folder. */
+    const char *url_schemes;
+    const char *folder_option;
+} tu_plugin;
+
+/* The first members of every tu_plugin. */
+#define TU_PLUGIN_HEADER                                                                           \
+    .size = sizeof(tu_plugin), .abi_major = TU_ABI_MAJOR, .abi_minor = TU_ABI_MINOR,               \
+    .option_size = sizeof(tu_option)
+
+TU_EXPORT const tu_plugin *tu_plugin_describe(void);
+
+#endif

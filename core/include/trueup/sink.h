@@ -1,0 +1,107 @@
+/* A sink takes epochs: `begin`, any number of `write`s, then `commit` or `abort`.
+ *
+ * Only `commit` promises that rows last. After any failure the engine calls `abort`, and may then
+ * send the same rows again. Batches of one target arrive in order, and mostly together; merging all
+ * of an epoch's batches by version gives the source's order across tables. */
+#ifndef TRUEUP_SINK_H
+#define TRUEUP_SINK_H
+
+#include <trueup/plugin.h>
+#include <trueup/reader.h>
+
+enum {
+    /* Rows and state of a commit land together or not at all. */
+    TU_SINK_ATOMIC = 1 << 0,
+    /* The highest version of a key wins, in whatever order rows arrive. Only then does the stream
+     * run beside the copy; other sinks get a table's copy first. */
+    TU_SINK_VERSIONED = 1 << 1,
+    /* Several handles may be inside an epoch at once. */
+    TU_SINK_PARALLEL = 1 << 2,
+
+    /* The stages that the engine runs for the sink. */
+    /* No TU_OP_BEFORE: an update that changes the key becomes a delete and an insert. */
+    TU_SINK_SPLIT_KEYS = 1 << 3,
+    /* No value of an insert or update is absent. */
+    TU_SINK_FILL = 1 << 4,
+    /* An epoch holds one row for each key, the last. Implies the two stages above. */
+    TU_SINK_LAST_ROW = 1 << 5,
+    /* A table without a key gets one, in three added columns. Needs `fetch` with_deleted. */
+    TU_SINK_ROW_IDENTITY = 1 << 6
+};
+
+typedef struct tu_sink_traits {
+    size_t size;
+    uint32_t flags;
+    /* A change waits interval_ms for company, and table_interval_ms more for each further table
+     * in its epoch, but never more than max_interval_ms. */
+    int64_t interval_ms, table_interval_ms, max_interval_ms;
+} tu_sink_traits;
+
+/* A table of the sink. */
+struct tu_target {
+    size_t size;
+    const char *name;
+    const tu_schema *schema; /* as the source and the transforms give it */
+    /* What `bind` answered; batches are of these types. The same pointer means the same table. */
+    const tu_schema *stored;
+    const void *config; /* the plugin's table_options */
+    bool shadow;        /* rows go to its shadow, and lookups too */
+};
+
+typedef struct tu_target_facts {
+    size_t size;
+    bool exists;
+    /* Only if `rows` is asked for. */
+    bool has_rows;
+    uint64_t max_version; /* the highest that it holds, or its floor if that is higher */
+} tu_target_facts;
+
+/* A piece of the pipeline's state. Of two records with one key, the higher sequence wins. */
+typedef struct tu_record {
+    const char *key;
+    const char *value; /* NULL removes the record */
+    uint64_t sequence;
+} tu_record;
+
+typedef struct tu_records {
+    size_t size;
+    void (*add)(struct tu_records *records, const tu_record *record);
+} tu_records;
+
+/* Only traits, write and commit are required. */
+typedef struct tu_sink_ops {
+    size_t size;
+    void (*traits)(const void *config, tu_sink_traits *traits);
+
+    tu_status (*begin)(void *handle, tu_error *err);
+    /* `target` is lent until the epoch ends. */
+    tu_status (*write)(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err);
+    /* The records land with the rows or after them, and none before an earlier one. A TU_E_TABLE
+     * from here or from `write` names its target in `err->subject`. */
+    tu_status (*commit)(void *handle, const tu_record *records, size_t count, tu_error *err);
+    void (*abort)(void *handle);
+
+    /* Without `load_state` the engine keeps the state in files, and `commit` gets no records. */
+    tu_status (*load_state)(void *handle, tu_records *records, tu_error *err);
+    /* Reports the state, and removes it if `really`. Tables and their rows stay. */
+    tu_status (*drop_state)(void *handle, bool really, tu_report *report, tu_error *err);
+
+    /* These two change nothing. `bind` says how the target stores its rows, or would if it were
+     * created: the same columns, with the types and limits that they have there. The engine
+     * converts values to them. The key may gain columns by which the sink tells rows apart. */
+    tu_status (*inspect)(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
+                         tu_error *err);
+    tu_status (*bind)(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
+    /* Called between epochs, and again after a crash, so doing it twice must do no harm. CREATE
+     * leaves a table that exists as it is. A sink without `inspect` gets no SHADOW or SWAP: a new
+     * copy begins with TRUNCATE. */
+    tu_status (*apply)(void *handle, const tu_target *target, const tu_change *change,
+                       tu_error *err);
+
+    tu_status (*check)(void *handle, tu_report *report, tu_error *err);
+    /* Runs the user's SQL and appends the answer: drawn for a person if `pretty`, else as TSV. */
+    tu_status (*query)(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
+    const tu_reader_ops *reader;
+} tu_sink_ops;
+
+#endif

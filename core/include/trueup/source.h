@@ -1,0 +1,141 @@
+/* A source lists tables, copies them, and follows one or more streams of changes.
+ *
+ * A position is text that only the source interprets. It names a commit, and perhaps a count of
+ * changes done inside the next transaction. From one position, a stream gives the same changes in
+ * the same order each time. Strings given back through `char **` are the caller's to free. */
+#ifndef TRUEUP_SOURCE_H
+#define TRUEUP_SOURCE_H
+
+#include <trueup/plugin.h>
+#include <trueup/reader.h>
+
+typedef struct tu_table_info {
+    size_t size;
+    const tu_schema *schema;
+    uint64_t row_estimate;
+    const char *stream; /* the one that carries its changes; NULL for the first */
+    const char *mark;   /* whatever `judge` needs to see changes that the log hides; may be NULL */
+    const char *notice; /* what the user should know about it; may be NULL */
+} tu_table_info;
+
+typedef struct tu_table_visitor {
+    size_t size;
+    bool (*wants)(struct tu_table_visitor *visitor, const char *qualified);
+    void (*found)(struct tu_table_visitor *visitor, const tu_table_info *table);
+} tu_table_visitor;
+
+/* A table as the engine wants it. */
+typedef struct tu_source_table {
+    size_t size;
+    const tu_schema *schema; /* the columns to give, in these types */
+    const char *after;       /* `start`: leave out its changes up to this position; may be NULL */
+    tu_error *fault;         /* `prepare` fills it for a table that cannot be followed */
+} tu_source_table;
+
+enum {
+    TU_SETUP_STREAM = 1 << 0,       /* changes will be read, not only a snapshot */
+    TU_SETUP_ALTER_TABLES = 1 << 1, /* a table without a key may be set to log its whole rows */
+    TU_SETUP_PAST = 1 << 2 /* the stream starts in the past, so its tables must be logged already */
+};
+
+typedef struct tu_setup {
+    size_t size;
+    uint32_t flags;
+    size_t table_count;
+    tu_source_table **tables;
+} tu_setup;
+
+/* Receives a list of names or chunks. */
+typedef struct tu_texts {
+    size_t size;
+    void (*add)(struct tu_texts *texts, const char *text);
+} tu_texts;
+
+/* Receives what `poll` has read. No call waits.
+ *
+ * Batches count only once a position follows them. Their versions give the order of the rows
+ * between two positions, across tables, from 0; the engine makes real versions of them. */
+typedef struct tu_emitter {
+    size_t size;
+    void (*batch)(struct tu_emitter *emitter, tu_batch *batch); /* takes the batch over */
+    /* `whole` says that the position lies between two transactions. */
+    void (*position)(struct tu_emitter *emitter, const char *position, bool whole);
+    /* Stands between two positions, with no batch beside it. */
+    void (*change)(struct tu_emitter *emitter, const tu_change *change);
+    /* A change of this table cannot be given: TU_E_TABLE or TU_E_RECOPY. */
+    void (*fault)(struct tu_emitter *emitter, const char *qualified, const tu_error *fault);
+} tu_emitter;
+
+typedef enum tu_place { TU_PLACE_HEAD = 1, TU_PLACE_SNAPSHOT } tu_place;
+
+typedef enum tu_establish {
+    /* Changes nothing. Gives TU_E_POSITION_LOST if a pipeline of this name has been here. */
+    TU_ESTABLISH_PROBE = 1,
+    TU_ESTABLISH_ANEW /* in place of whatever that pipeline left */
+} tu_establish;
+
+/* -1 stands for what is not known. */
+typedef struct tu_lag {
+    size_t size;
+    int64_t behind_bytes;
+    int64_t retained_bytes; /* log that the source keeps for this stream */
+} tu_lag;
+
+/* Only start, poll, acknowledge, stop, locate and compare are required. */
+typedef struct tu_source_ops {
+    size_t size;
+
+    /* Makes this handle the pipeline's one owner, or gives TU_E_BUSY. `identity` names the
+     * server, so that a position is never used on another. */
+    tu_status (*claim)(void *handle, char **identity, tu_error *err);
+    /* Without it, tables appear with their first rows. */
+    tu_status (*tables)(void *handle, tu_table_visitor *visitor, tu_error *err);
+    /* TU_E_RECOPY if a table's rows may have changed unseen between two marks. */
+    tu_status (*judge)(void *handle, const char *before, const char *after, tu_error *err);
+    /* `check` says what `prepare` and `establish` would do, and what is in their way. */
+    tu_status (*check)(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
+    tu_status (*prepare)(void *handle, const tu_setup *setup, tu_error *err);
+    /* Reports all that the pipeline made on the source, and removes it if `really`. */
+    tu_status (*drop)(void *handle, bool really, tu_report *report, tu_error *err);
+
+    /* Without it there is one stream, "main". */
+    tu_status (*streams)(void *handle, tu_texts *names, tu_error *err);
+    /* Makes the source keep a stream's log from now on. Without it, a stream starts at "". */
+    tu_status (*establish)(void *handle, const char *stream, tu_establish how, char **position,
+                           tu_error *err);
+    /* HEAD: a position that the stream will reach, past all that is committed now.
+     * SNAPSHOT: the one that parts what this handle's snapshot shows from what it does not. */
+    tu_status (*locate)(void *handle, const char *stream, tu_place place, char **position,
+                        tu_error *err);
+    /* Negative, zero or positive, like strcmp. Any thread may call it. */
+    int (*compare)(const char *a, const char *b);
+    /* `position` may be NULL: the source then measures from what was last acknowledged. Gives
+     * TU_E_POSITION_LOST if the stream cannot go on from there. */
+    tu_status (*measure)(void *handle, const char *stream, const char *position, tu_lag *lag,
+                         tu_error *err);
+
+    /* Holds one view of all tables, which other handles read by its name, until end_snapshot.
+     * `flags` are those of tu_setup. */
+    tu_status (*begin_snapshot)(void *handle, uint32_t flags, char **name, tu_error *err);
+    void (*end_snapshot)(void *handle);
+    /* Cuts a table into chunks of about `rows` rows. A chunk stays good under a later snapshot,
+     * in that it has every row of its own that has not changed since; else its scan gives
+     * TU_E_RECOPY. */
+    tu_status (*split)(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
+                       tu_error *err);
+    /* Called about twice a second on the snapshot's handle while others scan. */
+    tu_status (*tend)(void *handle, tu_error *err);
+    const tu_reader_ops *reader;
+
+    /* `setup` is lent until `stop`, which also follows a failed `start`. */
+    tu_status (*start)(void *handle, const char *stream, const char *position,
+                       const tu_setup *setup, tu_error *err);
+    /* Emits up to about the host's memory budget, and waits at most `wait_ms` for something. */
+    tu_status (*poll)(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err);
+    /* All up to `position` is safe in the sink. It is called at least once a second, also while
+     * nothing is polled, so it serves to keep a connection alive. */
+    tu_status (*acknowledge)(void *handle, const char *position, tu_error *err);
+    void (*stop)(void *handle);
+} tu_source_ops;
+
+#endif

@@ -1,0 +1,28 @@
+/* Numbers and times, to and from text. Nothing here rounds without saying so. */
+#ifndef LIB_SCALAR_H
+#define LIB_SCALAR_H
+
+#include <trueup/schema.h>
+
+/* For the three in the middle, the result holds the nearest value that fits. */
+typedef enum fit { FIT_EXACT, FIT_TOO_LARGE, FIT_TOO_SMALL, FIT_TOO_FINE, FIT_NONE } fit;
+
+/* Two's complement, least significant word first. */
+typedef struct wide {
+    uint64_t word[4];
+} wide;
+
+/* Reads a number with optional fraction and exponent as value * 10^scale. */
+fit decimal_parse(const char *text, size_t size, int precision, int scale, wide *value);
+void decimal_print(tu_buffer *out, const void *value, size_t width, int scale);
+fit integer_parse(const char *text, size_t size, tu_type type, int64_t *value);
+fit float_parse(const char *text, size_t size, bool single, double *value);
+void float_print(tu_buffer *out, double value, bool single);
+
+/* Dates, times and timestamps, by the type of the column. */
+fit moment_parse(const char *text, size_t size, const tu_column *column, int64_t *value);
+/* Moves a value into the column's bounds and onto its precision. */
+fit moment_confine(const tu_column *column, int64_t *value);
+void moment_print(tu_buffer *out, tu_type type, int64_t value);
+
+#endif

@@ -1,0 +1,23 @@
+/* What the library's own files know about vectors. */
+#ifndef LIB_VECTOR_H
+#define LIB_VECTOR_H
+
+#include <trueup/batch.h>
+
+tu_vector *vector_new(const tu_column *column);
+void vector_free(tu_vector *vector);
+void vector_clear(tu_vector *vector);
+/* Puts 0, empty text or an empty array. */
+void vector_put_zero(tu_vector *vector);
+double vector_get_float(const tu_vector *vector, size_t row);
+
+/* An array's elements share its column, but not its rule for NULL. */
+static inline bool vector_takes_null(const tu_vector *vector)
+{
+    const tu_column *column = vector->column;
+    if (column->type.array && !vector->elements)
+        return !(column->flags & TU_COLUMN_DENSE);
+    return column->flags & TU_COLUMN_NULLABLE;
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* Finds plugins, checks them, and keeps them loaded. Any thread may call these. */
+#ifndef LOADER_LOADER_H
+#define LOADER_LOADER_H
+
+#include <trueup/trueup.h>
+
+/* A plugin's tables, copied to this program's sizes, so that a member that the plugin is too old
+ * to have reads as zero. */
+typedef struct plugin {
+    tu_plugin about;
+    union {
+        tu_source_ops source;
+        tu_parser_ops parser;
+        tu_transform_ops transform;
+        tu_sink_ops sink;
+        tu_verifier_ops verifier;
+    };
+    tu_reader_ops reader;
+} plugin;
+
+typedef struct loader loader;
+
+/* Searches `folders` (a list; may be NULL), then TRUEUP_PLUGIN_PATH, then the installed folder. */
+loader *loader_new(const char *const *folders, size_t count);
+void loader_free(loader *l);
+
+tu_status loader_get(loader *l, tu_plugin_kind kind, const char *name, const plugin **found,
+                     tu_error *err);
+
+typedef struct plugin_name {
+    tu_plugin_kind kind;
+    const char *name;
+} plugin_name;
+
+/* Every plugin file in the folders, sorted and not loaded. The caller frees the array. */
+plugin_name *loader_list(loader *l, size_t *count);
+
+const char *plugin_kind_name(tu_plugin_kind kind);
+
+#endif

@@ -1,0 +1,306 @@
+/* Finds the values that a source left out.
+ *
+ * An unchanged value comes from the key's last row in this epoch, else from the sink. The sink is
+ * not asked about a key that a row has just taken, because what it holds there belongs to another
+ * row. That case, and whatever the sink lacks, is read from the source. The source may be ahead,
+ * but whichever change made it so is still to come, and carries the value. If the row is gone
+ * there, its delete is still to come, and this change is left out. */
+#include "stages/stages.h"
+#include "util/map.h"
+
+#include <stdlib.h>
+
+/* Where a value is, unless it is in a row of the epoch. */
+enum { IN_SINK = -1, IN_SOURCE = -2 };
+enum { FIRST_KEYS = 16, MOST_KEYS = 16384 };
+
+typedef struct place {
+    uint32_t batch, row;
+} place;
+
+/* Rows that one side gave, by key. */
+typedef struct answer {
+    tu_batch *rows;
+    map index;
+} answer;
+
+typedef struct filler {
+    const fill_job *job;
+    const batch_list *batches;
+    size_t rows;
+    place *places;
+    bool *superseded;
+    int32_t **where;  /* for each column with gaps, for each row; else NULL */
+    tu_schema *keys;  /* the key's columns */
+    tu_schema *asked; /* those, then the columns with gaps */
+    size_t *asked_index;
+    answer from_sink, from_source;
+    tu_batch *result;
+    tu_buffer key;
+} filler;
+
+static bool is_new_row(uint8_t op)
+{
+    return op != TU_OP_DELETE && op != TU_OP_BEFORE;
+}
+
+static bool has_gaps(const batch_list *batches, size_t column)
+{
+    for (size_t i = 0; i < batches->count; i++) {
+        const tu_batch *batch = batches->items[i];
+        const tu_vector *vector = batch->vectors[column];
+        for (size_t row = 0; vector->absent_count && row < batch->rows; row++)
+            if (tu_vector_is_absent(vector, row) && is_new_row(batch->ops[row]))
+                return true;
+    }
+    return false;
+}
+
+bool needs_fill(const batch_list *batches)
+{
+    for (size_t i = 0; batches->count && i < batches->items[0]->schema->column_count; i++)
+        if (has_gaps(batches, i))
+            return true;
+    return false;
+}
+
+static const tu_batch *batch_at(const filler *f, size_t at)
+{
+    return f->batches->items[f->places[at].batch];
+}
+
+static void pack_key_at(filler *f, size_t at)
+{
+    const tu_schema *schema = f->job->schema;
+    key_pack(&f->key, batch_at(f, at), f->places[at].row, schema->key, schema->key_count);
+}
+
+static void locate_values(filler *f, size_t at, int64_t previous)
+{
+    const tu_schema *schema = f->job->schema;
+    const tu_batch *batch = batch_at(f, at);
+    size_t row = f->places[at].row;
+    bool continues = batch->ops[row] == TU_OP_UPDATE && !key_changed(batch, row, schema);
+    for (size_t c = 0; c < schema->column_count; c++) {
+        if (!f->where[c])
+            continue;
+        if (!tu_vector_is_absent(batch->vectors[c], row))
+            f->where[c][at] = (int32_t)at;
+        else if (!continues || (schema->columns[c]->flags & TU_COLUMN_UNLOGGED))
+            f->where[c][at] = IN_SOURCE;
+        else if (previous >= 0)
+            f->where[c][at] = f->where[c][previous];
+        else
+            f->where[c][at] = f->job->sink ? IN_SINK : IN_SOURCE;
+    }
+}
+
+static void trace_rows(filler *f)
+{
+    map last = {0};
+    size_t at = 0;
+    for (size_t i = 0; i < f->batches->count; i++)
+        for (size_t row = 0; row < f->batches->items[i]->rows; row++, at++) {
+            f->places[at] = (place){(uint32_t)i, (uint32_t)row};
+            if (f->batches->items[i]->ops[row] == TU_OP_BEFORE)
+                continue;
+            pack_key_at(f, at);
+            int64_t *previous = map_put(&last, f->key.data, f->key.size);
+            locate_values(f, at, *previous);
+            if (*previous >= 0)
+                f->superseded[*previous] = f->job->last_row_only;
+            *previous = (int64_t)at;
+        }
+    map_free(&last);
+}
+
+/* IN_SINK or IN_SOURCE if the row needs a value from there, else 0. */
+static int outside_need(const filler *f, size_t at)
+{
+    int need = 0;
+    if (f->superseded[at] || !is_new_row(batch_at(f, at)->ops[f->places[at].row]))
+        return 0;
+    for (size_t c = 0; c < f->job->schema->column_count; c++)
+        if (f->where[c])
+            need = TU_MIN(need, f->where[c][at]);
+    return need;
+}
+
+/* The answer that settles the row at `at`, or NULL. */
+static const answer *find_answer(filler *f, size_t at, size_t *row)
+{
+    pack_key_at(f, at);
+    const int64_t *found = map_find(&f->from_source.index, f->key.data, f->key.size);
+    if (found) {
+        *row = (size_t)*found;
+        return &f->from_source;
+    }
+    found = map_find(&f->from_sink.index, f->key.data, f->key.size);
+    if (!found || outside_need(f, at) != IN_SINK)
+        return NULL;
+    *row = (size_t)*found;
+    /* A source leaves out only what is large, so a NULL here is not the value. */
+    for (size_t c = 0; c < f->job->schema->column_count; c++)
+        if (f->where[c] && f->where[c][at] < 0 &&
+            !tu_vector_is_valid(f->from_sink.rows->vectors[f->asked_index[c]], *row))
+            return NULL;
+    return &f->from_sink;
+}
+
+static tu_batch *collect_keys(filler *f, int side, size_t first, size_t end)
+{
+    tu_batch *keys = tu_batch_new(f->keys);
+    map seen = {0};
+    for (size_t at = first, ignored; at < end; at++) {
+        int need = outside_need(f, at);
+        if (!need || (side == IN_SINK && need != IN_SINK) || find_answer(f, at, &ignored))
+            continue;
+        const tu_batch *batch = batch_at(f, at);
+        size_t row = f->places[at].row;
+        int64_t *index = map_put(&seen, f->key.data, f->key.size);
+        if (*index >= 0) {
+            /* The source must see the latest of the transactions that ask. */
+            keys->origins[*index] = batch->origins[row];
+            continue;
+        }
+        *index = (int64_t)keys->rows;
+        tu_batch_add_row(keys, TU_OP_COPY, 0, &batch->origins[row]);
+        for (size_t k = 0; k < f->keys->column_count; k++)
+            tu_vector_append(keys->vectors[k], batch->vectors[f->job->schema->key[k]], row, 1);
+    }
+    map_free(&seen);
+    return keys;
+}
+
+static tu_status ask(filler *f, int side, size_t first, size_t end, tu_error *err)
+{
+    finder *from = side == IN_SINK ? f->job->sink : f->job->source;
+    answer *a = side == IN_SINK ? &f->from_sink : &f->from_source;
+    tu_batch *keys = collect_keys(f, side, first, end);
+    tu_status st = TU_OK;
+    if (keys->rows)
+        st = from->find(from, keys, false, keys->rows > 1 ? f->job->budget : 0, a->rows, err);
+    tu_batch_free(keys);
+    for (size_t row = 0; st == TU_OK && row < a->rows->rows; row++) {
+        key_pack(&f->key, a->rows, row, f->keys->key, f->keys->key_count);
+        *map_put(&a->index, f->key.data, f->key.size) = (int64_t)row;
+    }
+    return st;
+}
+
+static void forget(answer *a, const tu_schema *schema)
+{
+    tu_batch_free(a->rows);
+    map_free(&a->index);
+    a->rows = schema ? tu_batch_new(schema) : NULL;
+}
+
+static void add_filled_row(filler *f, size_t at)
+{
+    const tu_batch *batch = batch_at(f, at);
+    size_t row = f->places[at].row, found_row = 0;
+    const answer *found = NULL;
+    if (outside_need(f, at) && !(found = find_answer(f, at, &found_row))) {
+        /* The old row of an update that is left out must still go. */
+        if (f->result->rows && f->result->ops[f->result->rows - 1] == TU_OP_BEFORE)
+            f->result->ops[f->result->rows - 1] = TU_OP_DELETE;
+        return;
+    }
+    tu_batch_add_row(f->result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+    for (size_t c = 0; c < f->job->schema->column_count; c++) {
+        int32_t from = f->where[c] && is_new_row(batch->ops[row]) ? f->where[c][at] : (int32_t)at;
+        tu_vector *to = f->result->vectors[c];
+        if (from >= 0)
+            tu_vector_append(to, batch_at(f, (size_t)from)->vectors[c], f->places[from].row, 1);
+        else if (found)
+            tu_vector_append(to, found->rows->vectors[f->asked_index[c]], found_row, 1);
+    }
+}
+
+static tu_status pass_on(filler *f, tu_error *err)
+{
+    tu_status st = f->result->rows ? f->job->out->take(f->job->out, f->result, err) : TU_OK;
+    tu_batch_clear(f->result);
+    return st;
+}
+
+static tu_status emit(filler *f, size_t first, size_t end, tu_error *err)
+{
+    for (size_t at = first; at < end; at++) {
+        if (f->superseded[at])
+            continue;
+        add_filled_row(f, at);
+        bool pair_open = batch_at(f, at)->ops[f->places[at].row] == TU_OP_BEFORE;
+        if (!pair_open && tu_batch_bytes(f->result) > f->job->budget / 2)
+            TU_TRY(pass_on(f, err));
+    }
+    return TU_OK;
+}
+
+/* The size of the missing values is not known beforehand, so the number of keys in one lookup
+ * follows the size of the last answer. */
+static tu_status fill_in_slices(filler *f, tu_error *err)
+{
+    size_t most = FIRST_KEYS;
+    for (size_t first = 0; first < f->rows;) {
+        size_t end = first, needy = 0;
+        for (; end < f->rows && needy < most; end++)
+            needy += outside_need(f, end) != 0;
+        forget(&f->from_sink, f->asked);
+        forget(&f->from_source, f->asked);
+        tu_status st = ask(f, IN_SINK, first, end, err);
+        if (st == TU_OK)
+            st = ask(f, IN_SOURCE, first, end, err);
+        if (st == TU_E_RANGE && needy > 1) {
+            most = TU_MAX(needy / 4, 1);
+            continue;
+        }
+        if (st != TU_OK)
+            return st;
+        TU_TRY(emit(f, first, end, err));
+        size_t bytes = tu_batch_bytes(f->from_sink.rows) + tu_batch_bytes(f->from_source.rows);
+        size_t affordable = f->job->budget / 2 / (bytes / TU_MAX(needy, 1) + 1);
+        most = TU_MAX(TU_MIN(TU_MIN(most * 16, MOST_KEYS), affordable), 1);
+        first = end;
+    }
+    return pass_on(f, err);
+}
+
+tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *err)
+{
+    const tu_schema *schema = job->schema;
+    if (!schema->key_count) {
+        tu_error_fill(err, TU_E_TABLE, "a change lacks a value, and no key leads to it");
+        return tu_error_hint(err, "Have the source log the table's whole old rows.");
+    }
+    filler f = {.job = job, .batches = batches};
+    tu_arena *arena = tu_arena_new();
+    for (size_t i = 0; i < batches->count; i++)
+        f.rows += batches->items[i]->rows;
+    f.places = tu_arena_alloc(arena, f.rows * sizeof *f.places);
+    f.superseded = tu_arena_alloc(arena, f.rows * sizeof *f.superseded);
+    f.where = tu_arena_alloc(arena, schema->column_count * sizeof *f.where);
+    f.asked_index = tu_arena_alloc(arena, schema->column_count * sizeof *f.asked_index);
+    f.keys = key_schema(schema);
+    f.asked = key_schema(schema);
+    f.result = tu_batch_new(schema);
+    for (size_t c = 0; c < schema->column_count; c++) {
+        if (!has_gaps(batches, c))
+            continue;
+        f.where[c] = tu_arena_alloc(arena, f.rows * sizeof(int32_t));
+        f.asked_index[c] = f.asked->column_count;
+        tu_schema_add_copy(f.asked, schema->columns[c]);
+    }
+
+    trace_rows(&f);
+    tu_status st = fill_in_slices(&f, err);
+
+    forget(&f.from_sink, NULL);
+    forget(&f.from_source, NULL);
+    tu_batch_free(f.result);
+    tu_schema_unref(f.keys);
+    tu_schema_unref(f.asked);
+    tu_buffer_free(&f.key);
+    tu_arena_free(arena);
+    return st;
+}

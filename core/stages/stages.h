@@ -1,0 +1,81 @@
+/* The work that sinks ask the engine to do for them. A stage sees the rows of one table in one
+ * epoch, in order, and changes none of its input, so that a failed epoch can be run again. */
+#ifndef STAGES_STAGES_H
+#define STAGES_STAGES_H
+
+#include <trueup/trueup.h>
+
+typedef struct batch_list {
+    tu_batch **items;
+    size_t count;
+} batch_list;
+
+/* Frees the batches too, and leaves the list empty. */
+void batch_list_free(batch_list *list);
+
+/* Looks rows up by the values in `keys`. `found` is a batch to which they are appended. */
+typedef struct finder {
+    tu_status (*find)(struct finder *f, const tu_batch *keys, bool with_deleted, size_t max_bytes,
+                      tu_batch *found, tu_error *err);
+} finder;
+
+/* Replaces the contents of `out` with a row's values in the given columns. */
+void key_pack(tu_buffer *out, const tu_batch *batch, size_t row, const size_t *columns,
+              size_t count);
+/* A schema of the same table with only the key's columns, which stay its key. */
+tu_schema *key_schema(const tu_schema *schema);
+/* Whether the update at `row` has an old row in front of it whose key is another. */
+bool key_changed(const tu_batch *batch, size_t row, const tu_schema *schema);
+
+/* Turns each change of `schema`'s key into a delete and an insert, and drops other old rows.
+ * `*out` is NULL if that leaves the batch as it is. With `needs_before`, the key holds columns
+ * that the source does not count as key, so an update without its old row is a fault. */
+tu_status split_keys(const tu_batch *batch, const tu_schema *schema, bool needs_before,
+                     tu_batch **out, tu_error *err);
+
+typedef struct fill_job {
+    const tu_schema *schema; /* of the result; the batches fit it */
+    finder *sink;            /* may be NULL */
+    finder *source;
+    bool last_row_only;
+    size_t budget; /* bytes held at a time, roughly */
+    tu_rows *out;
+} fill_job;
+
+/* Whether an insert or update lacks a value. */
+bool needs_fill(const batch_list *batches);
+/* Gives every absent value of inserts and updates, and passes the rows on piece by piece. */
+tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *err);
+
+/* ---- Row identity for tables without a key; docs/architecture.md gives the reasoning. ---- */
+
+/* Numbers of streamed changes start here; those of copied rows lie below. */
+#define IDENTITY_FIRST_CHANGE (UINT64_C(1) << 62)
+
+typedef struct removal {
+    uint8_t hash[16];
+    uint64_t number;
+    uint64_t version;
+    tu_origin origin;
+} removal;
+
+typedef struct removal_list {
+    removal *items;
+    size_t count;
+} removal_list;
+
+/* `schema` with the three identity columns at its end, two of them its key. */
+tu_schema *identity_schema(const tu_schema *schema);
+
+/* Numbers the rows from `*next` on. New rows come back in `*born`, a batch of `extended`; rows
+ * that leave are added to `removals`. */
+tu_status identity_assign(const tu_batch *batch, const tu_schema *extended, uint64_t *next,
+                          tu_batch **born, removal_list *removals, tu_error *err);
+
+/* Picks a row for each removal, among those of the sink and of `born`, and gives their deletes.
+ * `stored` is the sink's schema. `*unmatched` counts the removals that found none. */
+tu_status identity_remove(const removal_list *removals, const batch_list *born,
+                          const tu_schema *stored, finder *sink, tu_batch **deletes,
+                          size_t *unmatched, tu_error *err);
+
+#endif

@@ -1,0 +1,97 @@
+#include "util/log.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static tu_log_level threshold = TU_LOG_INFO;
+static bool progress_shown;
+static char **secrets;
+static size_t secret_count;
+
+void log_set_level(tu_log_level level)
+{
+    threshold = level;
+}
+
+void secret_add(const char *secret)
+{
+    /* No code prints a secret on purpose; this catches what a server or a library echoes.
+     * Starring out every "a" would hide nothing and ruin the log. */
+    if (strlen(secret) < 4)
+        return;
+    pthread_mutex_lock(&lock);
+    TU_PUSH(secrets, secret_count, tu_strdup(secret));
+    pthread_mutex_unlock(&lock);
+}
+
+void add_printable(tu_buffer *out, const char *text)
+{
+    pthread_mutex_lock(&lock);
+    while (*text) {
+        size_t hidden = 0;
+        for (size_t i = 0; i < secret_count; i++)
+            if (strncmp(text, secrets[i], strlen(secrets[i])) == 0)
+                hidden = TU_MAX(hidden, strlen(secrets[i]));
+        if (hidden)
+            tu_buffer_add_text(out, "***");
+        else if ((unsigned char)*text < ' ' || *text == 0x7F)
+            tu_buffer_printf(out, "\\x%02x", *text);
+        else
+            tu_buffer_add_char(out, *text);
+        text += hidden ? hidden : 1;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void show(const char *text, bool is_progress)
+{
+    tu_buffer out = {0};
+    pthread_mutex_lock(&lock);
+    tu_buffer_printf(&out, "%s%s", progress_shown ? "\r\033[K" : "", text);
+    progress_shown = is_progress;
+    tu_buffer_write(&out, STDERR_FILENO);
+    pthread_mutex_unlock(&lock);
+    tu_buffer_free(&out);
+}
+
+void log_progress(const char *line)
+{
+    show(line ? line : "", line != NULL);
+}
+
+void log_message(tu_log_level level, const char *format, ...)
+{
+    static const char *const names[] = {"debug", "info", "warning", "error"};
+    if (level < threshold)
+        return;
+    tu_buffer message = {0}, line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tu_buffer_vprintf(&message, format, arguments);
+    va_end(arguments);
+
+    int64_t now = tu_wall_micros();
+    time_t seconds = now / 1000000;
+    struct tm parts;
+    char stamp[32];
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    tu_buffer_printf(&line, "%s.%03dZ %s: ", stamp, (int)(now / 1000 % 1000),
+                     names[TU_MIN(level, TU_LOG_ERROR)]);
+    add_printable(&line, tu_buffer_text(&message));
+    tu_buffer_add_char(&line, '\n');
+    show(tu_buffer_text(&line), false);
+    tu_buffer_free(&message);
+    tu_buffer_free(&line);
+}
+
+void log_error(tu_log_level level, const char *prefix, const tu_error *err)
+{
+    size_t size = strlen(err->message);
+    bool has_stop = size && err->message[size - 1] == '.';
+    log_message(level, "%s%s%s%s%s%s", prefix ? prefix : "", prefix ? ": " : "", err->message,
+                *err->hint && !has_stop ? "." : "", *err->hint ? " " : "", err->hint);
+}

@@ -1,0 +1,90 @@
+plugin_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/plugins
+plugin_ldflags = -module -avoid-version -shared -export-symbols-regex '^tu_plugin_describe$$'
+pkglib_LTLIBRARIES =
+EXTRA_DIST += plugins/source/postgres/README.md plugins/sink/clickhouse/README.md
+
+if SOURCE_POSTGRES
+noinst_LTLIBRARIES += plugins/libpostgres.la
+plugins_libpostgres_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_POSTGRES_CFLAGS) $(JANSSON_CFLAGS)
+plugins_libpostgres_la_LIBADD = libtrueup.la $(SOURCE_POSTGRES_LIBS) $(JANSSON_LIBS)
+plugins_libpostgres_la_SOURCES = \
+	plugins/common/pg/codec.c \
+	plugins/common/pg/codec.h \
+	plugins/common/pg/connection.c \
+	plugins/common/pg/connection.h \
+	plugins/common/pg/decode_binary.c \
+	plugins/common/pg/decode_text.c \
+	plugins/common/pg/wire.h \
+	plugins/source/postgres/catalog.c \
+	plugins/source/postgres/catalog.h \
+	plugins/source/postgres/follow.c \
+	plugins/source/postgres/ledger.c \
+	plugins/source/postgres/ledger.h \
+	plugins/source/postgres/pgoutput.c \
+	plugins/source/postgres/pgoutput.h \
+	plugins/source/postgres/plugin.c \
+	plugins/source/postgres/position.c \
+	plugins/source/postgres/publish.c \
+	plugins/source/postgres/read.c \
+	plugins/source/postgres/server.c \
+	plugins/source/postgres/slot.c \
+	plugins/source/postgres/snapshot.c \
+	plugins/source/postgres/source.h \
+	plugins/source/postgres/tables.c \
+	plugins/source/postgres/types.c
+
+pkglib_LTLIBRARIES += plugins/source-postgres.la
+plugins_source_postgres_la_SOURCES =
+plugins_source_postgres_la_LIBADD = plugins/libpostgres.la
+plugins_source_postgres_la_LDFLAGS = $(plugin_ldflags)
+endif
+
+if SINK_CLICKHOUSE
+pkglib_LTLIBRARIES += plugins/sink-clickhouse.la
+plugins_sink_clickhouse_la_CPPFLAGS = $(plugin_cppflags) $(SINK_CLICKHOUSE_CFLAGS) $(XXHASH_CFLAGS)
+plugins_sink_clickhouse_la_LIBADD = libtrueup.la $(SINK_CLICKHOUSE_LIBS) $(XXHASH_LIBS)
+plugins_sink_clickhouse_la_LDFLAGS = $(plugin_ldflags)
+plugins_sink_clickhouse_la_SOURCES = \
+	plugins/common/http/body.c \
+	plugins/common/http/client.c \
+	plugins/common/http/client.h \
+	plugins/sink/clickhouse/ddl.c \
+	plugins/sink/clickhouse/embedded.c \
+	plugins/sink/clickhouse/fetch.c \
+	plugins/sink/clickhouse/layout.c \
+	plugins/sink/clickhouse/names.c \
+	plugins/sink/clickhouse/native.c \
+	plugins/sink/clickhouse/order.c \
+	plugins/sink/clickhouse/plugin.c \
+	plugins/sink/clickhouse/remote.c \
+	plugins/sink/clickhouse/session.c \
+	plugins/sink/clickhouse/sink.h \
+	plugins/sink/clickhouse/sql.c \
+	plugins/sink/clickhouse/sql.h \
+	plugins/sink/clickhouse/state.c \
+	plugins/sink/clickhouse/table.c \
+	plugins/sink/clickhouse/transport.c \
+	plugins/sink/clickhouse/transport.h \
+	plugins/sink/clickhouse/types.c \
+	plugins/sink/clickhouse/types.h
+endif
+
+if SINK_JSONL
+pkglib_LTLIBRARIES += plugins/sink-jsonl.la
+plugins_sink_jsonl_la_SOURCES = plugins/sink/jsonl/plugin.c
+plugins_sink_jsonl_la_LIBADD = libtrueup.la
+plugins_sink_jsonl_la_LDFLAGS = $(plugin_ldflags)
+endif
+
+# The plugins are linked again as they are installed, against the installed library.
+install_plugins = install-pkglibLTLIBRARIES
+$(install_plugins): install-libLTLIBRARIES
+
+install-exec-local:
+	if test -n '$(CHDB)'; then \
+		$(MKDIR_P) '$(DESTDIR)$(pkglibdir)' && \
+		$(INSTALL_DATA) '$(CHDB)' '$(DESTDIR)$(pkglibdir)/libchdb.so'; \
+	fi
+
+uninstall-local:
+	rm -f '$(DESTDIR)$(pkglibdir)/libchdb.so'

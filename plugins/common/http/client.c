@@ -1,0 +1,178 @@
+#include "common/http/client.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { CONNECT_TIMEOUT_MS = 10000 };
+
+struct http_client {
+    const tu_host *host;
+    const http_server *server;
+    CURL *curl;
+    char *url; /* without user and password, so fit for messages up to its ? */
+    char message[CURL_ERROR_SIZE];
+    curl_off_t moved;
+    int64_t moved_at;
+};
+
+static void start_curl(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+tu_status http_check_url(const char *url, tu_error *err)
+{
+    CURLU *parts = curl_url();
+    char *scheme = NULL;
+    bool good = curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
+                curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
+                (strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0);
+    curl_free(scheme);
+    curl_url_cleanup(parts);
+    if (good)
+        return TU_OK;
+    tu_error_fill(err, TU_E_INVALID, "\"url\" is not an HTTP address");
+    return tu_error_hint(err, "Write http://HOST:PORT or https://HOST:PORT.");
+}
+
+static size_t on_data(char *data, size_t size, size_t count, void *reply)
+{
+    tu_buffer_add(reply, data, size * count);
+    return size * count;
+}
+
+static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                       curl_off_t sent)
+{
+    http_client *client = context;
+    (void)to_get;
+    (void)to_send;
+    if (got + sent != client->moved) {
+        client->moved = got + sent;
+        client->moved_at = tu_clock_ms();
+    }
+    return client->host->cancelled(client->host) ||
+           tu_clock_ms() - client->moved_at > client->server->timeout;
+}
+
+/* Moves a part of the URL into an option, unless the configuration gives one. */
+static void set_login(http_client *client, CURLU *parts, CURLUPart part, CURLoption option,
+                      const char *given)
+{
+    char *in_url = NULL;
+    curl_url_get(parts, part, &in_url, CURLU_URLDECODE);
+    curl_url_set(parts, part, NULL, 0);
+    if (given || in_url)
+        curl_easy_setopt(client->curl, option, given ? given : in_url);
+    curl_free(in_url);
+}
+
+http_client *http_new(const tu_host *host, const http_server *server)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_curl);
+    http_client *client = tu_alloc(sizeof *client);
+    CURL *curl = client->curl = curl_easy_init();
+    CURLU *parts = curl_url();
+    client->host = host;
+    client->server = server;
+    curl_url_set(parts, CURLUPART_URL, server->url, 0);
+    curl_url_set(parts, CURLUPART_FRAGMENT, NULL, 0);
+    set_login(client, parts, CURLUPART_USER, CURLOPT_USERNAME, server->user);
+    set_login(client, parts, CURLUPART_PASSWORD, CURLOPT_PASSWORD, server->password);
+    curl_url_get(parts, CURLUPART_URL, &client->url, 0);
+    curl_url_cleanup(parts);
+
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->message);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "trueup/" PACKAGE_VERSION);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 512L * 1024);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (server->ca_file)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, server->ca_file);
+    if (server->cert_file)
+        curl_easy_setopt(curl, CURLOPT_SSLCERT, server->cert_file);
+    if (server->key_file)
+        curl_easy_setopt(curl, CURLOPT_SSLKEY, server->key_file);
+    return client;
+}
+
+void http_free(http_client *client)
+{
+    if (!client)
+        return;
+    curl_easy_cleanup(client->curl);
+    curl_free(client->url);
+    free(client);
+}
+
+void http_add_parameter(tu_buffer *query, const char *name, const char *value)
+{
+    tu_buffer_printf(query, "%s%s=", query->size ? "&" : "", name);
+    for (; *value; value++) {
+        if (isalnum((uint8_t)*value) || strchr("-._", *value))
+            tu_buffer_add_char(query, *value);
+        else
+            tu_buffer_printf(query, "%%%02X", (uint8_t)*value);
+    }
+}
+
+static tu_status explain(const http_client *client, CURLcode code, tu_error *err)
+{
+    const char *cause = *client->message ? client->message : curl_easy_strerror(code), *hint = NULL;
+    if (client->host->cancelled(client->host))
+        return tu_error_set(err, TU_E_CANCELLED, "cancelled");
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        cause = "it was silent for longer than \"timeout\"";
+    else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        hint = "Name the server as its certificate does, and set \"ca_file\" if its authority is "
+               "your own.";
+    else if (code == CURLE_SSL_CERTPROBLEM)
+        hint = "Check \"cert_file\" and \"key_file\".";
+    else if (code == CURLE_UNSUPPORTED_PROTOCOL || strstr(cause, "wrong version number"))
+        hint = "Check that the scheme in \"url\" is the one that this port speaks.";
+    tu_error_fill(err, hint ? TU_E_FAILED : TU_E_RETRY, "no answer from %.*s: %s",
+                  (int)strcspn(client->url, "?"), client->url, cause);
+    return tu_error_hint(err, "%s", hint ? hint : "");
+}
+
+tu_status http_post(http_client *client, const char *query, const http_body *body, long *status,
+                    tu_buffer *reply, tu_error *err)
+{
+    CURL *curl = client->curl;
+    char *url = tu_format("%s%c%s", client->url, strchr(client->url, '?') ? '&' : '?', query);
+    struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/octet-stream");
+    headers = curl_slist_append(headers, "Expect:");
+    if (body->encoding != HTTP_PLAIN)
+        headers =
+            curl_slist_append(headers, body->encoding == HTTP_ZSTD ? "Content-Encoding: zstd"
+                                                                   : "Content-Encoding: gzip");
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->bytes.data ? body->bytes.data : "");
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->bytes.size);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
+    client->message[0] = '\0';
+    client->moved = -1;
+    CURLcode code = curl_easy_perform(curl);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
+    curl_slist_free_all(headers);
+    free(url);
+    return code == CURLE_OK ? TU_OK : explain(client, code, err);
+}
+
+const char *http_header(const http_client *client, const char *name)
+{
+    struct curl_header *header;
+    return curl_easy_header(client->curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK
+               ? header->value
+               : NULL;
+}

@@ -1,0 +1,47 @@
+/* POST requests to one server over a kept connection, with compressed bodies. */
+#ifndef COMMON_HTTP_CLIENT_H
+#define COMMON_HTTP_CLIENT_H
+
+#include <trueup/trueup.h>
+
+typedef enum http_encoding { HTTP_ZSTD, HTTP_GZIP, HTTP_PLAIN } http_encoding;
+
+typedef struct http_server {
+    const char *url; /* may hold user and password, which the two below override */
+    const char *user, *password;
+    const char *ca_file, *cert_file, *key_file;
+    int encoding;    /* http_encoding */
+    int64_t timeout; /* the longest silence, in milliseconds */
+} http_server;
+
+/* A body that is compressed as it is added to. A zeroed struct with its encoding set is empty. */
+typedef struct http_body {
+    http_encoding encoding;
+    tu_buffer bytes;
+    size_t plain_size;
+    void *compressor;
+} http_body;
+
+void http_body_add(http_body *body, const void *data, size_t size);
+void http_body_end(http_body *body);
+/* Makes it empty for the next request. */
+void http_body_reset(http_body *body);
+void http_body_free(http_body *body);
+
+typedef struct http_client http_client;
+
+tu_status http_check_url(const char *url, tu_error *err);
+http_client *http_new(const tu_host *host, const http_server *server);
+void http_free(http_client *client);
+
+/* Appends NAME=VALUE to a query string. */
+void http_add_parameter(tu_buffer *query, const char *name, const char *value);
+
+/* TU_OK means that a whole reply came, whatever its status. `reply` has what came in either case.
+ */
+tu_status http_post(http_client *client, const char *query, const http_body *body, long *status,
+                    tu_buffer *reply, tu_error *err);
+/* A header of the last reply, or NULL. */
+const char *http_header(const http_client *client, const char *name);
+
+#endif

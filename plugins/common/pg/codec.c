@@ -1,0 +1,77 @@
+/* Which logical type stands for which of PostgreSQL's. docs/types.md shows the result. */
+#include "common/pg/codec.h"
+
+static const struct {
+    uint32_t oid;
+    pg_kind kind;
+    tu_type_id type;
+} known[] = {
+    {16, PG_BOOL, TU_BOOL},
+    {17, PG_BYTEA, TU_BYTES},
+    {19, PG_STRING, TU_TEXT}, /* name */
+    {20, PG_INTEGER, TU_INT64},
+    {21, PG_INTEGER, TU_INT16},
+    {23, PG_INTEGER, TU_INT32},
+    {25, PG_STRING, TU_TEXT},
+    {26, PG_INTEGER, TU_UINT32}, /* oid */
+    {114, PG_STRING, TU_JSON},
+    {700, PG_FLOAT, TU_FLOAT32},
+    {701, PG_FLOAT, TU_FLOAT64},
+    {790, PG_MONEY, TU_DECIMAL},
+    {1042, PG_STRING, TU_TEXT}, /* char(n) */
+    {1043, PG_STRING, TU_TEXT}, /* varchar */
+    {1082, PG_DATE, TU_DATE},
+    {1083, PG_TIME, TU_TIME},
+    {1114, PG_TIMESTAMP, TU_TIMESTAMP},
+    {1184, PG_TIMESTAMP, TU_TIMESTAMPTZ},
+    {1700, PG_NUMERIC, TU_DECIMAL},
+    {2950, PG_UUID, TU_UUID},
+    {3802, PG_JSONB, TU_JSON},
+};
+
+static pg_codec numeric_codec(int32_t modifier)
+{
+    int precision = TU_DECIMAL_MAX_DIGITS, scale = TU_DECIMAL_MAX_DIGITS / 2;
+    if (modifier >= 4) {
+        /* The scale is signed, in 11 bits: numeric(3,-2) holds 99900, numeric(3,5) 0.00999. */
+        scale = (modifier - 4) & 0x7FF;
+        scale -= scale >= 0x400 ? 0x800 : 0;
+        precision = (modifier - 4) >> 16;
+        precision = scale < 0 ? precision - scale : TU_MAX(precision, scale);
+        scale = TU_MAX(scale, 0);
+    }
+    if (precision > TU_DECIMAL_MAX_DIGITS)
+        return (pg_codec){PG_OTHER, false, tu_type_of(TU_TEXT)};
+    return (pg_codec){PG_NUMERIC, false, {TU_DECIMAL, (uint8_t)precision, (uint8_t)scale, false}};
+}
+
+pg_codec pg_codec_for(uint32_t oid, int32_t modifier, bool is_enum, int money_scale)
+{
+    pg_codec codec = {is_enum ? PG_STRING : PG_OTHER, false, tu_type_of(TU_TEXT)};
+    for (size_t i = 0; i < TU_COUNT(known); i++)
+        if (known[i].oid == oid)
+            codec = (pg_codec){known[i].kind, false, tu_type_of(known[i].type)};
+    if (codec.kind == PG_MONEY)
+        codec.natural = (tu_type){TU_DECIMAL, 19, (uint8_t)money_scale, false};
+    return codec.kind == PG_NUMERIC ? numeric_codec(modifier) : codec;
+}
+
+bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted)
+{
+    if (codec->kind == PG_OTHER || codec->is_array != wanted.array)
+        return false;
+    return tu_type_equal(codec->natural, wanted) ||
+           (codec->kind == PG_NUMERIC && wanted.id == TU_DECIMAL);
+}
+
+tu_status pg_put_odd_array(tu_vector *vector, tu_error *err)
+{
+    return tu_value_put_unfit(vector, "has several dimensions, or does not start at index 1", err);
+}
+
+tu_status pg_malformed(const tu_vector *vector, tu_error *err)
+{
+    return tu_error_set(err, TU_E_TABLE, "column \"%s\" has a value that is no %s",
+                        vector->column->name,
+                        vector->column->native ? vector->column->native : "value of its type");
+}

@@ -1,0 +1,44 @@
+/* PostgreSQL's values, in binary and in text, into vectors. The copy and the stream share it. */
+#ifndef COMMON_PG_CODEC_H
+#define COMMON_PG_CODEC_H
+
+#include <trueup/value.h>
+
+typedef enum pg_kind {
+    PG_OTHER, /* carried as the text that the server prints */
+    PG_BOOL,
+    PG_INTEGER,
+    PG_FLOAT,
+    PG_NUMERIC,
+    PG_MONEY,
+    PG_STRING,
+    PG_JSONB,
+    PG_BYTEA,
+    PG_UUID,
+    PG_DATE,
+    PG_TIME,
+    PG_TIMESTAMP
+} pg_kind;
+
+typedef struct pg_codec {
+    pg_kind kind;    /* of the elements, in an array */
+    bool is_array;   /* in the server, whatever `natural` says */
+    tu_type natural; /* the logical type, unless the user asks for another */
+} pg_codec;
+
+/* For a type that is no array and no domain. `money_scale` is the server's. */
+pg_codec pg_codec_for(uint32_t oid, int32_t modifier, bool is_enum, int money_scale);
+/* Whether values for a column of `wanted` can be read in binary. */
+bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted);
+
+/* Both put one value, or give TU_E_TABLE. */
+tu_status pg_decode_binary(const pg_codec *codec, tu_vector *vector, const char *data, size_t size,
+                           tu_error *err);
+tu_status pg_decode_text(const pg_codec *codec, tu_vector *vector, const char *text, size_t size,
+                         tu_error *err);
+
+/* Settles an array that has more than one dimension, or does not start at 1. */
+tu_status pg_put_odd_array(tu_vector *vector, tu_error *err);
+tu_status pg_malformed(const tu_vector *vector, tu_error *err);
+
+#endif

@@ -1,0 +1,54 @@
+/* A libpq connection whose waits can be cancelled, with the settings that fix how values print. */
+#ifndef COMMON_PG_CONNECTION_H
+#define COMMON_PG_CONNECTION_H
+
+#include <libpq-fe.h>
+#include <trueup/trueup.h>
+
+typedef struct pg_address {
+    const char *url;
+    const char *password;
+    int64_t connect_timeout;
+} pg_address;
+
+typedef struct pg_link {
+    const tu_host *host;
+    PGconn *conn;     /* NULL while closed; a lost connection closes itself */
+    char sqlstate[6]; /* of the last failure */
+} pg_link;
+
+tu_status pg_check_url(const char *url, tu_error *err);
+/* Does nothing if the link is open. `purpose` ends its application_name. */
+tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpose,
+                     bool replication, tu_error *err);
+void pg_close(pg_link *link);
+/* The caller frees it. */
+char *pg_application_name(const tu_host *host, const char *purpose);
+
+/* One statement with text parameters, which end with NULL. The caller clears the result. */
+tu_status pg_ask(pg_link *link, PGresult **result, tu_error *err, const char *sql, ...)
+    __attribute__((sentinel));
+/* Any statements. `result`, unless NULL, receives the last one's. */
+tu_status pg_run(pg_link *link, PGresult **result, tu_error *err, const char *format, ...)
+    TU_PRINTF(4, 5);
+
+/* The steps of pg_run. `*ready` stays false if `wait_ms` pass before a result can be taken. */
+tu_status pg_send(pg_link *link, const char *sql, tu_error *err);
+tu_status pg_await(pg_link *link, int wait_ms, bool *ready, tu_error *err);
+tu_status pg_finish(pg_link *link, PGresult **result, tu_error *err);
+/* Waits up to `wait_ms` for the server to send something, and reads it. */
+tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err);
+
+/* Fills `err` from a result, or from the connection if that is NULL. */
+tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err);
+bool pg_failed_with(const pg_link *link, const char *sqlstate_prefix);
+
+void pg_add_name(tu_buffer *sql, const char *name);
+void pg_add_literal(tu_buffer *sql, const char *text, size_t size);
+const char *pg_name(tu_arena *arena, const char *name);
+const char *pg_literal(tu_arena *arena, const char *text);
+
+int64_t pg_int(const PGresult *result, int row, int column);
+bool pg_bool(const PGresult *result, int row, int column);
+
+#endif

@@ -1,0 +1,186 @@
+#include "common/pg/codec.h"
+#include "common/pg/wire.h"
+
+enum {
+    DAYS_TO_2000 = 10957,
+    NUMERIC_NEGATIVE = 0x4000,
+    NUMERIC_NAN = 0xC000,
+    NUMERIC_INFINITY = 0xD000,
+    NUMERIC_MINUS_INFINITY = 0xF000
+};
+
+static void put_scaled(tu_vector *vector, __int128 value)
+{
+    char *place = tu_vector_put_fixed(vector);
+    if (vector->width == 8) {
+        memcpy(place, &value, 8);
+        return;
+    }
+    memset(place, value < 0 ? 0xFF : 0, vector->width);
+    memcpy(place, &value, TU_MIN(vector->width, sizeof value));
+}
+
+/* The short way, for a number that is sure to fit and has no digit to lose. Its digits are in
+ * base 10000, and the last of them stands for 10^`exponent` of the column's units. */
+static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exponent,
+                              bool negative)
+{
+    static const int64_t powers[] = {1,
+                                     10,
+                                     100,
+                                     1000,
+                                     10000,
+                                     100000,
+                                     1000000,
+                                     10000000,
+                                     100000000,
+                                     1000000000,
+                                     10000000000,
+                                     100000000000,
+                                     1000000000000,
+                                     10000000000000,
+                                     100000000000000,
+                                     1000000000000000,
+                                     10000000000000000,
+                                     100000000000000000,
+                                     1000000000000000000};
+    int64_t value = 0;
+    if (count > 4 || exponent < -3 || exponent > 18)
+        return false;
+    for (int i = 0; i < count; i++)
+        value = value * 10000 + wire_u16(&digits);
+    if (exponent < 0 && value % powers[-exponent])
+        return false;
+    __int128 scaled = exponent < 0 ? value / powers[-exponent] : (__int128)value * powers[exponent];
+    if (scaled >= powers[TU_MIN(vector->column->type.precision, 18)])
+        return false;
+    put_scaled(vector, negative ? -scaled : scaled);
+    return true;
+}
+
+static tu_status put_numeric(tu_vector *vector, wire w, tu_error *err)
+{
+    int count = wire_u16(&w), weight = (int16_t)wire_u16(&w), sign = wire_u16(&w);
+    wire_u16(&w); /* how many digits it prints with */
+    if (w.overrun || w.end - w.at != (ptrdiff_t)count * 2)
+        return pg_malformed(vector, err);
+    if (sign == NUMERIC_NAN)
+        return tu_value_put_text(vector, "NaN", 3, err);
+    if (sign == NUMERIC_INFINITY || sign == NUMERIC_MINUS_INFINITY)
+        return tu_value_put_text(vector, sign == NUMERIC_INFINITY ? "+inf" : "-inf", 4, err);
+    int exponent = 4 * (weight - count + 1);
+    if (put_small_numeric(vector, w, count, exponent + vector->column->type.scale,
+                          sign == NUMERIC_NEGATIVE))
+        return TU_OK;
+
+    tu_buffer text = {0};
+    tu_buffer_add_text(&text, sign == NUMERIC_NEGATIVE ? "-0" : "0");
+    for (int i = 0; i < count; i++) {
+        char *out = tu_buffer_reserve(&text, 4);
+        for (int digits = wire_u16(&w), place = 3; place >= 0; place--, digits /= 10)
+            out[place] = (char)('0' + digits % 10);
+        text.size += 4;
+    }
+    tu_buffer_printf(&text, "e%d", exponent);
+    tu_status st = tu_value_put_text(vector, text.data, text.size, err);
+    tu_buffer_free(&text);
+    return st;
+}
+
+static tu_status put_timestamp(tu_vector *vector, int64_t value, tu_error *err)
+{
+    /* PostgreSQL's last thirty years do not fit once the count starts in 1970. */
+    static const char too_late[] = "294276-01-01";
+    if (value != INT64_MAX && value != INT64_MIN) {
+        if (value >= INT64_MAX - PG_EPOCH_MICROS)
+            return tu_value_put_text(vector, too_late, sizeof too_late - 1, err);
+        value += PG_EPOCH_MICROS;
+    }
+    memcpy(tu_vector_put_fixed(vector), &value, sizeof value);
+    return TU_OK;
+}
+
+static void put_float(tu_vector *vector, uint64_t bits)
+{
+    float single;
+    double value;
+    memcpy(&single, &bits, sizeof single);
+    memcpy(&value, &bits, sizeof value);
+    tu_vector_put_float(vector, vector->width == 4 ? single : value);
+}
+
+static tu_status put_fixed(pg_kind kind, tu_vector *vector, wire w, tu_error *err)
+{
+    size_t size = (size_t)(w.end - w.at);
+    if (size != (kind == PG_MONEY ? 8 : vector->width))
+        return pg_malformed(vector, err);
+    if (kind == PG_UUID) {
+        memcpy(tu_vector_put_fixed(vector), w.at, 16);
+        return TU_OK;
+    }
+    uint64_t bits = size == 8 ? wire_u64(&w) : size == 4 ? wire_u32(&w) : wire_number(&w, size);
+    switch (kind) {
+    case PG_TIMESTAMP:
+        return put_timestamp(vector, (int64_t)bits, err);
+    case PG_FLOAT:
+        put_float(vector, bits);
+        break;
+    case PG_MONEY:
+        put_scaled(vector, (int64_t)bits);
+        break;
+    case PG_DATE:
+        bits += (int32_t)bits == INT32_MAX || (int32_t)bits == INT32_MIN ? 0 : DAYS_TO_2000;
+        tu_vector_put_int(vector, (int64_t)bits);
+        break;
+    default:
+        tu_vector_put_int(vector, (int64_t)bits);
+    }
+    return TU_OK;
+}
+
+static tu_status put_scalar(pg_kind kind, tu_vector *vector, const char *data, size_t size,
+                            tu_error *err)
+{
+    switch (kind) {
+    case PG_STRING:
+    case PG_BYTEA:
+        tu_vector_put_bytes(vector, data, size);
+        return TU_OK;
+    case PG_JSONB:
+        if (!size || *data != 1) /* the version of the format: text */
+            return pg_malformed(vector, err);
+        tu_vector_put_bytes(vector, data + 1, size - 1);
+        return TU_OK;
+    case PG_NUMERIC:
+        return put_numeric(vector, wire_over(data, size), err);
+    default:
+        return put_fixed(kind, vector, wire_over(data, size), err);
+    }
+}
+
+static tu_status put_array(pg_kind kind, tu_vector *vector, wire w, tu_error *err)
+{
+    uint32_t dimensions = wire_u32(&w);
+    wire_u64(&w); /* whether it has NULLs, and the type of its elements */
+    uint32_t count = dimensions ? wire_u32(&w) : 0, first = dimensions ? wire_u32(&w) : 1;
+    if (!w.overrun && (dimensions > 1 || first != 1))
+        return pg_put_odd_array(vector, err);
+    for (uint32_t i = 0; i < count && !w.overrun; i++) {
+        uint32_t size = wire_u32(&w);
+        const char *data = size == UINT32_MAX ? NULL : wire_bytes(&w, size);
+        if (data)
+            TU_TRY(put_scalar(kind, vector->elements, data, size, err));
+        else
+            tu_vector_put_null(vector->elements);
+    }
+    tu_vector_end_array(vector);
+    return wire_is_spent(&w) ? TU_OK : pg_malformed(vector, err);
+}
+
+tu_status pg_decode_binary(const pg_codec *codec, tu_vector *vector, const char *data, size_t size,
+                           tu_error *err)
+{
+    if (vector->elements)
+        return put_array(codec->kind, vector, wire_over(data, size), err);
+    return put_scalar(codec->kind, vector, data, size, err);
+}

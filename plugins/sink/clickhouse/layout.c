@@ -1,0 +1,108 @@
+/* Matches a target's schema with a table's columns. */
+#include "sink/clickhouse/sink.h"
+
+static bool is_utc(const char *zone)
+{
+    static const char *const names[] = {"UTC", "Etc/UTC", "UCT",       "Etc/UCT",
+                                        "GMT", "Etc/GMT", "Universal", "Zulu"};
+    for (size_t i = 0; i < TU_COUNT(names); i++)
+        if (tu_text_equal(zone, names[i]))
+            return true;
+    return false;
+}
+
+static tu_status match_column(const sink *s, layout *l, const tu_schema *schema, size_t index,
+                              tu_error *err)
+{
+    const tu_column *wanted = schema->columns[index];
+    ch_column *column = &l->columns[index];
+    column->name = name_of_column(l->arena, schema, index);
+    const char *type = table_column_type(&l->table, column->name);
+    if (!type || strcmp(column->name, l->version) == 0 || strcmp(column->name, l->deleted) == 0) {
+        tu_error_fill(err, TU_E_TABLE, "\"%s\" in ClickHouse has no column for \"%s\"",
+                      l->table.name, column->name);
+        return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".",
+                             type_for(l->arena, wanted));
+    }
+    if (!type_parse(l->arena, type, &column->type) || (column->type.array && !wanted->type.array)) {
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "column \"%s\" of \"%s\" is %s in ClickHouse, which trueup cannot fill with %s",
+            column->name, l->table.name, type, tu_type_print(wanted->type).text);
+        return tu_error_hint(err, "Make it %s.", type_for(l->arena, wanted));
+    }
+    const char *zone = column->type.zone ? column->type.zone : s->server_zone;
+    if (column->type.form == CH_TICKS && wanted->type.id != TU_TIMESTAMPTZ && !is_utc(zone)) {
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "column \"%s\" of \"%s\" shows times in %s, which would shift times that have no zone",
+            column->name, l->table.name, zone);
+        return tu_error_hint(err, "Give the column the zone 'UTC'.");
+    }
+
+    tu_column *stored = l->stored->columns[index];
+    const char *flag = column->type.array ? name_of_null_flag(l->arena, schema, index) : NULL;
+    type_constrain(&column->type, stored);
+    if (tu_text_equal(table_column_type(&l->table, flag), "Bool")) {
+        column->null_flag = flag;
+        stored->flags |= TU_COLUMN_NULLABLE;
+    }
+    return TU_OK;
+}
+
+tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    layout *l = *out = tu_arena_alloc(arena, sizeof *l);
+    const char *name = name_of_table(arena, target, target->shadow);
+    l->arena = arena;
+    l->stored = tu_schema_copy(target->schema, NULL);
+    l->columns = tu_arena_alloc(arena, target->schema->column_count * sizeof *l->columns);
+    TU_TRY(order_check_settings(((const table_options *)target->config)->settings, err));
+    TU_TRY(sink_meet(s, err));
+    TU_TRY(table_read(s, arena, tu_arena_strdup(arena, name), &l->table, err));
+    if (!l->table.engine)
+        table_plan(s, arena, target, l->table.name, &l->table);
+    TU_TRY(table_marks(arena, &l->table, &l->version, &l->deleted, err));
+    for (size_t i = 0; i < target->schema->column_count; i++)
+        TU_TRY(match_column(s, l, target->schema, i, err));
+    return order_check(l, target, err);
+}
+
+void layout_free(layout *l)
+{
+    tu_schema_unref(l->stored);
+    tu_schema_unref(l->bound);
+    tu_arena_free(l->arena);
+}
+
+tu_status layout_of(sink *s, const tu_target *target, const layout **found, tu_error *err)
+{
+    for (size_t i = s->layout_count; i-- > 0;)
+        if (s->layouts[i]->bound == target->stored) {
+            *found = s->layouts[i];
+            return TU_OK;
+        }
+    layout *l;
+    tu_status st = layout_read(s, target, &l, err);
+    if (st == TU_OK && tu_schema_differs(l->stored, target->stored, NULL))
+        st = tu_error_set(err, TU_E_TABLE, "\"%s\" was altered in ClickHouse", l->table.name);
+    if (st != TU_OK) {
+        layout_free(l);
+        return st;
+    }
+    l->bound = tu_schema_ref(target->stored);
+    TU_PUSH(s->layouts, s->layout_count, l);
+    *found = l;
+    return TU_OK;
+}
+
+tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err)
+{
+    layout *l;
+    tu_status st = layout_read(handle, target, &l, err);
+    if (st == TU_OK)
+        *stored = tu_schema_ref(l->stored);
+    layout_free(l);
+    return sink_blame(handle, target, st, err);
+}

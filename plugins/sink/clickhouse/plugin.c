@@ -1,0 +1,224 @@
+/* The sink's options, and its epochs: one insert for each target, then one for the state. */
+#include "sink/clickhouse/sink.h"
+
+#include <stdlib.h>
+
+#define AT(member) .offset = offsetof(sink_config, member)
+
+static const tu_option options[] = {
+    {"url", TU_OPT_URL, AT(server.url),
+     .help = "The server: http://HOST:8123 or https://HOST:8443. Give this or `path`."},
+    {"user", TU_OPT_STRING, AT(server.user),
+     .help = "Default: the URL's, else the server's default user."},
+    {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(server.password), .help = "The user's password."},
+    {"path", TU_OPT_PATH, AT(path),
+     .help = "The folder of an embedded ClickHouse, which runs inside trueup."},
+    {"library", TU_OPT_PATH, AT(library),
+     .help = "libchdb.so, for `path`. Default: $TRUEUP_CHDB, else the installed one."},
+    {"database", TU_OPT_STRING, AT(database),
+     .help = "Created if it is missing. Default: the pipeline's name."},
+    {"version_column", TU_OPT_STRING, AT(version_column), .fallback = "_version",
+     .help = "The name of the version in new tables."},
+    {"deleted_column", TU_OPT_STRING, AT(deleted_column), .fallback = "is_deleted",
+     .help = "The name of the delete mark in new tables."},
+    {"fsync", TU_OPT_BOOL, AT(fsync), .fallback = "true",
+     .help = "New tables flush each insert to disk, so that a power cut cannot keep the state and "
+             "lose rows."},
+    {"cluster", TU_OPT_STRING, AT(cluster),
+     .help = "Every DDL statement runs ON CLUSTER with this name."},
+    {"replicated", TU_OPT_BOOL, AT(replicated), .fallback = "false",
+     .help = "New tables use the Replicated engine."},
+    {"sharded", TU_OPT_BOOL, AT(sharded), .fallback = "false",
+     .help = "New tables are Distributed over `cluster`, by a hash of their key."},
+    {"compression", TU_OPT_CHOICE, AT(server.encoding), .fallback = "zstd",
+     .choices = (const char *const[]){"zstd", "gzip", "none", NULL},
+     .help = "Of what is sent to `url`."},
+    {"timeout", TU_OPT_DURATION, AT(server.timeout), .fallback = "5m", .min = 100,
+     .help = "How long the server may be silent before a request is sent again."},
+    {"ca_file", TU_OPT_PATH, AT(server.ca_file),
+     .help = "The authorities to trust for https, in PEM. Default: the system's."},
+    {"cert_file", TU_OPT_PATH, AT(server.cert_file), .help = "A client certificate, in PEM."},
+    {"key_file", TU_OPT_PATH, AT(server.key_file), .help = "Its private key, in PEM."},
+    {0},
+};
+
+static const tu_option options_of_table[] = {
+    {"order_by", TU_OPT_LIST, .offset = offsetof(table_options, order_by),
+     .help = "Columns or expressions to sort a new table by. Key columns that are missing are "
+             "appended."},
+    {"partition_by", TU_OPT_STRING, .offset = offsetof(table_options, partition_by),
+     .help = "The expression to partition a new table by."},
+    {"settings", TU_OPT_MAP, .offset = offsetof(table_options, settings),
+     .help = "MergeTree settings of a new table."},
+    {0},
+};
+
+static tu_status validate(const void *settings, tu_error *err)
+{
+    const sink_config *c = settings;
+    if (!c->server.url == !c->path) {
+        tu_error_fill(err, TU_E_INVALID, "the sink needs either \"url\" or \"path\"");
+        return tu_error_hint(
+            err, "\"url\" names a server, and \"path\" the folder of an embedded ClickHouse.");
+    }
+    if (c->sharded && !c->cluster)
+        return tu_error_set(err, TU_E_INVALID, "\"sharded\" needs \"cluster\"");
+    if (c->path && (c->cluster || c->replicated))
+        return tu_error_set(err, TU_E_INVALID,
+                            "an embedded ClickHouse has no cluster and no replicas");
+    if (strcmp(c->version_column, c->deleted_column) == 0)
+        return tu_error_set(err, TU_E_INVALID,
+                            "\"version_column\" and \"deleted_column\" are the same");
+    return c->path ? TU_OK : http_check_url(c->server.url, err);
+}
+
+static void traits(const void *config, tu_sink_traits *t)
+{
+    (void)config;
+    t->flags = TU_SINK_VERSIONED | TU_SINK_PARALLEL | TU_SINK_SPLIT_KEYS | TU_SINK_FILL |
+               TU_SINK_ROW_IDENTITY;
+    /* Every insert makes a part, which the server must merge. This keeps them under about 30 a
+     * second in all, up to some 150 busy tables. */
+    t->interval_ms = 200;
+    t->table_interval_ms = 30;
+    t->max_interval_ms = 5000;
+}
+
+static tu_status open_sink(const tu_host *host, const void *config, void **handle, tu_error *err)
+{
+    const sink_config *c = config;
+    sink *s = tu_alloc(sizeof *s);
+    (void)err;
+    s->host = host;
+    s->config = c;
+    s->arena = tu_arena_new();
+    s->database = c->database ? c->database : host->pipeline;
+    s->on_cluster =
+        c->cluster ? tu_arena_format(s->arena, " ON CLUSTER %s", sql_name(s->arena, c->cluster))
+                   : "";
+    s->transport = c->path ? embedded_new(host, c->path, c->library) : remote_new(host, &c->server);
+    *handle = s;
+    return TU_OK;
+}
+
+static void close_sink(void *handle)
+{
+    sink *s = handle;
+    s->transport->close(s->transport);
+    for (size_t i = 0; i < s->layout_count; i++)
+        layout_free(s->layouts[i]);
+    free(s->layouts);
+    tu_buffer_free(&s->block);
+    tu_arena_free(s->arena);
+    free(s);
+}
+
+static tu_status end_insert(sink *s, tu_error *err)
+{
+    const tu_target *target = s->inserting;
+    s->inserting = NULL;
+    return target ? sink_blame(s, target, s->transport->end(s->transport, err), err) : TU_OK;
+}
+
+static tu_status begin_insert(sink *s, const tu_target *target, const layout *l, bool is_copy,
+                              tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_buffer sql = {0};
+    tu_buffer_printf(&sql, "INSERT INTO %s (", sink_table(s, arena, l->table.name));
+    for (size_t i = 0; i < l->stored->column_count; i++) {
+        tu_buffer_printf(&sql, "%s, ", sql_name(arena, l->columns[i].name));
+        if (l->columns[i].null_flag)
+            tu_buffer_printf(&sql, "%s, ", sql_name(arena, l->columns[i].null_flag));
+    }
+    tu_buffer_printf(&sql, "%s, %s)", sql_name(arena, l->version), sql_name(arena, l->deleted));
+    /* Chunks of one table are written side by side, so they cannot share its id. */
+    statement insert = {.sql = sql_keep(arena, &sql),
+                        .format = "Native",
+                        .id = is_copy ? NULL : name_of_statement(s, arena, target)};
+    tu_status st = s->transport->begin(s->transport, &insert, err);
+    s->inserting = st == TU_OK ? target : NULL;
+    tu_arena_free(arena);
+    return st;
+}
+
+static tu_status write_rows(sink *s, const tu_target *target, const tu_batch *batch, tu_error *err)
+{
+    const layout *l;
+    TU_TRY(layout_of(s, target, &l, err));
+    if (!s->inserting)
+        TU_TRY(begin_insert(s, target, l, batch->ops[0] == TU_OP_COPY, err));
+    size_t step = batch->rows / (tu_batch_bytes(batch) / (2 * s->host->memory_budget) + 1) + 1;
+    for (size_t first = 0; first < batch->rows; first += step) {
+        s->block.size = 0;
+        TU_TRY(
+            native_add_block(&s->block, l, batch, first, TU_MIN(step, batch->rows - first), err));
+        TU_TRY(s->transport->add(s->transport, &s->block, err));
+    }
+    /* One huge value must not be paid for ever after. */
+    if (s->block.capacity > 4 * s->host->memory_budget)
+        tu_buffer_free(&s->block);
+    return TU_OK;
+}
+
+static tu_status write_batch(void *handle, const tu_target *target, const tu_batch *batch,
+                             tu_error *err)
+{
+    sink *s = handle;
+    if (s->inserting != target)
+        TU_TRY(end_insert(s, err));
+    return sink_blame(s, target, write_rows(s, target, batch, err), err);
+}
+
+static tu_status commit(void *handle, const tu_record *records, size_t count, tu_error *err)
+{
+    TU_TRY(end_insert(handle, err));
+    return count ? state_save(handle, records, count, err) : TU_OK;
+}
+
+static void abort_epoch(void *handle)
+{
+    sink *s = handle;
+    s->transport->cancel(s->transport);
+    s->inserting = NULL;
+}
+
+static const tu_reader_ops reader = {.size = sizeof reader, .fetch = sink_fetch};
+
+static const tu_sink_ops ops = {
+    .size = sizeof ops,
+    .traits = traits,
+    .write = write_batch,
+    .commit = commit,
+    .abort = abort_epoch,
+    .load_state = state_load,
+    .drop_state = state_drop,
+    .inspect = sink_inspect,
+    .bind = sink_bind,
+    .apply = sink_apply,
+    .check = sink_check,
+    .query = sink_query,
+    .reader = &reader,
+};
+
+const tu_plugin *tu_plugin_describe(void)
+{
+    static const tu_plugin plugin = {
+        TU_PLUGIN_HEADER,
+        .kind = TU_PLUGIN_SINK,
+        .name = "clickhouse",
+        .version = PACKAGE_VERSION,
+        .summary = "ClickHouse over HTTP(S), or embedded",
+        .open = open_sink,
+        .close = close_sink,
+        .ops = &ops,
+        .options = options,
+        .config_size = sizeof(sink_config),
+        .validate = validate,
+        .table_options = options_of_table,
+        .table_config_size = sizeof(table_options),
+        .url_schemes = "http https",
+        .folder_option = "path",
+    };
+    return &plugin;
+}

@@ -1,0 +1,156 @@
+/* Statements on a handle, and what the server must be. */
+#include "sink/clickhouse/sink.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The first with both a delete mark in ReplacingMergeTree and a way to forbid conversions. */
+enum { OLDEST_MAJOR = 23, OLDEST_MINOR = 3 };
+
+bool sink_is_unborn(const sink *s)
+{
+    return s->config->path && access(s->config->path, F_OK) != 0;
+}
+
+static tu_status split_cells(tu_arena *arena, const tu_buffer *answer, size_t columns, result *out,
+                             tu_error *err)
+{
+    size_t count = 0, size;
+    cursor c = {answer->data, answer->data + answer->size, false};
+    for (cursor counting = c; counting.at < counting.end; count++)
+        cursor_string(&counting, &size);
+    *out = (result){tu_arena_alloc(arena, count * sizeof(char *)), count / columns};
+    for (size_t i = 0; i < count; i++) {
+        const char *text = cursor_string(&c, &size);
+        out->cells[i] = text ? tu_arena_strndup(arena, text, size) : "";
+    }
+    if (c.overrun || count % columns)
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+    return TU_OK;
+}
+
+tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_error *err,
+                      const char *format, ...)
+{
+    tu_buffer sql = {0}, answer = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tu_buffer_vprintf(&sql, format, arguments);
+    va_end(arguments);
+    *out = (result){0};
+    tu_status st = s->transport->query(
+        s->transport, &(statement){.sql = tu_buffer_text(&sql), .format = "RowBinary"}, &answer,
+        err);
+    tu_buffer_text(&answer);
+    if (st == TU_OK)
+        st = split_cells(arena, &answer, columns, out, err);
+    tu_buffer_free(&sql);
+    tu_buffer_free(&answer);
+    return st;
+}
+
+tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, ...)
+{
+    tu_buffer sql = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tu_buffer_vprintf(&sql, format, arguments);
+    va_end(arguments);
+    tu_log(s->host, TU_LOG_DEBUG, "ClickHouse: %s", tu_buffer_text(&sql));
+    tu_status st = s->transport->query(
+        s->transport, &(statement){.sql = sql.data, .format = "TSV", .id = id}, NULL, err);
+    tu_buffer_free(&sql);
+    return st;
+}
+
+const char *sink_table(const sink *s, tu_arena *arena, const char *name)
+{
+    return tu_arena_format(arena, "%s.%s", sql_name(arena, s->database), sql_name(arena, name));
+}
+
+tu_status sink_blame(const sink *s, const tu_target *target, tu_status st, tu_error *err)
+{
+    int code = s->transport->code;
+    if (st == TU_E_FAILED && transport_blames_table(s->transport))
+        st = err->status =
+            code == CH_UNKNOWN_TABLE || code == CH_UNKNOWN_DATABASE ? TU_E_RECOPY : TU_E_TABLE;
+    if (st != TU_OK)
+        err->subject = target;
+    return st;
+}
+
+tu_status sink_meet(sink *s, tu_error *err)
+{
+    result r;
+    if (s->server_zone || sink_is_unborn(s))
+        return TU_OK;
+    TU_TRY(sink_select(s, s->arena, 2, &r, err, "SELECT version(), timezone()"));
+    char *dot;
+    const char *version = r.rows ? r.cells[0] : "0";
+    long major = strtol(version, &dot, 10), minor = *dot ? strtol(dot + 1, NULL, 10) : 0;
+    if (!r.rows || major < OLDEST_MAJOR || (major == OLDEST_MAJOR && minor < OLDEST_MINOR)) {
+        tu_error_fill(err, TU_E_FAILED, "the server is ClickHouse %s", version);
+        return tu_error_hint(err, "trueup needs %d.%d or later.", OLDEST_MAJOR, OLDEST_MINOR);
+    }
+    s->server_zone = r.cells[1];
+    return TU_OK;
+}
+
+tu_status sink_catch_up(sink *s, tu_arena *arena, const ch_table *table, tu_error *err)
+{
+    if (!table->engine || strncmp(table->engine, "Replicated", strlen("Replicated")) != 0)
+        return TU_OK;
+    return sink_run(s, NULL, err, "SYSTEM SYNC REPLICA%s %s LIGHTWEIGHT",
+                    table->cluster ? s->on_cluster : "", sink_table(s, arena, table->storage));
+}
+
+static tu_status check_server(sink *s, tu_report *report, tu_error *err)
+{
+    const char *cluster = s->config->cluster;
+    result r;
+    TU_TRY(sink_meet(s, err));
+    /* 2932896 days after 1970. */
+    TU_TRY(sink_select(
+        s, s->arena, 3, &r, err,
+        "SELECT assumeNotNull((SELECT toString(count()) FROM system.databases WHERE name = %s)),"
+        " assumeNotNull((SELECT toString(count()) FROM system.clusters WHERE cluster = %s)),"
+        " toString(d) FROM format(RowBinary, 'd Date32', unhex('A0C02C00'))",
+        sql_literal(s->arena, s->database), sql_literal(s->arena, cluster ? cluster : "")));
+    if (!r.rows)
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+    if (strcmp(r.cells[0], "0") == 0)
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                      "create the database \"%s\" in ClickHouse", s->database);
+    if (cluster && strcmp(r.cells[1], "0") == 0)
+        tu_report_add(report, TU_FINDING_PROBLEM, "system.clusters lists those that it has.", NULL,
+                      "ClickHouse has no cluster \"%s\"", cluster);
+    if (strcmp(r.cells[2], "9999-12-31") != 0)
+        tu_report_add(
+            report, TU_FINDING_WARNING,
+            "Upgrade it, or carry such columns as text under \"types\".", NULL,
+            "this ClickHouse stores dates outside 1900 to 2299 exactly, but shows them as others");
+    return TU_OK;
+}
+
+tu_status sink_check(void *handle, tu_report *report, tu_error *err)
+{
+    sink *s = handle;
+    if (!sink_is_unborn(s))
+        return check_server(s, report, err);
+    TU_TRY(embedded_probe(s->config->library, err));
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                  "create an embedded ClickHouse in %s, with the database \"%s\"", s->config->path,
+                  s->database);
+    return TU_OK;
+}
+
+tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err)
+{
+    sink *s = handle;
+    statement query = {.sql = sql, .format = pretty ? "PrettyCompactNoEscapes" : "TabSeparated"};
+    result r;
+    TU_TRY(sink_select(s, s->arena, 1, &r, err, "SELECT name FROM system.databases WHERE name = %s",
+                       sql_literal(s->arena, s->database)));
+    query.database = r.rows ? s->database : NULL;
+    return s->transport->query(s->transport, &query, out, err);
+}

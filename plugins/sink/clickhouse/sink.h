@@ -1,0 +1,154 @@
+/* A handle of the ClickHouse sink. README.md in this folder gives the invariants. */
+#ifndef CLICKHOUSE_SINK_H
+#define CLICKHOUSE_SINK_H
+
+#include "sink/clickhouse/transport.h"
+#include "sink/clickhouse/types.h"
+
+typedef struct sink_config {
+    http_server server;
+    const char *path, *library;
+    const char *database;
+    const char *version_column, *deleted_column;
+    const char *cluster;
+    bool replicated, sharded, fsync;
+} sink_config;
+
+typedef struct table_options {
+    const tu_node *order_by;
+    const char *partition_by;
+    const tu_node *settings;
+} table_options;
+
+/* A table as ClickHouse's catalog has it. */
+typedef struct ch_table {
+    const char *name;
+    const char *engine; /* NULL if there is no such table */
+    const char *engine_full, *sorting_key, *partition_key, *views;
+    uint64_t floor;
+    words column_names, column_types;
+    /* If `name` is a Distributed table, the rest describes the one behind it. */
+    const char *storage; /* the table that holds the rows: `name`, or that one */
+    const char *cluster, *sharding_key;
+} ch_table;
+
+typedef struct ch_column {
+    const char *name;
+    ch_type type;
+    const char *null_flag; /* the column that says that this array is NULL, if there is one */
+} ch_column;
+
+/* How a target's rows are written. */
+typedef struct layout {
+    tu_arena *arena;
+    ch_table table;
+    ch_column *columns; /* one for each column of the target's schema */
+    tu_schema *stored;
+    const char *version, *deleted;
+    const tu_schema *bound; /* the engine's `stored`, by which the handle finds this again */
+} layout;
+
+typedef struct sink {
+    const tu_host *host;
+    const sink_config *config;
+    transport *transport;
+    tu_arena *arena;
+    const char *database;   /* plain */
+    const char *on_cluster; /* " ON CLUSTER …", or empty */
+    const char *server_zone;
+    bool state_is_new; /* load_state found no table */
+
+    layout **layouts;
+    size_t layout_count;
+    const tu_target *inserting; /* the target whose insert is open */
+    tu_buffer block;
+} sink;
+
+/* ---- session.c ---- */
+
+typedef struct result {
+    const char **cells;
+    size_t rows;
+} result;
+
+/* Reading an embedded ClickHouse would create its folder, so one that has none counts as empty. */
+bool sink_is_unborn(const sink *s);
+/* Every one of the `columns` must be a String. */
+tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_error *err,
+                      const char *format, ...) TU_PRINTF(6, 7);
+/* `id` may be NULL. */
+tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, ...) TU_PRINTF(4, 5);
+/* A table of the sink's database, as SQL. */
+const char *sink_table(const sink *s, tu_arena *arena, const char *name);
+/* Turns a failure that is a table's fault into TU_E_TABLE or TU_E_RECOPY, and names the target. */
+tu_status sink_blame(const sink *s, const tu_target *target, tu_status st, tu_error *err);
+tu_status sink_meet(sink *s, tu_error *err);
+/* Waits until this node has what was written through other replicas of the table. */
+tu_status sink_catch_up(sink *s, tu_arena *arena, const ch_table *table, tu_error *err);
+tu_status sink_check(void *handle, tu_report *report, tu_error *err);
+tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
+
+/* ---- names.c ---- */
+
+const char *name_of_table(tu_arena *arena, const tu_target *target, bool shadow);
+const char *name_of_column(tu_arena *arena, const tu_schema *schema, size_t column);
+/* For a nullable array; else NULL. */
+const char *name_of_null_flag(tu_arena *arena, const tu_schema *schema, size_t column);
+/* `wanted`, with as many _ in front as it takes to be none of the schema's. */
+const char *name_beside(tu_arena *arena, const tu_schema *schema, const char *wanted);
+const char *name_of_statement(const sink *s, tu_arena *arena, const tu_target *target);
+
+/* ---- table.c, layout.c, order.c ---- */
+
+tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err);
+/* The table that trueup would create for the target. */
+void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const char *name,
+                ch_table *table);
+const char *table_column_type(const ch_table *table, const char *name);
+/* The names of the version and the delete mark, or TU_E_TABLE for an engine that lacks them. */
+tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
+                      const char **deleted, tu_error *err);
+
+/* The caller frees `*l`, also after a failure. */
+tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err);
+void layout_free(layout *l);
+/* The layout of a target that is bound, read once for each handle. */
+tu_status layout_of(sink *s, const tu_target *target, const layout **l, tu_error *err);
+tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
+tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
+                       tu_error *err);
+
+const char *order_for(tu_arena *arena, const tu_target *target);
+/* Refuses a table in which rows would merge or linger, and adds to l->stored's key. */
+tu_status order_check(layout *l, const tu_target *target, tu_error *err);
+tu_status order_check_settings(const tu_node *settings, tu_error *err);
+
+/* ---- ddl.c, state.c ---- */
+
+tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err);
+tu_status ddl_create_database(sink *s, tu_error *err);
+tu_status state_load(void *handle, tu_records *records, tu_error *err);
+tu_status state_save(sink *s, const tu_record *records, size_t count, tu_error *err);
+tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err);
+
+/* ---- native.c, fetch.c ---- */
+
+void native_add_size(tu_buffer *out, uint64_t size);
+void native_add_string(tu_buffer *out, const char *text);
+/* A column of a block: name, type and `count` values. */
+tu_status native_add_column(tu_buffer *out, const char *name, const ch_type *type,
+                            const tu_vector *vector, size_t first, size_t count, tu_error *err);
+/* A block of some rows, with version and delete mark. */
+tu_status native_add_block(tu_buffer *out, const layout *l, const tu_batch *batch, size_t first,
+                           size_t count, tu_error *err);
+
+/* RowBinary. A read past the end gives NULL or 0, and sets `overrun`. */
+typedef struct cursor {
+    const char *at, *end;
+    bool overrun;
+} cursor;
+
+const char *cursor_string(cursor *c, size_t *size);
+tu_status sink_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+
+#endif

@@ -1,0 +1,122 @@
+/* The pipeline's state, in a table of its own beside the targets. */
+#include "sink/clickhouse/sink.h"
+
+#include <stdlib.h>
+
+static const char *state_name(const sink *s, tu_arena *arena)
+{
+    return tu_arena_format(arena, "_trueup_state_%s", s->host->pipeline);
+}
+
+static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *err)
+{
+    ch_table table;
+    result r;
+    TU_TRY(sink_meet(s, err));
+    TU_TRY(table_read(s, arena, state_name(s, arena), &table, err));
+    s->state_is_new = !table.engine;
+    if (s->state_is_new)
+        return TU_OK;
+    TU_TRY(sink_catch_up(s, arena, &table, err));
+    TU_TRY(sink_select(s, arena, 3, &r, err,
+                       "SELECT key, value, toString(sequence) FROM %s FINAL WHERE NOT removed",
+                       sink_table(s, arena, table.name)));
+    for (const char **cell = r.cells; cell < r.cells + 3 * r.rows; cell += 3)
+        records->add(records, &(tu_record){cell[0], cell[1], strtoull(cell[2], NULL, 10)});
+    return TU_OK;
+}
+
+tu_status state_load(void *handle, tu_records *records, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_status st = load(handle, arena, records, err);
+    tu_arena_free(arena);
+    return st;
+}
+
+static tu_status create(sink *s, tu_arena *arena, tu_error *err)
+{
+    const char *name = state_name(s, arena), *engine = "ReplacingMergeTree(";
+    /* Every node of a cluster gets the same state, whatever its shard. */
+    if (s->config->replicated && s->config->cluster)
+        engine =
+            "ReplicatedReplacingMergeTree('/clickhouse/tables/{uuid}/all', '{shard}-{replica}', ";
+    else if (s->config->replicated)
+        engine = "ReplicatedReplacingMergeTree(";
+    TU_TRY(ddl_create_database(s, err));
+    return sink_run(s, NULL, err,
+                    "CREATE TABLE IF NOT EXISTS %s%s (key String, value String, sequence UInt64, "
+                    "removed UInt8) "
+                    "ENGINE = %ssequence, removed) ORDER BY key SETTINGS old_parts_lifetime = 60%s",
+                    sink_table(s, arena, name), s->on_cluster, engine,
+                    s->config->fsync ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "");
+}
+
+/* One insert of one block, so the records land together. */
+static tu_status save(sink *s, tu_arena *arena, const tu_record *records, size_t count,
+                      tu_error *err)
+{
+    transport *t = s->transport;
+    if (s->state_is_new)
+        TU_TRY(create(s, arena, err));
+    s->state_is_new = false;
+    s->block.size = 0;
+    for (size_t i = 0; i < count; i++) {
+        native_add_string(&s->block, records[i].key);
+        native_add_string(&s->block, records[i].value ? records[i].value : "");
+        tu_buffer_add(&s->block, &records[i].sequence, sizeof(uint64_t));
+        tu_buffer_add_char(&s->block, records[i].value ? 0 : 1);
+    }
+    const char *sql = tu_arena_format(arena, "INSERT INTO %s (key, value, sequence, removed)",
+                                      sink_table(s, arena, state_name(s, arena)));
+    TU_TRY(t->begin(t, &(statement){.sql = sql, .format = "RowBinary"}, err));
+    TU_TRY(t->add(t, &s->block, err));
+    return t->end(t, err);
+}
+
+tu_status state_save(sink *s, const tu_record *records, size_t count, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_status st = save(s, arena, records, count, err);
+    tu_arena_free(arena);
+    if (st == TU_OK)
+        return st;
+    if (s->transport->code == CH_UNKNOWN_TABLE || s->transport->code == CH_UNKNOWN_DATABASE)
+        err->status = TU_E_POSITION_LOST;
+    return tu_error_wrap(err, "cannot save the state");
+}
+
+/* Shadows that a copy left are part of the state, whose records name their targets. */
+static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, tu_error *err)
+{
+    ch_table table;
+    result targets;
+    TU_TRY(table_read(s, arena, state_name(s, arena), &table, err));
+    if (!table.engine)
+        return TU_OK;
+    const char *state = sink_table(s, arena, table.name);
+    TU_TRY(sink_select(s, arena, 1, &targets, err,
+                       "SELECT substring(key, 8) FROM %s FINAL WHERE key LIKE 'target/%%' AND "
+                       "JSONExtractBool(value, 'shadow')",
+                       state));
+    for (size_t i = 0; i < targets.rows; i++) {
+        const char *shadow = name_of_table(arena, &(tu_target){.name = targets.cells[i]}, true);
+        const char *names[] = {shadow, tu_arena_format(arena, "%s__local", shadow)};
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the unfinished new copy of \"%s\"",
+                      targets.cells[i]);
+        for (size_t n = 0; really && n < TU_COUNT(names); n++)
+            TU_TRY(sink_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC",
+                            sink_table(s, arena, names[n]), s->on_cluster));
+    }
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the state table %s", state);
+    return really ? sink_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC", state, s->on_cluster)
+                  : TU_OK;
+}
+
+tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_status st = drop(handle, arena, really, report, err);
+    tu_arena_free(arena);
+    return st;
+}

@@ -1,0 +1,168 @@
+/* Tables as ClickHouse's catalog has them, or would once they are created. */
+#include "sink/clickhouse/sink.h"
+
+#include <stdlib.h>
+
+static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *table,
+                          tu_error *err)
+{
+    const char *database = sql_literal(arena, s->database), *literal = sql_literal(arena, name);
+    result r;
+    table->engine = NULL;
+    table->storage = name;
+    if (sink_is_unborn(s))
+        return TU_OK;
+    TU_TRY(sink_select(
+        s, arena, 6, &r, err,
+        "SELECT engine, engine_full, sorting_key, partition_key, "
+        "arrayStringConcat(dependencies_table, ', '),"
+        " extract(create_table_query, ', CONSTRAINT trueup_floor CHECK [^>]* >= ([0-9]+)') "
+        "FROM system.tables WHERE database = %s AND name = %s",
+        database, literal));
+    if (!r.rows)
+        return TU_OK;
+    table->engine = r.cells[0];
+    table->engine_full = r.cells[1];
+    table->sorting_key = r.cells[2];
+    table->partition_key = r.cells[3];
+    table->views = r.cells[4];
+    table->floor = strtoull(r.cells[5], NULL, 10);
+
+    TU_TRY(sink_select(s, arena, 2, &r, err,
+                       "SELECT name, type FROM system.columns WHERE database = %s AND table = %s "
+                       "ORDER BY position",
+                       database, literal));
+    table->column_names = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
+    table->column_types = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
+    for (size_t i = 0; i < r.rows; i++) {
+        table->column_names.items[i] = r.cells[2 * i];
+        table->column_types.items[i] = r.cells[2 * i + 1];
+    }
+    return TU_OK;
+}
+
+tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err)
+{
+    *table = (ch_table){.name = name};
+    TU_TRY(read_one(s, arena, name, table, err));
+    if (!tu_text_equal(table->engine, "Distributed"))
+        return TU_OK;
+    words arguments = sql_arguments(arena, table->engine_full, "Distributed");
+    if (arguments.count < 3 ||
+        strcmp(sql_unquote(arena, arguments.items[1], NULL), s->database) != 0) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "the Distributed table \"%s\" has its rows in another database", name);
+        return tu_error_hint(err, "Keep it and the table behind it in \"%s\".", s->database);
+    }
+    table->cluster = sql_unquote(arena, arguments.items[0], NULL);
+    table->sharding_key = arguments.count > 3 ? arguments.items[3] : "";
+    return read_one(s, arena, sql_unquote(arena, arguments.items[2], NULL), table, err);
+}
+
+static void add_column(ch_table *table, const char *name, const char *type)
+{
+    table->column_names.items[table->column_names.count++] = name;
+    table->column_types.items[table->column_types.count++] = type;
+}
+
+static void plan_columns(tu_arena *arena, const tu_schema *schema, const char *version,
+                         const char *deleted, ch_table *table)
+{
+    size_t room = (2 * schema->column_count + 2) * sizeof(char *), i = 0;
+    table->column_names.items = tu_arena_alloc(arena, room);
+    table->column_types.items = tu_arena_alloc(arena, room);
+    for (; i < schema->column_count && schema->columns[i]->id < TU_COLUMN_ID_ENGINE; i++)
+        add_column(table, name_of_column(arena, schema, i), type_for(arena, schema->columns[i]));
+    add_column(table, version, "UInt64");
+    add_column(table, deleted, "UInt8");
+    for (; i < schema->column_count; i++)
+        add_column(table, name_of_column(arena, schema, i), type_for(arena, schema->columns[i]));
+    for (i = 0; i < schema->column_count; i++)
+        if (name_of_null_flag(arena, schema, i))
+            add_column(table, name_of_null_flag(arena, schema, i), "Bool");
+}
+
+void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const char *name,
+                ch_table *table)
+{
+    const sink_config *config = s->config;
+    const table_options *options = target->config;
+    const tu_schema *schema = target->schema;
+    const char *version = name_beside(arena, schema, config->version_column);
+    const char *deleted = name_beside(arena, schema, config->deleted_column);
+    *table = (ch_table){.name = name, .storage = name, .views = ""};
+    table->engine = config->replicated ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree";
+    table->engine_full = tu_arena_format(arena, "%s(%s, %s)", table->engine,
+                                         sql_name(arena, version), sql_name(arena, deleted));
+    table->sorting_key = order_for(arena, target);
+    table->partition_key = options->partition_by ? options->partition_by : "";
+    plan_columns(arena, schema, version, deleted, table);
+    if (!config->sharded)
+        return;
+    /* As text, because a hash of a decimal or a UUID is not to be had on every version. */
+    tu_buffer key = {0};
+    for (size_t i = 0; i < schema->key_count; i++)
+        tu_buffer_printf(&key, "%stoString(%s)", i ? ", " : "",
+                         sql_name(arena, name_of_column(arena, schema, schema->key[i])));
+    table->storage = tu_arena_format(arena, "%s__local", name);
+    table->cluster = config->cluster;
+    table->sharding_key = tu_arena_format(arena, "cityHash64(%s)", sql_keep(arena, &key));
+}
+
+const char *table_column_type(const ch_table *table, const char *name)
+{
+    for (size_t i = 0; name && i < table->column_names.count; i++)
+        if (strcmp(table->column_names.items[i], name) == 0)
+            return table->column_types.items[i];
+    return NULL;
+}
+
+tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
+                      const char **deleted, tu_error *err)
+{
+    words arguments = sql_arguments(arena, table->engine_full, table->engine);
+    bool good = strstr(table->engine, "ReplacingMergeTree") && arguments.count >= 2;
+    if (good) {
+        *version = sql_unquote(arena, arguments.items[arguments.count - 2], NULL);
+        *deleted = sql_unquote(arena, arguments.items[arguments.count - 1], NULL);
+        good = tu_text_equal(table_column_type(table, *version), "UInt64") &&
+               tu_text_equal(table_column_type(table, *deleted), "UInt8");
+    }
+    if (good)
+        return TU_OK;
+    tu_error_fill(err, TU_E_TABLE,
+                  "\"%s\" exists in ClickHouse as %.200s, in which updates and deletes would leave "
+                  "old rows behind",
+                  table->name, *table->engine_full ? table->engine_full : table->engine);
+    return tu_error_hint(err,
+                         "It must be a ReplacingMergeTree with a UInt64 version and a UInt8 delete "
+                         "mark; or choose another \"target\".");
+}
+
+static tu_status count_rows(sink *s, tu_arena *arena, const ch_table *table, tu_target_facts *facts,
+                            tu_error *err)
+{
+    const char *version, *deleted;
+    result r;
+    TU_TRY(table_marks(arena, table, &version, &deleted, err));
+    TU_TRY(sink_catch_up(s, arena, table, err));
+    TU_TRY(sink_select(s, arena, 2, &r, err, "SELECT toString(count()), toString(max(%s)) FROM %s",
+                       sql_name(arena, version), sink_table(s, arena, table->name)));
+    facts->has_rows = r.rows && strcmp(r.cells[0], "0") != 0;
+    facts->max_version = TU_MAX(r.rows ? strtoull(r.cells[1], NULL, 10) : 0, table->floor);
+    return TU_OK;
+}
+
+tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
+                       tu_error *err)
+{
+    sink *s = handle;
+    tu_arena *arena = tu_arena_new();
+    ch_table table;
+    tu_status st = table_read(s, arena, name_of_table(arena, target, target->shadow), &table, err);
+    facts->exists = st == TU_OK && table.engine;
+    if (facts->exists && rows)
+        st = count_rows(s, arena, &table, facts, err);
+    tu_arena_free(arena);
+    return sink_blame(s, target, st, err);
+}

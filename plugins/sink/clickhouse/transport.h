@@ -1,0 +1,54 @@
+/* The two ways to a ClickHouse: HTTP, and the engine inside this process. */
+#ifndef CLICKHOUSE_TRANSPORT_H
+#define CLICKHOUSE_TRANSPORT_H
+
+#include "common/http/client.h"
+
+typedef struct statement {
+    const char *sql;
+    const char *format;   /* of the answer, or of an insert's data */
+    const char *database; /* for names without one; may be NULL */
+    /* A statement waits while another with its id runs. So one that we gave up on, and that the
+     * server still works at, is never overtaken. May be NULL. */
+    const char *id;
+} statement;
+
+typedef struct transport transport;
+
+/* An insert is `begin`, any number of `add`s of whole blocks, and `end`. `cancel` may follow at any
+ * point; some of the blocks may have landed. */
+struct transport {
+    tu_status (*query)(transport *t, const statement *s, tu_buffer *out, tu_error *err);
+    tu_status (*begin)(transport *t, const statement *s, tu_error *err);
+    tu_status (*add)(transport *t, const tu_buffer *block, tu_error *err);
+    tu_status (*end)(transport *t, tu_error *err);
+    void (*cancel)(transport *t);
+    void (*close)(transport *t);
+    int code; /* ClickHouse's number for the last failure, or 0 */
+};
+
+transport *remote_new(const tu_host *host, const http_server *server);
+transport *embedded_new(const tu_host *host, const char *path, const char *library);
+/* Whether the library can be loaded. It opens no folder. */
+tu_status embedded_probe(const char *library, tu_error *err);
+
+/* What every statement runs with. The list ends with a NULL name. */
+typedef struct setting {
+    const char *name, *value;
+} setting;
+extern const setting transport_settings[];
+
+enum {
+    CH_UNKNOWN_TABLE = 60,
+    CH_UNKNOWN_DATABASE = 81,
+    CH_QUERY_IS_RUNNING = 216,
+    CH_MEMORY_LIMIT = 241,
+    CH_RESULT_TOO_LARGE = 396
+};
+
+/* Classes the text of an exception by its code: TU_E_RETRY, or else TU_E_FAILED. */
+tu_status transport_fail(transport *t, const char *text, size_t size, tu_error *err);
+/* Whether the last failure is the fault of the table that the statement was about. */
+bool transport_blames_table(const transport *t);
+
+#endif

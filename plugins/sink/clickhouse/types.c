@@ -1,0 +1,179 @@
+#include "sink/clickhouse/types.h"
+
+#include <stdlib.h>
+
+/* Years 1 to 9999. Beyond them ClickHouse keeps the number, but prints another date. */
+#define FIRST_DAY INT64_C(-719162)
+#define LAST_DAY INT64_C(2932896)
+#define DAY INT64_C(86400000000)
+
+static const int64_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000};
+
+static const struct {
+    const char *name;
+    tu_type_id id;
+    ch_form form;
+} simple[] = {
+    {"Bool", TU_BOOL, CH_SAME},       {"Int8", TU_INT8, CH_SAME},
+    {"Int16", TU_INT16, CH_SAME},     {"Int32", TU_INT32, CH_SAME},
+    {"Int64", TU_INT64, CH_SAME},     {"UInt8", TU_UINT8, CH_SAME},
+    {"UInt16", TU_UINT16, CH_SAME},   {"UInt32", TU_UINT32, CH_SAME},
+    {"UInt64", TU_UINT64, CH_SAME},   {"Float32", TU_FLOAT32, CH_SAME},
+    {"Float64", TU_FLOAT64, CH_SAME}, {"UUID", TU_UUID, CH_UUID},
+    {"Date32", TU_DATE, CH_SAME},     {"Date", TU_DATE, CH_DATE},
+    {"String", TU_TEXT, CH_STRING},
+};
+
+static const char *scalar_for(tu_arena *arena, tu_type type)
+{
+    if (type.id == TU_DECIMAL)
+        return tu_arena_format(arena, "Decimal(%u, %u)", type.precision, type.scale);
+    if (type.id == TU_TIMESTAMP || type.id == TU_TIMESTAMPTZ)
+        return tu_arena_format(arena, "DateTime64(%u, 'UTC')", type.scale);
+    for (size_t i = 0; i < TU_COUNT(simple); i++)
+        if (simple[i].id == type.id)
+            return simple[i].name;
+    return "String";
+}
+
+const char *type_for(tu_arena *arena, const tu_column *column)
+{
+    const char *scalar = scalar_for(arena, column->type);
+    if (column->type.array)
+        return tu_arena_format(
+            arena, column->flags & TU_COLUMN_DENSE ? "Array(%s)" : "Array(Nullable(%s))", scalar);
+    return column->flags & TU_COLUMN_NULLABLE ? tu_arena_format(arena, "Nullable(%s)", scalar)
+                                              : scalar;
+}
+
+static int number(const char *text)
+{
+    return (int)strtol(text, NULL, 10);
+}
+
+static bool parse_enum(tu_arena *arena, words labels, size_t width, ch_type *type)
+{
+    type->form = CH_ENUM;
+    type->width = width;
+    type->labels = tu_arena_alloc(arena, labels.count * sizeof(ch_label));
+    type->label_count = labels.count;
+    for (size_t i = 0; i < labels.count; i++) {
+        const char *rest;
+        type->labels[i].text = sql_unquote(arena, labels.items[i], &rest);
+        type->labels[i].code = (int16_t)number(rest + strspn(rest, " ="));
+    }
+    return true;
+}
+
+static bool parse_ticks(tu_arena *arena, int digits, size_t width, const char *zone, ch_type *type)
+{
+    type->form = CH_TICKS;
+    type->width = width;
+    type->digits = digits;
+    type->zone = zone ? sql_unquote(arena, zone, NULL) : NULL;
+    type->holds = (tu_type){.id = TU_TIMESTAMPTZ, .scale = (uint8_t)TU_MIN(digits, 6)};
+    return digits >= 0 && digits <= 9;
+}
+
+static bool parse_scalar(tu_arena *arena, const char *text, ch_type *type)
+{
+    for (size_t i = 0; i < TU_COUNT(simple); i++)
+        if (strcmp(simple[i].name, text) == 0) {
+            type->form = simple[i].form;
+            type->holds = tu_type_of(simple[i].id);
+            type->width = type->form == CH_DATE ? 2 : tu_type_width(type->holds);
+            return true;
+        }
+    if (strcmp(text, "DateTime") == 0)
+        return parse_ticks(arena, 0, 4, NULL, type);
+    const char *name = sql_unquote(arena, text, NULL);
+    words arguments = sql_arguments(arena, text, name);
+    if (!arguments.count)
+        return false;
+    type->holds = tu_type_of(TU_TEXT);
+    if (strcmp(name, "DateTime") == 0)
+        return parse_ticks(arena, 0, 4, arguments.items[0], type);
+    if (strcmp(name, "DateTime64") == 0)
+        return parse_ticks(arena, number(arguments.items[0]), 8,
+                           arguments.count > 1 ? arguments.items[1] : NULL, type);
+    if (strcmp(name, "Enum8") == 0 || strcmp(name, "Enum16") == 0)
+        return parse_enum(arena, arguments, strcmp(name, "Enum8") == 0 ? 1 : 2, type);
+    if (strcmp(name, "FixedString") == 0) {
+        type->form = CH_FIXED_STRING;
+        type->width = (size_t)number(arguments.items[0]);
+        return type->width > 0;
+    }
+    if (strcmp(name, "Decimal") != 0 || arguments.count != 2)
+        return false;
+    type->holds = (tu_type){TU_DECIMAL, (uint8_t)number(arguments.items[0]),
+                            (uint8_t)number(arguments.items[1]), false};
+    type->width = tu_type_width(type->holds);
+    return true;
+}
+
+static bool unwrap(tu_arena *arena, const char **text, const char *wrapper)
+{
+    words inside = sql_arguments(arena, *text, wrapper);
+    *text = inside.count == 1 ? inside.items[0] : *text;
+    return inside.count == 1;
+}
+
+bool type_parse(tu_arena *arena, const char *text, ch_type *type)
+{
+    *type = (ch_type){.array = unwrap(arena, &text, "Array")};
+    /* The server builds the dictionary from plain values. */
+    unwrap(arena, &text, "LowCardinality");
+    type->nullable = unwrap(arena, &text, "Nullable");
+    type->wire = type->nullable ? tu_arena_format(arena, "Nullable(%s)", text) : text;
+    type->wire = type->array ? tu_arena_format(arena, "Array(%s)", type->wire) : type->wire;
+    return parse_scalar(arena, text, type);
+}
+
+static void bound(tu_column *column, int64_t min, int64_t max, bool finite)
+{
+    column->flags |= TU_COLUMN_BOUNDED | (finite ? TU_COLUMN_FINITE : 0U);
+    column->min = min;
+    column->max = max;
+}
+
+void type_constrain(const ch_type *type, tu_column *column)
+{
+    tu_type wanted = column->type;
+    column->type = type->holds;
+    column->type.array = type->array;
+    if (type->holds.id == TU_TEXT && wanted.array == type->array &&
+        (wanted.id == TU_JSON || wanted.id == TU_BYTES))
+        column->type.id = wanted.id;
+    if (type->form == CH_TICKS && wanted.id == TU_TIMESTAMP)
+        column->type.id = TU_TIMESTAMP;
+
+    column->flags &= TU_COLUMN_UNLOGGED;
+    if (type->array && !type->nullable)
+        column->flags |= TU_COLUMN_DENSE;
+    if (!type->array && type->nullable)
+        column->flags |= TU_COLUMN_NULLABLE;
+
+    if (type->form == CH_DATE)
+        bound(column, 0, UINT16_MAX, true);
+    else if (type->holds.id == TU_DATE)
+        bound(column, FIRST_DAY, LAST_DAY, false);
+    else if (type->form == CH_TICKS && type->width == 4)
+        bound(column, 0, (int64_t)UINT32_MAX * powers[6], true);
+    else if (type->form == CH_TICKS) {
+        int64_t most = INT64_MAX / powers[TU_MAX(type->digits - 6, 0)];
+        bound(column, TU_MAX(FIRST_DAY * DAY, -most), TU_MIN((LAST_DAY + 1) * DAY - 1, most),
+              type->digits != 6);
+    }
+}
+
+int64_t ticks_from_micros(const ch_type *type, int64_t micros)
+{
+    return type->digits <= 6 ? micros / powers[6 - type->digits]
+                             : micros * powers[type->digits - 6];
+}
+
+int64_t ticks_to_micros(const ch_type *type, int64_t ticks)
+{
+    return type->digits <= 6 ? (int64_t)((uint64_t)ticks * (uint64_t)powers[6 - type->digits])
+                             : ticks / powers[type->digits - 6];
+}

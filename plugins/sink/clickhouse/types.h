@@ -1,0 +1,48 @@
+/* ClickHouse's column types, and the logical types that they hold. */
+#ifndef CLICKHOUSE_TYPES_H
+#define CLICKHOUSE_TYPES_H
+
+#include "sink/clickhouse/sql.h"
+
+#include <trueup/batch.h>
+
+/* How a value's bytes differ from those in a vector. */
+typedef enum ch_form {
+    CH_SAME,
+    CH_STRING,
+    CH_FIXED_STRING,
+    CH_UUID,
+    CH_DATE,  /* 16 bits */
+    CH_TICKS, /* DateTime and DateTime64: 10^-digits seconds */
+    CH_ENUM
+} ch_form;
+
+typedef struct ch_label {
+    const char *text;
+    int16_t code;
+} ch_label;
+
+typedef struct ch_type {
+    const char *wire; /* its name in a Native block */
+    bool array;
+    bool nullable; /* in an array, the elements */
+    ch_form form;
+    size_t width;
+    int digits;
+    const char *zone; /* of a time; NULL for the server's */
+    ch_label *labels;
+    size_t label_count;
+    tu_type holds; /* of one value */
+} ch_type;
+
+/* The type that trueup gives a new column. */
+const char *type_for(tu_arena *arena, const tu_column *column);
+/* False for a type that trueup cannot write. */
+bool type_parse(tu_arena *arena, const char *text, ch_type *type);
+/* Changes `column` into what this type can hold of it. */
+void type_constrain(const ch_type *type, tu_column *column);
+
+int64_t ticks_from_micros(const ch_type *type, int64_t micros);
+int64_t ticks_to_micros(const ch_type *type, int64_t ticks);
+
+#endif

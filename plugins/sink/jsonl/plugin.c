@@ -1,0 +1,164 @@
+/* Changes as JSON Lines, to a file or stdout: the simplest sink. It keeps no state, so the engine
+ * keeps that in state_dir, and after a crash the last changes may appear again. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <trueup/trueup.h>
+#include <unistd.h>
+
+typedef struct config {
+    const char *path;
+} config;
+
+typedef struct sink {
+    const char *path; /* NULL for stdout */
+    int fd;           /* -1 until it is needed, so that `check` creates no file */
+    tu_buffer lines;
+} sink;
+
+static const tu_option options[] = {
+    {"path", TU_OPT_PATH, .offset = offsetof(config, path),
+     .help = "The file to append to. Default: stdout."},
+    {0},
+};
+
+static void traits(const void *settings, tu_sink_traits *t)
+{
+    (void)settings;
+    t->flags = TU_SINK_FILL;
+    t->interval_ms = 100;
+}
+
+static tu_status open_sink(const tu_host *host, const void *settings, void **handle, tu_error *err)
+{
+    sink *s = *handle = tu_alloc(sizeof *s);
+    (void)host;
+    (void)err;
+    s->path = ((const config *)settings)->path;
+    s->fd = s->path ? -1 : STDOUT_FILENO;
+    return TU_OK;
+}
+
+static void close_file(void *handle)
+{
+    sink *s = handle;
+    if (s->path && s->fd >= 0) {
+        close(s->fd);
+        s->fd = -1;
+    }
+}
+
+static void close_sink(void *handle)
+{
+    close_file(handle);
+    tu_buffer_free(&((sink *)handle)->lines);
+    free(handle);
+}
+
+static tu_status fail(const sink *s, tu_error *err)
+{
+    return tu_error_set(err, errno == ENOSPC || errno == EDQUOT ? TU_E_RETRY : TU_E_FAILED,
+                        "cannot write to %s: %s", s->path ? s->path : "stdout", strerror(errno));
+}
+
+/* A kill or a full disk may have cut the last line short; that change will come again. */
+static bool open_file(sink *s)
+{
+    s->fd = open(s->path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    off_t size = s->fd < 0 ? 0 : lseek(s->fd, 0, SEEK_END), whole = size;
+    for (char c; whole > 0 && pread(s->fd, &c, 1, whole - 1) == 1 && c != '\n';)
+        whole--;
+    return s->fd >= 0 && (whole == size || ftruncate(s->fd, whole) == 0);
+}
+
+static tu_status flush_lines(sink *s, tu_error *err)
+{
+    bool written = (s->fd >= 0 || open_file(s)) && tu_buffer_write(&s->lines, s->fd);
+    s->lines.size = 0;
+    return written ? TU_OK : fail(s, err);
+}
+
+static void begin_line(sink *s, const tu_target *target, const char *op, uint64_t version)
+{
+    tu_buffer_add_text(&s->lines, "{\"table\":");
+    tu_buffer_add_json(&s->lines, target->name, strlen(target->name));
+    tu_buffer_printf(&s->lines, ",\"op\":\"%s\",\"version\":%" PRIu64, op, version);
+}
+
+static void add_row(sink *s, const char *member, const tu_batch *batch, size_t row)
+{
+    const char *comma = "";
+    tu_buffer_printf(&s->lines, ",\"%s\":{", member);
+    for (size_t i = 0; i < batch->schema->column_count; i++) {
+        const char *name = batch->schema->columns[i]->name;
+        if (tu_vector_is_absent(batch->vectors[i], row))
+            continue;
+        tu_buffer_add_text(&s->lines, comma);
+        tu_buffer_add_json(&s->lines, name, strlen(name));
+        tu_buffer_add_char(&s->lines, ':');
+        tu_value_print_json(&s->lines, batch->vectors[i], row);
+        comma = ",";
+    }
+    tu_buffer_add_char(&s->lines, '}');
+}
+
+static tu_status write_batch(void *handle, const tu_target *target, const tu_batch *batch,
+                             tu_error *err)
+{
+    static const char *const ops[] = {"copy", "insert", "update", "delete"};
+    sink *s = handle;
+    for (size_t row = 0; row < batch->rows; row++) {
+        if (batch->ops[row] == TU_OP_BEFORE)
+            continue;
+        begin_line(s, target, ops[batch->ops[row]], batch->versions[row]);
+        if (row && batch->ops[row - 1] == TU_OP_BEFORE)
+            add_row(s, "before", batch, row - 1);
+        add_row(s, batch->ops[row] == TU_OP_DELETE ? "before" : "after", batch, row);
+        tu_buffer_add_text(&s->lines, "}\n");
+    }
+    return flush_lines(s, err);
+}
+
+static tu_status apply(void *handle, const tu_target *target, const tu_change *change,
+                       tu_error *err)
+{
+    sink *s = handle;
+    if (change->kind != TU_CHANGE_TRUNCATE)
+        return TU_OK;
+    begin_line(s, target, "truncate", change->floor);
+    tu_buffer_add_text(&s->lines, "}\n");
+    return flush_lines(s, err);
+}
+
+static tu_status commit(void *handle, const tu_record *records, size_t count, tu_error *err)
+{
+    sink *s = handle;
+    (void)records;
+    (void)count;
+    /* A pipe or a terminal cannot be synced. */
+    return s->fd < 0 || fdatasync(s->fd) == 0 || errno == EINVAL ? TU_OK : fail(s, err);
+}
+
+const tu_plugin *tu_plugin_describe(void)
+{
+    static const tu_sink_ops ops = {.size = sizeof ops,
+                                    .traits = traits,
+                                    .write = write_batch,
+                                    .commit = commit,
+                                    .abort = close_file,
+                                    .apply = apply};
+    static const tu_plugin plugin = {
+        TU_PLUGIN_HEADER,
+        .kind = TU_PLUGIN_SINK,
+        .name = "jsonl",
+        .version = PACKAGE_VERSION,
+        .summary = "One JSON object for each change, to a file or stdout",
+        .open = open_sink,
+        .close = close_sink,
+        .ops = &ops,
+        .options = options,
+        .config_size = sizeof(config),
+    };
+    return &plugin;
+}

@@ -1,0 +1,184 @@
+/* The replication connection. */
+#include "common/pg/wire.h"
+#include "source/postgres/pgoutput.h"
+
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    GATHER_MS = 10, /* how long rows wait for company before they are emitted */
+    XLOG_HEADER_BYTES = 24
+};
+
+struct follower {
+    pg_link link;
+    pg_catalog *catalog;
+    decoder *decoder;
+    bool binary;
+    uint64_t acknowledged;
+    int64_t waiting_since; /* for a flush, or 0 */
+    bool busy;             /* the last read brought something */
+    unsigned nap_micros;
+};
+
+static tu_status start_replication(source *s, position from, tu_error *err)
+{
+    follower *f = s->follower;
+    TU_TRY(pg_connect(&f->link, &s->config->address, "", true, err));
+    struct sockaddr_storage address = {0};
+    getsockname(PQsocket(f->link.conn), (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    /* A Unix socket holds only a few hundred messages. */
+    f->nap_micros = address.ss_family == AF_UNIX ? 200 : 2000;
+    return pg_run(&f->link, NULL, err,
+                  "START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, "
+                  "binary '%s')",
+                  pg_name(f->catalog->arena, s->slot), position_print((position){from.lsn, 0}).text,
+                  pg_literal(f->catalog->arena, pg_name(f->catalog->arena, s->publication)),
+                  f->binary ? "true" : "false");
+}
+
+tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
+                       tu_error *err)
+{
+    source *s = handle;
+    follower *f = s->follower = tu_alloc(sizeof *f);
+    position start;
+    (void)stream;
+    f->link.host = s->host;
+    position_parse(from, &start);
+    TU_TRY(slot_verify(s, from, err));
+    TU_TRY(catalog_read_setup(&s->control, s->publication, setup, &f->catalog, err));
+    f->decoder = decoder_new(f->catalog, setup, start, s->host->memory_budget);
+    f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
+    TU_TRY(start_replication(s, start, err));
+    /* Again, now that the slot is ours: the server would start later than asked, without a word. */
+    tu_status st = slot_verify(s, from, err);
+    pg_close(&s->control);
+    return st;
+}
+
+void follow_stop(void *handle)
+{
+    source *s = handle;
+    if (!s->follower)
+        return;
+    pg_close(&s->follower->link);
+    pg_close(&s->control);
+    decoder_free(s->follower->decoder);
+    catalog_free(s->follower->catalog);
+    free(s->follower);
+    s->follower = NULL;
+}
+
+static tu_status send_status(follower *f, bool ask_back, tu_error *err)
+{
+    const uint64_t numbers[] = {
+        htobe64(decoder_position(f->decoder).lsn), /* received */
+        htobe64(f->acknowledged),                  /* flushed, which moves the slot */
+        htobe64(f->acknowledged),                  /* applied */
+        htobe64((uint64_t)(tu_wall_micros() - PG_EPOCH_MICROS)),
+    };
+    char message[2 + sizeof numbers] = {'r'};
+    memcpy(message + 1, numbers, sizeof numbers);
+    message[sizeof message - 1] = ask_back ? 1 : 0;
+    if (PQputCopyData(f->link.conn, message, sizeof message) < 0 || PQflush(f->link.conn) < 0)
+        return pg_fail(&f->link, NULL, err);
+    return TU_OK;
+}
+
+tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
+{
+    follower *f = ((source *)handle)->follower;
+    position p;
+    position_parse(saved, &p);
+    f->acknowledged = p.lsn;
+    /* The answer says how far the server has read, also through other tables and databases. */
+    return send_status(f, true, err);
+}
+
+static tu_status take_message(follower *f, wire w, tu_emitter *emitter, bool *emitted,
+                              tu_error *err)
+{
+    char kind = (char)wire_u8(&w);
+    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES))
+        return decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, err);
+    uint64_t reached = wire_u64(&w);
+    wire_u64(&w);
+    bool wants_answer = wire_u8(&w);
+    if (kind != 'k' || !wire_is_spent(&w))
+        return tu_error_set(err, TU_E_FAILED, "cannot read a replication message of kind 0x%02x",
+                            (uint8_t)kind);
+    decoder_advance(f->decoder, reached);
+    return wants_answer ? send_status(f, false, err) : TU_OK;
+}
+
+static tu_status explain_end(source *s, tu_error *err)
+{
+    follower *f = s->follower;
+    if (pg_finish(&f->link, NULL, err) == TU_OK)
+        return tu_error_set(err, TU_E_RETRY, "PostgreSQL ended the stream");
+    if (f->binary && pg_failed_with(&f->link, "42883")) {
+        /* A type without a binary form has joined the publication. */
+        s->needs_text = true;
+        err->status = TU_E_RETRY;
+    } else if (pg_failed_with(&f->link, "42704") || pg_failed_with(&f->link, "58P01")) {
+        /* The publication did not exist at this point of the log, or the log is gone. */
+        err->status = TU_E_POSITION_LOST;
+    }
+    return tu_error_status(err);
+}
+
+/* Whether it is time to emit what has gathered. */
+static bool is_due(follower *f, int64_t now)
+{
+    if (!decoder_can_flush(f->decoder))
+        return false;
+    f->waiting_since = f->waiting_since ? f->waiting_since : now;
+    return now - f->waiting_since >= GATHER_MS;
+}
+
+/* The server sends each message by itself. A reader that waits on the socket is woken for every
+ * one, which costs the server more than the message does; so while they flow, it sleeps instead. */
+static tu_status wait_for_more(follower *f, int64_t left_ms, tu_error *err)
+{
+    if (f->busy)
+        usleep(f->nap_micros);
+    int wait_ms = f->busy ? 0 : (int)TU_MIN(left_ms, f->waiting_since ? GATHER_MS : left_ms);
+    f->busy = false;
+    return pg_receive(&f->link, wait_ms, err);
+}
+
+tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err)
+{
+    source *s = handle;
+    follower *f = s->follower;
+    int64_t now = tu_clock_ms(), deadline = now + wait_ms;
+    bool emitted = false;
+    for (bool drained = false; !emitted && now < deadline;) {
+        char *message;
+        int size = PQgetCopyData(f->link.conn, &message, 1);
+        if (size < 0)
+            return size == -1 ? explain_end(s, err) : pg_fail(&f->link, NULL, err);
+        if (size > 0) {
+            tu_status st =
+                take_message(f, wire_over(message, (size_t)size), emitter, &emitted, err);
+            PQfreemem(message);
+            TU_TRY(st);
+            f->busy = true;
+            drained = false;
+            if (!decoder_can_flush(f->decoder))
+                continue;
+        } else {
+            TU_TRY(drained ? wait_for_more(f, deadline - now, err) : pg_receive(&f->link, 0, err));
+            drained = true;
+        }
+        now = tu_clock_ms();
+        if (is_due(f, now)) {
+            decoder_flush(f->decoder, emitter);
+            emitted = true;
+        }
+    }
+    f->waiting_since = emitted ? 0 : f->waiting_since;
+    return TU_OK;
+}

@@ -1,0 +1,209 @@
+#include "source/postgres/ledger.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct oid_text {
+    char text[12];
+} oid_text;
+
+static oid_text key_of(Oid oid)
+{
+    oid_text key;
+    snprintf(key.text, sizeof key.text, "%u", oid);
+    return key;
+}
+
+static json_t *identities(const json_t *ledger)
+{
+    return json_object_get(ledger, "identities");
+}
+
+json_t *ledger_parse(const source *s, const char *comment)
+{
+    json_t *ledger = comment_is_trueups(comment) ? json_loads(comment, 0, NULL) : NULL;
+    if (json_is_object(identities(ledger)))
+        return ledger;
+    json_decref(ledger);
+    return json_pack("{s:s,s:{}}", "trueup", s->host->pipeline, "identities");
+}
+
+bool ledger_is_ours(const source *s, const pg_publication *publication)
+{
+    return !s->config->publication &&
+           (!publication->oid || comment_is_trueups(publication->comment));
+}
+
+void ledger_note_identity(json_t *ledger, const pg_leaf *leaf)
+{
+    json_object_set_new(identities(ledger), key_of(leaf->oid).text,
+                        json_pack("{s:s#,s:I}", "was", &leaf->identity, 1, "index",
+                                  (json_int_t)leaf->identity_index));
+}
+
+const char *ledger_statement(const source *s, const json_t *ledger, tu_arena *arena)
+{
+    char *text = json_dumps(ledger, JSON_COMPACT);
+    const char *sql = tu_arena_format(arena, "COMMENT ON PUBLICATION %s IS %s;",
+                                      pg_name(arena, s->publication), pg_literal(arena, text));
+    free(text);
+    return sql;
+}
+
+static bool has_leaf(const pg_catalog *catalog, Oid oid)
+{
+    for (size_t i = 0; catalog && i < catalog->table_count; i++)
+        for (size_t j = 0; j < catalog->tables[i].leaf_count; j++)
+            if (catalog->tables[i].leaves[j].oid == oid)
+                return true;
+    return false;
+}
+
+tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(pg_ask(
+        &s->control, &r, err,
+        "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname <> $1",
+        s->publication, NULL));
+    for (int row = 0; row < PQntuples(r); row++) {
+        json_t *other = ledger_parse(s, PQgetvalue(r, row, 0)), *entry;
+        const char *key;
+        json_object_foreach (identities(other), key, entry)
+            if (has_leaf(catalog, (Oid)strtoul(key, NULL, 10)) &&
+                !json_object_get(identities(ledger), key))
+                json_object_set(identities(ledger), key, entry);
+        json_decref(other);
+    }
+    PQclear(r);
+    return TU_OK;
+}
+
+enum { R_OID, R_NAME, R_PUBLISHED, R_OWNED, R_RESTORE, R_NEEDED };
+
+/* The statement is built from the catalog, never from the comment's text. */
+static const char release_query[] =
+    "SELECT c.oid, c.oid::regclass, r.oid IS NOT NULL, pg_has_role(relowner, 'USAGE'),"
+    " CASE WHEN entry IS NULL OR relreplident <> 'f' THEN NULL WHEN entry ->> 'was' = 'n' THEN "
+    "'NOTHING'"
+    "  ELSE coalesce((SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_class"
+    "   WHERE entry ->> 'was' = 'i' AND oid::text = entry ->> 'index'), 'DEFAULT') END,"
+    " CASE WHEN entry IS NOT NULL THEN (SELECT min(pubname) FROM pg_publication p JOIN "
+    "pg_publication_tables"
+    "  USING (pubname) WHERE p.oid <> $1 AND (pubupdate OR pubdelete) AND tablename = relname"
+    "  AND schemaname = (SELECT nspname FROM pg_namespace WHERE oid = relnamespace)) END "
+    "FROM pg_class c LEFT JOIN pg_publication_rel r ON prrelid = c.oid AND prpubid = $1"
+    " LEFT JOIN jsonb_each($2::jsonb) e(key, entry) ON key = c.oid::text "
+    "WHERE (r.oid IS NOT NULL OR entry IS NOT NULL) AND c.oid <> ALL ($3::oid[]) ORDER BY 2";
+
+typedef struct release {
+    source *source;
+    json_t *ledger;
+    const pg_publication *publication;
+    bool really, whole; /* `whole`: the publication itself goes next */
+    tu_report *report;
+    tu_arena *arena;
+} release;
+
+static tu_status release_table(const release *job, const PGresult *r, int row, tu_error *err)
+{
+    source *s = job->source;
+    const char *name = PQgetvalue(r, row, R_NAME), *unpublish = "", *restore = "";
+    bool allowed = job->publication->owned;
+    /* In this order, or the application's updates would fail in between. */
+    if (pg_bool(r, row, R_PUBLISHED))
+        unpublish = tu_arena_format(job->arena, "ALTER PUBLICATION %s DROP TABLE ONLY %s;",
+                                    pg_name(job->arena, s->publication), name);
+    if (!PQgetisnull(r, row, R_RESTORE) && !PQgetisnull(r, row, R_NEEDED)) {
+        tu_report_add(job->report, TU_FINDING_WARNING, NULL, NULL,
+                      "%s keeps REPLICA IDENTITY FULL, which the publication \"%s\" needs", name,
+                      PQgetvalue(r, row, R_NEEDED));
+    } else if (!PQgetisnull(r, row, R_RESTORE)) {
+        restore = tu_arena_format(job->arena, "ALTER TABLE %s REPLICA IDENTITY %s;", name,
+                                  PQgetvalue(r, row, R_RESTORE));
+        allowed &= pg_bool(r, row, R_OWNED);
+    }
+    if (job->whole && !*restore)
+        return TU_OK;
+
+    const char *what =
+        *restore ? tu_arena_format(job->arena, "set the replica identity of %s back to %s", name,
+                                   PQgetvalue(r, row, R_RESTORE))
+                 : tu_arena_format(job->arena, "take %s out of the publication", name);
+    if (!allowed) {
+        tu_report_add(job->report, job->whole ? TU_FINDING_PROBLEM : TU_FINDING_WARNING, NULL,
+                      tu_arena_format(job->arena, "%s\n%s", unpublish, restore),
+                      "this role may not %s", what);
+        return TU_OK;
+    }
+    tu_report_add(job->report, TU_FINDING_PLAN, NULL, NULL, "%s", what);
+    if (!job->really)
+        return TU_OK;
+    json_object_del(identities(job->ledger), PQgetvalue(r, row, R_OID));
+    if (pg_run(&s->control, NULL, err, "%s%s%s", unpublish, restore,
+               ledger_statement(s, job->ledger, job->arena)) != TU_OK)
+        return tu_error_wrap(err, "cannot %s", what);
+    return TU_OK;
+}
+
+tu_status ledger_release(source *s, json_t *ledger, const pg_publication *publication,
+                         const pg_catalog *keep, bool really, tu_report *report, tu_error *err)
+{
+    release job = {s, ledger, publication, really, !keep, report, tu_arena_new()};
+    tu_buffer kept = {0};
+    PGresult *r = NULL;
+    tu_buffer_add_text(&kept, "{0");
+    for (size_t i = 0; keep && i < keep->table_count; i++)
+        for (size_t j = 0; j < keep->tables[i].leaf_count; j++)
+            tu_buffer_printf(&kept, ",%u", keep->tables[i].leaves[j].oid);
+    tu_buffer_add_char(&kept, '}');
+    char *entries = json_dumps(identities(ledger), JSON_COMPACT);
+    tu_status st = pg_ask(&s->control, &r, err, release_query, key_of(publication->oid).text,
+                          entries, tu_buffer_text(&kept), NULL);
+    for (int row = 0; st == TU_OK && row < PQntuples(r); row++)
+        st = release_table(&job, r, row, err);
+    PQclear(r);
+    free(entries);
+    tu_buffer_free(&kept);
+    tu_arena_free(job.arena);
+    return st;
+}
+
+static bool no_table(void *context, const char *qualified)
+{
+    (void)context;
+    (void)qualified;
+    return false;
+}
+
+static tu_status drop_publication(source *s, const pg_catalog *catalog, bool really,
+                                  tu_report *report, tu_error *err)
+{
+    const pg_publication *publication = &catalog->publication;
+    json_t *ledger = ledger_parse(s, publication->comment);
+    tu_status st = ledger_release(s, ledger, publication, NULL, really, report, err);
+    json_decref(ledger);
+    TU_TRY(st);
+    const char *sql = tu_arena_format(catalog->arena, "DROP PUBLICATION %s;",
+                                      pg_name(catalog->arena, s->publication));
+    if (!publication->owned) {
+        tu_report_add(report, TU_FINDING_PROBLEM, NULL, sql,
+                      "this role may not drop the publication \"%s\"", s->publication);
+        return TU_OK;
+    }
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the publication \"%s\"",
+                  s->publication);
+    return really ? pg_run(&s->control, NULL, err, "%s", sql) : TU_OK;
+}
+
+tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *err)
+{
+    source *s = handle;
+    pg_catalog *catalog = NULL;
+    TU_TRY(slot_drop(s, really, report, err));
+    tu_status st = catalog_read(&s->control, s->publication, NULL, no_table, NULL, &catalog, err);
+    if (st == TU_OK && catalog->publication.oid && ledger_is_ours(s, &catalog->publication))
+        st = drop_publication(s, catalog, really, report, err);
+    catalog_free(catalog);
+    return st;
+}

@@ -1,0 +1,105 @@
+#include "source/postgres/source.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define AT(member) .offset = offsetof(source_config, member)
+
+static const tu_option options[] = {
+    {"url", TU_OPT_URL, TU_OPT_REQUIRED, AT(address.url),
+     .help =
+         "postgresql://USER@HOST:PORT/DATABASE, with any of libpq's parameters, such as sslmode."},
+    {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
+     .help = "The user's password."},
+    {"slot", TU_OPT_STRING, AT(slot),
+     .help = "A pgoutput slot of your own, which trueup reads and never drops. Default: it makes "
+             "trueup_NAME."},
+    {"publication", TU_OPT_STRING, AT(publication),
+     .help =
+         "A publication of your own, which trueup never alters. Default: it makes trueup_NAME."},
+    {"connect_timeout", TU_OPT_DURATION, AT(address.connect_timeout), .fallback = "10s", .min = 100,
+     .help = "How long one attempt to connect may take."},
+    {"slot_timeout", TU_OPT_DURATION, AT(slot_timeout), .fallback = "10m", .min = 100,
+     .help = "How long one attempt to make a slot waits for open transactions."},
+    {0},
+};
+
+static tu_status validate(const void *config, tu_error *err)
+{
+    return pg_check_url(((const source_config *)config)->address.url, err);
+}
+
+static tu_status open_source(const tu_host *host, const void *config, void **handle, tu_error *err)
+{
+    source *s = tu_alloc(sizeof *s);
+    (void)err;
+    s->host = s->control.host = s->holder.host = s->reader.host = host;
+    s->config = config;
+    s->arena = tu_arena_new();
+    /* A slot's name may have only lower-case letters, digits and _. */
+    char *name = tu_arena_format(s->arena, "trueup_%s", host->pipeline);
+    for (char *at = name; *at; at++)
+        *at = (char)(*at == '-' ? '_' : tolower((uint8_t)*at));
+    s->slot = s->config->slot ? s->config->slot : name;
+    s->publication = s->config->publication ? s->config->publication : name;
+    *handle = s;
+    return TU_OK;
+}
+
+static void close_source(void *handle)
+{
+    source *s = handle;
+    follow_stop(s);
+    snapshot_end(s);
+    pg_close(&s->reader);
+    pg_close(&s->control);
+    for (size_t i = 0; i < s->described_count; i++)
+        catalog_free(s->described[i]);
+    free(s->described);
+    tu_arena_free(s->arena);
+    free(s);
+}
+
+static const tu_reader_ops reader = {.size = sizeof reader, .scan = read_scan, .fetch = read_fetch};
+
+static const tu_source_ops ops = {
+    .size = sizeof ops,
+    .claim = source_claim,
+    .tables = source_tables,
+    .judge = source_judge,
+    .check = source_check,
+    .prepare = source_prepare,
+    .drop = source_drop,
+    .establish = slot_establish,
+    .locate = slot_locate,
+    .compare = position_compare,
+    .measure = slot_measure,
+    .begin_snapshot = snapshot_begin,
+    .end_snapshot = snapshot_end,
+    .split = snapshot_split,
+    .tend = snapshot_tend,
+    .reader = &reader,
+    .start = follow_start,
+    .poll = follow_poll,
+    .acknowledge = follow_acknowledge,
+    .stop = follow_stop,
+};
+
+const tu_plugin *tu_plugin_describe(void)
+{
+    static const tu_plugin plugin = {
+        TU_PLUGIN_HEADER,
+        .kind = TU_PLUGIN_SOURCE,
+        .name = "postgres",
+        .version = PACKAGE_VERSION,
+        .summary = "PostgreSQL 14 and later, by logical replication",
+        .open = open_source,
+        .close = close_source,
+        .ops = &ops,
+        .options = options,
+        .config_size = sizeof(source_config),
+        .validate = validate,
+        .url_schemes = "postgresql postgres",
+    };
+    return &plugin;
+}

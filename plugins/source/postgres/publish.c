@@ -1,0 +1,348 @@
+/* Makes tables ready to be copied and followed. `check` and `prepare` walk the same steps: one
+ * reports them, the other takes them.
+ *
+ * A published table without a replica identity refuses the application's updates. So a leaf is
+ * never in trueup's publication unless its identity is good, and both change in one transaction. */
+#include "source/postgres/ledger.h"
+
+#define ASK_ADMINISTRATOR "`trueup check --sql` prints the script for an administrator."
+
+enum { LOCK_TRIES = 4 };
+
+typedef struct publishing {
+    source *source;
+    const tu_setup *setup;
+    tu_report *report;
+    bool really;
+    pg_catalog *catalog;
+    tu_arena *arena;
+    const char *publication, *role; /* as SQL */
+    bool ours;                      /* trueup made the publication, or will */
+    bool may_edit;                  /* and this role may alter it */
+    json_t *ledger;
+    bool ledger_is_due; /* the administrator's script changes identities */
+    size_t added;
+} publishing;
+
+static void obstacle(publishing *p, const tu_source_table *wanted, const char *remedy,
+                     const char *sql, const char *cause)
+{
+    if (!p->really) {
+        tu_report_add(p->report, TU_FINDING_PROBLEM, remedy, sql, "%s: %s",
+                      wanted->schema->qualified, cause);
+    } else if (wanted->fault->status == TU_OK) {
+        tu_error_fill(wanted->fault, TU_E_TABLE, "%s", cause);
+        tu_error_advise(wanted->fault, "%s", remedy ? remedy : ASK_ADMINISTRATOR);
+    }
+}
+
+/* Partitions are read one by one, and the table as a whole to look rows up. */
+static tu_status check_rights(publishing *p, const tu_source_table *wanted, const pg_table *table,
+                              tu_error *err)
+{
+    tu_buffer oids = {0}, names = {0};
+    PGresult *r = NULL;
+    tu_buffer_printf(&oids, "%u", table->oid);
+    for (size_t i = 0; i < table->leaf_count; i++)
+        tu_buffer_printf(&oids, ",%u", table->leaves[i].oid);
+    for (size_t i = 0; i < wanted->schema->column_count; i++)
+        tu_buffer_printf(&names, "%s,", pg_literal(p->arena, wanted->schema->columns[i]->name));
+    tu_status st =
+        pg_run(&p->source->control, &r, err,
+               "SELECT oid::regclass, relnamespace::regnamespace, "
+               "has_schema_privilege(relnamespace, 'USAGE'),"
+               " (SELECT bool_and(has_column_privilege(c.oid, attnum, 'SELECT')) FROM pg_attribute"
+               "  WHERE attrelid = c.oid AND attname IN (%s'ctid')), row_security_active(oid) "
+               "FROM pg_class c WHERE oid IN (%s) ORDER BY oid",
+               tu_buffer_text(&names), tu_buffer_text(&oids));
+    for (int row = 0; st == TU_OK && row < PQntuples(r); row++) {
+        const char *name = PQgetvalue(r, row, 0), *space = PQgetvalue(r, row, 1);
+        if (!pg_bool(r, row, 2) || !pg_bool(r, row, 3))
+            obstacle(
+                p, wanted, NULL,
+                tu_arena_format(p->arena, "%sGRANT SELECT ON %s TO %s;",
+                                pg_bool(r, row, 2)
+                                    ? ""
+                                    : tu_arena_format(p->arena, "GRANT USAGE ON SCHEMA %s TO %s;\n",
+                                                      space, p->role),
+                                name, p->role),
+                tu_arena_format(p->arena, "the role %s may not read %s", p->role, name));
+        if (pg_bool(r, row, 4))
+            obstacle(
+                p, wanted, NULL, tu_arena_format(p->arena, "ALTER ROLE %s BYPASSRLS;", p->role),
+                tu_arena_format(p->arena, "row-level security may hide rows of %s from the role %s",
+                                name, p->role));
+    }
+    PQclear(r);
+    tu_buffer_free(&oids);
+    tu_buffer_free(&names);
+    return st;
+}
+
+/* Runs statements as one transaction. What the server refuses is the table's fault. */
+static tu_status alter(publishing *p, const tu_source_table *wanted, const char *sql, tu_error *err)
+{
+    pg_link *link = &p->source->control;
+    tu_status st = TU_OK;
+    for (int i = 0; i < LOCK_TRIES; i++) {
+        st = pg_run(link, NULL, err, "%s", sql);
+        if (st == TU_OK || !pg_failed_with(link, "55P03"))
+            break;
+        TU_TRY(tu_sleep(p->source->host, 500, err));
+    }
+    if (st == TU_OK || !link->conn)
+        return st;
+    obstacle(p, wanted,
+             pg_failed_with(link, "55P03") ? "Let the transaction that locks it end." : NULL, NULL,
+             tu_arena_format(p->arena, "it cannot be published: %s", err->message));
+    return TU_OK;
+}
+
+/* Why the leaf must not be published, or NULL. */
+static const char *objection(const publishing *p, const pg_table *table, const pg_leaf *leaf,
+                             const char **remedy)
+{
+    *remedy = "Take it out with \"exclude\".";
+    if (leaf->kind == 'f')
+        return "is a foreign table, whose changes are not in the log";
+    if (leaf->persistence != 'p') {
+        *remedy = "Run ALTER TABLE … SET LOGGED, or take it out with \"exclude\".";
+        return "is unlogged, so its changes are not in the log";
+    }
+    *remedy = "Give it a primary key that is not deferrable, and REPLICA IDENTITY DEFAULT.";
+    if (table->has_virtual && (leaf->identity == 'f' || !leaf->identifies))
+        return "has a virtual column, with which the server refuses updates under REPLICA IDENTITY "
+               "FULL";
+    *remedy = "Give it a primary key, or run ALTER TABLE … REPLICA IDENTITY FULL.";
+    if (!leaf->identifies && (!p->ours || !(p->setup->flags & TU_SETUP_ALTER_TABLES)))
+        return "has no replica identity, so the log does not say which row an update is of";
+    *remedy = "Add it to the publication, without a row filter or a column list.";
+    if (leaf->filtered || (!leaf->published && !p->ours))
+        return tu_arena_format(p->arena, "is not published in full by %s", p->publication);
+    *remedy = "Use `start: initial` or `start: latest`.";
+    if ((!leaf->published || !leaf->identifies) && (p->setup->flags & TU_SETUP_PAST))
+        return "was not published at the position from which the stream is to start";
+    return NULL;
+}
+
+static tu_status withdraw(publishing *p, const tu_source_table *wanted, const pg_table *table,
+                          const pg_leaf *leaf, tu_error *err)
+{
+    bool harms = !leaf->identifies || (table->has_virtual && leaf->identity == 'f');
+    if (!leaf->published || !harms || !p->ours)
+        return TU_OK;
+    const char *sql = tu_arena_format(p->arena, "ALTER PUBLICATION %s DROP TABLE ONLY %s;",
+                                      p->publication, leaf->sql_name);
+    if (p->really && p->may_edit)
+        return alter(p, wanted, sql, err);
+    tu_report_add(p->report, p->may_edit ? TU_FINDING_PLAN : TU_FINDING_WARNING,
+                  p->may_edit ? NULL : sql, NULL,
+                  "take %s out of the publication, where it refuses the application's updates",
+                  leaf->sql_name);
+    return TU_OK;
+}
+
+static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, const pg_table *table,
+                              const pg_leaf *leaf, tu_error *err)
+{
+    const char *remedy, *cause = objection(p, table, leaf, &remedy);
+    if (cause) {
+        obstacle(
+            p, wanted, remedy, NULL,
+            tu_arena_format(p->arena, "%s %s", table->partitioned ? leaf->sql_name : "it", cause));
+        return withdraw(p, wanted, table, leaf, err);
+    }
+    if (leaf->published && leaf->identifies)
+        return TU_OK;
+    const char *sql = tu_arena_format(
+        p->arena, "%s%s",
+        leaf->identifies
+            ? ""
+            : tu_arena_format(p->arena, "ALTER TABLE %s REPLICA IDENTITY FULL;\n", leaf->sql_name),
+        leaf->published ? ""
+                        : tu_arena_format(p->arena, "ALTER PUBLICATION %s ADD TABLE ONLY %s;",
+                                          p->publication, leaf->sql_name));
+    bool allowed = p->may_edit && leaf->owned;
+    if (!leaf->identifies && (allowed || !p->really)) {
+        ledger_note_identity(p->ledger, leaf);
+        p->ledger_is_due |= !allowed;
+        tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL,
+                      "set REPLICA IDENTITY FULL on %s, which has no key that the log can use",
+                      leaf->sql_name);
+    }
+    if (!allowed) {
+        obstacle(
+            p, wanted, NULL, sql,
+            tu_arena_format(p->arena, "the role %s may not publish %s", p->role, leaf->sql_name));
+        return withdraw(p, wanted, table, leaf, err);
+    }
+    p->added += !leaf->published;
+    if (!p->really)
+        return TU_OK;
+    return alter(p, wanted,
+                 leaf->identifies
+                     ? sql
+                     : tu_arena_format(p->arena, "%s%s", sql,
+                                       ledger_statement(p->source, p->ledger, p->arena)),
+                 err);
+}
+
+static bool owns_every_leaf(const pg_catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->table_count; i++)
+        for (size_t j = 0; j < catalog->tables[i].leaf_count; j++)
+            if (!catalog->tables[i].leaves[j].owned)
+                return false;
+    return true;
+}
+
+/* It must be older than the slot: the server looks it up as of each change that it decodes. */
+static tu_status create_publication(publishing *p, bool may_create, tu_error *err)
+{
+    source *s = p->source;
+    const char *sql = tu_arena_format(p->arena, "CREATE PUBLICATION %s%s;\n%s", p->publication,
+                                      PQserverVersion(s->control.conn) >= 180000
+                                          ? " WITH (publish_generated_columns = stored)"
+                                          : "",
+                                      ledger_statement(s, p->ledger, p->arena));
+    /* If an administrator must add some of the tables, the script does all of it. */
+    p->may_edit = may_create && (p->really || owns_every_leaf(p->catalog));
+    if (!p->may_edit) {
+        tu_report_add(p->report, TU_FINDING_PROBLEM, p->really ? ASK_ADMINISTRATOR : NULL, sql,
+                      "the role %s may not create the publication %s for these tables", p->role,
+                      p->publication);
+        return TU_OK;
+    }
+    tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL, "create the publication %s",
+                  p->publication);
+    return p->really ? pg_run(&s->control, NULL, err, "%s", sql) : TU_OK;
+}
+
+static tu_status ready_publication(publishing *p, bool may_create, tu_error *err)
+{
+    source *s = p->source;
+    const pg_publication *publication = &p->catalog->publication;
+    p->ours = ledger_is_ours(s, publication);
+    p->may_edit = p->ours && publication->owned;
+    if (!publication->oid && (!p->ours || (p->setup->flags & TU_SETUP_PAST))) {
+        tu_report_add(p->report, TU_FINDING_PROBLEM,
+                      p->ours
+                          ? "To start from a position, name the publication and the slot that were "
+                            "there at the time."
+                          : "Create it, or leave \"publication\" out to let trueup make its own.",
+                      NULL, "the publication %s does not exist", p->publication);
+        return TU_OK;
+    }
+    if (publication->oid && !publication->complete)
+        tu_report_add(p->report, TU_FINDING_PROBLEM,
+                      "It needs publish = 'insert, update, delete, truncate' and "
+                      "publish_via_partition_root = false.",
+                      NULL, "the publication %s leaves changes out", p->publication);
+    if (!p->ours)
+        return TU_OK;
+    TU_TRY(ledger_inherit(s, p->ledger, p->catalog, err));
+    if (!publication->oid)
+        return create_publication(p, may_create, err);
+    if (p->really && p->may_edit && !publication->generated &&
+        PQserverVersion(s->control.conn) >= 180000)
+        TU_TRY(pg_run(&s->control, NULL, err,
+                      "ALTER PUBLICATION %s SET (publish_generated_columns = stored)",
+                      p->publication));
+    const char *saved = ledger_statement(s, p->ledger, p->arena);
+    if (p->really && p->may_edit && !strstr(saved, publication->comment))
+        TU_TRY(pg_run(&s->control, NULL, err, "%s", saved));
+    return ledger_release(s, p->ledger, publication, p->catalog, p->really, p->report, err);
+}
+
+static tu_status publish_tables(publishing *p, tu_error *err)
+{
+    for (size_t i = 0; i < p->setup->table_count; i++) {
+        const tu_source_table *wanted = p->setup->tables[i];
+        const pg_table *table = catalog_find(p->catalog, wanted->schema->qualified);
+        if (!table)
+            continue;
+        TU_TRY(check_rights(p, wanted, table, err));
+        for (size_t j = 0; (p->setup->flags & TU_SETUP_STREAM) && j < table->leaf_count; j++)
+            TU_TRY(publish_leaf(p, wanted, table, &table->leaves[j], err));
+    }
+    if (p->added)
+        tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL,
+                      "add %zu table%s to the publication %s", p->added, p->added == 1 ? "" : "s",
+                      p->publication);
+    if (p->ledger_is_due)
+        tu_report_add(p->report, TU_FINDING_PLAN, NULL,
+                      ledger_statement(p->source, p->ledger, p->arena),
+                      "note the replica identities, for `trueup drop` to restore");
+    return TU_OK;
+}
+
+/* For `prepare`: logs what is done, and keeps the first problem. */
+typedef struct journal {
+    tu_report public;
+    const tu_host *host;
+    tu_error problem;
+} journal;
+
+static void add_to_journal(tu_report *report, tu_finding finding, const char *message,
+                           const char *remedy, const char *sql)
+{
+    journal *j = (journal *)report;
+    (void)sql;
+    if (finding == TU_FINDING_PLAN) {
+        tu_log(j->host, TU_LOG_INFO, "on the source: %s", message);
+    } else if (finding == TU_FINDING_WARNING) {
+        tu_log(j->host, TU_LOG_WARNING, "%s. %s", message, remedy ? remedy : "");
+    } else if (j->problem.status == TU_OK) {
+        tu_error_fill(&j->problem, TU_E_FAILED, "%s", message);
+        tu_error_advise(&j->problem, "%s `trueup check` lists every problem.",
+                        remedy ? remedy : "");
+    }
+}
+
+/* With a journal, the first problem ends it. */
+static tu_status walk(publishing *p, const journal *j, tu_error *err)
+{
+    source *s = p->source;
+    PGresult *r;
+    TU_TRY(source_check_server(s, p->setup->flags, p->report, err));
+    TU_TRY(catalog_read_setup(&s->control, s->publication, p->setup, &p->catalog, err));
+    TU_TRY(pg_run(
+        &s->control, &r, err,
+        "SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')"));
+    bool may_create = pg_bool(r, 0, 1);
+    p->arena = p->catalog->arena;
+    p->role = tu_arena_strdup(p->arena, PQgetvalue(r, 0, 0));
+    p->publication = pg_name(p->arena, s->publication);
+    p->ledger = ledger_parse(s, p->catalog->publication.comment);
+    PQclear(r);
+    if ((p->setup->flags & TU_SETUP_STREAM) && !(j && j->problem.status))
+        TU_TRY(ready_publication(p, may_create, err));
+    if (j && j->problem.status) {
+        *err = j->problem;
+        return err->status;
+    }
+    return publish_tables(p, err);
+}
+
+static tu_status publish(source *s, const tu_setup *setup, tu_report *report, const journal *j,
+                         tu_error *err)
+{
+    publishing p = {.source = s, .setup = setup, .report = report, .really = j != NULL};
+    tu_status st = walk(&p, j, err);
+    json_decref(p.ledger);
+    catalog_free(p.catalog);
+    return st;
+}
+
+tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
+{
+    TU_TRY(publish(handle, setup, report, NULL, err));
+    return setup->flags & TU_SETUP_STREAM ? slot_check(handle, setup, report, err) : TU_OK;
+}
+
+tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err)
+{
+    source *s = handle;
+    journal j = {.public = {sizeof(tu_report), add_to_journal}, .host = s->host};
+    return publish(s, setup, &j.public, &j, err);
+}

@@ -1,0 +1,190 @@
+/* The replication slot: its making, its health, and its end. */
+#include "source/postgres/source.h"
+
+typedef struct slot_facts {
+    bool exists, ours /* in this database, and for pgoutput */, invalid, active;
+    uint64_t confirmed, restart, head;
+    int free_slots;
+} slot_facts;
+
+static uint64_t lsn_at(const PGresult *r, int column)
+{
+    position p;
+    position_parse(PQgetvalue(r, 0, column), &p);
+    return p.lsn;
+}
+
+static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(source_control(s, err));
+    TU_TRY(pg_ask(
+        &s->control, &r, err,
+        "SELECT slot_name IS NOT NULL, database = current_database() AND plugin = 'pgoutput',"
+        " wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, active,"
+        " confirmed_flush_lsn, restart_lsn,"
+        " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE "
+        "pg_current_wal_flush_lsn() END,"
+        " current_setting('max_replication_slots')::int - (SELECT count(*) FROM "
+        "pg_replication_slots) "
+        "FROM (SELECT) one LEFT JOIN pg_replication_slots s ON slot_name = $1",
+        s->slot, NULL));
+    *facts =
+        (slot_facts){pg_bool(r, 0, 0), pg_bool(r, 0, 1), pg_bool(r, 0, 2), pg_bool(r, 0, 3),
+                     lsn_at(r, 4),     lsn_at(r, 5),     lsn_at(r, 6),     (int)pg_int(r, 0, 7)};
+    PQclear(r);
+    return TU_OK;
+}
+
+static tu_status refuse_foreign(const source *s, tu_error *err)
+{
+    tu_error_fill(err, TU_E_INVALID,
+                  "the slot \"%s\" belongs to another database, or is not for pgoutput", s->slot);
+    return tu_error_hint(err, "Choose another \"%s\".", s->config->slot ? "slot" : "name");
+}
+
+static tu_status judge(const source *s, const slot_facts *facts, const char *from, bool may_move,
+                       tu_error *err)
+{
+    position p;
+    if (!position_parse(from, &p)) {
+        tu_error_fill(err, TU_E_INVALID, "\"%s\" is not a position in PostgreSQL's log", from);
+        return tu_error_hint(err, "Write it as pg_current_wal_lsn() does: 0/1A2B3C4D.");
+    }
+    if (facts->exists && !facts->ours)
+        return refuse_foreign(s, err);
+    if (!facts->exists)
+        tu_error_fill(err, TU_E_POSITION_LOST, "the slot \"%s\" does not exist", s->slot);
+    else if (facts->invalid)
+        tu_error_fill(err, TU_E_POSITION_LOST,
+                      "the server has invalidated the slot \"%s\", and removed its log", s->slot);
+    else if (facts->confirmed > p.lsn && !may_move)
+        tu_error_fill(err, TU_E_POSITION_LOST,
+                      "the slot \"%s\" is at %s already: it was made anew, "
+                      "something else read it, or the sink was restored from a backup",
+                      s->slot, position_print((position){facts->confirmed, 0}).text);
+    else if (facts->head < p.lsn)
+        tu_error_fill(err, TU_E_POSITION_LOST, "the server's log ends at %s",
+                      position_print((position){facts->head, 0}).text);
+    else
+        return TU_OK;
+    return tu_error_wrap(err, "cannot go on from %s", from);
+}
+
+tu_status slot_verify(source *s, const char *from, tu_error *err)
+{
+    slot_facts facts;
+    TU_TRY(read_slot(s, &facts, err));
+    return judge(s, &facts, from, false, err);
+}
+
+tu_status slot_measure(void *handle, const char *stream, const char *from, tu_lag *lag,
+                       tu_error *err)
+{
+    source *s = handle;
+    slot_facts facts;
+    position p;
+    (void)stream;
+    TU_TRY(read_slot(s, &facts, err));
+    if (facts.ours && facts.restart && facts.confirmed) {
+        uint64_t reached = from && position_parse(from, &p) ? p.lsn : facts.confirmed;
+        lag->behind_bytes = (int64_t)(facts.head - TU_MIN(reached, facts.head));
+        lag->retained_bytes = (int64_t)(facts.head - TU_MIN(facts.restart, facts.head));
+    }
+    /* To an onlooker, the running pipeline may have moved on since `from` was read. */
+    return from ? judge(s, &facts, from, facts.active && !s->claimed, err) : TU_OK;
+}
+
+static tu_status refuse_missing(const source *s, tu_error *err)
+{
+    tu_error_fill(err, TU_E_FAILED,
+                  "the slot \"%s\" that \"slot\" names does not exist, or is invalid", s->slot);
+    return tu_error_hint(
+        err, "Create it for pgoutput, or leave \"slot\" out to let trueup make its own.");
+}
+
+tu_status slot_establish(void *handle, const char *stream, tu_establish how, char **result,
+                         tu_error *err)
+{
+    source *s = handle;
+    slot_facts facts;
+    (void)stream;
+    TU_TRY(read_slot(s, &facts, err));
+    if (facts.exists && !facts.ours)
+        return refuse_foreign(s, err);
+    if (s->config->slot && (!facts.exists || facts.invalid))
+        return refuse_missing(s, err);
+    if (how == TU_ESTABLISH_PROBE) {
+        if (!facts.exists || s->config->slot)
+            return TU_OK;
+        tu_error_fill(err, TU_E_POSITION_LOST,
+                      "the source has the slot \"%s\", but the sink has no position "
+                      "for it: the sink was emptied, or another pipeline has this name",
+                      s->slot);
+        return tu_error_hint(err, "If it is another pipeline's, change \"name\".");
+    }
+    if (facts.exists && !s->config->slot)
+        TU_TRY(
+            pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot, NULL));
+    /* The user's slot stays as it is; the stream just starts later than it does. */
+    TU_TRY(snapshot_with_slot(s, s->config->slot != NULL, err));
+    *result = tu_strdup(position_print((position){s->snapshot_lsn, 0}).text);
+    return TU_OK;
+}
+
+tu_status slot_locate(void *handle, const char *stream, tu_place place, char **result,
+                      tu_error *err)
+{
+    source *s = handle;
+    PGresult *r;
+    (void)stream;
+    if (place == TU_PLACE_SNAPSHOT) {
+        *result = tu_strdup(position_print((position){s->snapshot_lsn, 0}).text);
+        return TU_OK;
+    }
+    /* An asynchronous commit may lie beyond what is flushed, so the head is where the log is being
+     * written. The stream gets there only once that is flushed, which taking a transaction id
+     * brings about: its commit follows. */
+    TU_TRY(source_control(s, err));
+    TU_TRY(pg_run(
+        &s->control, &r, err,
+        "SELECT head, CASE WHEN head > pg_current_wal_flush_lsn() THEN pg_current_xact_id() END "
+        "FROM pg_current_wal_insert_lsn() head"));
+    *result = tu_strdup(PQgetvalue(r, 0, 0));
+    PQclear(r);
+    return TU_OK;
+}
+
+tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_error *err)
+{
+    slot_facts facts;
+    TU_TRY(read_slot(s, &facts, err));
+    bool creates = !facts.exists && !s->config->slot && !(setup->flags & TU_SETUP_PAST);
+    if (creates)
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "create the replication slot \"%s\"",
+                      s->slot);
+    if (facts.free_slots < 1 + creates)
+        tu_report_add(report, facts.free_slots < creates ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
+                      "Raise max_replication_slots, or drop a slot that nothing uses.", NULL,
+                      "too few replication slots are free: a pipeline needs one, and for a moment "
+                      "a second to resume or repeat a copy");
+    pg_link trial = {.host = s->host};
+    if (pg_connect(&trial, &s->config->address, "check", true, err) != TU_OK &&
+        !strstr(err->message, " 42501:"))
+        tu_report_add(report, TU_FINDING_PROBLEM, err->hint, NULL, "for replication: %s",
+                      err->message);
+    pg_close(&trial);
+    return TU_OK;
+}
+
+tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err)
+{
+    slot_facts facts;
+    TU_TRY(read_slot(s, &facts, err));
+    if (!facts.ours || s->config->slot)
+        return TU_OK;
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the replication slot \"%s\"", s->slot);
+    return really ? pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot,
+                           NULL)
+                  : TU_OK;
+}

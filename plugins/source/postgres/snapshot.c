@@ -1,0 +1,197 @@
+/* The snapshot that a copy reads, and the chunks into which it cuts a table. */
+#include "source/postgres/source.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { REPORT_AFTER_MS = 3000, FIRST_PATIENCE_MS = 15000, GUESSED_ROWS_A_PAGE = 50 };
+
+void snapshot_end(void *handle)
+{
+    source *s = handle;
+    pg_close(&s->holder);
+    free(s->snapshot);
+    s->snapshot = NULL;
+}
+
+/* A slot's own snapshot ends with its next command, so a plain transaction takes it over. */
+static tu_status hold(source *s, const char *exported, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(pg_connect(&s->holder, &s->config->address, "snapshot", false, err));
+    TU_TRY(pg_run(&s->holder, NULL, err, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
+    if (exported)
+        TU_TRY(pg_run(&s->holder, NULL, err, "SET TRANSACTION SNAPSHOT %s",
+                      pg_literal(s->arena, exported)));
+    TU_TRY(pg_run(&s->holder, &r, err, "SELECT pg_export_snapshot()"));
+    s->snapshot = tu_strdup(PQgetvalue(r, 0, 0));
+    PQclear(r);
+    return TU_OK;
+}
+
+static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(source_control(s, err));
+    TU_TRY(pg_run(&s->control, &r, err,
+                  "SELECT what FROM (SELECT age(backend_xid), format('the transaction of process "
+                  "%%s (user %%s, "
+                  "database %%s, application \"%%s\"%%s)', pid, usename, datname, application_name,"
+                  " ', open since ' || date_trunc('second', xact_start))"
+                  " FROM pg_stat_activity WHERE backend_xid IS NOT NULL UNION ALL"
+                  " SELECT age(transaction), format('the prepared transaction %%L', gid) FROM "
+                  "pg_prepared_xacts"
+                  ") t(age, what) ORDER BY age DESC LIMIT 1"));
+    tu_error_fill(obstacle, TU_E_RETRY, "making a replication slot waits for %s",
+                  PQntuples(r) ? PQgetvalue(r, 0, 0) : "the server");
+    tu_error_advise(obstacle, "It goes on when every transaction that has written has ended.");
+    PQclear(r);
+    return TU_OK;
+}
+
+static tu_status await_slot(source *s, pg_link *link, int64_t patience, tu_error *err)
+{
+    tu_error obstacle, said = {0};
+    for (int64_t end = tu_clock_ms() + patience; !s->host->cancelled(s->host);) {
+        bool ready;
+        TU_TRY(pg_await(link, (int)TU_MIN(REPORT_AFTER_MS, patience), &ready, err));
+        if (ready)
+            return TU_OK;
+        TU_TRY(name_obstacle(s, &obstacle, err));
+        if (tu_clock_ms() >= end) {
+            *err = obstacle;
+            return TU_E_RETRY;
+        }
+        if (strcmp(obstacle.message, said.message) != 0)
+            tu_log(s->host, TU_LOG_WARNING, "%s", obstacle.message);
+        said = obstacle;
+    }
+    return tu_error_set(err, TU_E_CANCELLED, "cancelled");
+}
+
+static tu_status create_slot(source *s, pg_link *link, bool temporary, int64_t patience,
+                             tu_error *err)
+{
+    PGresult *r;
+    position start;
+    TU_TRY(pg_connect(link, &s->config->address, "", true, err));
+    const char *name =
+        temporary ? tu_arena_format(s->arena, "trueup_copy_%d", PQbackendPID(link->conn)) : s->slot;
+    TU_TRY(pg_send(link,
+                   tu_arena_format(s->arena,
+                                   "CREATE_REPLICATION_SLOT %s %s LOGICAL pgoutput EXPORT_SNAPSHOT",
+                                   pg_name(s->arena, name), temporary ? "TEMPORARY" : ""),
+                   err));
+    /* The server does not notice a closed connection while it waits, so it must be told. */
+    PGcancel *cancel = PQgetCancel(link->conn);
+    char ignored[256];
+    tu_status st = await_slot(s, link, patience, err);
+    if (st != TU_OK && cancel)
+        PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+    TU_TRY(st);
+
+    TU_TRY(pg_finish(link, &r, err));
+    position_parse(PQgetvalue(r, 0, 1), &start);
+    s->snapshot_lsn = start.lsn;
+    st = hold(s, PQgetvalue(r, 0, 2), err);
+    PQclear(r);
+    return st;
+}
+
+static tu_status take_with_slot(source *s, bool temporary, int64_t patience, tu_error *err)
+{
+    pg_link link = {.host = s->host};
+    snapshot_end(s);
+    tu_status st = create_slot(s, &link, temporary, patience, err);
+    pg_close(&link);
+    if (st != TU_OK)
+        snapshot_end(s);
+    return st;
+}
+
+tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err)
+{
+    return take_with_slot(s, temporary, s->config->slot_timeout, err);
+}
+
+tu_status snapshot_begin(void *handle, uint32_t flags, char **name, tu_error *err)
+{
+    source *s = handle;
+    if (!s->snapshot && (flags & TU_SETUP_STREAM)) {
+        /* Other tables do not stream during this wait, so it starts short and grows. */
+        s->snapshot_patience =
+            TU_MIN(TU_MAX(s->snapshot_patience * 2, FIRST_PATIENCE_MS), s->config->slot_timeout);
+        TU_TRY(take_with_slot(s, true, s->snapshot_patience, err));
+        s->snapshot_patience = 0;
+    } else if (!s->snapshot) {
+        TU_TRY(hold(s, NULL, err));
+    }
+    *name = tu_strdup(s->snapshot);
+    return TU_OK;
+}
+
+/* A chunk is a range of pages of one file: "LEAF FILENODE FIRST END", with an END of 0 for all the
+ * rest. A row that is not written to keeps its page as long as the file is the same. */
+static tu_status split_leaf(source *s, const pg_leaf *leaf, uint64_t rows, tu_texts *chunks,
+                            tu_error *err)
+{
+    static const char query[] = "SELECT %s, greatest(reltuples::int8, "
+                                "pg_stat_get_live_tuples(oid)) FROM pg_class WHERE oid = %u";
+    PGresult *r;
+    tu_status st = pg_run(&s->control, &r, err, query,
+                          "pg_relation_size(oid) / current_setting('block_size')::int", leaf->oid);
+    /* The size needs a lock; if the table is locked, the statistics will do. */
+    if (st != TU_OK && pg_failed_with(&s->control, "55P03"))
+        st = pg_run(&s->control, &r, err, query, "relpages", leaf->oid);
+    TU_TRY(st);
+    uint64_t pages = PQntuples(r) ? (uint64_t)pg_int(r, 0, 0) : 0;
+    uint64_t estimate = PQntuples(r) ? (uint64_t)pg_int(r, 0, 1) : 0;
+    PQclear(r);
+
+    estimate = estimate ? estimate : pages * GUESSED_ROWS_A_PAGE;
+    uint64_t count = TU_MAX(TU_MIN((estimate + rows / 2) / rows, pages), 1);
+    for (uint64_t i = 0; i < count; i++) {
+        char chunk[96];
+        snprintf(chunk, sizeof chunk, "%u %u %" PRIu64 " %" PRIu64, leaf->oid, leaf->filenode,
+                 pages * i / count, i + 1 < count ? pages * (i + 1) / count : 0);
+        chunks->add(chunks, chunk);
+    }
+    return TU_OK;
+}
+
+tu_status snapshot_split(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
+                         tu_error *err)
+{
+    source *s = handle;
+    pg_catalog *catalog = NULL;
+    TU_TRY(source_control(s, err));
+    /* Under the snapshot: a partition that has left since still has rows that belong to the copy.
+     */
+    tu_status st = catalog_read(&s->holder, s->publication, table, NULL, NULL, &catalog, err);
+    if (st == TU_OK && !catalog->table_count)
+        st = tu_error_set(err, TU_E_TABLE, "it was dropped or renamed in the source");
+    for (size_t i = 0; st == TU_OK && i < catalog->tables->leaf_count; i++)
+        st = split_leaf(s, &catalog->tables->leaves[i], rows, chunks, err);
+    catalog_free(catalog);
+    return st;
+}
+
+/* An ALTER would queue behind a chunk's lock, and the application behind the ALTER. Only ending the
+ * session helps, because it may be stuck sending. The engine reads that chunk again. */
+tu_status snapshot_tend(void *handle, tu_error *err)
+{
+    source *s = handle;
+    TU_TRY(source_control(s, err));
+    char *name = pg_application_name(s->host, "read");
+    tu_status st = pg_ask(
+        &s->control, NULL, err,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE application_name = $1 AND usename = session_user AND datname = current_database()"
+        " AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks"
+        "  WHERE NOT granted AND mode = 'AccessExclusiveLock')",
+        name, NULL);
+    free(name);
+    return st;
+}

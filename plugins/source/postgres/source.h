@@ -1,0 +1,90 @@
+/* A handle of the PostgreSQL source. README.md in this folder gives the invariants. */
+#ifndef POSTGRES_SOURCE_H
+#define POSTGRES_SOURCE_H
+
+#include "source/postgres/catalog.h"
+
+typedef struct source_config {
+    pg_address address;
+    const char *slot, *publication; /* the user's own; NULL for trueup's */
+    int64_t slot_timeout;
+} source_config;
+
+typedef struct follower follower;
+
+typedef struct source {
+    const tu_host *host;
+    const source_config *config;
+    tu_arena *arena;
+    const char *slot, *publication;
+
+    pg_link control;
+    bool claimed;
+
+    pg_link holder; /* keeps the snapshot alive */
+    char *snapshot;
+    uint64_t snapshot_lsn;
+    int64_t snapshot_patience;
+
+    pg_link reader;
+    pg_catalog **described; /* tables that this handle has read, one each */
+    size_t described_count;
+
+    follower *follower;
+    bool needs_text; /* the server has failed to send a value in binary */
+} source;
+
+/* Opens the control connection, and takes the claim again if it was lost with an earlier one. */
+tu_status source_control(source *s, tu_error *err);
+tu_status source_claim(void *handle, char **identity, tu_error *err);
+/* Reports what keeps the server or the role from serving a pipeline with these tu_setup flags. */
+tu_status source_check_server(source *s, uint32_t flags, tu_report *report, tu_error *err);
+
+tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err);
+tu_status source_judge(void *handle, const char *before, const char *after, tu_error *err);
+tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
+tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err);
+tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *err);
+
+/* All commits whose record starts before `lsn` are done, and `changes` of the one at `lsn`. */
+typedef struct position {
+    uint64_t lsn, changes;
+} position;
+
+typedef struct position_text {
+    char text[48];
+} position_text;
+
+bool position_parse(const char *text, position *result);
+position_text position_print(position p);
+int position_compare(const char *a, const char *b);
+
+tu_status slot_establish(void *handle, const char *stream, tu_establish how, char **result,
+                         tu_error *err);
+tu_status slot_locate(void *handle, const char *stream, tu_place place, char **result,
+                      tu_error *err);
+tu_status slot_measure(void *handle, const char *stream, const char *from, tu_lag *lag,
+                       tu_error *err);
+/* TU_E_POSITION_LOST unless the slot can give all that follows `from`. */
+tu_status slot_verify(source *s, const char *from, tu_error *err);
+tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_error *err);
+tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err);
+
+/* Creates a slot, and holds the snapshot that belongs to its first position. */
+tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err);
+tu_status snapshot_begin(void *handle, uint32_t flags, char **name, tu_error *err);
+void snapshot_end(void *handle);
+tu_status snapshot_split(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
+                         tu_error *err);
+tu_status snapshot_tend(void *handle, tu_error *err);
+
+tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+tu_status read_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+
+tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
+                       tu_error *err);
+tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err);
+tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err);
+void follow_stop(void *handle);
+
+#endif

@@ -1,0 +1,80 @@
+# What the scripts share. Source it; it defines `root`, `cache` and some functions.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${TRUEUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
+chdb_version=26.7.3-stable.1
+chdb=$cache/chdb-$chdb_version/libchdb.so
+
+say() { printf '\n== %s\n' "$*" >&2; }
+die() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
+
+# quietly COMMAND...: shows what the command prints only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { printf '%s\n' "$output" >&2; die "failed: $*"; }
+}
+
+# build FOLDER [CONFIGURE FLAG]...: builds in $root/FOLDER.
+build() {
+    local folder=$root/$1
+    shift
+    [ -x "$root/configure" ] || quietly autoreconf -i "$root"
+    mkdir -p "$folder"
+    if [ ! -f "$folder/Makefile" ] || [ "$(cat "$folder/flags" 2>/dev/null)" != "$*" ]; then
+        [ ! -f "$folder/Makefile" ] || quietly make -C "$folder" clean
+        [ ! -f "$root/config.status" ] || die "$root is configured in place; run 'make distclean' there first"
+        (cd "$folder" && quietly "$root/configure" "$@")
+        printf '%s\n' "$*" >"$folder/flags"
+    fi
+    quietly make -C "$folder" -j"$(nproc)"
+}
+
+# The folder of the newest PostgreSQL server that the system has, or nothing.
+system_postgres() {
+    local found
+    found=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -n 1)
+    [ -x "$found" ] || found=$(command -v initdb) || return 0
+    dirname "$found"
+}
+
+# PostgreSQL refuses to run as root.
+as_server() {
+    if [ "$(id -u)" = 0 ]; then
+        (cd / && setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups "$@")
+    else
+        "$@"
+    fi
+}
+
+free_port() {
+    local port
+    while port=$((20000 + RANDOM % 12000)); do
+        (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null || break
+    done
+    echo "$port"
+}
+
+# postgres_start FOLDER [SETTING]...: a throwaway server on loopback. Sets PATH and libpq's
+# variables. FOLDER must not exist, and its parent must let others pass.
+postgres_start() {
+    local folder=$1 bin
+    shift
+    bin=$(system_postgres)
+    [ -n "$bin" ] || die "no PostgreSQL server is installed; run scripts/setup"
+    export PATH=$bin:$PATH PGHOST=127.0.0.1 PGUSER=postgres PGDATABASE=postgres PGPORT PGPASSWORD
+    PGPORT=$(free_port)
+    PGPASSWORD=$(od -An -N12 -tx1 /dev/urandom | tr -d ' ')
+    mkdir -m 700 "$folder"
+    printf '%s\n' "$PGPASSWORD" >"$folder/password"
+    [ "$(id -u)" != 0 ] || chown -R nobody "$folder"
+    quietly as_server initdb -D "$folder/data" -U postgres -A scram-sha-256 \
+        --pwfile="$folder/password" -E UTF8 --locale=C --no-sync
+    printf '%s\n' "listen_addresses = '127.0.0.1'" "port = $PGPORT" "unix_socket_directories = ''" \
+        "wal_level = logical" "max_slot_wal_keep_size = 20GB" "$@" >>"$folder/data/postgresql.conf"
+    quietly as_server pg_ctl -D "$folder/data" -l "$folder/log" -w start
+}
+
+postgres_stop() {
+    [ ! -f "$1/data/postmaster.pid" ] || as_server pg_ctl -D "$1/data" -m immediate -w stop >/dev/null
+}
