@@ -1,8 +1,13 @@
 # What the scripts share. Source it; it defines `root`, `cache` and some functions.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the scripts use the variables
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${TRUEUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
+# Root's servers run as another user, who cannot enter root's home.
+if [ "$(id -u)" = 0 ]; then
+    cache=${TRUEUP_CACHE:-/var/cache/trueup}
+else
+    cache=${TRUEUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
+fi
 chdb_version=26.7.3-stable.1
 chdb=$cache/chdb-$chdb_version/libchdb.so
 

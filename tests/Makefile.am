@@ -1,0 +1,124 @@
+EXTRA_DIST += tests/README.md tests/scenarios
+TEST_EXTENSIONS = .scenario
+SCENARIO_LOG_COMPILER = tests/bin/run-scenarios
+
+if HAVE_CMOCKA
+test_cppflags = $(core_cppflags) -I$(srcdir)/tests -I$(srcdir)/plugins $(CMOCKA_CFLAGS) \
+	$(SOURCE_POSTGRES_CFLAGS) $(SINK_CLICKHOUSE_CFLAGS) \
+	-DBUILD_DIR='"$(abs_builddir)"' -DSOURCE_DIR='"$(abs_srcdir)"' -DCHDB='"$(CHDB)"'
+
+check_LTLIBRARIES = tests/libsupport.la
+tests_libsupport_la_CPPFLAGS = $(test_cppflags)
+tests_libsupport_la_LIBADD = libtrueup.la $(CMOCKA_LIBS)
+tests_libsupport_la_SOURCES = \
+	tests/support/process.c \
+	tests/support/process.h \
+	tests/support/test.c \
+	tests/support/test.h
+
+# The -rpath makes libtool build a shared object that is never installed.
+test_plugin_ldflags = -module -avoid-version -shared -rpath /nowhere
+
+check_LTLIBRARIES += tests/plugins/source-twin.la
+tests_plugins_source_twin_la_SOURCES = tests/plugins/source_twin.c
+tests_plugins_source_twin_la_LIBADD = libtrueup.la
+tests_plugins_source_twin_la_LDFLAGS = $(test_plugin_ldflags)
+
+check_LTLIBRARIES += tests/plugins/sink-ledger.la
+tests_plugins_sink_ledger_la_SOURCES = tests/plugins/sink_ledger.c
+tests_plugins_sink_ledger_la_LIBADD = libtrueup.la
+tests_plugins_sink_ledger_la_LDFLAGS = $(test_plugin_ldflags)
+
+check_LTLIBRARIES += tests/plugins/transform-sieve.la
+tests_plugins_transform_sieve_la_SOURCES = tests/plugins/transform_sieve.c
+tests_plugins_transform_sieve_la_LIBADD = libtrueup.la
+tests_plugins_transform_sieve_la_LDFLAGS = $(test_plugin_ldflags)
+
+check_LTLIBRARIES += tests/plugins/misfit.la
+tests_plugins_misfit_la_SOURCES = tests/plugins/misfit.c
+tests_plugins_misfit_la_LIBADD = libtrueup.la
+tests_plugins_misfit_la_LDFLAGS = $(test_plugin_ldflags)
+
+check_PROGRAMS = $(test_programs)
+TESTS = $(scenarios) $(test_programs)
+test_programs =
+
+test_programs += tests/bin/values
+tests_bin_values_SOURCES = tests/unit/test_values.c
+tests_bin_values_CPPFLAGS = $(test_cppflags)
+tests_bin_values_LDADD = tests/libsupport.la
+
+test_programs += tests/bin/config
+tests_bin_config_SOURCES = tests/unit/test_config.c
+tests_bin_config_CPPFLAGS = $(test_cppflags)
+tests_bin_config_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/loader
+tests_bin_loader_SOURCES = tests/unit/test_loader.c
+tests_bin_loader_CPPFLAGS = $(test_cppflags)
+tests_bin_loader_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/model
+tests_bin_model_SOURCES = tests/program/test_model.c
+tests_bin_model_CPPFLAGS = $(test_cppflags)
+tests_bin_model_LDADD = tests/libsupport.la
+
+if SOURCE_POSTGRES
+if SINK_CLICKHOUSE
+test_programs += tests/bin/commands
+tests_bin_commands_SOURCES = tests/program/test_commands.c
+tests_bin_commands_CPPFLAGS = $(test_cppflags)
+tests_bin_commands_LDADD = tests/libsupport.la
+
+test_programs += tests/bin/wire
+tests_bin_wire_SOURCES = tests/program/test_wire.c
+tests_bin_wire_CPPFLAGS = $(test_cppflags)
+tests_bin_wire_LDADD = tests/libsupport.la
+
+check_PROGRAMS += tests/bin/run-scenarios tests/bin/clickhouse-front
+tests_bin_run_scenarios_CPPFLAGS = $(test_cppflags)
+tests_bin_run_scenarios_LDADD = tests/libsupport.la $(SOURCE_POSTGRES_LIBS) $(SINK_CLICKHOUSE_LIBS)
+tests_bin_run_scenarios_SOURCES = \
+	tests/runner/clickhouse_side.c \
+	tests/runner/compare.c \
+	tests/runner/main.c \
+	tests/runner/pipeline.c \
+	tests/runner/pipeline.h \
+	tests/runner/postgres_side.c \
+	tests/runner/script.c \
+	tests/runner/script.h \
+	tests/runner/side.h \
+	tests/runner/steps.c \
+	tests/runner/steps.h \
+	tests/support/postgres.c \
+	tests/support/postgres.h
+
+# Never with sanitizers: ClickHouse is not under test, and brings its own allocator.
+tests_bin_clickhouse_front_CPPFLAGS = $(test_cppflags)
+tests_bin_clickhouse_front_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all
+tests_bin_clickhouse_front_LDADD = $(MHD_LIBS) $(SINK_CLICKHOUSE_LIBS)
+tests_bin_clickhouse_front_SOURCES = \
+	core/lib/base.c \
+	core/lib/buffer.c \
+	tests/front/cluster.c \
+	tests/front/cluster.h \
+	tests/front/engine.c \
+	tests/front/engine.h \
+	tests/front/faults.c \
+	tests/front/faults.h \
+	tests/front/login.h \
+	tests/front/main.c
+
+scenarios = \
+	tests/scenarios/clickhouse.scenario \
+	tests/scenarios/control.scenario \
+	tests/scenarios/http.scenario \
+	tests/scenarios/kills.scenario \
+	tests/scenarios/postgres.scenario \
+	tests/scenarios/rows.scenario \
+	tests/scenarios/sizes.scenario \
+	tests/scenarios/tables.scenario \
+	tests/scenarios/types.scenario
+endif
+endif
+endif

@@ -73,9 +73,11 @@ static const char *engine_clause(const job *j, const ch_table *plan)
         add_setting(j, &settings, "allow_nullable_key", "1");
     for (size_t i = 0; own && i < own->count; i++)
         add_setting(j, &settings, own->items[i]->key, own->items[i]->text);
-    return tu_arena_format(j->arena, "ENGINE = %s%s%s ORDER BY (%s)%s", plan->engine_full,
+    bool is_one = sql_split(j->arena, plan->sorting_key).count == 1;
+    return tu_arena_format(j->arena, "ENGINE = %s%s%s ORDER BY %s%s%s%s", plan->engine_full,
                            *plan->partition_key ? " PARTITION BY " : "", plan->partition_key,
-                           plan->sorting_key, sql_keep(j->arena, &settings));
+                           is_one ? "" : "(", plan->sorting_key, is_one ? "" : ")",
+                           sql_keep(j->arena, &settings));
 }
 
 static tu_status create_storage(const job *j, const ch_table *plan, tu_error *err)
@@ -122,7 +124,9 @@ static tu_status create_view(const job *j, tu_error *err)
     TU_TRY(table_marks(j->arena, &table, &version, &deleted, err));
     tu_buffer hidden = {0};
     tu_buffer_printf(&hidden, "%s, %s", sql_name(j->arena, version), sql_name(j->arena, deleted));
-    for (size_t i = 0; i < schema->column_count; i++)
+    /* A view must have a column, though a table of the source need not. */
+    bool has_own = schema->columns[0]->id < TU_COLUMN_ID_ENGINE;
+    for (size_t i = 0; has_own && i < schema->column_count; i++)
         if (schema->columns[i]->id >= TU_COLUMN_ID_ENGINE)
             tu_buffer_printf(&hidden, ", %s", sql_name(j->arena, schema->columns[i]->name));
     RUN(j, err, "CREATE OR REPLACE VIEW %s AS SELECT * EXCEPT (%s) FROM %s FINAL WHERE %s = 0",

@@ -182,10 +182,14 @@ static tu_status embedded_query(transport *t, const statement *s, tu_buffer *out
 
 static void embedded_cancel(transport *t)
 {
+    static const char nothing[] = "SELECT 1";
     embedded *e = (embedded *)t;
-    if (e->insert)
-        chdb.destroy_insert_stream(e->insert);
+    if (!e->insert)
+        return;
+    chdb.destroy_insert_stream(e->insert);
     e->insert = NULL;
+    /* Until its next statement the connection keeps hold of the table, which a DROP waits for. */
+    chdb.destroy_query_result(chdb.query_n(*e->connection, nothing, strlen(nothing), "Null", 4));
 }
 
 static tu_status embedded_begin(transport *t, const statement *s, tu_error *err)
@@ -201,6 +205,10 @@ static tu_status embedded_end(transport *t, tu_error *err)
 {
     embedded *e = (embedded *)t;
     tu_status st = take_result(e, chdb.stream_done(e->insert), NULL, err);
+    if (st == TU_OK) {
+        chdb.destroy_insert_stream(e->insert);
+        e->insert = NULL;
+    }
     embedded_cancel(t);
     return st;
 }

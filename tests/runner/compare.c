@@ -1,0 +1,118 @@
+/* Holds a target against its table, value for value. */
+#include <stdlib.h>
+
+#include "runner/side.h"
+
+typedef struct row_list {
+    tu_buffer text;
+    char **items;
+    size_t count;
+} row_list;
+
+const char *side_query(const side *s, const char *sql)
+{
+    const char *failure = "", *rows = s->query("main", sql, &failure);
+    if (!rows)
+        test_fail("%s: %s\nin: %.2000s", s->name, failure, sql);
+    return rows;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+static row_list read_rows(const side *s, const char *table, const column_list *columns)
+{
+    row_list rows = {0};
+    s->dump(table, columns, &rows.text);
+    tu_buffer_text(&rows.text);
+    for (char *rest = rows.text.data; rest && *rest;)
+        TU_PUSH(rows.items, rows.count, strsep(&rest, ROW_END));
+    if (rows.items)
+        qsort(rows.items, rows.count, sizeof *rows.items, by_text);
+    return rows;
+}
+
+static bool lists(const char *names, const char *name)
+{
+    return strstr(textf(NAME_END "%s", names), textf(NAME_END "%s" NAME_END, name));
+}
+
+static const char *readable(const char *names)
+{
+    char *text = textf("%s", names);
+    for (char *end = text; (end = strchr(end, *NAME_END));)
+        *end = ' ';
+    return text;
+}
+
+/* The order of the columns does not count. */
+static void compare_columns(const char *table, const column_list *columns, const char *without)
+{
+    const char *wanted = source->column_names(table), *found = "";
+    bool equal = true;
+    for (size_t i = 0; i < columns->count; i++) {
+        const char *name = columns->items[i].name;
+        found = textf("%s%s" NAME_END, found, name);
+        equal = equal && lists(wanted, name) && !lists(without, name);
+    }
+    if (!equal || strlen(found) + strlen(without) != strlen(wanted))
+        test_fail("%s has the columns %s\nbut its target has %s", table, readable(wanted),
+                  readable(found));
+}
+
+static const char *differences(const row_list *left, const row_list *right)
+{
+    const char *report = "";
+    for (size_t l = 0, r = 0, shown = 0; (l < left->count || r < right->count) && shown < 6;) {
+        int order = l == left->count    ? 1
+                    : r == right->count ? -1
+                                        : strcmp(left->items[l], right->items[r]);
+        if (order)
+            report = textf("%sonly in the %s: %.3000s\n", report, order < 0 ? "source" : "sink  ",
+                           order < 0 ? left->items[l] : right->items[r]);
+        shown += order != 0;
+        l += order <= 0;
+        r += order >= 0;
+    }
+    return report;
+}
+
+void compare_table(const char *table, const char *target, const char *without)
+{
+    column_list columns = sink->columns(target);
+    compare_columns(table, &columns, without);
+    for (size_t i = 0; i < columns.count; i++)
+        if (columns.items[i].form == FORM_TEXT && source->is_binary(table, columns.items[i].name))
+            columns.items[i].form = FORM_BYTES;
+    row_list left = read_rows(source, table, &columns), right = read_rows(sink, target, &columns);
+    const char *report = differences(&left, &right);
+    free(columns.items);
+    free(left.items);
+    free(right.items);
+    tu_buffer_free(&left.text);
+    tu_buffer_free(&right.text);
+    if (*report)
+        test_fail("%s has %zu rows, and %s has %zu:\n%s", table, left.count, target, right.count,
+                  report);
+}
+
+void compare_all(void)
+{
+    char *tables = textf("%s", source->tables());
+    const char *targets = sink->tables();
+    size_t matched = 0;
+    while (*tables) {
+        char *table = strsep(&tables, NAME_END), *dot = strchr(table, '.');
+        const char *target = strncmp(table, "public.", strlen("public.")) == 0
+                                 ? dot + 1
+                                 : textf("%.*s_%s", (int)(dot - table), table, dot + 1);
+        if (!lists(targets, target))
+            test_fail("%s has no target among: %s", table, readable(targets));
+        compare_table(table, target, "");
+        matched += strlen(target) + 1;
+    }
+    if (matched != strlen(targets))
+        test_fail("the sink has more targets than the source has tables: %s", readable(targets));
+}

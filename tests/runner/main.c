@@ -1,0 +1,75 @@
+/* Runs the scenarios of one file as cmocka tests: run-scenarios FILE [PART OF A NAME] */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "runner/pipeline.h"
+#include "runner/side.h"
+#include "runner/steps.h"
+
+const side *source = &postgres_source, *sink;
+
+static scenario *scenarios;
+static const step *in_hand; /* NULL once the scenario has passed */
+
+/* Every scenario is also a search for the secrets that it was given. */
+static void check_log(void)
+{
+    static const char *const secrets[] = {"SOURCE_PASSWORD", "SINK_PASSWORD"};
+    for (size_t i = 0; i < TU_COUNT(secrets); i++)
+        expect_no_text(pipeline_log(), textf("%s", getenv(secrets[i])));
+    expect_no_text(pipeline_log(), "Sanitizer");
+}
+
+static void run_scenario(void **state)
+{
+    const scenario *s = *state;
+    int64_t began = tu_clock_ms();
+    in_hand = s->steps;
+    source->reset();
+    sink->reset();
+    pipeline_reset();
+    for (size_t i = 0; i < s->step_count; i++)
+        step_take(in_hand = &s->steps[i]);
+    if (pipeline_runs())
+        assert_int_equal(pipeline_end(SIGTERM), 0);
+    check_log();
+    in_hand = NULL;
+    printf("%.1f s\n", (double)(tu_clock_ms() - began) / 1000);
+}
+
+static int end_scenario(void **state)
+{
+    const scenario *s = *state;
+    pipeline_end(SIGKILL);
+    if (in_hand)
+        fprintf(stderr, "%s:%u: at `%s %.80s`. trueup logged:\n%s", s->file, in_hand->line,
+                in_hand->verb, in_hand->text, pipeline_log());
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    size_t count, chosen = 0;
+    if (argc < 2) {
+        fputs("usage: run-scenarios FILE [PART OF A NAME]\n", stderr);
+        return EXIT_FAILURE;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    sink = tu_text_equal(getenv("TRUEUP_TEST_SINK"), "embedded") ? &clickhouse_embedded
+                                                                 : &clickhouse_over_https;
+    setenv("TEST_PLUGINS", built("tests/plugins/.libs"), 1);
+    scenarios = script_read(argv[1], &count);
+    sink->open();
+    source->open();
+    struct CMUnitTest *tests = tu_alloc(count * sizeof *tests);
+    for (size_t i = 0; i < count; i++)
+        if ((argc < 3 || strstr(scenarios[i].name, argv[2])) && steps_apply(&scenarios[i]))
+            tests[chosen++] = (struct CMUnitTest){scenarios[i].name, run_scenario, NULL,
+                                                  end_scenario, &scenarios[i]};
+    int failed = _cmocka_run_group_tests(argv[1], tests, chosen, NULL, NULL);
+    free(tests);
+    sink->close();
+    source->close();
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

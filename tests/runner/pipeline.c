@@ -1,0 +1,136 @@
+#include "runner/pipeline.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runner/side.h"
+
+enum { MOST_KEYS = 64, MOST_WORDS = 16 };
+
+/* A key with its value, which may go on in lines that are indented further. */
+typedef struct entry {
+    const char *section, *text;
+} entry;
+
+static entry entries[MOST_KEYS];
+static size_t entry_count;
+static process run;
+static long peak_kib;
+
+static void set_entry(const char *section, const char *text)
+{
+    size_t key = strcspn(text, ":") + 1, i = 0;
+    while (i < entry_count &&
+           (strcmp(entries[i].section, section) != 0 || strncmp(entries[i].text, text, key) != 0))
+        i++;
+    if (i == MOST_KEYS)
+        test_fail("too many keys");
+    entry_count += i == entry_count;
+    entries[i] = (entry){section, text};
+}
+
+static void write_config(void)
+{
+    static const char *const sections[] = {"", "source", "sink"};
+    tu_buffer yaml = {0};
+    for (size_t s = 0; s < TU_COUNT(sections); s++) {
+        const char *indent = s ? "\n  " : "\n";
+        tu_buffer_printf(&yaml, s ? "\n%s:" : "%s", sections[s]);
+        for (size_t i = 0; i < entry_count; i++)
+            if (strcmp(entries[i].section, sections[s]) == 0 &&
+                strcmp(strchr(entries[i].text, ':'), ": ~") != 0)
+                tu_buffer_printf(&yaml, "%s%s", indent,
+                                 text_replace_all(entries[i].text, "\n", indent));
+    }
+    file_write(scratch("pipeline/shop.yaml"), textf("%s\n", tu_buffer_text(&yaml) + 1));
+    tu_buffer_free(&yaml);
+}
+
+void pipeline_configure(const char *section, const char *lines)
+{
+    while (*lines) {
+        const char *end = lines + strcspn(lines, "\n");
+        while (end[0] && end[1] == ' ')
+            end += 1 + strcspn(end + 1, "\n");
+        set_entry(section, textf("%.*s", (int)(end - lines), lines));
+        lines = end + (*end != '\0');
+    }
+    write_config();
+}
+
+void pipeline_reset(void)
+{
+    folder_remove(scratch("pipeline"));
+    mkdir(scratch("pipeline"), 0700);
+    entry_count = 0;
+    pipeline_configure("", "name: shop");
+    pipeline_configure("source", source->config());
+    pipeline_configure("sink", sink->config());
+}
+
+bool pipeline_runs(void)
+{
+    return process_runs(&run);
+}
+
+void pipeline_start(const char *crash_at)
+{
+    if (pipeline_runs())
+        test_fail("the pipeline runs already");
+    sink->release();
+    unlink(scratch("pipeline/shop.state/control.sock"));
+    run = process_start(&(launch){
+        WORDS(built("trueup"), "run", "shop.yaml"), WORDS(textf("TRUEUP_CRASH_AT=%s", crash_at)),
+        .folder = scratch("pipeline"), .output = scratch("pipeline/log")});
+}
+
+void pipeline_await_start(void)
+{
+    const char *socket = scratch("pipeline/shop.state/control.sock");
+    for (patience p = {0}; pipeline_runs() && access(socket, F_OK) != 0;)
+        patience_spend(&p, "the pipeline to start");
+}
+
+void pipeline_signal(int signal)
+{
+    if (!pipeline_runs())
+        test_fail("the pipeline has ended, with %d", run.status);
+    kill(run.pid, signal);
+}
+
+int pipeline_end(int signal)
+{
+    process_end(&run, signal);
+    peak_kib = run.peak_kib;
+    return run.status;
+}
+
+outcome pipeline_command(const char *command, const char *const *words, const char *crash_at)
+{
+    const char *argv[MOST_WORDS + 4] = {built("trueup"), command, "shop.yaml"};
+    for (size_t i = 0; i < MOST_WORDS && words[i]; i++)
+        argv[3 + i] = words[i];
+    sink->release();
+    outcome o = process_run((launch){argv, WORDS(textf("TRUEUP_CRASH_AT=%s", crash_at)),
+                                     .folder = scratch("pipeline")});
+    FILE *log = fopen(scratch("pipeline/log"), "ae");
+    if (log) {
+        fputs(o.errors, log);
+        fclose(log);
+    }
+    if (strcmp(command, "run") == 0)
+        peak_kib = o.peak_kib;
+    return o;
+}
+
+const char *pipeline_log(void)
+{
+    return file_read(scratch("pipeline/log"));
+}
+
+long pipeline_peak_kib(void)
+{
+    return peak_kib;
+}

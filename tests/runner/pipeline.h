@@ -1,0 +1,26 @@
+/* The trueup under test, with the configuration that the scenario has given it so far. */
+#ifndef RUNNER_PIPELINE_H
+#define RUNNER_PIPELINE_H
+
+#include "support/process.h"
+
+/* A fresh folder, and the plain configuration. */
+void pipeline_reset(void);
+/* Sets lines of KEY: VALUE in "source", "sink" or, for "", at the top. ~ takes a key out. */
+void pipeline_configure(const char *section, const char *lines);
+/* Starts `trueup run`. `crash_at` may be empty. */
+void pipeline_start(const char *crash_at);
+bool pipeline_runs(void);
+/* Sends the signal, or none for 0, and gives the status with which the run ends. */
+int pipeline_end(int signal);
+void pipeline_signal(int signal);
+/* Runs a command to its end. `words` follow the configuration's name. */
+outcome pipeline_command(const char *command, const char *const *words, const char *crash_at);
+/* Waits until the running pipeline listens. */
+void pipeline_await_start(void);
+/* What the scenario's runs and commands have logged. */
+const char *pipeline_log(void);
+/* The most memory that the last run held. */
+long pipeline_peak_kib(void);
+
+#endif

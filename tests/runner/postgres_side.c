@@ -1,0 +1,328 @@
+/* PostgreSQL as the source: the database shop, which trueup reads as the role cdc. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "runner/script.h"
+#include "runner/side.h"
+#include "support/postgres.h"
+
+enum { MOST_SESSIONS = 8 };
+
+typedef struct session {
+    const char *name, *sql;
+    PGconn *connection;
+    pthread_t thread;
+    bool working;
+    atomic_bool repeat;
+    atomic_long rounds;
+    char *failure;
+} session;
+
+static session sessions[MOST_SESSIONS];
+static int port, version;
+static bool is_usual; /* running, with its usual settings */
+
+static session *session_named(const char *name)
+{
+    session *s = sessions;
+    while (s->name && strcmp(s->name, name) != 0)
+        if (++s == sessions + MOST_SESSIONS)
+            test_fail("too many sessions");
+    s->name = name;
+    if (!s->connection) {
+        s->connection = postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop");
+        /* Whatever the database's defaults are, values print as docs/types.md says. */
+        PQclear(PQexec(s->connection, "SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
+                                      "SET TimeZone = UTC; SET extra_float_digits = 1;"
+                                      "SET bytea_output = hex; SET statement_timeout = '100s'"));
+    }
+    return s;
+}
+
+static bool succeeded(const PGresult *result)
+{
+    return PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK;
+}
+
+static const char *query(const char *name, const char *sql, const char **failure)
+{
+    PGresult *result = PQexec(session_named(name)->connection, sql);
+    tu_buffer rows = {0};
+    for (int row = 0; row < PQntuples(result); row++)
+        for (int i = 0; i < PQnfields(result); i++)
+            tu_buffer_printf(&rows, "%s%c",
+                             PQgetisnull(result, row, i) ? "\\N" : PQgetvalue(result, row, i),
+                             i + 1 < PQnfields(result) ? '|' : '\n');
+    const char *text = succeeded(result) ? textf("%s", tu_buffer_text(&rows)) : NULL;
+    *failure = textf("%s", PQerrorMessage(session_named(name)->connection));
+    tu_buffer_free(&rows);
+    PQclear(result);
+    return text;
+}
+
+static void *work(void *argument)
+{
+    session *s = argument;
+    do {
+        PGresult *result = PQexec(s->connection, s->sql);
+        if (!succeeded(result))
+            s->failure = tu_strdup(PQerrorMessage(s->connection));
+        PQclear(result);
+        s->rounds++;
+    } while (s->repeat && !s->failure);
+    return NULL;
+}
+
+static void begin(const char *name, const char *sql, bool repeat)
+{
+    session *s = session_named(name);
+    s->sql = sql;
+    s->repeat = repeat;
+    s->rounds = 0;
+    s->working = pthread_create(&s->thread, NULL, work, s) == 0;
+    for (patience p = {0}; repeat && !s->rounds;)
+        patience_spend(&p, "the first round");
+}
+
+static const char *end_work(session *s)
+{
+    s->repeat = false;
+    if (s->working)
+        pthread_join(s->thread, NULL);
+    const char *failure = s->failure ? textf("%s", s->failure) : NULL;
+    free(s->failure);
+    s->failure = NULL;
+    s->working = false;
+    return failure;
+}
+
+static void join(const char *name)
+{
+    const char *failure = end_work(session_named(name));
+    if (failure)
+        test_fail("session %s: %s", name, failure);
+}
+
+/* Those that only hold locks go first, so that those that wait for them can end. */
+static void close_sessions(void)
+{
+    for (int working = 0; working <= 1; working++)
+        for (session *s = sessions; s < sessions + MOST_SESSIONS; s++)
+            if (s->working == working) {
+                end_work(s);
+                PQfinish(s->connection);
+                s->connection = NULL;
+                s->name = NULL;
+            }
+}
+
+static const char *run_elsewhere(const char *sql)
+{
+    const char *failure, *rows = query("elsewhere", sql, &failure);
+    if (!rows)
+        test_fail("%s: %s", sql, failure);
+    return rows;
+}
+
+static void create_database(const char *options)
+{
+    close_sessions();
+    for (patience p = {0};
+         *run_elsewhere("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = "
+                        "'shop' OR backend_type = 'walsender'");)
+        patience_spend(&p, "the last scenario's sessions to end");
+    run_elsewhere("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+    run_elsewhere("DROP DATABASE IF EXISTS shop");
+    run_elsewhere(textf("CREATE DATABASE shop %s", options));
+    side_query(source, "CREATE TABLE t (id int PRIMARY KEY, v text)");
+}
+
+static void restart(const char *setting)
+{
+    close_sessions();
+    postgres_stop(SIGINT);
+    postgres_start(setting);
+    is_usual = !setting;
+}
+
+static void reset(void)
+{
+    if (!is_usual)
+        restart(NULL);
+    create_database("");
+    run_elsewhere("DROP ROLE IF EXISTS cdc, app;"
+                  "CREATE ROLE cdc LOGIN SUPERUSER PASSWORD '" POSTGRES_PASSWORD "';"
+                  "CREATE ROLE app");
+}
+
+static void open_side(void)
+{
+    port = postgres_create();
+    restart(NULL);
+    version = PQserverVersion(session_named("elsewhere")->connection) / 10000;
+    setenv("PGHOST", "127.0.0.1", 1);
+    setenv("PGPORT", textf("%d", port), 1);
+    setenv("SOURCE_PASSWORD", POSTGRES_PASSWORD, 1);
+}
+
+static void close_side(void)
+{
+    close_sessions();
+    postgres_stop(SIGQUIT);
+}
+
+static const char *config(void)
+{
+    return "plugin: postgres\nurl: postgresql://cdc@127.0.0.1:${PGPORT}/shop?sslmode=disable\n"
+           "password: ${SOURCE_PASSWORD}\n";
+}
+
+static bool has(const char *feature)
+{
+    const char *prefix = "postgres";
+    if (strncmp(feature, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *limit = feature + strlen(prefix);
+    if (strncmp(limit, ">=", 2) == 0)
+        return version >= strtol(limit + 2, NULL, 10);
+    return !*limit || version < strtol(limit + 1, NULL, 10);
+}
+
+static const char *run_program(const char *text)
+{
+    const char *argv[16] = {postgres_program(script_word(&text))};
+    for (size_t i = 1; *text && i + 1 < TU_COUNT(argv); i++)
+        argv[i] = script_word(&text);
+    return process_expect(0, (launch){argv, WORDS("PGUSER=postgres", "PGDATABASE=shop"),
+                                      .folder = scratch("pipeline")})
+        .output;
+}
+
+static const char *order(const char *text)
+{
+    const char *verb = script_word(&text);
+    if (strcmp(verb, "program") == 0)
+        return run_program(text);
+    if (strcmp(verb, "database") == 0) {
+        create_database(text);
+    } else if (strcmp(verb, "start") == 0) {
+        restart(*text ? text : NULL);
+    } else if (strcmp(verb, "stop") == 0 || strcmp(verb, "crash") == 0) {
+        close_sessions();
+        is_usual = false;
+        postgres_stop(strcmp(verb, "stop") == 0 ? SIGINT : SIGQUIT);
+    } else {
+        test_fail("PostgreSQL takes no order \"%s\"", verb);
+    }
+    return "";
+}
+
+static const char *quote(const char *text, bool as_name)
+{
+    char *quoted = (as_name ? PQescapeIdentifier : PQescapeLiteral)(
+        session_named("main")->connection, text, strlen(text));
+    const char *kept = textf("%s", quoted);
+    PQfreemem(quoted);
+    return kept;
+}
+
+static const char *one_value(const char *sql)
+{
+    const char *rows = side_query(source, sql);
+    return textf("%.*s", (int)strlen(rows) - (*rows != '\0'), rows);
+}
+
+static const char *table_oid(const char *table)
+{
+    return textf("(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+                 "WHERE nspname || '.' || relname = %s)",
+                 quote(table, false));
+}
+
+static const char *tables(void)
+{
+    return one_value("SELECT coalesce(string_agg(nspname || '.' || relname || chr(31), ''), '') "
+                     "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+                     "WHERE relkind IN ('r', 'p') AND NOT relispartition "
+                     "AND nspname !~ '^(pg_|information_schema$|trueup$)'");
+}
+
+static const char *column_names(const char *table)
+{
+    return one_value(textf("SELECT string_agg(attname || chr(31), '' ORDER BY attnum) FROM "
+                           "pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped",
+                           table_oid(table)));
+}
+
+static bool is_binary(const char *table, const char *name)
+{
+    return *one_value(textf("SELECT atttypid IN ('bytea'::regtype, 'bytea[]'::regtype) FROM "
+                            "pg_attribute WHERE attrelid = %s AND attname = %s",
+                            table_oid(table), quote(name, false))) == 't';
+}
+
+/* In each, @ stands for the value. */
+static const char *const spellings[] = {
+    [FORM_TEXT] = "CASE WHEN octet_length(convert_to(concat(@), 'UTF8')) > 200 THEN "
+                  "md5(convert_to(concat(@), 'UTF8')) ELSE concat(@) END",
+    [FORM_BYTES] = "CASE WHEN length(@) > 200 THEN md5(@) ELSE encode(@, 'hex') END",
+    [FORM_NUMBER] = "trim_scale(CASE WHEN pg_typeof(@) = 'money'::regtype THEN "
+                    "@::text::money::numeric ELSE @::text::numeric END)",
+    [FORM_BOOL] = "@::bool::text",
+    [FORM_FLOAT] = "CASE WHEN @ = 'NaN' THEN 'NaN' ELSE encode(float8send(@::float8), 'hex') END",
+    [FORM_DAYS] = "CASE @ WHEN 'infinity' THEN 2147483647 WHEN '-infinity' THEN -2147483648 "
+                  "ELSE @ - date '1970-01-01' END",
+    [FORM_MICROS] = "CASE @ WHEN 'infinity' THEN 9223372036854775807 WHEN '-infinity' THEN "
+                    "-9223372036854775808 ELSE (extract(epoch FROM @) * 1000000)::int8 END",
+};
+
+static const char *spell(form f, const char *value)
+{
+    return textf("CASE WHEN num_nulls(%s) = 1 THEN '~' ELSE '=' || %s END", value,
+                 text_replace_all(spellings[f], "@", value));
+}
+
+static void dump(const char *table, const column_list *columns, tu_buffer *rows)
+{
+    const char *values = "''";
+    for (size_t i = 0; i < columns->count; i++) {
+        const column *c = &columns->items[i];
+        const char *name = textf("t.%s", quote(c->name, true));
+        values = textf("%s || ' ' || %s", values,
+                       !c->array ? spell(c->form, name)
+                                 : textf("CASE WHEN %s IS NULL THEN '~' ELSE '[' || coalesce(("
+                                         "SELECT string_agg(%s, ',' ORDER BY n) FROM (SELECT "
+                                         "unnest(%s) e, generate_subscripts(%s, 1) n) u), '') END",
+                                         name, spell(c->form, "u.e"), name, name));
+    }
+    /* A table's heirs are tables of their own, but its partitions are not. */
+    const char *from = one_value(textf("SELECT CASE relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || "
+                                       "oid::regclass FROM pg_class WHERE oid = %s",
+                                       table_oid(table)));
+    PGresult *result =
+        PQexec(session_named("main")->connection, textf("SELECT %s FROM %s t", values, from));
+    if (!succeeded(result))
+        test_fail("cannot read %s: %s", table, PQresultErrorMessage(result));
+    for (int row = 0; row < PQntuples(result); row++)
+        tu_buffer_printf(rows, "%s" ROW_END, PQgetvalue(result, row, 0));
+    PQclear(result);
+}
+
+const side postgres_source = {
+    .name = "postgres",
+    .open = open_side,
+    .close = close_side,
+    .reset = reset,
+    .config = config,
+    .query = query,
+    .has = has,
+    .order = order,
+    .tables = tables,
+    .dump = dump,
+    .column_names = column_names,
+    .is_binary = is_binary,
+    .begin = begin,
+    .join = join,
+};

@@ -1,0 +1,77 @@
+/* The two servers of a scenario, each reached through its own client and never through a plugin.
+ * A further source or sink fills one of these tables, and then runs the same scenarios. */
+#ifndef RUNNER_SIDE_H
+#define RUNNER_SIDE_H
+
+#include "support/process.h"
+
+/* How the values of a column are spelled, alike on both sides, to compare them. */
+typedef enum form {
+    FORM_TEXT,   /* as it is, or its MD5 if it has more than 200 bytes */
+    FORM_BYTES,  /* the same, but in hex */
+    FORM_NUMBER, /* without zeros at the end of a fraction */
+    FORM_BOOL,   /* true or false */
+    FORM_FLOAT,  /* the bits of a double in hex, or NaN */
+    FORM_DAYS,   /* since 1970; the infinities are the ends of int32 */
+    FORM_MICROS  /* since 1970; the infinities are the ends of int64 */
+} form;
+
+/* A value is spelled ~ if it is NULL, else = and its form; an array as [ and its values. */
+typedef struct column {
+    const char *name;
+    form form;
+    bool array;
+    const char *detail; /* the sink's own note */
+} column;
+
+typedef struct column_list {
+    column *items;
+    size_t count;
+} column_list;
+
+/* Each name ends with \x1f, and each row of a dump with \x1e. */
+#define NAME_END "\x1f"
+#define ROW_END "\x1e"
+
+typedef struct side {
+    const char *name;
+    /* Once for each file. */
+    void (*open)(void);
+    void (*close)(void);
+    /* Before each scenario: an empty database. */
+    void (*reset)(void);
+    /* Its section of the configuration, as lines of KEY: VALUE. */
+    const char *(*config)(void);
+    /* Rows as lines, with | between values. An error gives NULL, and its text in `*failure`. */
+    const char *(*query)(const char *session, const char *sql, const char **failure);
+    /* Whether it can do what a `needs` step names. */
+    bool (*has)(const char *feature);
+    /* Carries out the text of a `server` step, and gives its output. */
+    const char *(*order)(const char *text);
+    /* A source: its tables as schema.table. A sink: its targets. */
+    const char *(*tables)(void);
+    /* Appends every row. The sink chooses the forms, by how it stores the columns. */
+    void (*dump)(const char *table, const column_list *columns, tu_buffer *rows);
+
+    /* Sources. `begin` sends SQL that `join` waits for, and `repeat` runs it until then. */
+    const char *(*column_names)(const char *table);
+    bool (*is_binary)(const char *table, const char *column);
+    void (*begin)(const char *session, const char *sql, bool repeat);
+    void (*join)(const char *session);
+
+    /* Sinks. `release` lets go of what trueup may need for itself. */
+    column_list (*columns)(const char *target);
+    void (*release)(void);
+} side;
+
+extern const side postgres_source, clickhouse_over_https, clickhouse_embedded;
+extern const side *source, *sink;
+
+/* The rows, or a failed test. */
+const char *side_query(const side *s, const char *sql);
+
+/* `without` names columns of the source, each with NAME_END, that the target must lack. */
+void compare_table(const char *table, const char *target, const char *without);
+void compare_all(void);
+
+#endif

@@ -1,0 +1,278 @@
+/* What each verb of a scenario does. Each gives the output that > ~ and ! lines are about. */
+#include "runner/steps.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "runner/pipeline.h"
+#include "runner/side.h"
+
+static const char *const no_words[] = {NULL};
+static const char *last_output = "";
+
+static int status_in(const char *text)
+{
+    return (int)strtol(text, NULL, 10);
+}
+
+static const char *command(int status, const char *name, const char *const *words,
+                           const char *crash_at)
+{
+    outcome o = pipeline_command(name, words, crash_at);
+    if (o.status != status)
+        test_fail("`trueup %s` ended with %d, not %d:\n%s%s", name, o.status, status, o.output,
+                  o.errors);
+    last_output = o.output;
+    return textf("%s%s", o.output, o.errors);
+}
+
+static const char *do_nothing(const char *text)
+{
+    (void)text;
+    return "";
+}
+
+static const char *do_config(const char *text)
+{
+    const char *rest = text, *section = script_word(&rest);
+    bool nested = strcmp(section, "source") == 0 || strcmp(section, "sink") == 0;
+    text = strcmp(text, "saved") == 0 ? last_output : text;
+    pipeline_configure(nested ? section : "", nested ? rest + strspn(rest, "\n") : text);
+    return "";
+}
+
+static const char *do_sql(const char *text)
+{
+    return side_query(source, text);
+}
+
+/* A query that fails gives its error, so that one can wait for a table or expect a refusal. */
+static const char *attempt(const side *s, const char *session, const char *sql)
+{
+    const char *failure, *rows = s->query(session, sql, &failure);
+    return rows ? rows : textf("failed: %s", failure);
+}
+
+static const char *do_try(const char *text)
+{
+    return attempt(source, "main", text);
+}
+
+static const char *do_on(const char *text)
+{
+    const char *failure, *name = script_word(&text), *rows = source->query(name, text, &failure);
+    if (!rows)
+        test_fail("session %s: %s", name, failure);
+    return rows;
+}
+
+static const char *do_send(const char *text)
+{
+    const char *name = script_word(&text);
+    source->begin(name, text, false);
+    return "";
+}
+
+static const char *do_repeat(const char *text)
+{
+    const char *name = script_word(&text);
+    source->begin(name, text, true);
+    return "";
+}
+
+static const char *do_join(const char *text)
+{
+    source->join(text);
+    return "";
+}
+
+static const char *do_sink(const char *text)
+{
+    return side_query(sink, text);
+}
+
+static const char *do_peek(const char *text)
+{
+    return attempt(sink, "main", text);
+}
+
+static const char *do_server(const char *text)
+{
+    const side *s = strcmp(script_word(&text), "source") == 0 ? source : sink;
+    return last_output = s->order(text);
+}
+
+static const char *do_start(const char *text)
+{
+    pipeline_start(text);
+    pipeline_await_start();
+    return "";
+}
+
+static const char *expect_end(int signal, int status)
+{
+    int found = pipeline_end(signal);
+    if (found != status)
+        test_fail("the pipeline ended with %d, not %d", found, status);
+    return "";
+}
+
+static const char *do_stop(const char *text)
+{
+    (void)text;
+    pipeline_signal(SIGTERM);
+    return expect_end(0, 0);
+}
+
+static const char *do_kill(const char *text)
+{
+    (void)text;
+    pipeline_signal(SIGKILL);
+    return expect_end(0, KILLED);
+}
+
+static const char *do_ends(const char *text)
+{
+    return expect_end(0, strcmp(text, "killed") == 0 ? KILLED : status_in(text));
+}
+
+static const char *do_run(const char *text)
+{
+    return command(status_in(text), "run", WORDS("--until-caught-up"), "");
+}
+
+static const char *do_crash(const char *text)
+{
+    return command(KILLED, "run", WORDS("--until-caught-up"), text);
+}
+
+static const char *do_flush(const char *text)
+{
+    return command(status_in(text), "flush", no_words, "");
+}
+
+static const char *do_trueup(const char *text)
+{
+    const char *words[16] = {0}, *name = script_word(&text);
+    int status = status_in(name);
+    name = status ? script_word(&text) : name;
+    for (size_t i = 0; *text && i + 1 < TU_COUNT(words); i++)
+        words[i] = script_word(&text);
+    return command(status, name, words, "");
+}
+
+static const char *do_status(const char *text)
+{
+    return pipeline_command("status", *text ? WORDS(text) : no_words, "").output;
+}
+
+static const char *do_log(const char *text)
+{
+    (void)text;
+    return pipeline_log();
+}
+
+static const char *do_save(const char *text)
+{
+    file_write(scratch(textf("pipeline/%s", text)), last_output);
+    return "";
+}
+
+static const char *do_write(const char *text)
+{
+    const char *name = script_word(&text);
+    file_write(scratch(textf("pipeline/%s", name)), textf("%s\n", text + strspn(text, "\n")));
+    return "";
+}
+
+static const char *do_read(const char *text)
+{
+    return file_read(scratch(textf("pipeline/%s", text)));
+}
+
+static const char *do_same(const char *text)
+{
+    const char *table = script_word(&text), *dot = strchr(table, '.'), *without = "";
+    const char *target = dot ? dot + 1 : table;
+    while (*text) {
+        const char *word = script_word(&text);
+        if (strcmp(word, "as") == 0)
+            target = script_word(&text);
+        else if (strcmp(word, "without") == 0)
+            without = textf("%s%s" NAME_END, without, script_word(&text));
+        else
+            test_fail("`same` takes \"as\" and \"without\", not \"%s\"", word);
+    }
+    if (*table)
+        compare_table(dot ? table : textf("public.%s", table), target, without);
+    else
+        compare_all();
+    return "";
+}
+
+/* A sanitizer holds on to freed memory, and an embedded ClickHouse has its own. */
+static const char *do_memory(const char *text)
+{
+#ifndef __SANITIZE_ADDRESS__
+    if (!sink->has("embedded") && pipeline_peak_kib() > strtol(text, NULL, 10) * 1024)
+        test_fail("the run held %ld MiB", pipeline_peak_kib() / 1024);
+#endif
+    return do_nothing(text);
+}
+
+static const struct {
+    const char *verb;
+    const char *(*take)(const char *text);
+} verbs[] = {
+    {"needs", do_nothing}, {"config", do_config}, {"sql", do_sql},       {"try", do_try},
+    {"on", do_on},         {"send", do_send},     {"repeat", do_repeat}, {"join", do_join},
+    {"sink", do_sink},     {"peek", do_peek},     {"server", do_server}, {"start", do_start},
+    {"stop", do_stop},     {"kill", do_kill},     {"ends", do_ends},     {"run", do_run},
+    {"crash", do_crash},   {"flush", do_flush},   {"trueup", do_trueup}, {"status", do_status},
+    {"log", do_log},       {"save", do_save},     {"write", do_write},   {"read", do_read},
+    {"same", do_same},     {"memory", do_memory},
+};
+
+static const char *output_of(const char *verb, const char *text)
+{
+    for (size_t i = 0; i < TU_COUNT(verbs); i++)
+        if (strcmp(verbs[i].verb, verb) == 0)
+            return verbs[i].take(text);
+    test_fail("there is no step \"%s\"", verb);
+}
+
+/* What is wrong with the output, or NULL. */
+static const char *judge(const step *s, const char *output)
+{
+    if (s->rows && strcmp(s->rows, output) != 0)
+        return textf("expected:\n%sfound:\n%s", s->rows, output);
+    for (size_t i = 0; i < s->part_count; i++)
+        if ((strstr(output, s->parts[i] + 2) != NULL) != (*s->parts[i] == '~'))
+            return textf("%s \"%s\" in:\n%s", *s->parts[i] == '~' ? "expected" : "did not expect",
+                         s->parts[i] + 2, output);
+    return NULL;
+}
+
+void step_take(const step *s)
+{
+    const char *text = s->text, *complaint;
+    bool awaits = strcmp(s->verb, "await") == 0;
+    const char *verb = awaits ? script_word(&text) : s->verb;
+    for (patience p = {0}; (complaint = judge(s, output_of(verb, text)));) {
+        if (!awaits)
+            test_fail("%s", complaint);
+        patience_spend(&p, complaint);
+    }
+}
+
+bool steps_apply(const scenario *s)
+{
+    for (size_t i = 0; i < s->step_count; i++)
+        for (const char *text = s->steps[i].text;
+             strcmp(s->steps[i].verb, "needs") == 0 && *text;) {
+            const char *feature = script_word(&text);
+            if (!source->has(feature) && !sink->has(feature))
+                return false;
+        }
+    return true;
+}

@@ -1,0 +1,85 @@
+#include "support/postgres.h"
+
+#include <glob.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static process server;
+static int port;
+
+const char *postgres_program(const char *name)
+{
+    const char *folder = getenv("TRUEUP_TEST_PGBIN");
+    glob_t found;
+    if (!folder && glob("/usr/lib/postgresql/[0-9][0-9]/bin", 0, NULL, &found) == 0) {
+        folder = textf("%s", found.gl_pathv[found.gl_pathc - 1]);
+        globfree(&found);
+    }
+    const char *path = textf("%s/%s", folder ? folder : "/usr/bin", name);
+    if (access(path, X_OK) != 0)
+        test_skip_all(textf("there is no %s; scripts/setup --tests fetches PostgreSQL", path));
+    return path;
+}
+
+int postgres_create(void)
+{
+    const char *data = scratch("postgres");
+    port = free_port();
+    mkdir(data, 0700);
+    give_to_server(data);
+    process_expect(0, (launch){WORDS(postgres_program("initdb"), "-D", data, "-U", "postgres", "-E",
+                                     "UTF8", "--locale=C", "--no-sync"),
+                               .as_server = true});
+    make_certificate("postgres");
+    file_write(scratch("postgres/pg_hba.conf"), "host all postgres 127.0.0.1/32 trust\n"
+                                                "host all all 127.0.0.1/32 scram-sha-256\n");
+    file_write(scratch("postgres/postgresql.conf"),
+               textf("listen_addresses = '127.0.0.1'\nport = %d\nunix_socket_directories = ''\n"
+                     "wal_level = logical\nmax_slot_wal_keep_size = 8GB\nmax_wal_size = 4GB\n"
+                     "fsync = off\nfull_page_writes = off\nwal_writer_delay = 10ms\n"
+                     "max_prepared_transactions = 4\ntimezone = 'Asia/Kathmandu'\n"
+                     "ssl = on\nssl_cert_file = '%s'\nssl_key_file = '%s'\n",
+                     port, scratch("postgres.crt"), scratch("postgres.key")));
+    return port;
+}
+
+static const char *address(const char *database)
+{
+    return textf("host=127.0.0.1 port=%d user=postgres dbname=%s sslmode=disable "
+                 "client_encoding=UTF8",
+                 port, database);
+}
+
+void postgres_start(const char *setting)
+{
+    const char *log = scratch("postgres.log");
+    server = process_start(&(launch){WORDS(postgres_program("postgres"), "-D", scratch("postgres"),
+                                           setting ? "-c" : NULL, setting),
+                                     .output = log, .as_server = true, .parting_signal = SIGQUIT});
+    await_server(&server, port, log);
+    for (patience p = {0}; PQping(address("postgres")) != PQPING_OK;)
+        patience_spend(&p, "PostgreSQL to start");
+}
+
+void postgres_stop(int signal)
+{
+    if (process_end(&server, signal) < 0)
+        test_fail("PostgreSQL did not shut down:\n%s", file_read(scratch("postgres.log")));
+}
+
+static void ignore_notice(void *context, const char *message)
+{
+    (void)context;
+    (void)message;
+}
+
+PGconn *postgres_connect(const char *database)
+{
+    PGconn *connection = PQconnectdb(address(database));
+    if (PQstatus(connection) != CONNECTION_OK)
+        test_fail("%s", PQerrorMessage(connection));
+    PQsetNoticeProcessor(connection, ignore_notice, NULL);
+    return connection;
+}

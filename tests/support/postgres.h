@@ -1,0 +1,23 @@
+/* A real PostgreSQL on loopback, with TLS, from the folder that TRUEUP_TEST_PGBIN names or else
+ * the system's newest. */
+#ifndef SUPPORT_POSTGRES_H
+#define SUPPORT_POSTGRES_H
+
+#include <libpq-fe.h>
+
+#include "support/process.h"
+
+/* Every role but postgres must log in with a password. */
+#define POSTGRES_PASSWORD "source-secret-9c2e"
+
+/* Makes the data folder, and gives the port. Skips the program if there is no server to be had. */
+int postgres_create(void);
+/* `setting` is NAME=VALUE, or NULL. */
+void postgres_start(const char *setting);
+/* SIGINT shuts it down, and SIGQUIT is a crash. */
+void postgres_stop(int signal);
+const char *postgres_program(const char *name);
+/* As the superuser. */
+PGconn *postgres_connect(const char *database);
+
+#endif

@@ -1,0 +1,132 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "support/test.h"
+
+#define PLUGINS                                                                                    \
+    "source: {plugin: twin, transactions: 1, acknowledged: a}\nsink: {plugin: ledger, path: l}\n"
+
+static const char *findings;
+
+static void note(tu_report *report, tu_finding finding, const char *message, const char *remedy,
+                 const char *sql)
+{
+    (void)report;
+    (void)finding;
+    (void)sql;
+    findings = textf("%s%s. %s\n", findings, message, remedy ? remedy : "");
+}
+
+static config *load_bytes(const char *bytes, size_t size)
+{
+    FILE *file = fopen(scratch("p.yaml"), "we");
+    assert_true(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+    findings = "";
+    return config_load(scratch("p.yaml"), &(tu_report){sizeof(tu_report), note});
+}
+
+static config *load(const char *text)
+{
+    return load_bytes(text, strlen(text));
+}
+
+static void expect_the_usual(config *c)
+{
+    assert_string_equal(findings, "");
+    assert_string_equal(c->name, "007");
+    assert_int_equal(c->parallelism, 8);
+    assert_int_equal(c->memory_limit, 64 << 20);
+    assert_string_equal(c->state_dir, scratch("007.state"));
+    config_free(c);
+}
+
+static void a_file_reads_the_same_however_it_is_saved(void **state)
+{
+    const char *plain = "name: 007\nmemory_limit: 64MiB\nsnapshot:\n  parallelism: 8\n" PLUGINS;
+    char wide[512] = "\xff\xfe";
+    (void)state;
+    expect_the_usual(load(plain));
+    expect_the_usual(load(text_replace_all(plain, "\n", "\r\n")));
+    expect_the_usual(load(textf("\xef\xbb\xbf%s", plain)));
+    expect_the_usual(load(textf("---\n%s...\n", plain)));
+    expect_the_usual(load(text_replace_all(plain, ": 8", ": \"8\"")));
+    expect_the_usual(load(text_replace_all(plain, "64MiB", "'64 MiB'")));
+    for (size_t i = 0; plain[i]; i++)
+        wide[2 + 2 * i] = plain[i];
+    expect_the_usual(load_bytes(wide, 2 + 2 * strlen(plain)));
+}
+
+static void variables_are_values_and_never_yaml(void **state)
+{
+    (void)state;
+    setenv("FOLDER", "/a: #b", 1);
+    config *c = load("name: ${UNSET_NAME:-p}\nstate_dir: ${FOLDER}/$${x}\n" PLUGINS);
+    assert_string_equal(c->name, "p");
+    assert_string_equal(c->state_dir, "/a: #b/${x}");
+    config_free(c);
+}
+
+static void each_mistake_names_its_place_and_the_way_out(void **state)
+{
+    static const char *const cases[][2] = {
+        {"snapshot:\n  paralelism: 2", ":5:3: unknown key \"paralelism\" in \"snapshot\". The "
+                                       "nearest known key is \"parallelism\"."},
+        {"memory_limit: 1MiB", "it must be at least 16777216 bytes"},
+        {"memory_limit: [1]", "it must be one value"},
+        {"start: soon", "must be initial, latest, snapshot_only or"},
+        {"recopy: never", "is not auto or manual"},
+        {"name: again", "was given on line 1 already"},
+        {"state_dir: ${UNSET_FOLDER}", "UNSET_FOLDER is not set"},
+        {"tables: [a]", "To choose tables, use \"include\"."},
+        {"tables: {a.b: {types: {c: decimal(18,4)}}}", "must be a map such as"},
+        {"tables: {a.b: {types: {c: varchar}}}", "\"varchar\" is not a type"},
+        {"transforms: [{plugin: none}]", "there is no transform plugin \"none\""},
+        {"snapshot: {max_rate: fast}", "is not a rate"},
+        {"include: *x", "this is not YAML"},
+        {"\tbatch: 1", "Indent with spaces"},
+        {"include: &a [*a]", "an alias that refers to itself"},
+        {"---\nname: second", "One file describes one pipeline."},
+        {"include: \xe9t\xe9", "Save the file as UTF-8."},
+    };
+    (void)state;
+    for (size_t i = 0; i < TU_COUNT(cases); i++) {
+        config *c = load(textf("name: p\n" PLUGINS "%s\n", cases[i][0]));
+        assert_true(c->mistakes > 0);
+        expect_text(findings, cases[i][1]);
+        config_free(c);
+    }
+}
+
+static void all_mistakes_are_told_at_once(void **state)
+{
+    (void)state;
+    config *c = load("name: a b\nsource: {plugin: twin}\nbatch: {max_interval: 5}\n");
+    assert_int_equal(c->mistakes, 5);
+    expect_text(findings, "needs \"sink\"");
+    config_free(c);
+}
+
+static void include_and_exclude(void **state)
+{
+    (void)state;
+    config *c = load("name: p\ninclude: ['a.*', 'b.[x]']\nexclude: '*.tmp_*'\n" PLUGINS);
+    assert_true(config_selects(c, "a.orders"));
+    assert_true(config_selects(c, "b.[x]"));
+    assert_false(config_selects(c, "a.tmp_1"));
+    assert_false(config_selects(c, "A.orders"));
+    config_free(c);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_reads_the_same_however_it_is_saved),
+        cmocka_unit_test(variables_are_values_and_never_yaml),
+        cmocka_unit_test(each_mistake_names_its_place_and_the_way_out),
+        cmocka_unit_test(all_mistakes_are_told_at_once),
+        cmocka_unit_test(include_and_exclude),
+    };
+    setenv("TRUEUP_PLUGIN_PATH", built("tests/plugins/.libs"), 1);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
