@@ -262,9 +262,9 @@ tu_status state_reserve_versions(state *s, uint64_t count, tu_error *err)
 {
     pthread_mutex_lock(&s->lock);
     bool room = s->next_version < INT64_MAX - VERSION_BLOCK - count;
+    uint64_t limit = s->next_version + count + VERSION_BLOCK;
     if (room)
-        state_header_set(s, "version_limit",
-                         json_integer((json_int_t)(s->next_version + count + VERSION_BLOCK)));
+        state_header_set(s, "version_limit", json_integer((json_int_t)limit));
     pthread_mutex_unlock(&s->lock);
     return room ? TU_OK : tu_error_set(err, TU_E_FAILED, "no version below 2^63 is left");
 }

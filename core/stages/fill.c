@@ -188,11 +188,10 @@ static tu_status ask(filler *f, int side, size_t first, size_t end, tu_error *er
     return st;
 }
 
-static void forget(answer *a, const tu_schema *schema)
+static void forget(answer *a)
 {
     tu_batch_free(a->rows);
     map_free(&a->index);
-    a->rows = schema ? tu_batch_new(schema) : NULL;
 }
 
 static void add_filled_row(filler *f, size_t at)
@@ -246,8 +245,10 @@ static tu_status fill_in_slices(filler *f, tu_error *err)
         size_t end = first, needy = 0;
         for (; end < f->rows && needy < most; end++)
             needy += outside_need(f, end) != 0;
-        forget(&f->from_sink, f->asked);
-        forget(&f->from_source, f->asked);
+        forget(&f->from_sink);
+        forget(&f->from_source);
+        f->from_sink.rows = tu_batch_new(f->asked);
+        f->from_source.rows = tu_batch_new(f->asked);
         tu_status st = ask(f, IN_SINK, first, end, err);
         if (st == TU_OK)
             st = ask(f, IN_SOURCE, first, end, err);
@@ -295,8 +296,8 @@ tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *er
     trace_rows(&f);
     tu_status st = fill_in_slices(&f, err);
 
-    forget(&f.from_sink, NULL);
-    forget(&f.from_source, NULL);
+    forget(&f.from_sink);
+    forget(&f.from_source);
     tu_batch_free(f.result);
     tu_schema_unref(f.keys);
     tu_schema_unref(f.asked);

@@ -143,7 +143,8 @@ static int by_group_and_number(const void *left, const void *right)
 static void match(timeline *t, event *victims)
 {
     size_t *alive = tu_alloc(t->count * sizeof *alive), depth = 0;
-    qsort(t->events, t->count, sizeof *t->events, by_group_and_number);
+    if (t->events)
+        qsort(t->events, t->count, sizeof *t->events, by_group_and_number);
     for (size_t i = 0; i < t->count; i++) {
         const event *e = &t->events[i];
         if (i && e[-1].group != e->group)

@@ -162,8 +162,8 @@ static const char *const spellings[] = {
     [FORM_FLOAT] =
         "if(isNaN(@), 'NaN', lower(hex(reverse(reinterpretAsFixedString(toFloat64(@))))))",
     [FORM_DAYS] = "toString(toInt32(@))",
-    [FORM_MICROS] = "toString(if(toTypeName(@) LIKE '%DateTime64(6%', reinterpretAsInt64(@), "
-                    "toUnixTimestamp64Micro(toDateTime64(@, 6))))",
+    [FORM_MICROS] = ("toString(if(toTypeName(@) LIKE '%DateTime64(6%', reinterpretAsInt64(@), "
+                     "toUnixTimestamp64Micro(toDateTime64(@, 6))))"),
 };
 
 static const char *spell(form f, const char *value)

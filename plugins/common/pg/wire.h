@@ -38,7 +38,7 @@ static inline uint64_t wire_number(wire *w, size_t size)
     uint64_t value = 0;
     if (bytes)
         memcpy(&value, bytes, size);
-    return be64toh(value) >> (64 - 8 * size);
+    return size ? be64toh(value) >> (64 - 8 * size) : 0;
 }
 
 static inline uint8_t wire_u8(wire *w)
