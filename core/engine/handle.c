@@ -59,7 +59,7 @@ static void host_remember(const tu_host *host, const char *key, const char *valu
 }
 
 static tu_status host_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
-                            const tu_parser_output *result, tu_error *err)
+                            tu_parser_output *result, tu_error *err)
 {
     const handle *h = (const handle *)host;
     plugin_use use = {0};

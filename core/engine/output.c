@@ -189,7 +189,7 @@ tu_status output_apply(handle *sink, output *o, tu_change_kind kind, uint64_t fl
     bool had_identity =
         o->saved && !o->saved->key_count && (sink->pipeline->traits.flags & TU_SINK_ROW_IDENTITY);
     tu_schema *before = had_identity ? identity_schema(o->saved) : tu_schema_ref(o->saved);
-    tu_change change = {sizeof change, kind, o->table_name, before, o->target.schema, floor};
+    tu_change change = {sizeof change, kind, o->table_name, before, o->target.schema, .floor = floor};
     tu_status st = ops->apply(sink->self, &o->target, &change, err);
     tu_schema_unref(before);
     return st;

@@ -85,6 +85,7 @@ tu_column *tu_schema_add_copy(tu_schema *schema, const tu_column *column)
     *copy = *column;
     copy->name = tu_arena_strdup(arena, column->name);
     copy->native = tu_arena_strdup(arena, column->native);
+    copy->fill = tu_arena_strdup(arena, column->fill);
     TU_PUSH(schema->columns, schema->column_count, copy);
     return copy;
 }

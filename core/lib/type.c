@@ -35,6 +35,34 @@ bool tu_type_equal(tu_type a, tu_type b)
     return a.id == b.id && a.precision == b.precision && a.scale == b.scale && a.array == b.array;
 }
 
+static bool is_integer(int id)
+{
+    return id >= TU_INT8 && id <= TU_UINT64;
+}
+
+static bool integer_widens(tu_type from, tu_type to)
+{
+    static const uint8_t digits[] = {3, 5, 10, 19, 3, 5, 10, 20};
+    bool from_signed = from.id < TU_UINT8, to_signed = to.id < TU_UINT8;
+    if (to.id == TU_DECIMAL)
+        return to.precision - to.scale >= digits[from.id - TU_INT8];
+    return is_integer(to.id) && (to_signed || !from_signed) &&
+           types[to.id].width > types[from.id].width;
+}
+
+bool tu_type_widens(tu_type from, tu_type to)
+{
+    if (from.array != to.array || tu_type_equal(from, to))
+        return from.array == to.array;
+    if (is_integer(from.id))
+        return integer_widens(from, to);
+    if (from.id == TU_DECIMAL && to.id == TU_DECIMAL)
+        return to.scale >= from.scale && to.precision - to.scale >= from.precision - from.scale;
+    if (is_timestamp(from.id))
+        return to.id == from.id && to.scale >= from.scale;
+    return from.id == TU_FLOAT32 && to.id == TU_FLOAT64;
+}
+
 size_t tu_type_width(tu_type type)
 {
     if (type.id != TU_DECIMAL)

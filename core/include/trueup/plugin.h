@@ -39,7 +39,7 @@ typedef struct tu_host {
 
     /* Runs the parser plugin of a dialect. */
     tu_status (*parse)(const struct tu_host *host, const char *dialect, const char *sql,
-                       size_t size, const tu_parser_output *output, tu_error *err);
+                       size_t size, tu_parser_output *output, tu_error *err);
 } tu_host;
 
 TU_EXPORT void tu_log(const tu_host *host, tu_log_level level, const char *format, ...)

@@ -39,6 +39,8 @@ typedef struct tu_type {
 /* A type without parameters. Timestamps keep six digits. */
 TU_EXPORT tu_type tu_type_of(tu_type_id id);
 TU_EXPORT bool tu_type_equal(tu_type a, tu_type b);
+/* Whether `to` holds every value of `from` as the same value. */
+TU_EXPORT bool tu_type_widens(tu_type from, tu_type to);
 /* Bytes a value, or 0 where the size varies. For an array, those of an element. */
 TU_EXPORT size_t tu_type_width(tu_type type);
 /* The spelling of the configuration: "int64", "decimal(18,4)", "text[]". */
@@ -56,7 +58,8 @@ enum {
     TU_COLUMN_UNLOGGED = 1 << 1, /* never in the log: only a read of the source gives it */
     TU_COLUMN_BOUNDED = 1 << 2,  /* dates and timestamps lie between `min` and `max` */
     TU_COLUMN_FINITE = 1 << 3,   /* with BOUNDED: the infinities do not fit either */
-    TU_COLUMN_DENSE = 1 << 4     /* an array without NULL elements */
+    TU_COLUMN_DENSE = 1 << 4,    /* an array without NULL elements */
+    TU_COLUMN_KEPT = 1 << 5      /* in a change's `before`: it goes, but the sink is to keep it */
 };
 
 typedef struct tu_column {
@@ -67,6 +70,9 @@ typedef struct tu_column {
     tu_type type;
     tu_unfit on_unfit;
     int64_t min, max;
+    /* The canonical text of the value that rows older than the column have, or NULL for NULL. The
+     * only array that it can be is the empty one, "[]". */
+    const char *fill;
 } tu_column;
 
 /* Columns that the engine adds have ids from here on. */

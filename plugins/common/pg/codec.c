@@ -64,6 +64,26 @@ bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted)
            (codec->kind == PG_NUMERIC && wanted.id == TU_DECIMAL);
 }
 
+bool pg_retype_keeps_values(pg_scalar from, pg_scalar to)
+{
+    enum { TEXT = 25, OID = 26, VARCHAR = 1043, TIME = 1083, VARBIT = 1562 };
+    pg_codec a = pg_codec_for(from.oid, from.modifier, false, 0);
+    pg_codec b = pg_codec_for(to.oid, to.modifier, false, 0);
+    /* A shorter varchar cuts spaces off, and a coarser time rounds. */
+    bool roomier = to.modifier == -1 || (from.modifier != -1 && to.modifier >= from.modifier);
+    if (from.oid == to.oid && from.modifier == to.modifier)
+        return true;
+    if ((from.oid == TEXT || from.oid == VARCHAR) && (to.oid == TEXT || to.oid == VARCHAR))
+        return roomier;
+    if (a.kind == PG_TIMESTAMP || from.oid == TIME || from.oid == VARBIT)
+        return from.oid == to.oid && roomier;
+    bool numbers = (a.kind == PG_INTEGER || a.kind == PG_NUMERIC || a.kind == PG_FLOAT) &&
+                   from.oid != OID && b.kind != PG_MONEY;
+    /* A numeric without limits may hold values beyond its logical type. */
+    return numbers && !(a.kind == PG_NUMERIC && from.modifier == -1) &&
+           tu_type_widens(a.natural, b.natural);
+}
+
 tu_status pg_put_odd_array(tu_vector *vector, tu_error *err)
 {
     return tu_value_put_unfit(vector, "has several dimensions, or does not start at index 1", err);

@@ -31,6 +31,15 @@ pg_codec pg_codec_for(uint32_t oid, int32_t modifier, bool is_enum, int money_sc
 /* Whether values for a column of `wanted` can be read in binary. */
 bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted);
 
+/* A column's type as the catalog has it, with domains resolved; of the elements, in an array. */
+typedef struct pg_scalar {
+    uint32_t oid;
+    int32_t modifier;
+} pg_scalar;
+
+/* Whether ALTER COLUMN TYPE without USING leaves every value as it is. */
+bool pg_retype_keeps_values(pg_scalar from, pg_scalar to);
+
 /* Both put one value, or give TU_E_TABLE. */
 tu_status pg_decode_binary(const pg_codec *codec, tu_vector *vector, const char *data, size_t size,
                            tu_error *err);
