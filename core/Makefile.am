@@ -58,9 +58,13 @@ libcore_la_SOURCES = \
 	core/control/client.c \
 	core/control/control.h \
 	core/control/server.c \
+	core/engine/book.c \
+	core/engine/book.h \
 	core/engine/check.c \
 	core/engine/copy.c \
 	core/engine/deliver.c \
+	core/engine/diff.c \
+	core/engine/evolve.c \
 	core/engine/finish.c \
 	core/engine/handle.c \
 	core/engine/handle.h \
@@ -69,13 +73,18 @@ libcore_la_SOURCES = \
 	core/engine/pipeline.c \
 	core/engine/pipeline.h \
 	core/engine/plan.c \
+	core/engine/preview.c \
 	core/engine/queue.c \
 	core/engine/queue.h \
 	core/engine/records.c \
 	core/engine/requests.c \
 	core/engine/session.c \
 	core/engine/session.h \
+	core/engine/settle.c \
 	core/engine/setup.c \
+	core/engine/shape.c \
+	core/engine/shape.h \
+	core/engine/snapshot.c \
 	core/engine/state.c \
 	core/engine/state.h \
 	core/engine/state_file.c \
@@ -84,6 +93,8 @@ libcore_la_SOURCES = \
 	core/engine/survey.c \
 	core/engine/table.c \
 	core/engine/table.h \
+	core/engine/translate.c \
+	core/engine/verdict.c \
 	core/engine/worker.c \
 	core/engine/worker.h \
 	core/engine/writer.c \
@@ -111,6 +122,7 @@ trueup_SOURCES = \
 	core/cli/check.c \
 	core/cli/cli.h \
 	core/cli/common.c \
+	core/cli/ddl.c \
 	core/cli/drop.c \
 	core/cli/init.c \
 	core/cli/main.c \

@@ -15,23 +15,32 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/common/pg/decode_binary.c \
 	plugins/common/pg/decode_text.c \
 	plugins/common/pg/wire.h \
+	plugins/source/postgres/capture.c \
+	plugins/source/postgres/capture.h \
+	plugins/source/postgres/capture_script.c \
 	plugins/source/postgres/catalog.c \
 	plugins/source/postgres/catalog.h \
+	plugins/source/postgres/changes.c \
 	plugins/source/postgres/follow.c \
+	plugins/source/postgres/judge.c \
 	plugins/source/postgres/ledger.c \
 	plugins/source/postgres/ledger.h \
 	plugins/source/postgres/pgoutput.c \
 	plugins/source/postgres/pgoutput.h \
+	plugins/source/postgres/picture.c \
+	plugins/source/postgres/picture.h \
+	plugins/source/postgres/picture_query.c \
 	plugins/source/postgres/plugin.c \
 	plugins/source/postgres/position.c \
 	plugins/source/postgres/publish.c \
 	plugins/source/postgres/read.c \
+	plugins/source/postgres/relations.c \
+	plugins/source/postgres/relations.h \
 	plugins/source/postgres/server.c \
 	plugins/source/postgres/slot.c \
 	plugins/source/postgres/snapshot.c \
 	plugins/source/postgres/source.h \
-	plugins/source/postgres/tables.c \
-	plugins/source/postgres/types.c
+	plugins/source/postgres/tables.c
 
 pkglib_LTLIBRARIES += plugins/source-postgres.la
 plugins_source_postgres_la_SOURCES =
@@ -48,7 +57,9 @@ plugins_sink_clickhouse_la_SOURCES = \
 	plugins/common/http/body.c \
 	plugins/common/http/client.c \
 	plugins/common/http/client.h \
+	plugins/sink/clickhouse/alter.c \
 	plugins/sink/clickhouse/ddl.c \
+	plugins/sink/clickhouse/ddl.h \
 	plugins/sink/clickhouse/embedded.c \
 	plugins/sink/clickhouse/fetch.c \
 	plugins/sink/clickhouse/layout.c \
@@ -58,6 +69,7 @@ plugins_sink_clickhouse_la_SOURCES = \
 	plugins/sink/clickhouse/plugin.c \
 	plugins/sink/clickhouse/remote.c \
 	plugins/sink/clickhouse/session.c \
+	plugins/sink/clickhouse/shadow.c \
 	plugins/sink/clickhouse/sink.h \
 	plugins/sink/clickhouse/sql.c \
 	plugins/sink/clickhouse/sql.h \

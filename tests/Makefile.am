@@ -1,4 +1,4 @@
-EXTRA_DIST += tests/README.md tests/scenarios
+EXTRA_DIST += tests/README.md $(srcdir)/tests/scenarios/*.scenario tests/scenarios/shuffle.sql
 TEST_EXTENSIONS = .scenario
 SCENARIO_LOG_COMPILER = tests/bin/run-scenarios
 
@@ -87,6 +87,7 @@ tests_bin_run_scenarios_SOURCES = \
 	tests/runner/postgres_side.c \
 	tests/runner/script.c \
 	tests/runner/script.h \
+	tests/runner/shuffle.c \
 	tests/runner/side.h \
 	tests/runner/steps.c \
 	tests/runner/steps.h \
@@ -110,6 +111,13 @@ tests_bin_clickhouse_front_SOURCES = \
 	tests/front/main.c
 
 scenarios = \
+	tests/scenarios/shuffle.scenario \
+	tests/scenarios/columns.scenario \
+	tests/scenarios/drift.scenario \
+	tests/scenarios/capture.scenario \
+	tests/scenarios/recopy.scenario \
+	tests/scenarios/renames.scenario \
+	tests/scenarios/policies.scenario \
 	tests/scenarios/clickhouse.scenario \
 	tests/scenarios/control.scenario \
 	tests/scenarios/http.scenario \

@@ -5,6 +5,11 @@ int command_check(const call *c)
     bool script = c->flags & FLAG_SQL;
     printer report = printer_to(script ? stderr : stdout);
     config *settings = config_load(c->words[0], &report.public);
+    if (c->ddl) {
+        int result = settings->mistakes ? EXIT_WRONG_CALL : check_migration(settings, c->ddl);
+        config_free(settings);
+        return result;
+    }
     /* What the engine would log is in the report. */
     log_set_level(TU_LOG_ERROR + 1);
     if (settings->name) {

@@ -13,12 +13,15 @@ enum {
     FLAG_SQL = 1 << 3,
     FLAG_ALL = 1 << 4,
     FLAG_YES = 1 << 5,
-    FLAG_MARKDOWN = 1 << 6
+    FLAG_MARKDOWN = 1 << 6,
+    FLAG_DDL = 1 << 7,
+    FLAG_FROM = 1 << 8,
+    FLAG_TO = 1 << 9
 };
 
 typedef struct call {
     unsigned flags;
-    const char *max_lag;
+    const char *max_lag, *ddl, *from, *to;
     char **words; /* the arguments, after CONFIG if the command takes one */
     size_t count;
     pipeline *pipeline; /* for a command that takes CONFIG; `check` loads its own */
@@ -31,8 +34,11 @@ int command_status(const call *c);
 int command_flush(const call *c);
 int command_resync(const call *c);
 int command_query(const call *c);
+int command_ddl(const call *c);
 int command_drop(const call *c);
 int command_plugins(const call *c);
+/* `check --ddl`. */
+int check_migration(config *settings, const char *file);
 
 /* Prints the error, unless `st` is TU_OK, and gives the exit status. */
 int cli_conclude(tu_status st, const tu_error *err);

@@ -19,8 +19,9 @@ typedef struct command {
 static const command commands[] = {
     {"init", "SOURCE_URL [SINK_URL]", "print a configuration to start from", command_init, false, 1,
      2, 0},
-    {"check", "CONFIG [--sql]", "list every problem, and all that run would make or alter",
-     command_check, false, 1, 1, FLAG_SQL},
+    {"check", "CONFIG [--sql | --ddl FILE]",
+     "list every problem, and all that run would make or alter", command_check, false, 1, 1,
+     FLAG_SQL | FLAG_DDL},
     {"run", "CONFIG [--until-caught-up]", "copy, then stream", command_run, true, 1, 1,
      FLAG_UNTIL_CAUGHT_UP},
     {"status", "CONFIG [--json] [--max-lag TIME]", "show each table's state, and the lag",
@@ -30,6 +31,8 @@ static const command commands[] = {
     {"resync", "CONFIG (TABLE... | --all)", "copy tables again", command_resync, true, 1, ANY,
      FLAG_ALL},
     {"query", "CONFIG SQL", "run SQL on the sink", command_query, true, 2, 2, 0},
+    {"ddl", "--from DIALECT --to SINK [FILE]", "translate DDL, without any server", command_ddl,
+     false, 0, 1, FLAG_FROM | FLAG_TO},
     {"drop", "CONFIG [--yes]", "remove what trueup made, and keep the data", command_drop, true, 1,
      1, FLAG_YES},
     {"plugins", "[NAME | --markdown]", "list the plugins, or one's options", command_plugins, false,
@@ -44,6 +47,9 @@ static const struct option flags[] = {
     {"all", no_argument, NULL, FLAG_ALL << 8},
     {"yes", no_argument, NULL, FLAG_YES << 8},
     {"markdown", no_argument, NULL, FLAG_MARKDOWN << 8},
+    {"ddl", required_argument, NULL, FLAG_DDL << 8},
+    {"from", required_argument, NULL, FLAG_FROM << 8},
+    {"to", required_argument, NULL, FLAG_TO << 8},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -99,7 +105,12 @@ static int run_command(const command *cmd, int argc, char **argv)
             return wrong_call(cmd, "unknown flag ", argv[optind - 1]);
         c.flags |= flag;
         c.max_lag = flag == FLAG_MAX_LAG ? optarg : c.max_lag;
+        c.ddl = flag == FLAG_DDL ? optarg : c.ddl;
+        c.from = flag == FLAG_FROM ? optarg : c.from;
+        c.to = flag == FLAG_TO ? optarg : c.to;
     }
+    if ((c.flags & FLAG_SQL) && (c.flags & FLAG_DDL))
+        return wrong_call(cmd, "give --sql or --ddl, ", "not both");
     c.words = argv + optind;
     c.count = (size_t)(argc - optind);
     if (c.count < cmd->fewest || c.count > cmd->most)

@@ -21,8 +21,7 @@ static void *attend(void *argument)
         if (number == SIGUSR1 && from.si_pid == getpid())
             break;
         if (number == SIGHUP) {
-            log_message(TU_LOG_WARNING,
-                        "SIGHUP is ignored; restart to read the configuration again");
+            pipeline_reload(a->pipeline);
         } else if (number == SIGINT || number == SIGTERM) {
             log_message(TU_LOG_INFO, "stopping");
             pipeline_stop(a->pipeline);

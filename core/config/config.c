@@ -11,6 +11,7 @@
 typedef struct draft {
     config c;
     const tu_node *plugin_path, *source, *sink, *start, *snapshot, *batch, *tables, *transforms;
+    const tu_node *schema_changes;
     const char *max_rate;
 } draft;
 
@@ -47,6 +48,8 @@ static const tu_option top_options[] = {
              "park it."},
     {"on_unfit_value", TU_OPT_CHOICE, AT(c.other_tables.on_unfit), .fallback = "park",
      .choices = unfit_words, .help = "What becomes of a value that its column cannot hold."},
+    {"schema_changes", TU_OPT_NODE, AT(schema_changes),
+     .help = "For each kind of change: apply it, keep the sink as it is, or park the table."},
     {"recopy", TU_OPT_CHOICE, AT(c.recopy), .fallback = "auto",
      .choices = (const char *const[]){"auto", "manual", NULL},
      .help = "With manual, a table that needs a new copy is parked until `resync`."},
@@ -76,6 +79,45 @@ static const tu_option batch_options[] = {
      .help = "The longest that a change waits for its commit. Default: the sink's own."},
     {0},
 };
+
+static const char *const policy_words[] = {"apply", "keep", "park", NULL};
+
+#define POLICY(kind, name, usual, text)                                                            \
+    [kind] = {name,                                                                                \
+              TU_OPT_CHOICE,                                                                       \
+              AT(c.policies[kind]),                                                                \
+              .fallback = (usual),                                                                 \
+              .choices = policy_words,                                                             \
+              .help = (text)}
+
+static const tu_option policy_options[] = {
+    POLICY(DDL_CREATE_TABLE, "create_table", "apply",
+           "With keep, a new table is left out until `resync` names it."),
+    POLICY(
+        DDL_DROP_TABLE, "drop_table", "keep",
+        "With keep, the target stays. A rename to a name that is not included counts as a drop."),
+    POLICY(DDL_RENAME_TABLE, "rename_table", "apply", "With keep, the target keeps its name."),
+    POLICY(DDL_TRUNCATE, "truncate", "apply", "Also of a partition. With keep, the rows stay."),
+    POLICY(DDL_ADD_COLUMN, "add_column", "apply", "With keep, the column is left out."),
+    POLICY(DDL_DROP_COLUMN, "drop_column", "apply",
+           "With keep, the column stays, and is NULL in rows that are written later."),
+    POLICY(DDL_RENAME_COLUMN, "rename_column", "apply", "With keep, the column keeps its name."),
+    POLICY(DDL_RETYPE_COLUMN, "retype_column", "apply",
+           "With keep, values are converted to the old type."),
+    POLICY(DDL_CHANGE_KEY, "change_key", "apply", "It cannot be keep."),
+    POLICY(DDL_ATTACH_PARTITION, "attach_partition", "apply",
+           "With keep, the rows that a partition brings are left out."),
+    POLICY(DDL_DROP_PARTITION, "drop_partition", "apply",
+           "Also a detach. With keep, its rows stay."),
+    POLICY(DDL_RENAME_LABEL, "rename_label", "apply",
+           "With keep, rows show an enum's old label until they change."),
+    {0},
+};
+
+const char *ddl_kind_name(ddl_kind kind)
+{
+    return policy_options[kind].name;
+}
 
 static const tu_option start_options[] = {
     {"position", TU_OPT_STRING, TU_OPT_REQUIRED, AT(c.start_position),
@@ -115,6 +157,7 @@ const config_section config_sections[] = {
     {"Top level", top_options},
     {"`snapshot`", snapshot_options},
     {"`batch`", batch_options},
+    {"`schema_changes`", policy_options},
     {"Each entry of `tables`", table_options},
     {"Each entry of `transforms`", transform_options},
     {NULL, NULL},
@@ -264,6 +307,10 @@ static void read_root(reading *r, const tu_node *root, draft *d)
         return;
     options_read(r, d->snapshot, "\"snapshot\"", &(option_set){snapshot_options, d}, 1);
     options_read(r, d->batch, "\"batch\"", &(option_set){batch_options, d}, 1);
+    options_read(r, d->schema_changes, "\"schema_changes\"", &(option_set){policy_options, d}, 1);
+    if (d->c.policies[DDL_CHANGE_KEY] == POLICY_KEEP)
+        reading_mistake(r, node_find(d->schema_changes, "change_key"), "Use apply or park.",
+                        "\"change_key\" cannot be keep: the old key no longer tells rows apart");
     read_name(r, root, &d->c);
     read_start(r, d);
     if (d->max_rate)
@@ -297,8 +344,56 @@ config *config_load(const char *file, tu_report *report)
     return &d->c;
 }
 
+static void ignore_finding(tu_report *report, tu_finding finding, const char *message,
+                           const char *remedy, const char *sql)
+{
+    (void)report;
+    (void)finding;
+    (void)message;
+    (void)remedy;
+    (void)sql;
+}
+
+config *config_for_sink(const char *name, tu_report *report)
+{
+    tu_arena *arena = tu_arena_new();
+    config *c = tu_arena_alloc(arena, sizeof *c);
+    tu_error err;
+    /* An option that is required does not matter to a sink that is never opened. */
+    tu_report silence = {sizeof silence, ignore_finding};
+    reading r = {.arena = arena, .file = name, .folder = ".", .report = &silence};
+    *c = (config){.arena = arena, .loader = loader_new(NULL, 0), .sink.name = name};
+    if (loader_get(c->loader, TU_PLUGIN_SINK, name, &c->sink.plugin, &err) != TU_OK) {
+        tu_report_add(report, TU_FINDING_PROBLEM, err.hint, NULL, "%s", err.message);
+        c->mistakes++;
+        return c;
+    }
+    c->sink.config = tu_arena_alloc(arena, c->sink.plugin->about.config_size);
+    options_read(&r, NULL, name, &(option_set){c->sink.plugin->about.options, c->sink.config}, 1);
+    read_table(&r, c, NULL, &c->other_tables);
+    return c;
+}
+
+void config_reload(config *c, config *newer)
+{
+    c->include = newer->include;
+    c->exclude = newer->exclude;
+    c->tables = newer->tables;
+    c->table_count = newer->table_count;
+    c->other_tables = newer->other_tables;
+    c->recopy = newer->recopy;
+    memcpy(c->policies, newer->policies, sizeof c->policies);
+    newer->reloaded = c->reloaded;
+    c->reloaded = newer;
+}
+
 void config_free(config *c)
 {
+    for (config *newer = c->reloaded, *next; newer; newer = next) {
+        next = newer->reloaded;
+        loader_free(newer->loader);
+        tu_arena_free(newer->arena);
+    }
     loader_free(c->loader);
     tu_arena_free(c->arena);
 }

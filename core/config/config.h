@@ -1,4 +1,4 @@
-/* A pipeline's configuration file, read and checked. It does not change once it is loaded. */
+/* A pipeline's configuration file, read and checked. Only config_reload changes it. */
 #ifndef CONFIG_CONFIG_H
 #define CONFIG_CONFIG_H
 
@@ -23,6 +23,26 @@ typedef struct table_config {
 enum { START_INITIAL, START_LATEST, START_SNAPSHOT_ONLY, START_POSITION };
 enum { WITHOUT_IDENTITY_FULL, WITHOUT_IDENTITY_PARK };
 enum { RECOPY_AUTO, RECOPY_MANUAL };
+enum { POLICY_APPLY, POLICY_KEEP, POLICY_PARK };
+
+/* The keys of `schema_changes`. */
+typedef enum ddl_kind {
+    DDL_CREATE_TABLE,
+    DDL_DROP_TABLE,
+    DDL_RENAME_TABLE,
+    DDL_TRUNCATE,
+    DDL_ADD_COLUMN,
+    DDL_DROP_COLUMN,
+    DDL_RENAME_COLUMN,
+    DDL_RETYPE_COLUMN,
+    DDL_CHANGE_KEY,
+    DDL_ATTACH_PARTITION,
+    DDL_DROP_PARTITION,
+    DDL_RENAME_LABEL,
+    DDL_KINDS
+} ddl_kind;
+
+const char *ddl_kind_name(ddl_kind kind);
 
 typedef struct config {
     tu_arena *arena;
@@ -39,6 +59,7 @@ typedef struct config {
     const char *start_position;
     int without_identity;
     int recopy;
+    int policies[DDL_KINDS];
     const tu_node *include, *exclude;
 
     int64_t parallelism, split_rows;
@@ -53,10 +74,15 @@ typedef struct config {
     table_config *tables;
     size_t table_count;
     table_config other_tables;
+    struct config *reloaded; /* owns what config_reload took over */
 } config;
 
 /* Reports every mistake as a problem and counts it. Never gives NULL. */
 config *config_load(const char *file, tu_report *report);
+/* A sink with its default options, and no source. */
+config *config_for_sink(const char *name, tu_report *report);
+/* Takes over `newer`, and from it what concerns tables. All that `c` held stays valid. */
+void config_reload(config *c, config *newer);
 void config_free(config *c);
 
 const table_config *config_table(const config *c, const char *qualified);

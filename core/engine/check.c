@@ -15,12 +15,16 @@ static tu_status check_output(pipeline *p, output *o, tu_report *report, tu_erro
     const table *t = o->table;
     bool copies = pipeline_copies(p);
     tu_change_kind kind;
+    if (t->phase != TABLE_WAITING && !output_is_settled(o)) {
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "alter the target \"%s\"", o->name);
+        return TU_OK;
+    }
     if (t->phase != TABLE_WAITING)
         return output_open(p->sink, o, err);
     TU_TRY(output_examine(p->sink, o, err));
     TU_TRY(output_first_step(p, o, copies, &kind, err));
-    if (kind == TU_CHANGE_CREATE)
-        TU_TRY(output_bind(p->sink, o, err));
+    if (kind == TU_CHANGE_CREATE && output_bind(p->sink, o, err) != TU_OK)
+        return err->status = err->status == TU_E_RECOPY ? TU_E_TABLE : tu_error_status(err);
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "%s the target \"%s\" for %s%s",
                   kind != TU_CHANGE_CREATE ? "replace the rows of"
                   : o->facts.exists        ? "adopt"
@@ -35,6 +39,9 @@ static void check_tables(pipeline *p, bool with_sink, tu_report *report)
     for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
         tu_error err = {0};
+        pipeline_hold(p);
+        table_evolve(&w, &(event){.table = t, .kind = TU_CHANGE_ALTER}, &err);
+        pipeline_release(p);
         if (t->phase == TABLE_PARKED) {
             char *command = pipeline_resync_command(p, t->name);
             char *remedy =
@@ -84,9 +91,10 @@ static tu_status check_streams(pipeline *p, tu_error *err)
 static tu_status check_source(pipeline *p, bool with_state, tu_report *report, tu_error *err)
 {
     for (size_t i = 0; i < p->table_count; i++)
-        if (p->tables[i]->phase == TABLE_PARKED && !p->tables[i]->copy_version)
+        if (p->tables[i]->phase == TABLE_PARKED && !p->tables[i]->copy_version &&
+            !p->tables[i]->declined)
             p->tables[i]->phase = TABLE_WAITING;
-    TU_TRY(survey_tables(p, true, report, err));
+    TU_TRY(survey_tables(p, SURVEY_PLAN, report, err));
     if (p->source_ops->check) {
         table_setup setup = setup_make(p, false);
         tu_status st = p->source_ops->check(p->source->self, &setup.public, report, err);

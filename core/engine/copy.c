@@ -20,6 +20,7 @@ typedef struct job {
     worker *worker;
     table *table;
     tu_schema *schema;
+    char *mark;
     size_t index;
     numbering numbering;
     uint64_t rows, unfit;
@@ -88,6 +89,7 @@ static tu_status copy_chunk(job *j, tu_error *err)
     j->numbering = (numbering){.next = (uint64_t)j->index << 36};
     tu_read read = {.size = sizeof read,
                     .schema = j->schema,
+                    .mark = j->mark,
                     .snapshot = j->copiers->snapshot,
                     .chunk = j->table->chunks[j->index].token};
 
@@ -119,6 +121,16 @@ static tu_status copy_chunk(job *j, tu_error *err)
     return st;
 }
 
+static tu_status try_chunk(job *j, tu_error *err)
+{
+    pipeline *p = j->worker->pipeline;
+    tu_status st = copy_chunk(j, err);
+    /* What fails in a copy that was given up says nothing of the next. */
+    if (st == TU_E_TABLE && !table_flows(p, j->table))
+        return TU_OK;
+    return table_absorb(p, j->table, st, err);
+}
+
 static bool take_job(pipeline *p, job *j)
 {
     j->table = NULL;
@@ -131,6 +143,7 @@ static bool take_job(pipeline *p, job *j)
             t->chunks[c].taken = true;
             j->table = t;
             j->schema = tu_schema_ref(t->schema);
+            j->mark = tu_strdup(t->mark);
             j->index = c;
         }
     }
@@ -149,7 +162,7 @@ static void *copier_main(void *argument)
         tu_error err = {0};
         tu_status st;
         do
-            st = table_absorb(p, j.table, copy_chunk(&j, &err), &err);
+            st = try_chunk(&j, &err);
         while (st != TU_OK && retry_again(p, &attempts, &p->ending, &err));
         if (st == TU_OK) {
             retry_reset(p, &attempts);
@@ -158,6 +171,7 @@ static void *copier_main(void *argument)
             pipeline_fail(p, &err);
         }
         tu_schema_unref(j.schema);
+        free(j.mark);
     }
     worker_close(&w);
     c->finished++;

@@ -1,6 +1,5 @@
 /* The end of a table's copy. Only the writer comes here, between two epochs. */
 #include "engine/session.h"
-#include "util/crash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -69,32 +68,21 @@ static tu_status apply_deferred(worker *w, output *o, tu_error *err)
     return st;
 }
 
-static tu_status swap(worker *w, output *o, tu_error *err)
-{
-    o->target.config = o->table->config->sink_config;
-    if (!o->target.schema)
-        o->target.schema = tu_schema_ref(o->given);
-    crash_point("before_swap");
-    TU_TRY(output_apply(w->sink, o, TU_CHANGE_SWAP, o->copy_version, err));
-    crash_point("after_swap");
-    pipeline_lock(w->pipeline);
-    o->target.shadow = false;
-    o->open = false;
-    output_save(w->pipeline, o);
-    pipeline_unlock(w->pipeline);
-    return TU_OK;
-}
-
 /* Moves on unless another thread has taken the table elsewhere meanwhile. */
 static bool advance(pipeline *p, table *t, table_phase from, table_phase to)
 {
-    pipeline_lock(p);
+    pipeline_hold(p);
     bool moves = t->phase == from;
+    for (size_t i = 0; moves && to == TABLE_SWAPPING && i < t->output_count; i++) {
+        t->outputs[i]->swap_due = t->outputs[i]->shadowed;
+        output_save(p, t->outputs[i]);
+    }
     if (moves) {
         t->replace = t->replace && to != TABLE_STREAMING;
+        t->keeps_rows = t->keeps_rows && to != TABLE_SWAPPING;
         table_enter(p, t, to);
     }
-    pipeline_unlock(p);
+    pipeline_release(p);
     return moves;
 }
 
@@ -108,17 +96,13 @@ static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t co
         TU_TRY(output_open(w->sink, outputs[i], err));
         if (outputs[i]->deferred)
             TU_TRY(apply_deferred(w, outputs[i], err));
-        shadowed |= outputs[i]->target.shadow;
+        shadowed |= outputs[i]->shadowed;
     }
     if (shadowed && !advance(p, t, TABLE_COPYING, TABLE_SWAPPING))
         return TU_OK;
     swapping |= shadowed;
-    /* The intent is saved first: after a swap, the shadow that a copy would go on with is gone. */
     if (swapping)
-        TU_TRY(sink_save_state(w->sink, err));
-    for (size_t i = 0; i < count; i++)
-        if (outputs[i]->target.shadow)
-            TU_TRY(swap(w, outputs[i], err));
+        TU_TRY(outputs_settle(w->sink, err));
     if (advance(p, t, swapping ? TABLE_SWAPPING : TABLE_COPYING, TABLE_STREAMING))
         log_message(TU_LOG_INFO, "table %s is copied: %" PRIu64 " rows", t->name, t->rows_copied);
     return TU_OK;

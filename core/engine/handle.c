@@ -58,20 +58,26 @@ static void host_remember(const tu_host *host, const char *key, const char *valu
     free(full);
 }
 
-static tu_status host_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
-                            tu_parser_output *result, tu_error *err)
+tu_status handle_parse(pipeline *p, const atomic_bool *cancel, const char *dialect, const char *sql,
+                       size_t size, tu_parser_output *result, tu_error *err)
 {
-    const handle *h = (const handle *)host;
     plugin_use use = {0};
     handle *parser = NULL;
-    TU_TRY(loader_get(h->pipeline->config->loader, TU_PLUGIN_PARSER, dialect, &use.plugin, err));
+    TU_TRY(loader_get(p->config->loader, TU_PLUGIN_PARSER, dialect, &use.plugin, err));
     use.config = tu_alloc(use.plugin->about.config_size);
-    tu_status st = handle_open(h->pipeline, &use, h->cancel, &parser, err);
+    tu_status st = handle_open(p, &use, cancel, &parser, err);
     if (st == TU_OK)
         st = use.plugin->parser.parse(parser->self, sql, size, result, err);
     handle_close(&parser);
     free(use.config);
     return st;
+}
+
+static tu_status host_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
+                            tu_parser_output *result, tu_error *err)
+{
+    const handle *h = (const handle *)host;
+    return handle_parse(h->pipeline, h->cancel, dialect, sql, size, result, err);
 }
 
 tu_status handle_open(pipeline *p, const plugin_use *use, const atomic_bool *cancel, handle **h,

@@ -16,6 +16,9 @@ struct handle {
 tu_status handle_open(pipeline *p, const plugin_use *use, const atomic_bool *cancel, handle **h,
                       tu_error *err);
 void handle_close(handle **h);
+/* Runs the parser of a dialect. */
+tu_status handle_parse(pipeline *p, const atomic_bool *cancel, const char *dialect, const char *sql,
+                       size_t size, tu_parser_output *result, tu_error *err);
 
 /* What one handle may hold, and what one epoch may. */
 size_t handle_budget(const config *c);

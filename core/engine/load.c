@@ -14,6 +14,7 @@ void pipeline_unload(pipeline *p)
         free(p->streams[i].saved);
         free(p->streams[i].read);
         free(p->streams[i].goal);
+        free(p->streams[i].limit);
     }
     free(p->tables);
     free(p->outputs);
@@ -23,7 +24,7 @@ void pipeline_unload(pipeline *p)
     p->tables = NULL;
     p->outputs = NULL;
     p->streams = NULL;
-    p->table_count = p->output_count = p->stream_count = 0;
+    p->table_count = p->output_count = p->stream_count = p->drift_count = 0;
 }
 
 stream *stream_find(pipeline *p, const char *name)
@@ -61,7 +62,7 @@ static tu_status load_outputs(pipeline *p, json_t *records, tu_error *err)
     json_object_foreach (records, name, record) {
         output *o = output_add(p, name, json_get_text(record, "table"));
         TU_TRY(output_from_json(o, record, err));
-        table *t = table_find(p, o->table_name);
+        table *t = o->doom ? NULL : table_find(p, o->table_name);
         char *present_name = t ? output_name(t, o->saved) : NULL;
         if (t && strcmp(present_name, name) == 0) {
             o->table = t;

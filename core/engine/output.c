@@ -1,4 +1,5 @@
 #include "engine/handle.h"
+#include "engine/shape.h"
 #include "stages/stages.h"
 #include "util/crash.h"
 #include "util/text.h"
@@ -26,6 +27,9 @@ void output_free(output *o)
     tu_schema_unref(o->saved);
     tu_schema_unref(o->target.schema);
     tu_schema_unref(o->target.stored);
+    tu_schema_unref(o->replaced);
+    tu_schema_unref(o->wanted);
+    free(o->former_name);
     free(o->name);
     free(o->table_name);
     free(o);
@@ -34,14 +38,15 @@ void output_free(output *o)
 void output_save(pipeline *p, const output *o)
 {
     pipeline_lock(p);
-    state_put_json(&p->state, "target/", o->name, output_to_json(o));
+    state_put_json(&p->state, "target/", o->name, o->saved ? output_to_json(o) : NULL);
     pipeline_unlock(p);
 }
 
 char *output_name(const table *t, const tu_schema *schema)
 {
-    if (t->config->target && strcmp(schema->qualified, t->name) == 0)
-        return tu_strdup(t->config->target);
+    const char *chosen = t->config->target ? t->config->target : t->target;
+    if (chosen && strcmp(schema->qualified, t->name) == 0)
+        return tu_strdup(chosen);
     if (!*schema->space || (schema->flags & TU_SCHEMA_HOME))
         return tu_strdup(schema->name);
     return tu_format("%s_%s", schema->space, schema->name);
@@ -72,12 +77,13 @@ static tu_status attach(pipeline *p, table *t, const tu_schema *schema, output *
     }
     if (strcmp(o->table_name, t->name) != 0) {
         /* What it holds came from another table, so it is no longer ours to replace. */
-        tu_schema_unref(o->saved);
-        o->saved = NULL;
+        schema_replace(&o->saved, NULL);
+        o->shadowed = false;
         text_replace(&o->table_name, t->name);
     }
     o->table = t;
-    o->open = false;
+    o->open = o->examined = false;
+    o->facts.size = 0;
     TU_PUSH(t->outputs, t->output_count, o);
     *found = o;
     return TU_OK;
@@ -87,14 +93,13 @@ static tu_status adopt_schema(output *o, const tu_schema *schema, tu_error *err)
 {
     tu_buffer how = {0};
     tu_status st = TU_OK;
-    if (o->given && (o->open || is_started(o)) && tu_schema_differs(o->given, schema, &how)) {
-        st = tu_error_set(err, TU_E_TABLE, "the rows for \"%s\" have another shape: %s", o->name,
+    /* The source's changes have been made in `given` before their rows come, so this is a
+     * transform's doing. */
+    if (o->given && (o->open || is_started(o)) && tu_schema_differs(o->given, schema, &how))
+        st = tu_error_set(err, TU_E_RECOPY, "the rows for \"%s\" have another shape: %s", o->name,
                           tu_buffer_text(&how));
-    } else if (!o->given || !(o->open || o->examined)) {
-        const tu_schema *old = o->given;
-        o->given = tu_schema_ref(schema);
-        tu_schema_unref(old);
-    }
+    else if (!o->given || !(o->open || o->examined))
+        schema_replace(&o->given, schema);
     tu_buffer_free(&how);
     return st;
 }
@@ -116,13 +121,18 @@ tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **fo
     return st;
 }
 
-/* Fixes the schema that the sink is told of. */
+/* A schema as the sink is told of it. The caller unrefs it. */
+static tu_schema *for_sink(const pipeline *p, const tu_schema *schema)
+{
+    bool needs_identity = schema && !schema->key_count && (p->traits.flags & TU_SINK_ROW_IDENTITY);
+    return needs_identity ? identity_schema(schema) : tu_schema_ref(schema);
+}
+
 static void describe(pipeline *p, output *o)
 {
     pipeline_lock(p);
-    bool needs_identity = !o->given->key_count && (p->traits.flags & TU_SINK_ROW_IDENTITY);
     tu_schema_unref(o->target.schema);
-    o->target.schema = needs_identity ? identity_schema(o->given) : tu_schema_ref(o->given);
+    o->target.schema = for_sink(p, o->given);
     o->target.config = o->table->config->sink_config;
     o->examined = true;
     pipeline_unlock(p);
@@ -179,42 +189,79 @@ tu_status output_bind(handle *sink, output *o, tu_error *err)
     return TU_OK;
 }
 
-tu_status output_apply(handle *sink, output *o, tu_change_kind kind, uint64_t floor, tu_error *err)
+/* The columns that leave are marked if the sink is to keep them. */
+static tu_schema *mark_kept(const config *c, const tu_schema *before, const tu_schema *after)
 {
-    const tu_sink_ops *ops = sink->pipeline->sink_ops;
-    if (!ops->apply && kind == TU_CHANGE_TRUNCATE)
+    if (!before || !after || c->policies[DDL_DROP_COLUMN] != POLICY_KEEP)
+        return tu_schema_ref(before);
+    tu_schema *marked = tu_schema_copy(before, NULL);
+    for (size_t i = 0; i < marked->column_count; i++)
+        if (tu_schema_find_id(after, marked->columns[i]->id) < 0)
+            marked->columns[i]->flags |= TU_COLUMN_KEPT;
+    return marked;
+}
+
+tu_status output_apply(handle *sink, output *o, tu_change change, tu_error *err)
+{
+    const pipeline *p = sink->pipeline;
+    if (!p->sink_ops->apply && change.kind == TU_CHANGE_TRUNCATE)
         return tu_error_set(err, TU_E_TABLE, "the sink cannot empty \"%s\"", o->name);
-    if (!ops->apply)
+    if (!p->sink_ops->apply)
         return TU_OK;
-    bool had_identity =
-        o->saved && !o->saved->key_count && (sink->pipeline->traits.flags & TU_SINK_ROW_IDENTITY);
-    tu_schema *before = had_identity ? identity_schema(o->saved) : tu_schema_ref(o->saved);
-    tu_change change = {sizeof change, kind, o->table_name, before, o->target.schema, .floor = floor};
-    tu_status st = ops->apply(sink->self, &o->target, &change, err);
-    tu_schema_unref(before);
+    tu_schema *marked = mark_kept(p->config, change.before, change.after);
+    tu_target target = {.size = sizeof target,
+                        .name = o->name,
+                        .schema = for_sink(p, change.after ? change.after : o->given),
+                        .config = config_table(p->config, o->table_name)->sink_config,
+                        .shadow = o->doom ? o->doom == DOOM_SHADOW : o->target.shadow};
+    change.size = sizeof change;
+    change.table = o->table_name;
+    change.before = for_sink(p, marked);
+    change.after = target.schema;
+    tu_status st = p->sink_ops->apply(sink->self, &target, &change, err);
+    tu_schema_unref(target.schema);
+    tu_schema_unref(change.before);
+    tu_schema_unref(marked);
     return st;
+}
+
+void output_announce(pipeline *p, output *o)
+{
+    if (o->facts.exists || !p->sink_ops->inspect)
+        return;
+    pipeline_hold(p);
+    schema_replace(&o->saved, o->given);
+    o->shadowed = false;
+    o->copy_version = 0;
+    output_save(p, o);
+    table_save(p, o->table);
+    pipeline_release(p);
 }
 
 static tu_status start(handle *sink, output *o, bool copies, tu_error *err)
 {
     pipeline *p = sink->pipeline;
-    uint64_t version = o->table->copy_version;
-    tu_change_kind kind;
+    tu_change change = {.before = o->shadowed ? o->replaced : o->saved,
+                        .after = o->given,
+                        .floor = o->table->copy_version};
     if (!o->facts.size)
         TU_TRY(output_examine(sink, o, err));
-    if (copies && o->facts.max_version >= version)
+    if (copies && o->facts.max_version >= change.floor)
         return tu_error_set(err, TU_E_RECOPY, "\"%s\" holds higher versions than the copy",
                             o->name);
-    TU_TRY(output_first_step(p, o, copies, &kind, err));
-    TU_TRY(output_apply(sink, o, kind, version, err));
+    TU_TRY(output_first_step(p, o, copies, &change.kind, err));
+    TU_TRY(output_apply(sink, o, change, err));
     crash_point("after_create");
-    o->target.shadow = kind == TU_CHANGE_SHADOW;
-    TU_TRY(output_bind(sink, o, err));
+    o->target.shadow = change.kind == TU_CHANGE_SHADOW;
+    /* Another copy would meet the same table again. */
+    if (output_bind(sink, o, err) != TU_OK)
+        return err->status = err->status == TU_E_RECOPY ? TU_E_TABLE : tu_error_status(err);
 
     pipeline_lock(p);
-    tu_schema_unref(o->saved);
-    o->saved = tu_schema_ref(o->given);
-    o->copy_version = version;
+    schema_replace(&o->replaced, o->target.shadow ? change.before : NULL);
+    schema_replace(&o->saved, o->given);
+    o->shadowed = o->target.shadow;
+    o->copy_version = change.floor;
     output_save(p, o);
     pipeline_unlock(p);
     return TU_OK;
@@ -225,6 +272,7 @@ static tu_status resume(handle *sink, output *o, tu_error *err)
     const tu_sink_ops *ops = sink->pipeline->sink_ops;
     tu_target_facts facts = {.size = sizeof facts, .exists = true};
     describe(sink->pipeline, o);
+    o->target.shadow = o->shadowed;
     if (ops->inspect)
         TU_TRY(ops->inspect(sink->self, &o->target, false, &facts, err));
     if (!facts.exists)
@@ -248,5 +296,13 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
         pipeline_unlock(p);
     }
     pthread_mutex_unlock(&p->outputs_lock);
+    return st;
+}
+
+tu_status output_recheck(handle *sink, output *o, tu_error *err)
+{
+    pthread_mutex_lock(&sink->pipeline->outputs_lock);
+    tu_status st = resume(sink, o, err);
+    pthread_mutex_unlock(&sink->pipeline->outputs_lock);
     return st;
 }

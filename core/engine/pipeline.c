@@ -18,7 +18,7 @@ enum {
     PATIENCE_MS = 60000
 };
 
-pipeline *pipeline_new(const config *c)
+pipeline *pipeline_new(config *c)
 {
     pipeline *p = tu_alloc(sizeof *p);
     pthread_condattr_t monotonic;
@@ -52,6 +52,8 @@ void pipeline_free(pipeline *p)
     state_destroy(&p->state);
     json_decref(p->counters);
     json_decref(p->resyncs);
+    if (p->reloaded)
+        config_free(p->reloaded);
     if (p->lock_file >= 0)
         close(p->lock_file);
     free(p);
@@ -65,6 +67,18 @@ void pipeline_lock(pipeline *p)
 void pipeline_unlock(pipeline *p)
 {
     pthread_mutex_unlock(&p->lock);
+}
+
+void pipeline_hold(pipeline *p)
+{
+    pipeline_lock(p);
+    pthread_mutex_lock(&p->state.lock);
+}
+
+void pipeline_release(pipeline *p)
+{
+    pthread_mutex_unlock(&p->state.lock);
+    pipeline_unlock(p);
 }
 
 void pipeline_wake(pipeline *p)

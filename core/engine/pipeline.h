@@ -22,11 +22,13 @@ typedef struct stream {
     bool whole;         /* `read` lies between two transactions */
     bool live;          /* connected to the source */
     char *goal;         /* what a flush waits for */
+    char *limit;        /* no later position is committed while a snapshot is waited for */
+    bool altering;      /* it waits for the writer to carry out its changes */
     pthread_t thread;
 } stream;
 
 struct pipeline {
-    const config *config;
+    config *config;
     const tu_source_ops *source_ops;
     const tu_sink_ops *sink_ops;
     tu_sink_traits traits;
@@ -62,12 +64,16 @@ struct pipeline {
     tu_error trouble;      /* what is being retried */
     int64_t stalled_since; /* when the writer began to fail, or 0 */
     uint64_t flushes_asked, flushes_done;
-    bool hurry;      /* a flush waits: commit without delay */
-    json_t *resyncs; /* asked of the running pipeline: table names, or true for all */
+    bool hurry;         /* a flush waits: commit without delay */
+    json_t *resyncs;    /* asked of the running pipeline: table names, or true for all */
+    config *reloaded;   /* read on SIGHUP, for the next plan */
+    size_t drift_count; /* of tables that have some */
+    bool survey_due;    /* the stream has told of a new table */
+    int64_t snapshot_patience;
     json_t *counters;
 };
 
-pipeline *pipeline_new(const config *c);
+pipeline *pipeline_new(config *c);
 void pipeline_free(pipeline *p);
 
 /* Takes the lock in state_dir. TU_E_BUSY if another process has it. Without `create`, a state_dir
@@ -91,6 +97,8 @@ tu_status pipeline_flush(pipeline *p, tu_error *err);
 /* `tables` is a list of names, or true for all. */
 tu_status pipeline_resync(pipeline *p, const json_t *tables, tu_error *err);
 tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *err);
+/* Reads the configuration's file again, and has the next plan take its tables. */
+void pipeline_reload(pipeline *p);
 void pipeline_apply_resync(pipeline *p, const json_t *tables);
 tu_status pipeline_query(pipeline *p, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
 /* The document of `trueup status --json`. With `ask_source` it waits for the source's figures. */
@@ -99,6 +107,9 @@ void pipeline_check(pipeline *p, tu_report *report);
 
 void pipeline_lock(pipeline *p);
 void pipeline_unlock(pipeline *p);
+/* The lock, and more: all records that are put until the release are saved together. */
+void pipeline_hold(pipeline *p);
+void pipeline_release(pipeline *p);
 /* Every wait has a timeout, so waking only saves time. */
 void pipeline_wake(pipeline *p);
 /* Waits for a change, with the lock held once. */

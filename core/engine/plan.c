@@ -6,6 +6,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* No table streams during a plan, so one that has such tables waits this long for a snapshot, and
+ * then leaves it to the session. */
+enum { SNAPSHOT_PATIENCE_MS = 1000 };
+
 typedef struct plan {
     pipeline *pipeline;
     worker worker;
@@ -101,7 +105,8 @@ static void judge_tables(plan *pl)
         table *t = p->tables[i];
         /* Rows without a key, or without a log to mend them, need one snapshot throughout. */
         bool resumable = t->schema && t->schema->key_count && config_follows_log(p->config);
-        bool untried = t->phase == TABLE_PARKED && !t->copy_version && !p->planned_once;
+        bool untried =
+            t->phase == TABLE_PARKED && !t->copy_version && !t->declined && !p->planned_once;
         bool gap = pl->establishing && p->source_ops->begin_snapshot && table_flows(p, t);
         t->replace |= anew;
         if (anew || untried || gap || (t->phase == TABLE_COPYING && !resumable))
@@ -109,21 +114,46 @@ static void judge_tables(plan *pl)
     }
 }
 
-static tu_status survey_and_predict(plan *pl, tu_error *err)
+/* The configuration may have changed what is carried of a table. */
+static tu_status reconfigure(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
-    mistakes m = {.public = {sizeof(tu_report), note_mistake}};
-    TU_TRY(survey_tables(p, true, p->planned_once ? NULL : &m.public, err));
-    for (size_t i = 0; i < p->table_count && m.first.status == TU_OK; i++) {
+    tu_status st = TU_OK;
+    pipeline_hold(p);
+    for (size_t i = 0; i < p->table_count && st == TU_OK; i++)
+        if (config_follows_log(p->config) || p->tables[i]->phase != TABLE_STREAMING)
+            st = table_evolve(&pl->worker, &(event){.table = p->tables[i], .kind = TU_CHANGE_ALTER},
+                              err);
+    pipeline_release(p);
+    return st;
+}
+
+static tu_status predict(plan *pl, tu_report *report, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
         if (!t->schema || t->phase > TABLE_STREAMING)
             continue;
         t->replace |= state_header_flag(&p->state, "resync_all");
         tu_status st = worker_predict_outputs(&pl->worker, t, err);
-        if (st == TU_E_TABLE && pipeline_is_new(p))
-            tu_report_add(&m.public, TU_FINDING_PROBLEM, err->hint, NULL, "%s", err->message);
+        if (st == TU_E_TABLE && report && pipeline_is_new(p))
+            tu_report_add(report, TU_FINDING_PROBLEM, err->hint, NULL, "%s", err->message);
         else
             TU_TRY(table_absorb(p, t, st, err));
+    }
+    return TU_OK;
+}
+
+static tu_status survey_and_predict(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    mistakes m = {.public = {sizeof(tu_report), note_mistake}};
+    TU_TRY(survey_tables(p, SURVEY_PLAN, p->planned_once ? NULL : &m.public, err));
+    if (m.first.status == TU_OK) {
+        TU_TRY(reconfigure(pl, err));
+        TU_TRY(outputs_settle(p->sink, err));
+        TU_TRY(predict(pl, &m.public, err));
     }
     *err = m.first;
     return m.first.status;
@@ -182,20 +212,15 @@ static tu_status plan_chunks(pipeline *p, table *t, tu_error *err)
     if (config_follows_log(p->config))
         TU_TRY(p->source_ops->locate(p->source->self, stream_find(p, t->stream)->name,
                                      TU_PLACE_SNAPSHOT, &t->after, err));
-    return p->source_ops->split(p->source->self, t->schema, (uint64_t)p->config->split_rows,
+    tu_source_table wanted = {.size = sizeof wanted, .schema = t->schema, .mark = t->mark};
+    return p->source_ops->split(p->source->self, &wanted, (uint64_t)p->config->split_rows,
                                 &chunks.public, err);
 }
 
-/* An output that only some rows lead to is opened when one does. */
-static bool is_predicted(const output *o)
-{
-    return o->given != o->saved;
-}
-
-static tu_status start_table(plan *pl, table *t, tu_error *err)
+/* Changes nothing in the sink. An output that only some rows lead to is opened when one does. */
+static tu_status examine_table(plan *pl, table *t, tu_error *err)
 {
     pipeline *p = pl->pipeline;
-    uint64_t previous = t->copy_version;
     pipeline_lock(p);
     while (t->chunk_count)
         free(t->chunks[--t->chunk_count].token);
@@ -204,15 +229,24 @@ static tu_status start_table(plan *pl, table *t, tu_error *err)
     t->copied = pl->snapshot != NULL;
     pipeline_unlock(p);
 
-    for (size_t i = 0; i < t->output_count; i++)
-        if (is_predicted(t->outputs[i]))
-            TU_TRY(output_examine(p->sink, t->outputs[i], err));
+    TU_TRY(worker_predict_outputs(&pl->worker, t, err));
     if (t->copied)
         TU_TRY(plan_chunks(p, t, err));
+    for (size_t i = 0; i < t->output_count; i++)
+        if (t->outputs[i]->predicted) {
+            TU_TRY(output_examine(p->sink, t->outputs[i], err));
+            output_announce(p, t->outputs[i]);
+        }
+    return TU_OK;
+}
+
+static tu_status start_table(plan *pl, table *t, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    uint64_t previous = t->copy_version;
     TU_TRY(versions_take(p->sink, 1, &t->copy_version, err));
     for (size_t i = 0; i < t->output_count; i++) {
-        tu_status st =
-            is_predicted(t->outputs[i]) ? output_open(p->sink, t->outputs[i], err) : TU_OK;
+        tu_status st = t->outputs[i]->predicted ? output_open(p->sink, t->outputs[i], err) : TU_OK;
         if (st != TU_OK) {
             t->copy_version = previous;
             return st;
@@ -230,7 +264,7 @@ static tu_status resume_table(plan *pl, table *t, tu_error *err)
         TU_TRY(finish_copy(&pl->worker, t, err));
     for (size_t i = 0; i < t->output_count; i++) {
         output *o = t->outputs[i];
-        if (!is_predicted(o))
+        if (!o->predicted)
             continue;
         if (!o->saved || o->copy_version != t->copy_version)
             return tu_error_set(err, TU_E_RECOPY, "its target is now \"%s\"", o->name);
@@ -248,30 +282,68 @@ static tu_status resume_tables(plan *pl, tu_error *err)
         if (table_flows(p, t))
             TU_TRY(table_absorb(p, t, resume_table(pl, t, err), err));
         for (size_t j = 0; t->phase == TABLE_WAITING && j < t->output_count; j++)
-            t->outputs[j]->open = false;
+            t->outputs[j]->open = t->outputs[j]->examined = false;
     }
     return TU_OK;
+}
+
+/* The last session may have left a snapshot. It is good only if no stream has passed it. */
+static tu_status check_snapshot(plan *pl, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    bool passed = false;
+    for (size_t i = 0; i < p->stream_count && config_follows_log(p->config); i++) {
+        char *place = NULL;
+        TU_TRY(p->source_ops->locate(p->source->self, p->streams[i].name, TU_PLACE_SNAPSHOT, &place,
+                                     err));
+        passed |= p->source_ops->compare(p->streams[i].read, place) > 0;
+        free(place);
+    }
+    return passed ? tu_error_set(err, TU_E_SNAPSHOT_LOST, "the stream has passed the snapshot")
+                  : TU_OK;
+}
+
+/* `*deferred` says that the tables that wait are to go on waiting. */
+static tu_status get_snapshot(plan *pl, bool *deferred, tu_error *err)
+{
+    pipeline *p = pl->pipeline;
+    if (!pipeline_copies(p) || !(tables_in(p, TABLE_WAITING) + tables_in(p, TABLE_COPYING))) {
+        if (p->source_ops->end_snapshot)
+            p->source_ops->end_snapshot(p->source->self);
+        return TU_OK;
+    }
+    bool others_wait = !pl->establishing && !tables_in(p, TABLE_COPYING) &&
+                       tables_in(p, TABLE_STREAMING) && p->config->start != START_SNAPSHOT_ONLY;
+    tu_status st =
+        snapshot_take(p, others_wait ? SNAPSHOT_PATIENCE_MS : INT64_MAX, &pl->snapshot, err);
+    *deferred = st == TU_E_RETRY && others_wait;
+    if (st != TU_OK)
+        return *deferred ? TU_OK : st;
+    return check_snapshot(pl, err);
 }
 
 static tu_status start_tables(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
-    const tu_source_ops *ops = p->source_ops;
-    if (pipeline_copies(p) && tables_in(p, TABLE_WAITING) + tables_in(p, TABLE_COPYING)) {
-        tu_status st = ops->begin_snapshot(p->source->self, setup_flags(p), &pl->snapshot, err);
-        /* The tables that are whole need not wait with those that are not. */
-        if (st == TU_E_RETRY && !pl->establishing && !tables_in(p, TABLE_COPYING) &&
-            tables_in(p, TABLE_STREAMING) && config_follows_log(p->config)) {
-            log_error(TU_LOG_WARNING, "the copy must wait", err);
-            return TU_OK;
-        }
-        TU_TRY(st);
-    } else if (ops->end_snapshot) {
-        ops->end_snapshot(p->source->self);
-    }
+    bool deferred = false;
+    TU_TRY(get_snapshot(pl, &deferred, err));
+    if (deferred)
+        return TU_OK;
+    /* A table's changes are wanted from the snapshot on, so that is where its shape is taken. */
+    TU_TRY(survey_tables(p, pl->snapshot ? SURVEY_SNAPSHOT : SURVEY_PLAN, NULL, err));
+    TU_TRY(outputs_settle(p->sink, err));
     for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
-        if (t->phase == TABLE_WAITING && t->schema)
+        if (t->phase != TABLE_WAITING || !t->listed)
+            continue;
+        tu_status st = examine_table(pl, t, err);
+        t->listed = st != TU_E_RECOPY;
+        TU_TRY(table_absorb(p, t, st, err));
+    }
+    TU_TRY(sink_save_state(p->sink, err));
+    for (size_t i = 0; i < p->table_count; i++) {
+        table *t = p->tables[i];
+        if (t->phase == TABLE_WAITING && t->listed)
             TU_TRY(table_absorb(p, t, start_table(pl, t, err), err));
     }
     return TU_OK;
@@ -301,6 +373,7 @@ static tu_status save_plan(plan *pl, tu_error *err)
     free(records);
     TU_TRY(st);
     state_header_set(&p->state, "begun", json_true());
+    survey_note_selection(p);
     state_header_set(&p->state, "establishing", NULL);
     state_header_set(&p->state, "resync_all", NULL);
     return sink_save_state(p->sink, err);
@@ -311,6 +384,11 @@ static tu_status make_plan(plan *pl, tu_error *err)
     pipeline *p = pl->pipeline;
     uint64_t unused;
     TU_TRY(pipeline_claim(p, &pl->identity, err));
+    pipeline_lock(p);
+    if (p->reloaded)
+        config_reload(p->config, p->reloaded);
+    p->reloaded = NULL;
+    pipeline_unlock(p);
     TU_TRY(pipeline_load(p, err));
     state_begin_run(&p->state);
     TU_TRY(versions_take(p->sink, 1, &unused, err));
@@ -319,15 +397,13 @@ static tu_status make_plan(plan *pl, tu_error *err)
     json_decref(p->resyncs);
     p->resyncs = NULL;
     pipeline_unlock(p);
-    TU_TRY(sink_save_state(p->sink, err));
+    TU_TRY(outputs_settle(p->sink, err));
 
     TU_TRY(judge_streams(pl, err));
     judge_tables(pl);
     TU_TRY(survey_and_predict(pl, err));
     TU_TRY(setup_prepare(p, err));
     crash_point("after_prepare");
-    /* Once more, because preparing changes what the source says of the tables. */
-    TU_TRY(survey_tables(p, false, NULL, err));
     TU_TRY(resume_tables(pl, err));
     if (pl->establishing)
         TU_TRY(establish(pl, err));

@@ -14,7 +14,9 @@ void delivery_clear(delivery *d)
 {
     batch_list_free(&d->batches);
     free(d->outputs);
-    free(d->truncates);
+    for (size_t i = 0; i < d->event_count; i++)
+        event_clear(&d->events[i]);
+    free(d->events);
     *d = (delivery){0};
 }
 
@@ -74,13 +76,16 @@ static void note_times(epoch *e, const tu_batch *batch)
 
 void queue_add(pipeline *p, stream *s, delivery *d, const char *position, bool whole)
 {
-    /* A truncation is a barrier: all before it is committed before it is applied. */
-    if (d->truncate_count && p->queue.last)
+    /* A change is a barrier: all before it is committed before it is applied. */
+    if (d->event_count && p->queue.last)
         p->queue.last->sealed = true;
     epoch *e = open_epoch(p);
-    for (size_t i = 0; i < d->truncate_count; i++)
-        TU_PUSH(e->truncates, e->truncate_count, d->truncates[i]);
-    if (!e->first_row_at && (d->batches.count || d->truncate_count))
+    for (size_t i = 0; i < d->event_count; i++) {
+        TU_PUSH(e->events, e->event_count, d->events[i]);
+        e->altering = d->events[i].kind != TU_CHANGE_TRUNCATE ? s : e->altering;
+    }
+    s->altering |= e->altering == s;
+    if (!e->first_row_at && (d->batches.count || d->event_count))
         e->first_row_at = tu_clock_ms();
 
     uint64_t base = e->versions;
@@ -96,7 +101,7 @@ void queue_add(pipeline *p, stream *s, delivery *d, const char *position, bool w
         note_times(e, batch);
         bytes += add_batch(e, d->outputs[i], batch);
     }
-    d->batches.count = 0;
+    d->batches.count = d->event_count = 0;
     delivery_clear(d);
 
     text_replace(&e->positions[s - p->streams], position);
@@ -110,6 +115,7 @@ void queue_add(pipeline *p, stream *s, delivery *d, const char *position, bool w
     bool at_commit = streams_are_whole(p);
     e->open_bytes = at_commit ? 0 : e->open_bytes + bytes;
     e->sealed = at_commit ? e->due || e->bytes >= budget : e->open_bytes >= budget;
+    e->sealed |= e->altering != NULL;
 }
 
 bool queue_is_full(const pipeline *p)
@@ -139,6 +145,15 @@ static int64_t due_time(const pipeline *p, const epoch *e)
     return e->first_row_at + TU_MIN(t->interval_ms + more, t->max_interval_ms);
 }
 
+static bool is_within_limits(const pipeline *p, const epoch *e)
+{
+    for (size_t i = 0; i < p->stream_count; i++)
+        if (p->streams[i].limit && e->positions[i] &&
+            p->source_ops->compare(e->positions[i], p->streams[i].limit) > 0)
+            return false;
+    return true;
+}
+
 epoch *queue_next(pipeline *p, int64_t *wait_ms)
 {
     epoch *e = p->queue.first;
@@ -149,7 +164,7 @@ epoch *queue_next(pipeline *p, int64_t *wait_ms)
         e->sealed = e->due && streams_are_whole(p);
         *wait_ms = e->due ? *wait_ms : TU_MIN(left, *wait_ms);
     }
-    return e && e->sealed ? e : NULL;
+    return e && e->sealed && is_within_limits(p, e) ? e : NULL;
 }
 
 void queue_remove_first(pipeline *p)
@@ -165,6 +180,10 @@ void queue_remove_first(pipeline *p)
         free(e->positions[i]);
     free(e->positions);
     free(e->lanes);
-    free(e->truncates);
+    for (size_t i = 0; i < e->event_count; i++)
+        event_clear(&e->events[i]);
+    free(e->events);
+    if (e->altering)
+        e->altering->altering = false;
     free(e);
 }

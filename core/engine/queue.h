@@ -16,8 +16,9 @@ typedef struct lane {
 typedef struct epoch {
     struct epoch *next;
     uint64_t id;
-    table **truncates; /* come before its rows */
-    size_t truncate_count;
+    event *events; /* come before its rows */
+    size_t event_count;
+    stream *altering; /* waits for it, because its events are not all truncations; it has no rows */
     lane *lanes;
     size_t lane_count;
     char **positions; /* where it ends in each stream; NULL for one that has not moved */
@@ -40,8 +41,8 @@ typedef struct queue {
 typedef struct delivery {
     output **outputs; /* one for each batch */
     batch_list batches;
-    table **truncates;
-    size_t truncate_count;
+    event *events;
+    size_t event_count;
 } delivery;
 
 void delivery_clear(delivery *d);

@@ -2,9 +2,12 @@
 #include "engine/pipeline.h"
 
 static const char *const phase_names[] = {"waiting", "copying", "swapping", "streaming", "parked"};
+static const char *const doom_names[] = {NULL, "shadow", "target"};
 
-static json_t *schema_to_json(const tu_schema *schema)
+static void set_schema(json_t *record, const char *member, const tu_schema *schema)
 {
+    if (!schema)
+        return;
     json_t *columns = json_array(), *key = json_array(), *json = json_object();
     for (size_t i = 0; i < schema->column_count; i++) {
         const tu_column *column = schema->columns[i];
@@ -14,6 +17,7 @@ static json_t *schema_to_json(const tu_schema *schema)
         json_set_text(item, "type", tu_type_print(column->type).text);
         json_set_text(item, "native", column->native);
         json_set_int(item, "flags", column->flags);
+        json_set_text(item, "fill", column->fill);
         json_array_append_new(columns, item);
     }
     for (size_t i = 0; i < schema->key_count; i++)
@@ -23,7 +27,7 @@ static json_t *schema_to_json(const tu_schema *schema)
     json_set_int(json, "flags", schema->flags);
     json_object_set_new(json, "columns", columns);
     json_object_set_new(json, "key", key);
-    return json;
+    json_object_set_new(record, member, json);
 }
 
 static tu_status damaged(const char *name, tu_error *err)
@@ -44,14 +48,16 @@ static tu_schema *schema_from_json(const json_t *json)
     size_t i;
     const json_t *item;
     json_array_foreach (json_object_get(json, "columns"), i, item) {
-        const char *column = json_get_text(item, "name"), *type_name = json_get_text(item, "type");
-        tu_type type;
+        const char *type = json_get_text(item, "type");
+        tu_column column = {.name = json_get_text(item, "name"),
+                            .native = json_get_text(item, "native"),
+                            .id = (uint32_t)json_get_int(item, "id"),
+                            .flags = (uint32_t)json_get_int(item, "flags"),
+                            .fill = json_get_text(item, "fill")};
         tu_error ignored;
-        good = good && column && type_name && tu_type_parse(type_name, &type, &ignored) == TU_OK;
+        good = good && column.name && type && tu_type_parse(type, &column.type, &ignored) == TU_OK;
         if (good)
-            tu_schema_add(schema, column, json_get_text(item, "native"),
-                          (uint32_t)json_get_int(item, "id"), type)
-                ->flags = (uint32_t)json_get_int(item, "flags");
+            tu_schema_add_copy(schema, &column);
     }
     json_array_foreach (json_object_get(json, "key"), i, item) {
         good = good && (size_t)json_integer_value(item) < schema->column_count;
@@ -66,8 +72,12 @@ json_t *table_to_json(const table *t)
 {
     json_t *json = json_object();
     json_set_text(json, "phase", phase_names[t->phase]);
-    if (t->schema)
-        json_object_set_new(json, "schema", schema_to_json(t->schema));
+    set_schema(json, "whole", t->whole);
+    set_schema(json, "schema", t->schema);
+    json_set_text(json, "id", t->id);
+    json_set_text(json, "target", t->target);
+    json_set_bool(json, "keeps_rows", t->keeps_rows);
+    json_set_bool(json, "declined", t->declined);
     json_set_text(json, "mark", t->mark);
     json_set_text(json, "stream", t->stream);
     json_set_text(json, "after", t->after);
@@ -99,7 +109,12 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
            !tu_text_equal(phase_names[t->phase], json_get_text(json, "phase")))
         t->phase++;
     t->schema = schema_from_json(json_object_get(json, "schema"));
-    if (t->phase == TABLE_LEFT ||
+    t->whole = schema_from_json(json_object_get(json, "whole"));
+    t->id = tu_strdup(json_get_text(json, "id"));
+    t->target = tu_strdup(json_get_text(json, "target"));
+    t->declined = json_get_bool(json, "declined");
+    t->keeps_rows = json_get_bool(json, "keeps_rows");
+    if (t->phase == TABLE_LEFT || !t->schema != !t->whole ||
         (!t->schema && t->phase != TABLE_WAITING && t->phase != TABLE_PARKED))
         return damaged(t->name, err);
     t->mark = tu_strdup(json_get_text(json, "mark"));
@@ -128,17 +143,28 @@ json_t *output_to_json(const output *o)
 {
     json_t *json = json_object();
     json_set_text(json, "table", o->table_name);
-    json_object_set_new(json, "schema", schema_to_json(o->saved));
+    set_schema(json, "schema", o->saved);
     json_set_int(json, "copy_version", o->copy_version);
-    json_set_bool(json, "shadow", o->target.shadow);
+    json_set_bool(json, "shadow", o->shadowed);
+    set_schema(json, "replaced", o->shadowed ? o->replaced : NULL);
+    json_set_bool(json, "swap", o->swap_due);
+    json_set_text(json, "rename_from", o->former_name);
+    set_schema(json, "alter_to", o->wanted);
+    json_set_text(json, "drop", doom_names[o->doom]);
     return json;
 }
 
 tu_status output_from_json(output *o, const json_t *json, tu_error *err)
 {
     o->saved = schema_from_json(json_object_get(json, "schema"));
-    o->given = tu_schema_ref(o->saved);
+    o->replaced = schema_from_json(json_object_get(json, "replaced"));
+    o->wanted = schema_from_json(json_object_get(json, "alter_to"));
+    o->given = tu_schema_ref(o->wanted ? o->wanted : o->saved);
     o->copy_version = (uint64_t)json_get_int(json, "copy_version");
-    o->target.shadow = json_get_bool(json, "shadow");
+    o->shadowed = o->target.shadow = json_get_bool(json, "shadow");
+    o->swap_due = json_get_bool(json, "swap");
+    o->former_name = tu_strdup(json_get_text(json, "rename_from"));
+    for (doom d = DOOM_NONE; d <= DOOM_TARGET; d++)
+        o->doom = tu_text_equal(doom_names[d], json_get_text(json, "drop")) ? d : o->doom;
     return o->saved && o->table_name ? TU_OK : damaged(o->name, err);
 }

@@ -26,7 +26,7 @@ static tu_status check_tables(pipeline *p, const json_t *tables, tu_error *err)
     json_array_foreach (tables, i, name) {
         const char *text = json_is_string(name) ? json_string_value(name) : "";
         const table *t = table_find(p, text);
-        if (!t || t->phase == TABLE_LEFT) {
+        if (!t || (t->phase == TABLE_LEFT && !t->declined)) {
             tu_error_fill(err, TU_E_INVALID, "the pipeline has no table %s", text);
             return tu_error_hint(err, "Write schema.table, as `trueup status` shows it.");
         }
@@ -41,9 +41,10 @@ void pipeline_apply_resync(pipeline *p, const json_t *tables)
     if (json_is_true(tables))
         state_header_set(&p->state, "resync_all", json_true());
     json_array_foreach (tables, i, name) {
-        table *t = table_find(p, json_string_value(name));
+        table *t = table_find_live(p, json_string_value(name));
         t = t ? t : table_add(p, json_string_value(name));
         t->replace = true;
+        t->declined = false;
         table_enter(p, t, TABLE_WAITING);
     }
 }
@@ -82,11 +83,40 @@ tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *e
     state_begin_run(&p->state);
     /* A table that has not been seen yet may be named too, to let it replace rows in the sink. */
     if (check_tables(p, tables, err) != TU_OK) {
-        TU_TRY(survey_tables(p, true, NULL, err));
+        TU_TRY(survey_tables(p, SURVEY_RUNNING, NULL, err));
         TU_TRY(check_tables(p, tables, err));
     }
     pipeline_apply_resync(p, tables);
     return sink_save_state(p->sink, err);
+}
+
+static void log_mistake(tu_report *report, tu_finding finding, const char *message,
+                        const char *remedy, const char *sql)
+{
+    (void)report;
+    (void)finding;
+    (void)sql;
+    log_message(TU_LOG_ERROR, "%s. %s", message, remedy ? remedy : "");
+}
+
+void pipeline_reload(pipeline *p)
+{
+    config *newer = config_load(p->config->file, &(tu_report){sizeof(tu_report), log_mistake});
+    if (newer->mistakes || strcmp(newer->name, p->config->name) != 0 ||
+        strcmp(newer->sink.name, p->config->sink.name) != 0) {
+        log_message(TU_LOG_ERROR, "%s %s; the pipeline goes on as it was", p->config->file,
+                    newer->mistakes ? "has mistakes" : "now describes another pipeline");
+        config_free(newer);
+        return;
+    }
+    log_message(TU_LOG_INFO, "taking the tables from %s again; other keys need a restart",
+                p->config->file);
+    pipeline_lock(p);
+    if (p->reloaded)
+        config_free(p->reloaded);
+    p->reloaded = newer;
+    pipeline_wake(p);
+    pipeline_unlock(p);
 }
 
 tu_status pipeline_query(pipeline *p, const char *sql, bool pretty, tu_buffer *out, tu_error *err)

@@ -12,8 +12,11 @@ enum {
     SURVEY_MS = 5000,
     PROGRESS_MS = 10000,
     LAST_COMMIT_MS = 10000, /* how long the writer may take to finish */
-    REPLAN_MS = 1000,       /* the least time between two plans */
-    REPLAN_AFTER_WAIT_MS = 60000
+    REPLAN_MS = 500,        /* the least time between two plans */
+    /* Nothing is surveyed while a snapshot is waited for, so the wait starts short, and grows. */
+    FIRST_PATIENCE_MS = 15000,
+    /* What one survey finds may hide more: a name that it frees, or a change that it raced with. */
+    FLUSH_SURVEYS = 3
 };
 
 typedef struct session {
@@ -21,22 +24,31 @@ typedef struct session {
     char *snapshot;
     copiers *copiers;
     int64_t tend_at, survey_at, progress_at, replan_at;
-    uint64_t flush; /* the request that is being served, or 0 */
+    size_t troubled;   /* tables that did not simply flow at the last survey */
+    uint64_t flush;    /* the request that is being served, or 0 */
+    int flush_surveys; /* how many more it may take */
 } session;
 
 static tu_status survey(session *s, tu_error *err)
 {
     pipeline *p = s->pipeline;
-    size_t parked = tables_in(p, TABLE_PARKED);
     int64_t began = tu_clock_ms();
     if (p->config->start == START_SNAPSHOT_ONLY) {
         s->survey_at = began + SURVEY_MS;
         return TU_OK;
     }
-    TU_TRY(survey_tables(p, false, NULL, err));
-    /* A table that has lost its key must not go on refusing the application's writes. */
-    if (tables_in(p, TABLE_PARKED) > parked)
+    pipeline_lock(p);
+    p->survey_due = false;
+    pipeline_unlock(p);
+    TU_TRY(survey_tables(p, SURVEY_RUNNING, NULL, err));
+    /* A table that has lost its key must not go on refusing the application's writes, whatever it
+     * waits for. */
+    pipeline_lock(p);
+    size_t troubled = p->drift_count + tables_in(p, TABLE_PARKED) + tables_in(p, TABLE_WAITING);
+    pipeline_unlock(p);
+    if (troubled > s->troubled || tables_in(p, TABLE_PARKED))
         TU_TRY(setup_prepare(p, err));
+    s->troubled = troubled;
     /* A large catalog is asked less often. */
     s->survey_at = tu_clock_ms() + TU_MAX(SURVEY_MS, 50 * (tu_clock_ms() - began));
     return TU_OK;
@@ -54,10 +66,9 @@ static tu_status begin_flush(session *s, uint64_t request, tu_error *err)
         pipeline_unlock(p);
         free(head);
     }
-    /* After the head is known, so that no change before it goes unseen. */
-    TU_TRY(survey(s, err));
     pipeline_lock(p);
     s->flush = request;
+    s->flush_surveys = FLUSH_SURVEYS;
     p->hurry = true;
     pipeline_wake(p);
     pipeline_unlock(p);
@@ -68,20 +79,40 @@ static bool is_flushed(pipeline *p)
 {
     for (size_t i = 0; i < p->stream_count; i++) {
         const stream *s = &p->streams[i];
-        if (s->goal && p->source_ops->compare(s->saved, s->goal) < 0)
+        if (s->altering || (s->goal && p->source_ops->compare(s->saved, s->goal) < 0))
             return false;
     }
     for (size_t i = 0; i < p->table_count; i++)
         if (p->tables[i]->phase < TABLE_STREAMING)
             return false;
-    return !p->resyncs && !state_is_dirty(&p->state);
+    return !p->resyncs && !p->reloaded && !p->drift_count && !state_is_dirty(&p->state);
+}
+
+/* Once the streams have arrived, a survey looks for what they have not told. */
+static tu_status survey_for_flush(session *s, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    TU_TRY(survey(s, err));
+    pipeline_lock(p);
+    bool clean = is_flushed(p);
+    for (size_t i = 0; i < p->table_count && p->source_ops->tables && p->reading; i++)
+        clean = clean && (p->tables[i]->undisturbed || p->tables[i]->phase == TABLE_LEFT);
+    s->flush_surveys = clean ? 0 : s->flush_surveys - 1;
+    pipeline_unlock(p);
+    return TU_OK;
 }
 
 static tu_status serve_flush(session *s, tu_error *err)
 {
     pipeline *p = s->pipeline;
     pipeline_lock(p);
-    if (s->flush && is_flushed(p)) {
+    bool surveys = s->flush && s->flush_surveys && is_flushed(p);
+    pipeline_unlock(p);
+    if (surveys)
+        TU_TRY(survey_for_flush(s, err));
+
+    pipeline_lock(p);
+    if (s->flush && !s->flush_surveys && is_flushed(p)) {
         p->flushes_done = s->flush;
         p->hurry = false;
         s->flush = 0;
@@ -136,29 +167,58 @@ static tu_status tend_copy(session *s, tu_error *err)
 static bool wants_new_plan(const session *s)
 {
     pipeline *p = s->pipeline;
-    if (p->resyncs && (json_is_true(p->resyncs) || !s->copiers))
+    if (p->reloaded && !s->copiers)
         return true;
-    return tables_in(p, TABLE_WAITING) && !tables_in(p, TABLE_COPYING) &&
-           !tables_in(p, TABLE_SWAPPING) && tu_clock_ms() >= s->replan_at;
+    return json_is_true(p->resyncs) ||
+           ((p->resyncs || tables_in(p, TABLE_WAITING)) && !s->copiers &&
+            !tables_in(p, TABLE_COPYING) && !tables_in(p, TABLE_SWAPPING) &&
+            tu_clock_ms() >= s->replan_at);
+}
+
+/* Gets the next plan's snapshot while the streams still run. `*ready` is false if it must wait. */
+static tu_status prepare_new_plan(session *s, bool *ready, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    char *name = NULL;
+    pipeline_lock(p);
+    *ready = !p->reading || !pipeline_copies(p) || p->reloaded || json_is_true(p->resyncs);
+    pipeline_unlock(p);
+    if (*ready)
+        return TU_OK;
+    TU_TRY(survey(s, err));
+    TU_TRY(setup_prepare(p, err));
+    p->snapshot_patience = TU_MAX(2 * p->snapshot_patience, FIRST_PATIENCE_MS);
+    tu_status st = snapshot_take(p, p->snapshot_patience, &name, err);
+    free(name);
+    *ready = st == TU_OK;
+    p->snapshot_patience = *ready ? 0 : TU_MIN(p->snapshot_patience, INT32_MAX);
+    s->replan_at = tu_clock_ms() + SURVEY_MS;
+    if (st == TU_E_RETRY)
+        log_error(TU_LOG_WARNING, "the copy must wait", err);
+    return st == TU_E_RETRY ? TU_OK : st;
 }
 
 static tu_status supervise(session *s, bool *done, tu_error *err)
 {
     pipeline *p = s->pipeline;
     bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
-    for (bool over = false; !over;) {
+    for (bool over = false, surveys = true; !over;) {
         if (s->copiers)
             TU_TRY(tend_copy(s, err));
-        if (tu_clock_ms() >= s->survey_at)
+        if (surveys)
             TU_TRY(survey(s, err));
         TU_TRY(serve_flush(s, err));
 
         pipeline_lock(p);
         *done = p->stopping || (ends_by_itself && p->flushes_done);
-        over = *done || p->ending || wants_new_plan(s);
-        if (!over)
+        over = *done || p->ending;
+        bool replans = !over && wants_new_plan(s);
+        if (!over && !replans)
             pipeline_wait(p, TICK_MS);
+        surveys = p->survey_due || tu_clock_ms() >= s->survey_at;
         pipeline_unlock(p);
+        if (replans)
+            TU_TRY(prepare_new_plan(s, &over, err));
     }
     return TU_OK;
 }
@@ -185,10 +245,8 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
     pipeline *p = s->pipeline;
     pthread_t writer;
     int64_t now = tu_clock_ms();
-    s->survey_at = now + SURVEY_MS;
     s->progress_at = now + PROGRESS_MS;
-    bool snapshot_failed = tables_in(p, TABLE_WAITING) && !s->snapshot && !p->until_caught_up;
-    s->replan_at = now + (snapshot_failed ? REPLAN_AFTER_WAIT_MS : REPLAN_MS);
+    s->replan_at = now + REPLAN_MS;
 
     pipeline_lock(p);
     p->in_session = true;

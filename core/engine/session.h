@@ -11,10 +11,31 @@ tu_status session_run(pipeline *p, bool *done, tu_error *err);
  * that p->source then holds, or is NULL; the caller frees it. */
 tu_status session_plan(pipeline *p, char **snapshot, tu_error *err);
 
-/* Compares the source's tables with the pipeline's: adds new ones, and parks or recopies those
- * that changed. With `fresh`, no thread runs, and the tables take on the present configuration.
- * Mistakes in that go to `report`, if it is not NULL. */
-tu_status survey_tables(pipeline *p, bool fresh, tu_report *report, tu_error *err);
+/* Holds the source's tables against the pipeline's. New ones are added. Of one that flows, a
+ * difference is noted as drift, which has to wait for its place in the stream. */
+typedef enum survey_kind {
+    SURVEY_RUNNING,
+    SURVEY_PLAN,    /* no thread runs; tables that wait follow the source and the configuration */
+    SURVEY_SNAPSHOT /* those take the shape that p->source's snapshot shows, or are not listed */
+} survey_kind;
+
+/* Mistakes in the configuration go to `report`, if it is not NULL. */
+tu_status survey_tables(pipeline *p, survey_kind kind, tu_report *report, tu_error *err);
+/* Notes which tables the configuration selects, to tell created tables from added ones. */
+void survey_note_selection(pipeline *p);
+
+/* These four need pipeline_hold. The first carries a change over to a table that flows. */
+tu_status table_evolve(worker *w, const event *e, tu_error *err);
+/* Whether the name of `whole`, and its target, are free for the table. */
+bool table_can_move(pipeline *p, const table *t, const tu_schema *whole);
+/* Gives the table that takes its place under that name. */
+table *table_move(pipeline *p, table *t, const tu_schema *whole);
+/* For a table that the source no longer has. TU_E_TABLE if it is to be parked instead. */
+tu_status table_vanish(pipeline *p, table *t, tu_error *err);
+
+/* Has p->source hold a snapshot, unless open transactions keep it waiting for longer than
+ * `patience`. Meanwhile the streams commit only what is known to lie before it. */
+tu_status snapshot_take(pipeline *p, int64_t patience, char **name, tu_error *err);
 
 /* The tables as a source is told of them. */
 typedef struct table_setup {

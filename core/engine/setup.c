@@ -36,6 +36,7 @@ table_setup setup_make(pipeline *p, bool only_flowing)
         tu_source_table *entry = tu_arena_alloc(setup.arena, sizeof *entry);
         entry->size = sizeof *entry;
         entry->schema = tu_schema_ref(t->schema);
+        entry->mark = tu_arena_strdup(setup.arena, t->mark);
         entry->after = tu_arena_strdup(setup.arena, t->after);
         entry->fault = only_flowing ? NULL : tu_arena_alloc(setup.arena, sizeof(tu_error));
         setup.tables[setup.public.table_count] = t;

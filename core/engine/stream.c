@@ -19,6 +19,8 @@ typedef struct reader {
     handle *source;
     worker worker;
     delivery delivery;
+    table_setup setup;
+    bool outdated;    /* the source is yet to be told of the changes that were queued */
     tu_error failure; /* of an emit; what follows it is ignored */
     char *acknowledged;
     int64_t acknowledged_at;
@@ -84,7 +86,7 @@ static table *meet_table(reader *r, const tu_schema *schema)
     if (p->source_ops->tables || !config_selects(p->config, schema->qualified))
         return NULL;
     table *t = table_add(p, schema->qualified);
-    t->schema = tu_schema_ref(schema);
+    table_reshape(t, schema, schema, NULL);
     t->stream = tu_strdup(r->stream->name);
     t->copy_version = 1;
     table_enter(p, t, TABLE_STREAMING);
@@ -96,7 +98,7 @@ static void on_batch(tu_emitter *emitter, tu_batch *batch)
     reader *r = (reader *)emitter;
     pipeline *p = r->pipeline;
     pipeline_lock(p);
-    table *t = table_find(p, batch->schema->qualified);
+    table *t = table_find_live(p, batch->schema->qualified);
     t = t ? t : meet_table(r, batch->schema);
     bool wanted = t && table_flows(p, t) && r->failure.status == TU_OK;
     uint64_t unfit = batch_count_unfit(batch);
@@ -123,6 +125,7 @@ static void on_position(tu_emitter *emitter, const char *position, bool whole)
         return;
     pipeline_lock(r->pipeline);
     queue_add(r->pipeline, r->stream, &r->delivery, position, whole);
+    r->outdated |= r->stream->altering;
     pipeline_wake(r->pipeline);
     pipeline_unlock(r->pipeline);
 }
@@ -136,17 +139,70 @@ static void on_fault(tu_emitter *emitter, const char *qualified, const tu_error 
                      fault);
 }
 
-static void on_change(tu_emitter *emitter, const tu_change *change)
+static void on_change(tu_emitter *emitter, const tu_change *given)
 {
     reader *r = (reader *)emitter;
-    table *t = table_find(r->pipeline, change->table);
-    tu_error fault;
-    if (t && change->kind == TU_CHANGE_TRUNCATE) {
-        TU_PUSH(r->delivery.truncates, r->delivery.truncate_count, t);
+    pipeline *p = r->pipeline;
+    tu_change change = {0};
+    memcpy(&change, given, TU_MIN(sizeof change, given->size));
+    pipeline_lock(p);
+    table *t = table_find_live(p, change.table);
+    if (change.kind == TU_CHANGE_CREATE) {
+        p->survey_due |= !t && config_selects(p->config, change.table);
     } else if (t) {
-        tu_error_fill(&fault, TU_E_TABLE, "its schema changed");
-        on_fault(emitter, change->table, &fault);
+        event e = {t, change.kind, tu_schema_ref(change.after), tu_strdup(change.mark),
+                   change.unseen};
+        TU_PUSH(r->delivery.events, r->delivery.event_count, e);
     }
+    if (t && change.mark) {
+        t->undisturbed = false;
+        table_forget_drift(p, t);
+    }
+    pipeline_unlock(p);
+}
+
+/* What a survey saw before this point of the log, and the stream has not told, is queued here. */
+static void queue_drift(reader *r)
+{
+    pipeline *p = r->pipeline;
+    stream *s = r->stream;
+    delivery d = {0};
+    for (size_t i = 0; p->drift_count && i < p->table_count; i++) {
+        table *t = p->tables[i];
+        if (!t->drift_at || stream_find(p, t->stream) != s ||
+            p->source_ops->compare(s->read, t->drift_at) < 0)
+            continue;
+        event e = {t, t->drift.kind, tu_schema_ref(t->drift.after), tu_strdup(t->drift.mark), 0};
+        if (p->source_ops->judge && t->mark && e.mark)
+            e.unseen = p->source_ops->judge(t->mark, e.mark);
+        TU_PUSH(d.events, d.event_count, e);
+        t->undisturbed = false;
+        table_forget_drift(p, t);
+    }
+    if (!d.event_count)
+        return;
+    char *position = tu_strdup(s->read);
+    queue_add(p, s, &d, position, s->whole);
+    r->outdated = true;
+    pipeline_wake(p);
+    free(position);
+}
+
+/* False if the stream must be started again instead. */
+static bool update_source(reader *r)
+{
+    const tu_source_ops *ops = r->pipeline->source_ops;
+    table_setup old = r->setup;
+    tu_error err = {0};
+    if (!ops->update)
+        return false;
+    r->setup = setup_make(r->pipeline, true);
+    r->outdated = false;
+    tu_status st = ops->update(r->source->self, &r->setup.public, &err);
+    setup_free(&old);
+    if (st != TU_OK)
+        log_error(TU_LOG_DEBUG, "the stream starts again", &err);
+    return st == TU_OK;
 }
 
 static tu_status acknowledge(reader *r, tu_error *err)
@@ -173,7 +229,9 @@ static tu_status follow(reader *r, retry *attempts, tu_error *err)
     pipeline *p = r->pipeline;
     while (!p->ending) {
         pipeline_lock(p);
-        bool full = queue_is_full(p), stalled = sink_is_stalled(p);
+        if (!r->outdated)
+            queue_drift(r);
+        bool full = queue_is_full(p) || r->stream->altering, stalled = sink_is_stalled(p);
         if (full)
             pipeline_wait(p, POLL_MS);
         pipeline_unlock(p);
@@ -182,6 +240,8 @@ static tu_status follow(reader *r, retry *attempts, tu_error *err)
             return TU_OK;
         }
         TU_TRY(acknowledge(r, err));
+        if (!full && r->outdated && !update_source(r))
+            return TU_OK;
         if (!full)
             TU_TRY(p->source_ops->poll(r->source->self, &r->public, POLL_MS, err));
         if (r->failure.status != TU_OK) {
@@ -217,13 +277,15 @@ static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
 {
     pipeline *p = r->pipeline;
     TU_TRY(handle_open(p, &p->config->source, &p->ending, &r->source, err));
-    table_setup setup = setup_make(p, true);
+    r->setup = setup_make(p, true);
+    r->outdated = false;
     pipeline_lock(p);
     char *from = tu_strdup(r->stream->read);
     pipeline_unlock(p);
     r->failure.status = TU_OK;
 
-    tu_status st = p->source_ops->start(r->source->self, r->stream->name, from, &setup.public, err);
+    tu_status st =
+        p->source_ops->start(r->source->self, r->stream->name, from, &r->setup.public, err);
     if (st == TU_OK) {
         log_message(TU_LOG_INFO, "streaming \"%s\" from %s", r->stream->name,
                     *from ? from : "its start");
@@ -235,16 +297,17 @@ static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
     }
     p->source_ops->stop(r->source->self);
     delivery_clear(&r->delivery);
-    setup_free(&setup);
+    setup_free(&r->setup);
     free(from);
     return st;
 }
 
 /* A sink that does not order rows by version must have a table's copy before its changes. */
-static void wait_for_turn(pipeline *p)
+static void wait_for_turn(stream *s)
 {
+    pipeline *p = s->pipeline;
     pipeline_lock(p);
-    while (!p->ending && (sink_is_stalled(p) ||
+    while (!p->ending && (sink_is_stalled(p) || s->altering ||
                           (!(p->traits.flags & TU_SINK_VERSIONED) && tables_in(p, TABLE_COPYING))))
         pipeline_wait(p, POLL_MS);
     pipeline_unlock(p);
@@ -262,7 +325,7 @@ void *stream_main(void *argument)
     };
     retry attempts = {0};
     tu_error err = {0};
-    for (wait_for_turn(p); !p->ending; wait_for_turn(p))
+    for (wait_for_turn(s); !p->ending; wait_for_turn(s))
         if (connect_and_follow(&r, &attempts, &err) != TU_OK &&
             !retry_again(p, &attempts, &p->ending, &err))
             pipeline_fail(p, &err);

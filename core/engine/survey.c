@@ -1,5 +1,6 @@
 /* What the source has, held against what the pipeline knows. */
 #include "engine/session.h"
+#include "engine/shape.h"
 #include "util/text.h"
 
 #include <stdlib.h>
@@ -7,137 +8,14 @@
 typedef struct survey {
     tu_table_visitor public;
     pipeline *pipeline;
-    bool fresh;
+    survey_kind kind;
     tu_report *report;
     tu_table_info *found; /* with copies of their strings, and references to their schemas */
     size_t count;
+    map by_id, by_name;
+    bool *claimed; /* for each that was found: whether a table of the pipeline stands for it */
     tu_arena *arena;
 } survey;
-
-static bool lists(const tu_node *list, const char *name)
-{
-    for (size_t i = 0; list && i < list->count; i++)
-        if (strcmp(list->items[i]->text, name) == 0)
-            return true;
-    return false;
-}
-
-static tu_status check_column(const tu_schema *schema, const char *option, const char *name,
-                              tu_error *err)
-{
-    if (tu_schema_find(schema, name) >= 0)
-        return TU_OK;
-    const char *nearest = "";
-    for (size_t i = 0; i < schema->column_count; i++)
-        if (!i || edit_distance(name, schema->columns[i]->name) < edit_distance(name, nearest))
-            nearest = schema->columns[i]->name;
-    tu_error_fill(err, TU_E_TABLE, "\"%s\" names the column \"%s\", which %s does not have", option,
-                  name, schema->qualified);
-    return tu_error_hint(err, "The nearest is \"%s\".", nearest);
-}
-
-static tu_status check_columns(const table_config *c, const tu_schema *schema, tu_error *err)
-{
-    for (size_t i = 0; c->types && i < c->types->count; i++)
-        TU_TRY(check_column(schema, "types", c->types->items[i]->key, err));
-    for (size_t i = 0; c->exclude_columns && i < c->exclude_columns->count; i++) {
-        const char *name = c->exclude_columns->items[i]->text;
-        TU_TRY(check_column(schema, "exclude_columns", name, err));
-        if (tu_schema_is_key(schema, (size_t)tu_schema_find(schema, name))) {
-            tu_error_fill(err, TU_E_TABLE, "\"exclude_columns\" names \"%s\", a key column of %s",
-                          name, schema->qualified);
-            return tu_error_hint(err, "Rows cannot be told apart without it; keep it.");
-        }
-    }
-    return TU_OK;
-}
-
-static void shape_column(const table_config *c, tu_column *column, bool is_key)
-{
-    tu_error checked_on_loading;
-    int id = column->type.id;
-    bool may_not_fit =
-        id == TU_DECIMAL || id == TU_DATE || id >= TU_TIMESTAMP || column->type.array;
-    for (size_t i = 0; c->types && i < c->types->count; i++)
-        if (strcmp(c->types->items[i]->key, column->name) == 0) {
-            tu_type_parse(c->types->items[i]->text, &column->type, &checked_on_loading);
-            may_not_fit = true;
-        }
-    /* Two keys must never become one. */
-    column->on_unfit = is_key ? TU_UNFIT_PARK : (tu_unfit)c->on_unfit;
-    if (may_not_fit && column->on_unfit == TU_UNFIT_SET_NULL)
-        column->flags |= TU_COLUMN_NULLABLE;
-}
-
-/* The table as the configuration wants it. */
-static tu_status shape(const table_config *c, const tu_schema *schema, tu_schema **shaped,
-                       tu_error *err)
-{
-    TU_TRY(check_columns(c, schema, err));
-    *shaped = tu_schema_new(schema->space, schema->name, schema->flags);
-    for (size_t i = 0; i < schema->column_count; i++)
-        if (!lists(c->exclude_columns, schema->columns[i]->name))
-            shape_column(c, tu_schema_add_copy(*shaped, schema->columns[i]),
-                         tu_schema_is_key(schema, i));
-    for (size_t i = 0; i < schema->key_count; i++)
-        tu_schema_add_key(*shaped,
-                          (size_t)tu_schema_find_id(*shaped, schema->columns[schema->key[i]]->id));
-    return TU_OK;
-}
-
-static tu_status compare(survey *s, table *t, const tu_schema *shaped, const char *mark,
-                         tu_error *err)
-{
-    pipeline *p = s->pipeline;
-    tu_buffer how = {0};
-    tu_status st = TU_OK;
-    if (tu_schema_differs(t->schema, shaped, &how))
-        st = tu_error_set(err, t->phase == TABLE_COPYING && s->fresh ? TU_E_RECOPY : TU_E_TABLE,
-                          "its schema changed: %s", tu_buffer_text(&how));
-    else if (p->source_ops->judge && t->mark && mark && strcmp(t->mark, mark) != 0)
-        st = p->source_ops->judge(p->source->self, t->mark, mark, err);
-    tu_buffer_free(&how);
-    return st;
-}
-
-static tu_status take_in(survey *s, table *t, const tu_table_info *info, tu_error *err)
-{
-    pipeline *p = s->pipeline;
-    tu_schema *shaped = NULL;
-    tu_status st = shape(t->config, info->schema, &shaped, err);
-    if (st != TU_OK && s->report && !t->copy_version) {
-        tu_report_add(s->report, TU_FINDING_PROBLEM, err->hint, NULL, "%s", err->message);
-        t->listed = false;
-        t->phase = TABLE_LEFT;
-        return TU_OK;
-    }
-    /* Rows that were copied once and for all stay as they are. */
-    bool follows = config_follows_log(p->config) || t->phase != TABLE_STREAMING;
-    if (st == TU_OK && table_flows(p, t) && follows)
-        st = compare(s, t, shaped, info->mark, err);
-    st = table_absorb(p, t, st, err);
-
-    pipeline_lock(p);
-    bool changed = !tu_text_equal(t->mark, info->mark);
-    if (shaped && (!t->schema || (s->fresh && (follows || !table_flows(p, t))))) {
-        tu_schema_unref(t->schema);
-        t->schema = tu_schema_ref(shaped);
-    }
-    text_replace(&t->mark, info->mark);
-    text_replace(&t->stream, info->stream);
-    t->row_estimate = info->row_estimate;
-    if (changed && t->phase != TABLE_WAITING)
-        table_save(p, t);
-    pipeline_unlock(p);
-    tu_schema_unref(shaped);
-
-    if (info->notice && s->report && !t->noticed)
-        tu_report_add(s->report, TU_FINDING_WARNING, NULL, NULL, "%s: %s", t->name, info->notice);
-    else if (info->notice && !t->noticed && t->phase == TABLE_WAITING)
-        log_message(TU_LOG_WARNING, "%s: %s", t->name, info->notice);
-    t->noticed = true;
-    return st;
-}
 
 static bool wants(tu_table_visitor *visitor, const char *qualified)
 {
@@ -150,35 +28,221 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
     tu_table_info copy = {0};
     memcpy(&copy, info, TU_MIN(sizeof copy, info->size));
     copy.schema = tu_schema_ref(copy.schema);
+    copy.id = tu_arena_strdup(s->arena, copy.id ? copy.id : copy.schema->qualified);
     copy.stream = tu_arena_strdup(s->arena, copy.stream);
     copy.mark = tu_arena_strdup(s->arena, copy.mark);
     copy.notice = tu_arena_strdup(s->arena, copy.notice);
+    map_set_text(&s->by_id, copy.id, s->count);
+    map_set_text(&s->by_name, copy.schema->qualified, s->count);
     TU_PUSH(s->found, s->count, copy);
 }
 
-static void note_missing(pipeline *p, table *t)
+/* What was found under this key, unless another table stands for it. */
+static const tu_table_info *look_up(const survey *s, const map *index, const char *key)
 {
-    tu_error why;
-    if (t->phase == TABLE_LEFT)
+    int64_t place = key ? map_get_text(index, key) : -1;
+    return place < 0 || s->claimed[place] ? NULL : &s->found[place];
+}
+
+static void claim(survey *s, table *t, const tu_table_info *info)
+{
+    t->listed = info != NULL;
+    if (!info)
         return;
-    if (!config_selects(p->config, t->name) || !t->copy_version ||
-        (t->replace && t->phase == TABLE_WAITING)) {
-        if (t->copy_version)
+    s->claimed[info - s->found] = true;
+    t->row_estimate = info->row_estimate;
+    if (info->notice && s->report && !t->noticed)
+        tu_report_add(s->report, TU_FINDING_WARNING, NULL, NULL, "%s: %s", t->name, info->notice);
+    else if (info->notice && !t->noticed && t->phase == TABLE_WAITING)
+        log_message(TU_LOG_WARNING, "%s: %s", t->name, info->notice);
+    t->noticed = true;
+}
+
+static void watch(survey *s, table *t, const tu_table_info *info)
+{
+    pipeline *p = s->pipeline;
+    tu_error err;
+    if (info && s->report && shape_check_names(t->config, info->schema, &err) != TU_OK)
+        tu_report_add(s->report, TU_FINDING_WARNING, err.hint, NULL, "%s", err.message);
+    /* Rows that were copied once and for all stay as they are. */
+    if (s->kind != SURVEY_RUNNING || !config_follows_log(p->config) || !t->undisturbed)
+        return;
+    /* A stream that is far behind must not be sent after a goal that keeps moving. */
+    if (t->drift.kind && !p->hurry)
+        return;
+    table_forget_drift(p, t);
+    if (info && strcmp(info->schema->qualified, t->name) == 0 &&
+        tu_text_equal(info->mark, t->mark) && !schema_diff(t->whole, info->schema, NULL))
+        return;
+    t->drift =
+        info ? (event){t, TU_CHANGE_ALTER, tu_schema_ref(info->schema), tu_strdup(info->mark), 0}
+             : (event){.table = t, .kind = TU_CHANGE_DROP};
+    p->drift_count++;
+}
+
+/* A table that waits has no place in the log, so it takes the shape that the source gives. */
+static tu_status take_in(survey *s, table **place, const tu_table_info *info, tu_error *err)
+{
+    pipeline *p = s->pipeline;
+    table *t = *place;
+    tu_schema *shaped;
+    bool same = tu_text_equal(t->id, info->id);
+    if (!t->copy_version)
+        TU_TRY(
+            shape_check_names(config_table(p->config, info->schema->qualified), info->schema, err));
+    TU_TRY(shape_table(p->config, same ? t : NULL, info->schema, &shaped, err));
+    tu_status st = TU_OK;
+    if (t->copy_version && t->schema && !t->replace)
+        st = same ? verdict_on_policy(p->config, t, shaped, 0, err)
+                  : verdict_on_kind(p->config, DDL_DROP_TABLE, "another table has its name", err);
+    if (st == TU_OK && strcmp(t->name, shaped->qualified) != 0)
+        t = *place = table_move(p, t, info->schema);
+    if (st == TU_OK) {
+        text_replace(&t->id, info->id);
+        text_replace(&t->stream, info->stream);
+        table_reshape(t, info->schema, shaped, info->mark);
+    }
+    tu_schema_unref(shaped);
+    return st;
+}
+
+static void admit(survey *s, table *t, const tu_table_info *info)
+{
+    tu_error err;
+    claim(s, t, info);
+    tu_status st = take_in(s, &t, info, &err);
+    if (st != TU_OK && s->report && !t->copy_version) {
+        tu_report_add(s->report, TU_FINDING_PROBLEM, err.hint, NULL, "%s", err.message);
+        t->listed = false;
+        t->phase = TABLE_LEFT;
+    } else {
+        table_absorb(s->pipeline, t, st, &err);
+    }
+}
+
+/* For a table that waits, and whose name the source no longer has. */
+static void trace(survey *s, table *t)
+{
+    pipeline *p = s->pipeline;
+    int64_t place = t->id ? map_get_text(&s->by_id, t->id) : -1;
+    const tu_table_info *info = place < 0 ? NULL : &s->found[place];
+    tu_error err;
+    if (!info && !config_selects(p->config, t->name)) {
+        table_leave(p, t, false);
+    } else if (!info) {
+        table_absorb(p, t, table_vanish(p, t, &err), &err);
+    } else if (!s->claimed[place] && table_can_move(p, t, info->schema)) {
+        admit(s, t, info);
+    } else {
+        /* Its rows are copied into the target that its new name has already. */
+        log_message(TU_LOG_INFO, "table %s is now %s", t->name, info->schema->qualified);
+        table_leave(p, t, p->config->policies[DDL_RENAME_TABLE] == POLICY_APPLY);
+    }
+}
+
+static void meet_waiting(survey *s, table *t)
+{
+    const tu_table_info *info = look_up(s, &s->by_name, t->name);
+    if (s->kind == SURVEY_RUNNING)
+        claim(s, t, look_up(s, &s->by_id, t->id));
+    else if (info && (s->kind == SURVEY_PLAN || tu_text_equal(info->id, t->id)))
+        admit(s, t, info);
+}
+
+static void meet_settled(survey *s, table *t)
+{
+    pipeline *p = s->pipeline;
+    const tu_table_info *info =
+        t->id ? look_up(s, &s->by_id, t->id) : look_up(s, &s->by_name, t->name);
+    claim(s, t, info);
+    if (!info && !config_selects(p->config, t->name)) {
+        if (s->kind == SURVEY_PLAN && t->copy_version)
             log_message(TU_LOG_INFO, "table %s has left the pipeline; its target is kept", t->name);
-        table_enter(p, t, TABLE_LEFT);
-    } else if (config_follows_log(p->config) || t->phase != TABLE_STREAMING) {
-        tu_error_fill(&why, TU_E_TABLE, "it was dropped or renamed in the source");
-        tu_error_advise(&why, "Its target is kept, and `resync` forgets a table that is gone.");
-        table_absorb(p, t, TU_E_TABLE, &why);
+        if (s->kind == SURVEY_PLAN)
+            table_leave(p, t, false);
+    } else if (t->phase != TABLE_PARKED) {
+        watch(s, t, info);
+    } else if (!info && map_get_text(&s->by_name, t->name) < 0 &&
+               (!t->copy_version || p->config->policies[DDL_DROP_TABLE] != POLICY_PARK)) {
+        /* Nothing is left to mend, and the next plan lets it go. */
+        table_enter(p, t, TABLE_WAITING);
+    }
+}
+
+static bool was_in(const json_t *globs, const char *qualified)
+{
+    size_t i;
+    const json_t *glob;
+    json_array_foreach (globs, i, glob) {
+        const tu_node *one =
+            &(tu_node){.text = json_is_string(glob) ? json_string_value(glob) : ""};
+        if (globs_match(&(tu_node){.count = 1, .items = &one}, qualified))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a table is new to the source, not only to the configuration. */
+static bool was_created(pipeline *p, const char *qualified)
+{
+    json_t *selection = state_header_get(&p->state, "selection");
+    const json_t *include = json_object_get(selection, "include");
+    bool created = selection && (!include || was_in(include, qualified)) &&
+                   !was_in(json_object_get(selection, "exclude"), qualified);
+    json_decref(selection);
+    return created;
+}
+
+static void set_globs(json_t *selection, const char *member, const tu_node *globs)
+{
+    if (globs)
+        json_object_set_new(selection, member, json_array());
+    for (size_t i = 0; globs && i < globs->count; i++)
+        json_array_append_new(json_object_get(selection, member), json_text(globs->items[i]->text));
+}
+
+void survey_note_selection(pipeline *p)
+{
+    json_t *selection = json_object();
+    set_globs(selection, "include", p->config->include);
+    set_globs(selection, "exclude", p->config->exclude);
+    state_header_set(&p->state, "selection", selection);
+}
+
+static void meet_new(survey *s, const tu_table_info *info)
+{
+    pipeline *p = s->pipeline;
+    const char *name = info->schema->qualified;
+    int policy = was_created(p, name) ? p->config->policies[DDL_CREATE_TABLE] : POLICY_APPLY;
+    tu_error err;
+    /* The name is free only once the stream has told what became of the table that had it. */
+    if (table_find_live(p, name))
+        return;
+    if (policy == POLICY_KEEP) {
+        table *t = table_find(p, name);
+        t = t ? t : table_add(p, name);
+        t->phase = TABLE_LEFT;
+        t->declined = true;
+        return;
+    }
+    table *t = table_add(p, name);
+    admit(s, t, info);
+    if (policy == POLICY_PARK && t->phase == TABLE_WAITING) {
+        t->declined = true;
+        table_absorb(p, t, verdict_on_kind(p->config, DDL_CREATE_TABLE, "it is new", &err), &err);
+    } else if (t->phase == TABLE_WAITING && p->config->policies[DDL_CREATE_TABLE] != POLICY_APPLY) {
+        table_save(p, t);
     }
 }
 
 static void check_names(survey *s)
 {
     const config *c = s->pipeline->config;
+    /* A table may be dropped or renamed under a pipeline, which must still start. */
+    tu_finding finding = pipeline_is_new(s->pipeline) ? TU_FINDING_PROBLEM : TU_FINDING_WARNING;
     for (size_t i = 0; i < c->table_count; i++)
         if (!table_find(s->pipeline, c->tables[i].name) && config_selects(c, c->tables[i].name))
-            tu_report_add(s->report, TU_FINDING_PROBLEM,
+            tu_report_add(s->report, finding,
                           "Write its name as schema.table, in the source's own case.", NULL,
                           "\"tables\" names %s, which the source does not have", c->tables[i].name);
     for (size_t i = 0; c->include && i < c->include->count; i++) {
@@ -187,48 +251,79 @@ static void check_names(survey *s)
         for (size_t j = 0; j < s->count && !matches; j++)
             matches = globs_match(&one, s->found[j].schema->qualified);
         if (!matches)
-            tu_report_add(s->report,
-                          s->pipeline->table_count ? TU_FINDING_WARNING : TU_FINDING_PROBLEM,
+            tu_report_add(s->report, s->pipeline->table_count ? TU_FINDING_WARNING : finding,
                           "A glob is held against schema.table, such as public.*.", NULL,
                           "\"%s\" of \"include\" selects no table", one.items[0]->text);
     }
 }
 
-static tu_status merge(survey *s, tu_error *err)
+static void merge(survey *s)
 {
     pipeline *p = s->pipeline;
-    for (size_t i = 0; i < p->table_count; i++)
-        p->tables[i]->listed = false;
-    for (size_t i = 0; i < s->count; i++) {
-        const char *name = s->found[i].schema->qualified;
-        table *t = table_find(p, name);
-        t = t ? t : table_add(p, name);
-        pipeline_lock(p);
-        t->phase = t->phase == TABLE_LEFT ? TABLE_WAITING : t->phase;
-        t->listed = true;
-        pipeline_unlock(p);
-        TU_TRY(take_in(s, t, &s->found[i], err));
-    }
-    for (size_t i = 0; i < p->table_count; i++)
-        if (!p->tables[i]->listed)
-            note_missing(p, p->tables[i]);
+    size_t count = p->table_count;
+    s->claimed = tu_arena_alloc(s->arena, s->count * sizeof(bool));
+    for (size_t i = 0; i < count; i++)
+        if (p->tables[i]->phase != TABLE_WAITING && p->tables[i]->phase != TABLE_LEFT)
+            meet_settled(s, p->tables[i]);
+    for (size_t i = 0; i < count; i++)
+        if (p->tables[i]->phase == TABLE_WAITING) {
+            p->tables[i]->listed = false;
+            meet_waiting(s, p->tables[i]);
+        }
+    for (size_t i = 0; i < count && s->kind == SURVEY_PLAN; i++)
+        if (p->tables[i]->phase == TABLE_WAITING && !p->tables[i]->listed)
+            trace(s, p->tables[i]);
+    for (size_t i = 0; i < s->count && s->kind != SURVEY_SNAPSHOT; i++)
+        if (!s->claimed[i])
+            meet_new(s, &s->found[i]);
     if (s->report)
         check_names(s);
+}
+
+/* All that the survey saw was committed before the head that is asked for after it. */
+static tu_status place_drift(pipeline *p, tu_error *err)
+{
+    for (size_t i = 0; i < p->stream_count; i++) {
+        char *head = NULL;
+        TU_TRY(
+            p->source_ops->locate(p->source->self, p->streams[i].name, TU_PLACE_HEAD, &head, err));
+        pipeline_lock(p);
+        for (size_t j = 0; j < p->table_count; j++) {
+            table *t = p->tables[j];
+            if (t->drift.kind && !t->drift_at && stream_find(p, t->stream) == &p->streams[i])
+                t->drift_at = tu_strdup(head);
+        }
+        pipeline_unlock(p);
+        free(head);
+    }
     return TU_OK;
 }
 
-tu_status survey_tables(pipeline *p, bool fresh, tu_report *report, tu_error *err)
+tu_status survey_tables(pipeline *p, survey_kind kind, tu_report *report, tu_error *err)
 {
     if (!p->source_ops->tables)
         return TU_OK;
-    survey s = {
-        {sizeof(tu_table_visitor), wants, found}, p, fresh, report, NULL, 0, tu_arena_new()};
+    survey s = {.public = {sizeof(tu_table_visitor), kind == SURVEY_SNAPSHOT, wants, found},
+                .pipeline = p,
+                .kind = kind,
+                .report = report,
+                .arena = tu_arena_new()};
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count; i++)
+        p->tables[i]->undisturbed = true;
+    pipeline_unlock(p);
     tu_status st = p->source_ops->tables(p->source->self, &s.public, err);
+    pipeline_hold(p);
     if (st == TU_OK)
-        st = merge(&s, err);
+        merge(&s);
+    bool drifts = p->drift_count;
+    pipeline_release(p);
+
     for (size_t i = 0; i < s.count; i++)
         tu_schema_unref(s.found[i].schema);
     free(s.found);
+    map_free(&s.by_id);
+    map_free(&s.by_name);
     tu_arena_free(s.arena);
-    return st;
+    return st == TU_OK && drifts ? place_drift(p, err) : st;
 }

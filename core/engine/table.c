@@ -13,6 +13,15 @@ table *table_find(pipeline *p, const char *name)
     return t;
 }
 
+table *table_find_live(pipeline *p, const char *name)
+{
+    pipeline_lock(p);
+    table *t = table_find(p, name);
+    t = t && t->phase != TABLE_LEFT ? t : NULL;
+    pipeline_unlock(p);
+    return t;
+}
+
 table *table_add(pipeline *p, const char *name)
 {
     table *t = tu_alloc(sizeof *t);
@@ -25,12 +34,31 @@ table *table_add(pipeline *p, const char *name)
     return t;
 }
 
+void schema_replace(tu_schema **place, const tu_schema *schema)
+{
+    const tu_schema *old = *place;
+    *place = tu_schema_ref(schema);
+    tu_schema_unref(old);
+}
+
+void event_clear(event *e)
+{
+    tu_schema_unref(e->after);
+    free(e->mark);
+    *e = (event){0};
+}
+
 void table_free(table *t)
 {
     for (size_t i = 0; i < t->chunk_count; i++)
         free(t->chunks[i].token);
     free(t->chunks);
     tu_schema_unref(t->schema);
+    tu_schema_unref(t->whole);
+    event_clear(&t->drift);
+    free(t->drift_at);
+    free(t->id);
+    free(t->target);
     free(t->name);
     free(t->mark);
     free(t->stream);
@@ -67,7 +95,26 @@ char *chunk_key(const table *t, size_t index)
 void table_save(pipeline *p, const table *t)
 {
     pipeline_lock(p);
-    state_put_json(&p->state, "table/", t->name, t->phase == TABLE_LEFT ? NULL : table_to_json(t));
+    if (table_find(p, t->name) == t)
+        state_put_json(&p->state, "table/", t->name,
+                       t->phase == TABLE_LEFT ? NULL : table_to_json(t));
+    pipeline_unlock(p);
+}
+
+void table_reshape(table *t, const tu_schema *whole, const tu_schema *shaped, const char *mark)
+{
+    schema_replace(&t->whole, whole);
+    schema_replace(&t->schema, shaped);
+    if (mark != t->mark)
+        text_replace(&t->mark, mark);
+}
+
+void table_forget_drift(pipeline *p, table *t)
+{
+    pipeline_lock(p);
+    p->drift_count -= t->drift.kind != 0;
+    event_clear(&t->drift);
+    text_replace(&t->drift_at, NULL);
     pipeline_unlock(p);
 }
 
@@ -76,6 +123,8 @@ void table_enter(pipeline *p, table *t, table_phase phase)
     pipeline_lock(p);
     bool was_copying = t->phase == TABLE_COPYING;
     t->phase = phase;
+    if (!table_flows(p, t))
+        table_forget_drift(p, t);
     table_save(p, t);
     for (size_t i = 0; was_copying && i < t->chunk_count; i++) {
         char *key = chunk_key(t, i);
@@ -84,6 +133,18 @@ void table_enter(pipeline *p, table *t, table_phase phase)
     }
     pipeline_wake(p);
     pipeline_unlock(p);
+}
+
+void table_leave(pipeline *p, table *t, bool drops)
+{
+    pipeline_hold(p);
+    for (size_t i = 0; i < t->output_count; i++) {
+        t->outputs[i]->doom = drops ? DOOM_TARGET : DOOM_SHADOW;
+        output_save(p, t->outputs[i]);
+    }
+    t->listed = false;
+    table_enter(p, t, TABLE_LEFT);
+    pipeline_release(p);
 }
 
 static void park(pipeline *p, table *t, const tu_error *why)
@@ -112,6 +173,11 @@ tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
     } else if (st == TU_E_TABLE ||
                (t->phase == TABLE_STREAMING && p->config->recopy == RECOPY_MANUAL)) {
         park(p, t, err);
+    } else if (t->keeps_rows && !t->replace) {
+        tu_error refusal = *err;
+        tu_error_advise(&refusal, "A new copy would undo what \"schema_changes\" has kept in its "
+                                  "target; save those rows.");
+        park(p, t, &refusal);
     } else if (t->phase != TABLE_WAITING) {
         log_message(TU_LOG_WARNING, "table %s will be copied again: %s", t->name, err->message);
         table_enter(p, t, TABLE_WAITING);

@@ -21,17 +21,28 @@ typedef enum table_phase {
     TABLE_LEFT /* no longer part of the pipeline; has no record */
 } table_phase;
 
+typedef enum doom { DOOM_NONE, DOOM_SHADOW, DOOM_TARGET } doom;
+
 typedef struct output {
     table *table;     /* NULL if the table that fed it has left */
     char *table_name; /* of that table */
     char *name;       /* in the sink */
     tu_schema *given; /* what the source and the transforms make */
     tu_schema *saved; /* what the sink's table was made for; NULL if trueup never wrote to it */
+    bool shadowed;    /* `saved` is the shadow's, and `replaced` that of the table in front of it */
+    tu_schema *replaced;
     uint64_t copy_version; /* the table's when this was started */
     tu_target target;      /* whole once `open` */
     bool open;
     bool examined;
+    bool predicted; /* known before any row led to it */
     tu_target_facts facts;
+
+    /* What outputs_settle is still to do in the sink, in this order. */
+    bool swap_due;
+    char *former_name;
+    tu_schema *wanted;
+    doom doom;
 
     /* Tables without a key. Only the writer uses these. */
     uint64_t changes, changes_pending; /* numbered so far: saved, and with the epoch in hand */
@@ -40,6 +51,17 @@ typedef struct output {
     uint64_t lane_epoch; /* the queue's note of where this output's batches are */
     size_t lane;
 } output;
+
+/* A change of a table on its way to the writer. It owns `after` and `mark`. */
+typedef struct event {
+    table *table;
+    tu_change_kind kind;
+    tu_schema *after;
+    char *mark;
+    uint32_t unseen;
+} event;
+
+void event_clear(event *e);
 
 typedef struct chunk {
     char *token;
@@ -50,15 +72,27 @@ struct table {
     char *name;
     const table_config *config;
     table_phase phase;
+    char *id;
+    tu_schema *whole;  /* as the source has it; this and `mark` hold at the stream's position */
     tu_schema *schema; /* as it is asked of the source; NULL before the first survey */
     char *mark;
+    char *target; /* the name that its target kept through a rename, or NULL */
     char *stream;
     char *after;           /* the position of its copy's snapshot */
     uint64_t copy_version; /* of its copied rows; 0 if it never had a target */
     bool copied;           /* its outputs hold all of its rows, not only those that changed */
     bool replace;          /* the user has allowed a new copy to replace rows in the sink */
+    bool keeps_rows;       /* its outputs differ from it, as `schema_changes` asked */
     bool listed;           /* by the last survey */
+    bool declined;         /* it is new, and `schema_changes` does not let it in by itself */
     bool noticed;
+
+    /* What a survey saw and the stream has not told; `kind` is 0 if there is nothing. It counts
+     * once the stream has passed `drift_at`, unless the stream tells of a change before that. */
+    event drift;
+    char *drift_at;
+    bool undisturbed; /* the stream has told of none since the survey began */
+
     chunk *chunks;
     size_t chunk_count, chunks_done;
     uint64_t row_estimate, rows_copied, changes, unfit_values;
@@ -69,7 +103,9 @@ struct table {
 };
 
 table *table_find(pipeline *p, const char *name);
-/* A new table starts out waiting. */
+/* NULL also for one that has left. */
+table *table_find_live(pipeline *p, const char *name);
+/* A new table starts out waiting, and takes the place of one of its name that has left. */
 table *table_add(pipeline *p, const char *name);
 void table_free(table *t);
 /* Whether its changes are wanted. */
@@ -82,6 +118,11 @@ void table_enter(pipeline *p, table *t, table_phase phase);
 /* Parks it for TU_E_TABLE, and has it copied again for TU_E_RECOPY. Gives TU_OK for these two
  * and for TU_OK, and any other status as it is. */
 tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err);
+/* Takes it out of the pipeline. Its targets are dropped if `drops`, else kept. */
+void table_leave(pipeline *p, table *t, bool drops);
+/* Puts the shape that the source has given, and the one that was made of it. */
+void table_reshape(table *t, const tu_schema *whole, const tu_schema *shaped, const char *mark);
+void table_forget_drift(pipeline *p, table *t);
 char *chunk_key(const table *t, size_t index);
 
 /* The output for rows of this schema. It asks nothing of the sink. */
@@ -99,7 +140,19 @@ tu_status output_first_step(const pipeline *p, const output *o, bool copies, tu_
 tu_status output_bind(handle *sink, output *o, tu_error *err);
 /* Makes it ready for rows: created, adopted or shadowed if the table's copy is new to it. */
 tu_status output_open(handle *sink, output *o, tu_error *err);
-tu_status output_apply(handle *sink, output *o, tu_change_kind kind, uint64_t floor, tu_error *err);
+/* Notes that the sink's table is about to be created, so that it is known for ours after a crash.
+ */
+void output_announce(pipeline *p, output *o);
+/* Binds an open output anew, after the sink's table may have been altered by someone else. */
+tu_status output_recheck(handle *sink, output *o, tu_error *err);
+/* Gives the change to the sink. Its schemas are those of the source and the transforms. */
+tu_status output_apply(handle *sink, output *o, tu_change change, tu_error *err);
+bool output_is_settled(const output *o);
+/* Saves what is due to the sink's tables, and does it. Not for two threads at once. */
+tu_status outputs_settle(handle *sink, tu_error *err);
+
+/* Unrefs `*place`, and stores a reference to `schema` there. */
+void schema_replace(tu_schema **place, const tu_schema *schema);
 
 /* Records, to and from JSON. */
 json_t *table_to_json(const table *t);

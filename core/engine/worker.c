@@ -86,7 +86,8 @@ tu_status worker_predict_outputs(worker *w, table *t, tu_error *err)
     output *o;
     tu_status st = worker_transform(w, t, empty, &shapes, err);
     for (size_t i = 0; i < shapes.count && st == TU_OK; i++)
-        st = output_for(w->pipeline, t, shapes.items[i]->schema, &o, err);
+        if ((st = output_for(w->pipeline, t, shapes.items[i]->schema, &o, err)) == TU_OK)
+            o->predicted = true;
     batch_list_free(&shapes);
     tu_batch_free(empty);
     return st;
@@ -154,6 +155,7 @@ static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_de
     pipeline_lock(w->pipeline);
     tu_schema *asked = in_source_types(f->table->schema, found->schema);
     tu_schema *key_columns = in_source_types(f->table->schema, keys->schema);
+    char *mark = tu_strdup(f->table->mark);
     pipeline_unlock(w->pipeline);
     tu_batch *source_keys = NULL;
     tu_status st = tu_batch_cast(keys, key_columns, &source_keys, err);
@@ -161,11 +163,13 @@ static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_de
         gatherer g = {{sizeof(tu_rows), gather}, found, max_bytes};
         tu_read read = {.size = sizeof read,
                         .schema = asked,
+                        .mark = mark,
                         .keys = source_keys,
                         .with_deleted = with_deleted,
                         .max_bytes = max_bytes};
         st = reader->fetch(w->source->self, &read, &g.public, err);
     }
+    free(mark);
     tu_batch_free(source_keys);
     tu_schema_unref(key_columns);
     tu_schema_unref(asked);

@@ -1,5 +1,6 @@
 /* The thread that commits epochs, one after the other. */
 #include "engine/session.h"
+#include "engine/shape.h"
 #include "util/crash.h"
 #include "util/text.h"
 
@@ -8,6 +9,7 @@
 /* What one lane leaves behind if its epoch is committed. */
 typedef struct outcome {
     bool written;
+    bool rechecked; /* its target was looked at again, after the sink had refused its rows */
     numbering numbering;
     uint64_t unfit;
 } outcome;
@@ -15,10 +17,14 @@ typedef struct outcome {
 typedef struct writing {
     worker *worker;
     epoch *epoch;
-    size_t truncated; /* how many of its truncations are done */
+    size_t truncated; /* how many of its events have been looked at for truncations */
+    bool evolved;     /* the others are written down */
     bool numbered;    /* its rows have their real versions */
     outcome *outcomes;
 } writing;
+
+/* While there is nothing to write, one target is held against the sink this often. */
+enum { RECHECK_MS = 1000 };
 
 tu_record stream_record(pipeline *p, const stream *s, const char *position, int64_t time)
 {
@@ -59,16 +65,58 @@ static tu_status truncate_table(worker *w, table *t, tu_error *err)
     pipeline *p = w->pipeline;
     uint64_t floor;
     output *o;
+    if (!table_flows(p, t))
+        return TU_OK;
+    TU_TRY(verdict_on_kind(p->config, DDL_TRUNCATE, "it was truncated", err));
+    if (p->config->policies[DDL_TRUNCATE] == POLICY_KEEP && phase_of(p, t) != TABLE_COPYING) {
+        log_message(TU_LOG_INFO, "table %s was truncated; its target keeps the rows", t->name);
+        pipeline_lock(p);
+        t->keeps_rows = true;
+        table_save(p, t);
+        pipeline_unlock(p);
+        return TU_OK;
+    }
     if (phase_of(p, t) == TABLE_COPYING)
         return tu_error_set(err, TU_E_RECOPY, "it was truncated during its copy");
     for (size_t i = 0; table_flows(p, t) && (o = output_at(p, t, i)); i++) {
         TU_TRY(output_open(w->sink, o, err));
         TU_TRY(versions_take(w->sink, 1, &floor, err));
         crash_point("before_truncate");
-        TU_TRY(output_apply(w->sink, o, TU_CHANGE_TRUNCATE, floor, err));
+        TU_TRY(
+            output_apply(w->sink, o, (tu_change){.kind = TU_CHANGE_TRUNCATE, .floor = floor}, err));
         crash_point("after_truncate");
     }
     return TU_OK;
+}
+
+static int64_t time_reached(const epoch *e)
+{
+    return e->last_commit_time ? e->last_commit_time : tu_wall_micros();
+}
+
+/* The new shapes, what is due to the sink and the position after the change are saved as one, so
+ * a change is never met twice, nor a row read in the wrong shape. */
+static tu_status evolve(writing *job, tu_error *err)
+{
+    pipeline *p = job->worker->pipeline;
+    const epoch *e = job->epoch;
+    tu_status st = TU_OK;
+    crash_point("before_change");
+    pipeline_hold(p);
+    for (size_t i = 0; i < e->event_count; i++) {
+        const event *change = &e->events[i];
+        /* A transform has failed. The position goes on all the same, so its table cannot. */
+        if (change->kind != TU_CHANGE_TRUNCATE && table_evolve(job->worker, change, err) != TU_OK)
+            st = table_absorb(p, change->table, TU_E_TABLE, err);
+    }
+    tu_record record =
+        stream_record(p, e->altering, e->positions[e->altering - p->streams], time_reached(e));
+    state_put(&p->state, record.key, record.value);
+    pipeline_release(p);
+    free((char *)record.key);
+    free((char *)record.value);
+    job->evolved = true;
+    return st;
 }
 
 /* All that must be done, and saved, before the rows are written. */
@@ -77,10 +125,15 @@ static tu_status prepare(writing *job, tu_error *err)
     worker *w = job->worker;
     pipeline *p = w->pipeline;
     epoch *e = job->epoch;
-    for (; job->truncated < e->truncate_count; job->truncated++) {
-        table *t = e->truncates[job->truncated];
-        TU_TRY(table_absorb(p, t, truncate_table(w, t, err), err));
+    for (; job->truncated < e->event_count; job->truncated++) {
+        table *t = e->events[job->truncated].table;
+        if (e->events[job->truncated].kind == TU_CHANGE_TRUNCATE)
+            TU_TRY(table_absorb(p, t, truncate_table(w, t, err), err));
     }
+    if (e->altering && !job->evolved)
+        TU_TRY(evolve(job, err));
+    if (e->altering)
+        TU_TRY(outputs_settle(w->sink, err));
     for (size_t i = 0; i < e->lane_count; i++) {
         output *o = e->lanes[i].output;
         if (table_flows(p, o->table))
@@ -108,7 +161,8 @@ static tu_status write_lanes(writing *job, tu_error *err)
         output *o = l->output;
         outcome *result = &job->outcomes[i];
         free(result->numbering.removals.items);
-        *result = (outcome){.numbering = {.next = IDENTITY_FIRST_CHANGE + o->changes}};
+        *result = (outcome){.rechecked = result->rechecked,
+                            .numbering = {.next = IDENTITY_FIRST_CHANGE + o->changes}};
         result->numbering.defer = phase_of(p, o->table) == TABLE_COPYING;
         result->written = table_flows(p, o->table);
         if (result->written)
@@ -117,11 +171,6 @@ static tu_status write_lanes(writing *job, tu_error *err)
         o->changes_pending = result->numbering.next - IDENTITY_FIRST_CHANGE;
     }
     return TU_OK;
-}
-
-static int64_t time_reached(const epoch *e)
-{
-    return e->last_commit_time ? e->last_commit_time : tu_wall_micros();
 }
 
 static tu_status write_and_commit(writing *job, tu_error *err)
@@ -156,9 +205,17 @@ static bool blame(const writing *job, tu_status st, tu_error *err)
     if (st != TU_E_TABLE && st != TU_E_RECOPY)
         return false;
     for (size_t i = 0; i < job->epoch->lane_count; i++) {
-        const output *o = job->epoch->lanes[i].output;
-        if (err->subject == &o->target && job->outcomes[i].written)
+        output *o = job->epoch->lanes[i].output;
+        outcome *result = &job->outcomes[i];
+        if (err->subject != &o->target || !result->written)
+            continue;
+        /* Someone may have altered the sink's table. */
+        if (st != TU_E_TABLE || result->rechecked || phase_of(p, o->table) != TABLE_STREAMING)
             return table_absorb(p, o->table, st, err) == TU_OK;
+        pipeline_lock(p);
+        o->open = false;
+        pipeline_unlock(p);
+        return result->rechecked = true;
     }
     err->status = TU_E_FAILED;
     return false;
@@ -269,16 +326,34 @@ static void set_stalled(pipeline *p, int64_t since)
     pipeline_unlock(p);
 }
 
+/* Finds a target that was dropped or altered while its table is quiet. */
+static tu_status recheck(worker *w, size_t turn, tu_error *err)
+{
+    pipeline *p = w->pipeline;
+    pipeline_lock(p);
+    output *o = p->output_count ? p->outputs[turn % p->output_count] : NULL;
+    bool due = o && o->open && o->table && o->table->phase == TABLE_STREAMING;
+    pipeline_unlock(p);
+    return due ? table_absorb(p, o->table, output_recheck(w->sink, o, err), err) : TU_OK;
+}
+
 void *writer_main(void *argument)
 {
     pipeline *p = argument;
     worker w = {.pipeline = p, .cancel = &p->abandoned};
     writing job = {.worker = &w};
     retry attempts = {0};
+    int64_t recheck_at = tu_clock_ms() + RECHECK_MS;
+    size_t turn = 0;
     for (bool idle = false, ending = false; !(idle && ending) && !p->abandoned;) {
         tu_error err = {0};
         ending = p->ending;
-        if (step(&job, &idle, &err) == TU_OK) {
+        tu_status st = step(&job, &idle, &err);
+        if (st == TU_OK && idle && !ending && tu_clock_ms() >= recheck_at) {
+            st = recheck(&w, turn++, &err);
+            recheck_at = tu_clock_ms() + RECHECK_MS;
+        }
+        if (st == TU_OK) {
             if (attempts.since)
                 set_stalled(p, 0);
             retry_reset(p, &attempts);

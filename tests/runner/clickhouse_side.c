@@ -189,10 +189,10 @@ static void dump(const char *target, const column_list *list, tu_buffer *rows)
         ROW_END, rows);
 }
 
-static const char *order_fault(const char *text)
+static const char *send_order(const char *route, const char *text)
 {
     tu_buffer reply = {0};
-    bool good = post("/fault", text, &reply);
+    bool good = post(route, text, &reply);
     const char *answer = textf("%s", tu_buffer_text(&reply));
     tu_buffer_free(&reply);
     if (!good)
@@ -218,7 +218,11 @@ static const char *order(const char *text)
 {
     const char *verb = script_word(&text);
     if (strcmp(verb, "fault") == 0)
-        return order_fault(text);
+        return send_order("/fault", text);
+    if (strcmp(verb, "in") == 0) {
+        const char *route = textf("/test?database=%s", script_word(&text));
+        return send_order(route, text);
+    }
     if (strcmp(verb, "crash") == 0)
         stop_front();
     else if (strcmp(verb, "start") == 0)
@@ -248,7 +252,7 @@ static void reset(void)
         folder_remove(scratch("clickhouse"));
     }
     if (!is_embedded()) {
-        order_fault("clear");
+        send_order("/fault", "clear");
         side_query(sink, "DROP DATABASE IF EXISTS shop SYNC");
     }
 }

@@ -107,6 +107,15 @@ int pipeline_end(int signal)
     return run.status;
 }
 
+void pipeline_note(const char *text)
+{
+    FILE *log = fopen(scratch("pipeline/log"), "ae");
+    if (log) {
+        fputs(text, log);
+        fclose(log);
+    }
+}
+
 outcome pipeline_command(const char *command, const char *const *words, const char *crash_at)
 {
     const char *argv[MOST_WORDS + 4] = {built("trueup"), command, "shop.yaml"};
@@ -115,11 +124,7 @@ outcome pipeline_command(const char *command, const char *const *words, const ch
     sink->release();
     outcome o = process_run((launch){argv, WORDS(textf("TRUEUP_CRASH_AT=%s", crash_at)),
                                      .folder = scratch("pipeline")});
-    FILE *log = fopen(scratch("pipeline/log"), "ae");
-    if (log) {
-        fputs(o.errors, log);
-        fclose(log);
-    }
+    pipeline_note(o.errors);
     if (strcmp(command, "run") == 0)
         peak_kib = o.peak_kib;
     return o;

@@ -20,6 +20,7 @@ outcome pipeline_command(const char *command, const char *const *words, const ch
 void pipeline_await_start(void);
 /* What the scenario's runs and commands have logged. */
 const char *pipeline_log(void);
+void pipeline_note(const char *text);
 /* The most memory that the last run held. */
 long pipeline_peak_kib(void);
 

@@ -246,7 +246,7 @@ static const char *tables(void)
     return one_value("SELECT coalesce(string_agg(nspname || '.' || relname || chr(31), ''), '') "
                      "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
                      "WHERE relkind IN ('r', 'p') AND NOT relispartition "
-                     "AND nspname !~ '^(pg_|information_schema$|trueup$)'");
+                     "AND nspname !~ '^(pg_|information_schema$|trueup_ddl$)'");
 }
 
 static const char *column_names(const char *table)

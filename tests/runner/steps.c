@@ -131,6 +131,17 @@ static const char *do_kill(const char *text)
     return expect_end(0, KILLED);
 }
 
+static const char *do_reload(const char *text)
+{
+    pipeline_signal(SIGHUP);
+    return do_nothing(text);
+}
+
+static const char *do_load(const char *text)
+{
+    return side_query(source, file_read(in_sources(textf("tests/scenarios/%s", text))));
+}
+
 static const char *do_ends(const char *text)
 {
     return expect_end(0, strcmp(text, "killed") == 0 ? KILLED : status_in(text));
@@ -159,6 +170,23 @@ static const char *do_trueup(const char *text)
     for (size_t i = 0; *text && i + 1 < TU_COUNT(words); i++)
         words[i] = script_word(&text);
     return command(status, name, words, "");
+}
+
+static const char *do_program(const char *text)
+{
+    const char *argv[16] = {built("trueup")};
+    for (size_t i = 1; *text && i + 1 < TU_COUNT(argv); i++)
+        argv[i] = script_word(&text);
+    return last_output = process_expect(0, (launch){argv, .folder = scratch("pipeline")}).output;
+}
+
+/* Each line of the file is a statement. */
+static const char *do_replay(const char *text)
+{
+    const char *database = script_word(&text);
+    for (char *rest = file_read(scratch(textf("pipeline/%s", text))); rest && *rest;)
+        sink->order(textf("in %s %s", database, strsep(&rest, "\n")));
+    return "";
 }
 
 static const char *do_status(const char *text)
@@ -224,13 +252,17 @@ static const struct {
     const char *verb;
     const char *(*take)(const char *text);
 } verbs[] = {
-    {"needs", do_nothing}, {"config", do_config}, {"sql", do_sql},       {"try", do_try},
-    {"on", do_on},         {"send", do_send},     {"repeat", do_repeat}, {"join", do_join},
-    {"sink", do_sink},     {"peek", do_peek},     {"server", do_server}, {"start", do_start},
-    {"stop", do_stop},     {"kill", do_kill},     {"ends", do_ends},     {"run", do_run},
-    {"crash", do_crash},   {"flush", do_flush},   {"trueup", do_trueup}, {"status", do_status},
-    {"log", do_log},       {"save", do_save},     {"write", do_write},   {"read", do_read},
-    {"same", do_same},     {"memory", do_memory},
+    {"needs", do_nothing}, {"config", do_config}, {"sql", do_sql},
+    {"try", do_try},       {"on", do_on},         {"send", do_send},
+    {"repeat", do_repeat}, {"join", do_join},     {"sink", do_sink},
+    {"peek", do_peek},     {"server", do_server}, {"start", do_start},
+    {"stop", do_stop},     {"kill", do_kill},     {"ends", do_ends},
+    {"run", do_run},       {"crash", do_crash},   {"flush", do_flush},
+    {"trueup", do_trueup}, {"status", do_status}, {"log", do_log},
+    {"save", do_save},     {"write", do_write},   {"read", do_read},
+    {"same", do_same},     {"memory", do_memory}, {"shuffle", step_shuffle},
+    {"reload", do_reload}, {"load", do_load},     {"program", do_program},
+    {"replay", do_replay},
 };
 
 static const char *output_of(const char *verb, const char *text)

@@ -16,6 +16,7 @@ typedef struct tu_read {
     size_t size;
     const tu_schema *schema; /* the table, and the columns and types to give */
     const tu_target *target; /* for a sink */
+    const char *mark;        /* for a source: the table's */
     const char *snapshot;    /* from the source's begin_snapshot; NULL reads the present */
     const char *chunk;       /* scan: one that the source's `split` gave */
     /* fetch: the values to look for, in some of the table's columns. A source answers only once

@@ -26,7 +26,10 @@ enum {
     /* An epoch holds one row for each key, the last. Implies the two stages above. */
     TU_SINK_LAST_ROW = 1 << 5,
     /* A table without a key gets one, in three added columns. Needs `fetch` with_deleted. */
-    TU_SINK_ROW_IDENTITY = 1 << 6
+    TU_SINK_ROW_IDENTITY = 1 << 6,
+
+    /* A column of the key can be neither renamed nor retyped, so that needs a new copy. */
+    TU_SINK_FIXED_KEY = 1 << 7
 };
 
 typedef struct tu_sink_traits {
@@ -76,7 +79,7 @@ typedef struct tu_sink_ops {
     tu_status (*begin)(void *handle, tu_error *err);
     /* `target` is lent until the epoch ends. */
     tu_status (*write)(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err);
-    /* The records land with the rows or after them, and none before an earlier one. A TU_E_TABLE
+    /* The records land with the rows or after them, all of them or none. A TU_E_TABLE
      * from here or from `write` names its target in `err->subject`. */
     tu_status (*commit)(void *handle, const tu_record *records, size_t count, tu_error *err);
     void (*abort)(void *handle);
@@ -88,13 +91,17 @@ typedef struct tu_sink_ops {
 
     /* These two change nothing. `bind` says how the target stores its rows, or would if it were
      * created: the same columns, with the types and limits that they have there. The engine
-     * converts values to them. The key may gain columns by which the sink tells rows apart. */
+     * converts values to them. The key may gain columns by which the sink tells rows apart. A
+     * table that lacks a column is TU_E_RECOPY. */
     tu_status (*inspect)(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
                          tu_error *err);
     tu_status (*bind)(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
-    /* Called between epochs, and again after a crash, so doing it twice must do no harm. CREATE
-     * leaves a table that exists as it is. A sink without `inspect` gets no SHADOW or SWAP: a new
-     * copy begins with TRUNCATE. */
+    /* Called between epochs, and again after a crash, so doing it twice must do no harm.
+     * CREATE leaves a table that exists as it is.
+     * ALTER only drops, or only renames to names that are free, or adds and widens columns. What
+     * the sink cannot do in place is TU_E_RECOPY.
+     * RENAME onto another table is TU_E_TABLE. DROP with `shadow` drops only the shadow.
+     * A sink without `inspect` gets no SHADOW or SWAP: a new copy begins with TRUNCATE. */
     tu_status (*apply)(void *handle, const tu_target *target, const tu_change *change,
                        tu_error *err);
 
@@ -102,6 +109,10 @@ typedef struct tu_sink_ops {
     /* Runs the user's SQL and appends the answer: drawn for a person if `pretty`, else as TSV. */
     tu_status (*query)(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
     const tu_reader_ops *reader;
+    /* For `trueup ddl`: appends what `apply` would run, each statement with ; and a newline. It
+     * reaches no server, and `config` holds only the defaults. */
+    tu_status (*render)(const void *config, const tu_target *target, const tu_change *change,
+                        tu_buffer *out, tu_error *err);
 } tu_sink_ops;
 
 #endif

@@ -9,17 +9,28 @@
 #include <trueup/plugin.h>
 #include <trueup/reader.h>
 
+enum {
+    /* Its DDL is in the log, so `judge` is not left to assume the worst of a change. */
+    TU_TABLE_DDL_LOGGED = 1 << 0
+};
+
 typedef struct tu_table_info {
     size_t size;
     const tu_schema *schema;
+    const char *id; /* outlives a rename; NULL if only its name tells a table from others */
+    /* The source's own picture of the table. The engine saves it with the position to which it
+     * belongs, and gives it back with the table. May be NULL. */
+    const char *mark;
+    uint32_t flags;
     uint64_t row_estimate;
-    const char *stream; /* the one that carries its changes; NULL for the first */
-    const char *mark;   /* whatever `judge` needs to see changes that the log hides; may be NULL */
-    const char *notice; /* what the user should know about it; may be NULL */
+    const char *stream;       /* the one that carries its changes; NULL for the first */
+    const char *notice;       /* what the user should know about it; may be NULL */
+    const char *const *parts; /* the qualified names of its partitions, then NULL; may be NULL */
 } tu_table_info;
 
 typedef struct tu_table_visitor {
     size_t size;
+    bool in_snapshot; /* as the snapshot shows them that this handle holds, not as they are now */
     bool (*wants)(struct tu_table_visitor *visitor, const char *qualified);
     void (*found)(struct tu_table_visitor *visitor, const tu_table_info *table);
 } tu_table_visitor;
@@ -27,9 +38,10 @@ typedef struct tu_table_visitor {
 /* A table as the engine wants it. */
 typedef struct tu_source_table {
     size_t size;
-    const tu_schema *schema; /* the columns to give, in these types */
-    const char *after;       /* `start`: leave out its changes up to this position; may be NULL */
-    tu_error *fault;         /* `prepare` fills it for a table that cannot be followed */
+    const tu_schema *schema; /* the columns to give, by their ids, in these types */
+    const char *mark;
+    const char *after; /* `start`: leave out its changes up to this position; may be NULL */
+    tu_error *fault;   /* `prepare` fills it for a table that cannot be followed */
 } tu_source_table;
 
 enum {
@@ -60,11 +72,21 @@ typedef struct tu_emitter {
     void (*batch)(struct tu_emitter *emitter, tu_batch *batch); /* takes the batch over */
     /* `whole` says that the position lies between two transactions. */
     void (*position)(struct tu_emitter *emitter, const char *position, bool whole);
-    /* Stands between two positions, with no batch beside it. */
+    /* Changes stand between two positions, with no batch beside them. After any but a TRUNCATE or
+     * a CREATE, `poll` returns with that second position, and `update` follows. `after` is the
+     * table as `tables` would give it; a CREATE needs only the name. */
     void (*change)(struct tu_emitter *emitter, const tu_change *change);
     /* A change of this table cannot be given: TU_E_TABLE or TU_E_RECOPY. */
     void (*fault)(struct tu_emitter *emitter, const char *qualified, const tu_error *fault);
 } tu_emitter;
+
+/* Told of a snapshot that is being waited for, while the streams go on. */
+typedef struct tu_waiting {
+    size_t size;
+    /* The snapshot will not lie before `position`, which may be NULL. False ends the wait, with
+     * TU_E_RETRY. */
+    bool (*passed)(struct tu_waiting *waiting, const char *stream, const char *position);
+} tu_waiting;
 
 typedef enum tu_place { TU_PLACE_HEAD = 1, TU_PLACE_SNAPSHOT } tu_place;
 
@@ -84,14 +106,16 @@ typedef struct tu_lag {
 /* Only start, poll, acknowledge, stop, locate and compare are required. */
 typedef struct tu_source_ops {
     size_t size;
+    const char *dialect; /* the parser of its DDL; may be NULL */
 
     /* Makes this handle the pipeline's one owner, or gives TU_E_BUSY. `identity` names the
      * server, so that a position is never used on another. */
     tu_status (*claim)(void *handle, char **identity, tu_error *err);
     /* Without it, tables appear with their first rows. */
     tu_status (*tables)(void *handle, tu_table_visitor *visitor, tu_error *err);
-    /* TU_E_RECOPY if a table's rows may have changed unseen between two marks. */
-    tu_status (*judge)(void *handle, const char *before, const char *after, tu_error *err);
+    /* The TU_UNSEEN flags for all that may have happened to a table between two marks, if the
+     * stream has told nothing of it. Any thread may call it. */
+    uint32_t (*judge)(const char *before, const char *after);
     /* `check` says what `prepare` and `establish` would do, and what is in their way. */
     tu_status (*check)(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
     tu_status (*prepare)(void *handle, const tu_setup *setup, tu_error *err);
@@ -115,19 +139,22 @@ typedef struct tu_source_ops {
                          tu_error *err);
 
     /* Holds one view of all tables, which other handles read by its name, until end_snapshot.
-     * `flags` are those of tu_setup. */
-    tu_status (*begin_snapshot)(void *handle, uint32_t flags, char **name, tu_error *err);
+     * One that is held already stays, unless `prepare` has since changed what is logged. `flags`
+     * are those of tu_setup. */
+    tu_status (*begin_snapshot)(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
+                                tu_error *err);
     void (*end_snapshot)(void *handle);
     /* Cuts a table into chunks of about `rows` rows. A chunk stays good under a later snapshot,
      * in that it has every row of its own that has not changed since; else its scan gives
-     * TU_E_RECOPY. */
-    tu_status (*split)(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
+     * TU_E_RECOPY. So does `split` for a table that needs another `prepare`. */
+    tu_status (*split)(void *handle, const tu_source_table *table, uint64_t rows, tu_texts *chunks,
                        tu_error *err);
     /* Called about twice a second on the snapshot's handle while others scan. */
     tu_status (*tend)(void *handle, tu_error *err);
     const tu_reader_ops *reader;
 
-    /* `setup` is lent until `stop`, which also follows a failed `start`. */
+    /* `setup` is lent until `stop`, which also follows a failed `start`, or until an `update` has
+     * returned. */
     tu_status (*start)(void *handle, const char *stream, const char *position,
                        const tu_setup *setup, tu_error *err);
     /* Emits up to about the host's memory budget, and waits at most `wait_ms` for something. */
@@ -136,6 +163,9 @@ typedef struct tu_source_ops {
      * nothing is polled, so it serves to keep a connection alive. */
     tu_status (*acknowledge)(void *handle, const char *position, tu_error *err);
     void (*stop)(void *handle);
+    /* The tables are these from the last position on. Without it, or after TU_E_RETRY, the stream
+     * is stopped and started there. */
+    tu_status (*update)(void *handle, const tu_setup *setup, tu_error *err);
 } tu_source_ops;
 
 #endif

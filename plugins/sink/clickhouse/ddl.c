@@ -1,33 +1,33 @@
-/* Creates, empties, shadows and swaps tables. Each step can be done twice.
+/* Creates, empties, renames and drops tables.
  *
  * The constraint trueup_floor refuses rows below a version. It keeps a late write out of a table
  * that was emptied since, and it tells a shadow from the table that it replaced. */
-#include "sink/clickhouse/sink.h"
+#include "sink/clickhouse/ddl.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct job {
-    sink *sink;
-    tu_arena *arena;
-    const tu_target *target;
-    const tu_change *change;
-    const char *id;
-    const char *name, *shadow_name;
-} job;
-
-#define RUN(j, err, ...) TU_TRY(sink_run((j)->sink, (j)->id, err, __VA_ARGS__))
-
-/* A table, and the cluster on which a statement about it runs. */
-static const char *everywhere(const job *j, const char *name)
+tu_status job_run(const job *j, tu_error *err, const char *format, ...)
 {
-    return tu_arena_format(j->arena, "%s%s", sink_table(j->sink, j->arena, name),
-                           j->sink->on_cluster);
+    tu_buffer sql = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    tu_buffer_vprintf(&sql, format, arguments);
+    va_end(arguments);
+    if (!j->script)
+        return sink_run(j->sink, j->id, err, "%s", sql_keep(j->arena, &sql));
+    tu_buffer_printf(j->script, "%s;\n", sql_keep(j->arena, &sql));
+    return TU_OK;
 }
 
-static const char *just(const job *j, const char *name)
+const char *just(const job *j, const char *name)
 {
     return sink_table(j->sink, j->arena, name);
+}
+
+const char *everywhere(const job *j, const char *name)
+{
+    return tu_arena_format(j->arena, "%s%s", just(j, name), j->sink->on_cluster);
 }
 
 tu_status ddl_create_database(sink *s, tu_error *err)
@@ -42,62 +42,60 @@ tu_status ddl_create_database(sink *s, tu_error *err)
                     sql_name(s->arena, s->database), s->on_cluster);
 }
 
+/* The first value that a setting is given stands. */
 static void add_setting(const job *j, tu_buffer *sql, const char *name, const char *value)
 {
-    const tu_node *own = ((const table_options *)j->target->config)->settings;
-    for (size_t i = 0; own && i < own->count; i++)
-        if (strcmp(own->items[i]->key, name) == 0 && own->items[i]->text != value)
-            return;
-    char *end;
-    strtod(value, &end);
-    tu_buffer_printf(sql, "%s%s = %s", sql->size ? ", " : " SETTINGS ", name,
-                     *value && !*end ? value : sql_literal(j->arena, value));
+    if (!sql_find(j->arena, tu_buffer_text(sql), tu_arena_format(j->arena, " %s = ", name)))
+        tu_buffer_printf(sql, "%s %s = %s", sql->size ? "," : " SETTINGS", name, value);
 }
 
-static const char *engine_clause(const job *j, const ch_table *plan)
+static const char *settings_clause(const job *j, const ch_table *plan, words inherited)
 {
     const tu_node *own = ((const table_options *)j->target->config)->settings;
-    tu_buffer settings = {0};
-    if (j->sink->config->fsync) {
-        add_setting(j, &settings, "fsync_after_insert", "1");
-        add_setting(j, &settings, "fsync_part_directory", "1");
+    tu_buffer sql = {0};
+    for (size_t i = 0; own && i < own->count; i++) {
+        const char *value = own->items[i]->text;
+        char *end;
+        strtod(value, &end);
+        add_setting(j, &sql, own->items[i]->key,
+                    *value && !*end ? value : sql_literal(j->arena, value));
+    }
+    for (size_t i = 0; i < inherited.count; i++) {
+        const char *value, *name = sql_unquote(j->arena, inherited.items[i], &value);
+        add_setting(j, &sql, name, value + strspn(value, " ="));
+    }
+    if (j->sink->config->fsync && !inherited.count) {
+        add_setting(j, &sql, "fsync_after_insert", "1");
+        add_setting(j, &sql, "fsync_part_directory", "1");
     }
     words names = sql_names_in(
         j->arena, tu_arena_format(j->arena, "%s, %s", plan->sorting_key, plan->partition_key));
-    bool nullable_key = false;
     for (size_t i = 0; i < names.count; i++) {
         const char *type = table_column_type(plan, names.items[i]);
-        nullable_key |= type && strstr(type, "Nullable(");
+        if (type && strstr(type, "Nullable("))
+            add_setting(j, &sql, "allow_nullable_key", "1");
     }
-    if (nullable_key)
-        add_setting(j, &settings, "allow_nullable_key", "1");
-    for (size_t i = 0; own && i < own->count; i++)
-        add_setting(j, &settings, own->items[i]->key, own->items[i]->text);
-    bool is_one = sql_split(j->arena, plan->sorting_key).count == 1;
-    return tu_arena_format(j->arena, "ENGINE = %s%s%s ORDER BY %s%s%s%s", plan->engine_full,
-                           *plan->partition_key ? " PARTITION BY " : "", plan->partition_key,
-                           is_one ? "" : "(", plan->sorting_key, is_one ? "" : ")",
-                           sql_keep(j->arena, &settings));
+    return sql_keep(j->arena, &sql);
 }
 
-static tu_status create_storage(const job *j, const ch_table *plan, tu_error *err)
+tu_status create_storage(const job *j, const ch_table *plan, const table_design *design,
+                         tu_error *err)
 {
     const char *version, *deleted;
-    tu_buffer columns = {0};
+    bool is_one = sql_split(j->arena, plan->sorting_key).count == 1;
     TU_TRY(table_marks(j->arena, plan, &version, &deleted, err));
-    for (size_t i = 0; i < plan->column_names.count; i++)
-        tu_buffer_printf(&columns, "%s %s, ", sql_name(j->arena, plan->column_names.items[i]),
-                         plan->column_types.items[i]);
-    RUN(j, err,
-        "CREATE TABLE IF NOT EXISTS %s (%sCONSTRAINT trueup_floor CHECK %s >= %" PRIu64 ") %s",
-        everywhere(j, plan->storage), sql_keep(j->arena, &columns), sql_name(j->arena, version),
-        j->change->floor, engine_clause(j, plan));
-    return TU_OK;
+    return job_run(j, err,
+                   "CREATE TABLE IF NOT EXISTS %s (%sCONSTRAINT trueup_floor CHECK %s >= %" PRIu64
+                   ") ENGINE = %s%s%s%s ORDER BY %s%s%s%s%s%s",
+                   everywhere(j, plan->storage), design->elements, sql_name(j->arena, version),
+                   j->change->floor, plan->engine_full,
+                   *plan->partition_key ? " PARTITION BY " : "", plan->partition_key,
+                   design->primary_key, is_one ? "" : "(", plan->sorting_key, is_one ? "" : ")",
+                   design->more, settings_clause(j, plan, design->settings), design->comment);
 }
 
-/* The Distributed table in front of `storage`, sharded as `like` is. */
-static tu_status create_front(const job *j, const char *name, const char *storage,
-                              const ch_table *like, tu_error *err)
+tu_status create_front(const job *j, const char *name, const char *storage, const ch_table *like,
+                       tu_error *err)
 {
     if (like->cluster)
         RUN(j, err, "CREATE OR REPLACE TABLE %s AS %s ENGINE = Distributed(%s, %s, %s%s%s)",
@@ -107,25 +105,32 @@ static tu_status create_front(const job *j, const char *name, const char *storag
     return TU_OK;
 }
 
-static tu_status create_view(const job *j, tu_error *err)
+/* The name of a table's view, or NULL if the user has given that name to a table. */
+static tu_status find_view(const job *j, const char *table, const char **name, tu_error *err)
 {
-    const char *name = tu_arena_format(j->arena, "%s__current", j->name), *version, *deleted;
-    const tu_schema *schema = j->target->schema;
-    ch_table table, view;
-    TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
-    TU_TRY(table_read(j->sink, j->arena, name, &view, err));
-    if (!table.engine)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from ClickHouse", j->name);
-    if (view.engine && strcmp(view.engine, "View") != 0) {
-        tu_log(j->sink->host, TU_LOG_WARNING, "\"%s\" gets no view, because \"%s\" is a table",
-               j->name, name);
+    ch_table view = {0};
+    *name = tu_arena_format(j->arena, "%s__current", table);
+    if (!j->script)
+        TU_TRY(table_read(j->sink, j->arena, *name, &view, err));
+    *name = view.engine && strcmp(view.engine, "View") != 0 ? NULL : *name;
+    return TU_OK;
+}
+
+tu_status create_view(const job *j, const ch_table *table, tu_error *err)
+{
+    const char *name, *version, *deleted;
+    TU_TRY(find_view(j, j->name, &name, err));
+    if (!name) {
+        tu_log(j->sink->host, TU_LOG_WARNING,
+               "\"%s\" gets no view, because \"%s__current\" is a table", j->name, j->name);
         return TU_OK;
     }
-    TU_TRY(table_marks(j->arena, &table, &version, &deleted, err));
+    TU_TRY(table_marks(j->arena, table, &version, &deleted, err));
+    const tu_schema *schema = j->target->schema;
     tu_buffer hidden = {0};
     tu_buffer_printf(&hidden, "%s, %s", sql_name(j->arena, version), sql_name(j->arena, deleted));
     /* A view must have a column, though a table of the source need not. */
-    bool has_own = schema->columns[0]->id < TU_COLUMN_ID_ENGINE;
+    bool has_own = schema->column_count && schema->columns[0]->id < TU_COLUMN_ID_ENGINE;
     for (size_t i = 0; has_own && i < schema->column_count; i++)
         if (schema->columns[i]->id >= TU_COLUMN_ID_ENGINE)
             tu_buffer_printf(&hidden, ", %s", sql_name(j->arena, schema->columns[i]->name));
@@ -135,216 +140,188 @@ static tu_status create_view(const job *j, tu_error *err)
     return TU_OK;
 }
 
-/* Nothing is made that could not be written to. */
-static tu_status check_layout(const job *j, bool shadow, tu_error *err)
+static tu_status drop_view(const job *j, const char *table, tu_error *err)
 {
-    tu_target target = *j->target;
-    layout *l;
-    target.shadow = shadow;
-    tu_status st = layout_read(j->sink, &target, &l, err);
-    layout_free(l);
-    return st;
+    const char *name;
+    TU_TRY(find_view(j, table, &name, err));
+    return name ? job_run(j, err, "DROP VIEW IF EXISTS %s", everywhere(j, name)) : TU_OK;
 }
 
 static tu_status create(const job *j, tu_error *err)
 {
-    ch_table table;
-    TU_TRY(check_layout(j, false, err));
-    TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+    ch_table table = {0};
+    if (!j->script) {
+        /* Nothing is made that could not be written to. */
+        tu_target target = *j->target;
+        layout *l;
+        target.shadow = false;
+        tu_status st = layout_read(j->sink, &target, &l, err);
+        layout_free(l);
+        TU_TRY(st);
+        TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+    }
     if (!table.engine) {
+        tu_buffer columns = {0};
         table_plan(j->sink, j->arena, j->target, j->name, &table);
-        TU_TRY(create_storage(j, &table, err));
+        for (size_t i = 0; i < table.column_names.count; i++)
+            tu_buffer_printf(&columns, "%s %s, ", sql_name(j->arena, table.column_names.items[i]),
+                             table.column_types.items[i]);
+        TU_TRY(create_storage(j, &table, &(table_design){sql_keep(j->arena, &columns), "", "", ""},
+                              err));
         TU_TRY(create_front(j, j->name, table.storage, &table, err));
     }
-    return create_view(j, err);
+    return create_view(j, &table, err);
 }
 
-static tu_status raise_floor(const job *j, const ch_table *like, const char *storage, tu_error *err)
+static tu_status check_reach(const job *j, const ch_table *table, const char *event, tu_error *err)
 {
-    const char *version, *deleted;
-    TU_TRY(table_marks(j->arena, like, &version, &deleted, err));
-    RUN(j, err,
-        "ALTER TABLE %s DROP CONSTRAINT IF EXISTS trueup_floor, ADD CONSTRAINT trueup_floor CHECK "
-        "%s >= %" PRIu64,
-        everywhere(j, storage), sql_name(j->arena, version), j->change->floor);
+    if (table->cluster && !j->sink->config->cluster) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" is a Distributed table, so its %s must reach every shard",
+                      table->name, event ? event : "change");
+        return tu_error_hint(err, "Set the sink's \"cluster\".");
+    }
+    if (event && table->engine && *table->views)
+        tu_log(j->sink->host, TU_LOG_WARNING,
+               "the materialized views of \"%s\" (%s) will not see its %s", table->name,
+               table->views, event);
     return TU_OK;
 }
 
-static tu_status read_target(const job *j, ch_table *table, const char *event, tu_error *err)
+tu_status read_target(const job *j, ch_table *table, const char *event, tu_error *err)
 {
+    if (j->script) {
+        tu_target former = *j->target;
+        former.schema = j->change->before ? j->change->before : former.schema;
+        table_plan(j->sink, j->arena, &former, j->name, table);
+        return TU_OK;
+    }
     TU_TRY(table_read(j->sink, j->arena, j->name, table, err));
     if (!table->engine)
         return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from ClickHouse", j->name);
-    if (table->cluster && !j->sink->config->cluster) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" is a Distributed table, so its %s must reach every shard", j->name,
-                      event);
-        return tu_error_hint(err, "Set the sink's \"cluster\".");
-    }
-    if (*table->views)
-        tu_log(j->sink->host, TU_LOG_WARNING,
-               "the materialized views of \"%s\" (%s) will not see its %s", j->name, table->views,
-               event);
+    return check_reach(j, table, event, err);
+}
+
+tu_status plan_like(const job *j, const ch_table *like, const tu_schema *schema, const char *name,
+                    ch_table *plan, tu_error *err)
+{
+    sink_config config = *j->sink->config;
+    tu_target target = *j->target;
+    target.schema = schema;
+    TU_TRY(table_marks(j->arena, like, &config.version_column, &config.deleted_column, err));
+    table_plan(&(sink){.config = &config}, j->arena, &target, name, plan);
     return TU_OK;
 }
 
 static tu_status truncate_table(const job *j, tu_error *err)
 {
+    const char *version, *deleted;
     ch_table table;
     TU_TRY(read_target(j, &table, "truncation", err));
-    TU_TRY(raise_floor(j, &table, table.storage, err));
-    RUN(j, err, "TRUNCATE TABLE %s", everywhere(j, table.storage));
-    return TU_OK;
+    TU_TRY(table_marks(j->arena, &table, &version, &deleted, err));
+    if (!j->script)
+        RUN(j, err,
+            "ALTER TABLE %s DROP CONSTRAINT IF EXISTS trueup_floor, ADD CONSTRAINT trueup_floor "
+            "CHECK %s >= %" PRIu64,
+            everywhere(j, table.storage), sql_name(j->arena, version), j->change->floor);
+    return job_run(j, err, "TRUNCATE TABLE %s", everywhere(j, table.storage));
 }
 
-static const char *shadow_storage(const job *j, const ch_table *like)
+static tu_status drop(const job *j, tu_error *err)
 {
-    return like->cluster ? tu_arena_format(j->arena, "%s__local", j->shadow_name) : j->shadow_name;
-}
-
-static tu_status drop_shadow(const job *j, const ch_table *like, tu_error *err)
-{
-    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, j->shadow_name));
-    if (like->cluster)
-        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, shadow_storage(j, like)));
-    return TU_OK;
-}
-
-/* Whether the column of this name must go, because the source no longer has it as it was. */
-static bool is_outdated(const job *j, size_t old)
-{
-    const tu_schema *before = j->change->before, *after = j->change->after;
-    int now = tu_schema_find(after, before->columns[old]->name);
-    return now < 0 || !tu_type_equal(before->columns[old]->type, after->columns[now]->type) ||
-           (after->columns[now]->flags & ~before->columns[old]->flags & TU_COLUMN_NULLABLE);
-}
-
-/* ClickHouse lets no column of the table's keys, nor its two marks, be dropped or replaced. */
-static bool needs_new_table(const job *j, const ch_table *table)
-{
-    const tu_schema *before = j->change->before, *after = j->change->after;
-    if (!before)
-        return false;
-    words used = sql_names_in(
-        j->arena, tu_arena_format(j->arena, "%s, %s", table->sorting_key, table->partition_key));
-    bool changed = before->key_count != after->key_count;
-    for (size_t i = 0; i < before->key_count && !changed; i++)
-        changed =
-            strcmp(before->columns[before->key[i]]->name, after->columns[after->key[i]]->name) != 0;
-    for (size_t i = 0; i < used.count; i++) {
-        int old = tu_schema_find(before, used.items[i]);
-        changed |= old >= 0 && is_outdated(j, (size_t)old);
-    }
-    const char *marks[2];
-    tu_error ignored;
-    if (table_marks(j->arena, table, &marks[0], &marks[1], &ignored) == TU_OK)
-        changed |= tu_schema_find(after, marks[0]) >= 0 || tu_schema_find(after, marks[1]) >= 0;
-    return changed;
-}
-
-/* Brings the columns of the empty shadow in line with the source, and leaves the user's alone. */
-static tu_status reconcile(const job *j, const ch_table *table, const char *storage, tu_error *err)
-{
-    const tu_schema *before = j->change->before, *after = j->change->after;
-    const char *alter = tu_arena_format(j->arena, "ALTER TABLE %s", everywhere(j, storage)),
-               *place = "FIRST";
-    for (size_t i = 0; before && i < before->column_count; i++) {
-        const char *names[] = {name_of_column(j->arena, before, i),
-                               name_of_null_flag(j->arena, before, i)};
-        for (size_t n = 0; n < 2 && names[n] && is_outdated(j, i); n++)
-            RUN(j, err, "%s DROP COLUMN IF EXISTS %s", alter, sql_name(j->arena, names[n]));
-    }
-    for (size_t i = 0; i < after->column_count; i++) {
-        const char *name = name_of_column(j->arena, after, i),
-                   *flag = name_of_null_flag(j->arena, after, i);
-        int old = before ? tu_schema_find(before, after->columns[i]->name) : -1;
-        if (!table_column_type(table, name) || (old >= 0 && is_outdated(j, (size_t)old))) {
-            RUN(j, err, "%s ADD COLUMN IF NOT EXISTS %s %s %s", alter, sql_name(j->arena, name),
-                type_for(j->arena, after->columns[i]), place);
-            if (flag)
-                RUN(j, err, "%s ADD COLUMN IF NOT EXISTS %s Bool", alter, sql_name(j->arena, flag));
-        }
-        place = tu_arena_format(j->arena, "AFTER %s", sql_name(j->arena, name));
-    }
-    return TU_OK;
-}
-
-static tu_status create_shadow(const job *j, tu_error *err)
-{
-    const table_options *options = j->target->config;
-    ch_table table, plan;
-    TU_TRY(read_target(j, &table, "new copy", err));
-    TU_TRY(drop_shadow(j, &table, err));
-    table_plan(j->sink, j->arena, j->target, j->shadow_name, &plan);
-    plan.storage = shadow_storage(j, &table);
-
-    if (options->order_by || options->partition_by || options->settings ||
-        needs_new_table(j, &table)) {
-        tu_log(j->sink->host, TU_LOG_INFO, "\"%s\" is made anew, as the configuration describes it",
-               j->name);
-        TU_TRY(check_layout(j, true, err));
-        TU_TRY(create_storage(j, &plan, err));
-        table.sharding_key = plan.sharding_key ? plan.sharding_key : table.sharding_key;
-    } else {
-        RUN(j, err, "CREATE TABLE %s AS %s", everywhere(j, plan.storage), just(j, table.storage));
-        TU_TRY(reconcile(j, &table, plan.storage, err));
-        TU_TRY(raise_floor(j, &table, plan.storage, err));
-    }
-    return create_front(j, j->shadow_name, plan.storage, &table, err);
-}
-
-static tu_status swap(const job *j, tu_error *err)
-{
-    enum { MOST_EXCHANGES = 3 };
-    ch_table table, shadow;
-    /* An exchange that timed out may still land and undo the next, so it is the floors that count.
-     */
-    for (int exchanges = 0;; exchanges++) {
+    ch_table table = {.storage = j->name};
+    if (!j->script)
+        TU_TRY(shadow_drop(j, j->shadow_name, err));
+    if (j->target->shadow)
+        return TU_OK;
+    if (!j->script)
         TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
-        TU_TRY(table_read(j->sink, j->arena, j->shadow_name, &shadow, err));
-        if (table.engine && table.floor >= j->change->floor)
-            break;
-        if (!shadow.engine || shadow.floor < j->change->floor || exchanges == MOST_EXCHANGES)
-            return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from ClickHouse",
-                                j->name);
-        if (!table.engine)
-            return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from ClickHouse", j->name);
-        RUN(j, err, "EXCHANGE TABLES %s AND %s%s", just(j, table.storage), just(j, shadow.storage),
-            j->sink->on_cluster);
-    }
-    if (shadow.cluster)
-        TU_TRY(create_front(j, j->name, table.storage, &shadow, err));
-    TU_TRY(create_view(j, err));
-    return drop_shadow(j, &table, err);
+    TU_TRY(check_reach(j, &table, "end", err));
+    TU_TRY(drop_view(j, j->name, err));
+    /* The front goes last, because it says what stands behind it. */
+    if (table.cluster)
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, table.storage));
+    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, j->name));
 }
 
-tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err)
+static tu_status move_table(const job *j, const char *former_name, tu_error *err)
 {
-    sink *s = handle;
+    ch_table former, table;
+    TU_TRY(table_read(j->sink, j->arena, former_name, &former, err));
+    TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+    TU_TRY(check_reach(j, &former, "new name", err));
+    if (former.engine && table.engine) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" cannot be renamed to \"%s\", which exists in ClickHouse", former_name,
+                      j->name);
+        return tu_error_hint(err,
+                             "Both are left as they are. Choose another \"target\", or let a "
+                             "new copy replace the rows of \"%s\".",
+                             j->name);
+    }
+    const char *storage =
+        former.cluster ? tu_arena_format(j->arena, "%s__local", j->name) : j->name;
+    if (former.engine)
+        RUN(j, err, "RENAME TABLE %s TO %s", just(j, former.storage), everywhere(j, storage));
+    if (!former.cluster)
+        return TU_OK;
+    TU_TRY(create_front(j, j->name, storage, &former, err));
+    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, former_name));
+}
+
+static tu_status rename_table(const job *j, tu_error *err)
+{
+    tu_target former = {.name = j->change->from};
+    const char *former_name = name_of_table(j->arena, &former, false);
+    ch_table table;
+    if (j->script) {
+        RUN(j, err, "RENAME TABLE %s TO %s", just(j, former_name), just(j, j->name));
+    } else {
+        TU_TRY(shadow_drop(j, name_of_table(j->arena, &former, true), err));
+        TU_TRY(move_table(j, former_name, err));
+    }
+    TU_TRY(drop_view(j, former_name, err));
+    TU_TRY(read_target(j, &table, NULL, err));
+    return create_view(j, &table, err);
+}
+
+static tu_status carry_out(sink *s, const tu_target *target, const tu_change *change,
+                           tu_buffer *script, tu_error *err)
+{
+    static tu_status (*const ways[])(const job *, tu_error *) = {
+        [TU_CHANGE_CREATE] = create,           [TU_CHANGE_ALTER] = alter_table,
+        [TU_CHANGE_TRUNCATE] = truncate_table, [TU_CHANGE_DROP] = drop,
+        [TU_CHANGE_SHADOW] = shadow_create,    [TU_CHANGE_SWAP] = shadow_swap,
+        [TU_CHANGE_RENAME] = rename_table};
+    if (!change->kind || change->kind >= TU_COUNT(ways))
+        return tu_error_set(err, TU_E_RECOPY, "this change is not carried into ClickHouse");
     tu_arena *arena = tu_arena_new();
+    /* By the name that a write still under way would have. */
+    const tu_target *busy = change->from ? &(tu_target){.name = change->from} : target;
     job j = {s,
              arena,
              target,
              change,
-             name_of_statement(s, arena, target),
+             script ? NULL : name_of_statement(s, arena, busy),
              name_of_table(arena, target, false),
-             name_of_table(arena, target, true)};
-    tu_status st;
-    if (change->kind == TU_CHANGE_CREATE)
-        st = create(&j, err);
-    else if (change->kind == TU_CHANGE_TRUNCATE)
-        st = truncate_table(&j, err);
-    else if (change->kind == TU_CHANGE_SHADOW)
-        st = create_shadow(&j, err);
-    else if (change->kind == TU_CHANGE_SWAP)
-        st = swap(&j, err);
-    else
-        st = tu_error_set(err, TU_E_TABLE, "this change to \"%s\" is not carried into ClickHouse",
-                          j.name);
+             name_of_table(arena, target, true),
+             script};
+    tu_status st = ways[change->kind](&j, err);
     tu_arena_free(arena);
-    st = sink_blame(s, target, st, err);
+    return st;
+}
+
+tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err)
+{
+    tu_status st = sink_blame(handle, target, carry_out(handle, target, change, NULL, err), err);
     /* Another copy would meet the same statement again. */
     if (st == TU_E_RECOPY && (change->kind == TU_CHANGE_CREATE || change->kind == TU_CHANGE_SHADOW))
         st = err->status = TU_E_TABLE;
     return st;
+}
+
+tu_status sink_render(const void *config, const tu_target *target, const tu_change *change,
+                      tu_buffer *out, tu_error *err)
+{
+    return carry_out(&(sink){.config = config, .on_cluster = ""}, target, change, out, err);
 }

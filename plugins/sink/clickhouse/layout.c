@@ -19,7 +19,7 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
     column->name = name_of_column(l->arena, schema, index);
     const char *type = table_column_type(&l->table, column->name);
     if (!type || strcmp(column->name, l->version) == 0 || strcmp(column->name, l->deleted) == 0) {
-        tu_error_fill(err, TU_E_TABLE, "\"%s\" in ClickHouse has no column for \"%s\"",
+        tu_error_fill(err, TU_E_RECOPY, "\"%s\" in ClickHouse has no column for \"%s\"",
                       l->table.name, column->name);
         return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".",
                              type_for(l->arena, wanted));
@@ -92,8 +92,14 @@ tu_status layout_of(sink *s, const tu_target *target, const layout **found, tu_e
         return st;
     }
     l->bound = tu_schema_ref(target->stored);
-    TU_PUSH(s->layouts, s->layout_count, l);
     *found = l;
+    for (size_t i = 0; i < s->layout_count; i++)
+        if (strcmp(s->layouts[i]->table.name, l->table.name) == 0) {
+            layout_free(s->layouts[i]);
+            s->layouts[i] = l;
+            return TU_OK;
+        }
+    TU_PUSH(s->layouts, s->layout_count, l);
     return TU_OK;
 }
 

@@ -5,7 +5,13 @@
 
 #include <ctype.h>
 
-static bool names_plainly(tu_arena *arena, words parts, const char *column)
+words order_parts(tu_arena *arena, const char *sorting_key)
+{
+    words parts = sql_split(arena, sorting_key);
+    return parts.count == 1 && *sorting_key == '(' ? sql_split(arena, sorting_key + 1) : parts;
+}
+
+bool order_names(tu_arena *arena, words parts, const char *column)
 {
     for (size_t i = 0; i < parts.count; i++) {
         const char *rest, *name = sql_unquote(arena, parts.items[i], &rest);
@@ -34,7 +40,7 @@ const char *order_for(tu_arena *arena, const tu_target *target)
     words given = sql_split(arena, tu_buffer_text(&order));
     for (size_t i = 0; i < schema->key_count; i++) {
         const char *name = name_of_column(arena, schema, schema->key[i]);
-        if (!names_plainly(arena, given, name))
+        if (!order_names(arena, given, name))
             tu_buffer_printf(&order, "%s%s", order.size ? ", " : "", sql_name(arena, name));
     }
     return sql_keep(arena, &order);
@@ -73,12 +79,10 @@ tu_status order_check(layout *l, const tu_target *target, tu_error *err)
     const tu_schema *schema = target->schema;
     const ch_table *table = &l->table;
     const char *sorting = table->sorting_key;
-    words parts = sql_split(l->arena, sorting);
-    if (parts.count == 1 && *sorting == '(')
-        parts = sql_split(l->arena, sorting + 1);
+    words parts = order_parts(l->arena, sorting);
     for (size_t i = 0; i < schema->key_count; i++) {
         const char *name = l->columns[schema->key[i]].name;
-        if (!names_plainly(l->arena, parts, name)) {
+        if (!order_names(l->arena, parts, name)) {
             tu_error_fill(err, TU_E_TABLE,
                           "the ORDER BY of \"%s\" lacks the key column \"%s\", so ClickHouse would "
                           "merge different rows",

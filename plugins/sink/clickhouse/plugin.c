@@ -75,8 +75,8 @@ static tu_status validate(const void *settings, tu_error *err)
 static void traits(const void *config, tu_sink_traits *t)
 {
     (void)config;
-    t->flags = TU_SINK_VERSIONED | TU_SINK_PARALLEL | TU_SINK_SPLIT_KEYS | TU_SINK_FILL |
-               TU_SINK_ROW_IDENTITY;
+    t->flags = TU_SINK_FIXED_KEY | TU_SINK_VERSIONED | TU_SINK_PARALLEL | TU_SINK_SPLIT_KEYS |
+               TU_SINK_FILL | TU_SINK_ROW_IDENTITY;
     /* Every insert makes a part, which the server must merge. This keeps them under about 30 a
      * second in all, up to some 150 busy tables. */
     t->interval_ms = 200;
@@ -199,6 +199,7 @@ static const tu_sink_ops ops = {
     .check = sink_check,
     .query = sink_query,
     .reader = &reader,
+    .render = sink_render,
 };
 
 const tu_plugin *tu_plugin_describe(void)

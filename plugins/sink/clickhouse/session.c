@@ -65,6 +65,8 @@ tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, .
 
 const char *sink_table(const sink *s, tu_arena *arena, const char *name)
 {
+    if (!s->database)
+        return sql_name(arena, name);
     return tu_arena_format(arena, "%s.%s", sql_name(arena, s->database), sql_name(arena, name));
 }
 

@@ -26,7 +26,9 @@ typedef struct ch_table {
     const char *engine; /* NULL if there is no such table */
     const char *engine_full, *sorting_key, *partition_key, *views;
     uint64_t floor;
+    const char *definition; /* its CREATE statement */
     words column_names, column_types;
+    words default_kinds, defaults; /* for each column; empty text if it has none */
     /* If `name` is a Distributed table, the rest describes the one behind it. */
     const char *storage; /* the table that holds the rows: `name`, or that one */
     const char *cluster, *sharding_key;
@@ -104,6 +106,8 @@ tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table
 /* The table that trueup would create for the target. */
 void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const char *name,
                 ch_table *table);
+/* The place of a column, or -1. `name` may be NULL. */
+int table_find_column(const ch_table *table, const char *name);
 const char *table_column_type(const ch_table *table, const char *name);
 /* The names of the version and the delete mark, or TU_E_TABLE for an engine that lacks them. */
 tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
@@ -119,6 +123,9 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
                        tu_error *err);
 
 const char *order_for(tu_arena *arena, const tu_target *target);
+/* The parts of a sorting key, and whether one of them is just this column. */
+words order_parts(tu_arena *arena, const char *sorting_key);
+bool order_names(tu_arena *arena, words parts, const char *column);
 /* Refuses a table in which rows would merge or linger, and adds to l->stored's key. */
 tu_status order_check(layout *l, const tu_target *target, tu_error *err);
 tu_status order_check_settings(const tu_node *settings, tu_error *err);
@@ -126,6 +133,8 @@ tu_status order_check_settings(const tu_node *settings, tu_error *err);
 /* ---- ddl.c, state.c ---- */
 
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err);
+tu_status sink_render(const void *config, const tu_target *target, const tu_change *change,
+                      tu_buffer *out, tu_error *err);
 tu_status ddl_create_database(sink *s, tu_error *err);
 tu_status state_load(void *handle, tu_records *records, tu_error *err);
 tu_status state_save(sink *s, const tu_record *records, size_t count, tu_error *err);

@@ -119,6 +119,21 @@ words sql_split(tu_arena *arena, const char *text)
     }
 }
 
+const char *sql_find(tu_arena *arena, const char *text, const char *phrase)
+{
+    for (int depth = 0; *text;) {
+        if (is_quote(*text)) {
+            sql_unquote(arena, text, &text);
+            continue;
+        }
+        if (!depth && strncmp(text, phrase, strlen(phrase)) == 0)
+            return text;
+        depth += (*text == '(' || *text == '[') - (*text == ')' || *text == ']');
+        text++;
+    }
+    return NULL;
+}
+
 words sql_arguments(tu_arena *arena, const char *text, const char *name)
 {
     size_t length = strlen(name);

@@ -18,6 +18,8 @@ typedef struct words {
 
 /* The comma-separated parts of `text`, up to its end or a bracket that it did not open. */
 words sql_split(tu_arena *arena, const char *text);
+/* Where `phrase` first stands outside of quotes and brackets, or NULL. */
+const char *sql_find(tu_arena *arena, const char *text, const char *phrase);
 /* The parts inside NAME(…) if `text` starts so; `items` is NULL if it does not. */
 words sql_arguments(tu_arena *arena, const char *text, const char *name);
 /* The names in an expression, without those of functions. */

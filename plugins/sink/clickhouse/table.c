@@ -12,13 +12,13 @@ static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *
     table->storage = name;
     if (sink_is_unborn(s))
         return TU_OK;
-    TU_TRY(sink_select(
-        s, arena, 6, &r, err,
-        "SELECT engine, engine_full, sorting_key, partition_key, "
-        "arrayStringConcat(dependencies_table, ', '),"
-        " extract(create_table_query, ', CONSTRAINT trueup_floor CHECK [^>]* >= ([0-9]+)') "
-        "FROM system.tables WHERE database = %s AND name = %s",
-        database, literal));
+    TU_TRY(sink_select(s, arena, 7, &r, err,
+                       "SELECT engine, engine_full, sorting_key, partition_key, "
+                       "arrayStringConcat(dependencies_table, ', '),"
+                       " extract(create_table_query, ', CONSTRAINT trueup_floor CHECK [^>]* >= "
+                       "([0-9]+)'), create_table_query "
+                       "FROM system.tables WHERE database = %s AND name = %s",
+                       database, literal));
     if (!r.rows)
         return TU_OK;
     table->engine = r.cells[0];
@@ -27,16 +27,18 @@ static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *
     table->partition_key = r.cells[3];
     table->views = r.cells[4];
     table->floor = strtoull(r.cells[5], NULL, 10);
+    table->definition = r.cells[6];
 
-    TU_TRY(sink_select(s, arena, 2, &r, err,
-                       "SELECT name, type FROM system.columns WHERE database = %s AND table = %s "
-                       "ORDER BY position",
+    words *const lists[] = {&table->column_names, &table->column_types, &table->default_kinds,
+                            &table->defaults};
+    TU_TRY(sink_select(s, arena, TU_COUNT(lists), &r, err,
+                       "SELECT name, type, default_kind, default_expression FROM system.columns "
+                       "WHERE database = %s AND table = %s ORDER BY position",
                        database, literal));
-    table->column_names = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
-    table->column_types = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
-    for (size_t i = 0; i < r.rows; i++) {
-        table->column_names.items[i] = r.cells[2 * i];
-        table->column_types.items[i] = r.cells[2 * i + 1];
+    for (size_t list = 0; list < TU_COUNT(lists); list++) {
+        *lists[list] = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
+        for (size_t i = 0; i < r.rows; i++)
+            lists[list]->items[i] = r.cells[TU_COUNT(lists) * i + list];
     }
     return TU_OK;
 }
@@ -61,6 +63,7 @@ tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table
 
 static void add_column(ch_table *table, const char *name, const char *type)
 {
+    table->default_kinds.items[table->default_kinds.count++] = "";
     table->column_names.items[table->column_names.count++] = name;
     table->column_types.items[table->column_types.count++] = type;
 }
@@ -71,6 +74,7 @@ static void plan_columns(tu_arena *arena, const tu_schema *schema, const char *v
     size_t room = (2 * schema->column_count + 2) * sizeof(char *), i = 0;
     table->column_names.items = tu_arena_alloc(arena, room);
     table->column_types.items = tu_arena_alloc(arena, room);
+    table->default_kinds.items = tu_arena_alloc(arena, room);
     for (; i < schema->column_count && schema->columns[i]->id < TU_COLUMN_ID_ENGINE; i++)
         add_column(table, name_of_column(arena, schema, i), type_for(arena, schema->columns[i]));
     add_column(table, version, "UInt64");
@@ -109,12 +113,18 @@ void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const c
     table->sharding_key = tu_arena_format(arena, "cityHash64(%s)", sql_keep(arena, &key));
 }
 
-const char *table_column_type(const ch_table *table, const char *name)
+int table_find_column(const ch_table *table, const char *name)
 {
     for (size_t i = 0; name && i < table->column_names.count; i++)
         if (strcmp(table->column_names.items[i], name) == 0)
-            return table->column_types.items[i];
-    return NULL;
+            return (int)i;
+    return -1;
+}
+
+const char *table_column_type(const ch_table *table, const char *name)
+{
+    int place = table_find_column(table, name);
+    return place < 0 ? NULL : table->column_types.items[place];
 }
 
 tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,

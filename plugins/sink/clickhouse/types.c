@@ -1,6 +1,8 @@
 #include "sink/clickhouse/types.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <trueup/value.h>
 
 /* Years 1 to 9999. Beyond them ClickHouse keeps the number, but prints another date. */
 #define FIRST_DAY INT64_C(-719162)
@@ -164,6 +166,75 @@ void type_constrain(const ch_type *type, tu_column *column)
         bound(column, TU_MAX(FIRST_DAY * DAY, -most), TU_MIN((LAST_DAY + 1) * DAY - 1, most),
               type->digits != 6);
     }
+}
+
+bool type_holds(tu_arena *arena, const char *text, const tu_column *column)
+{
+    ch_type type;
+    tu_column held = *column;
+    if (!type_parse(arena, text, &type) || type.form == CH_ENUM || type.form == CH_FIXED_STRING)
+        return false;
+    type_constrain(&type, &held);
+    if (!column->type.array && (column->flags & ~held.flags & TU_COLUMN_NULLABLE))
+        return false;
+    if (column->type.id == TU_TIME && held.type.id == TU_TEXT)
+        return held.type.array == column->type.array;
+    return tu_type_widens(column->type, held.type) && !(held.flags & TU_COLUMN_FINITE);
+}
+
+const char *type_with_null(tu_arena *arena, const char *text)
+{
+    const char *inside = text;
+    bool dictionary = unwrap(arena, &inside, "LowCardinality");
+    if (unwrap(arena, &inside, "Nullable") || unwrap(arena, &inside, "Array"))
+        return text;
+    return tu_arena_format(arena, dictionary ? "LowCardinality(Nullable(%s))" : "Nullable(%s)",
+                           inside);
+}
+
+/* ClickHouse reads floats and far dates from text inexactly, so those go by their numbers. */
+static const char *expression_for(tu_arena *arena, const tu_vector *value, const char *text)
+{
+    tu_type type = value->column->type;
+    tu_buffer hex = {0};
+    size_t size;
+    const void *bytes = tu_vector_get(value, 0, &size);
+    if (type.id <= TU_UINT64)
+        return text;
+    if (type.id == TU_DATE)
+        return tu_arena_format(arena, "toDate32('1970-01-01') + toInt32(%" PRId64 ")",
+                               tu_vector_get_int(value, 0));
+    if (type.id >= TU_TIMESTAMP)
+        return tu_arena_format(arena, "fromUnixTimestamp64Micro(toInt64(%" PRId64 "), 'UTC')",
+                               tu_vector_get_int(value, 0));
+    if (type.id != TU_BYTES && type.id != TU_FLOAT32 && type.id != TU_FLOAT64)
+        return sql_literal(arena, text);
+    tu_buffer_add_hex(&hex, bytes, size);
+    const char *raw = tu_arena_format(arena, "unhex('%s')", sql_keep(arena, &hex));
+    return type.id == TU_BYTES ? raw
+                               : tu_arena_format(arena, "reinterpretAsFloat%zu(%s)", 8 * size, raw);
+}
+
+tu_status type_fill(tu_arena *arena, const tu_column *column, const char **expression,
+                    tu_error *err)
+{
+    ch_type type;
+    *expression = column->fill && column->type.array ? "[]" : NULL;
+    if (!column->fill || column->type.array)
+        return TU_OK;
+    tu_schema *one = tu_schema_new("", "", 0);
+    tu_column *held = tu_schema_add_copy(one, column);
+    type_parse(arena, type_for(arena, column), &type);
+    type_constrain(&type, held);
+    held->on_unfit = TU_UNFIT_PARK;
+    tu_batch *batch = tu_batch_new(one);
+    tu_status st = tu_value_put_text(batch->vectors[0], column->fill, strlen(column->fill), err);
+    if (st == TU_OK)
+        *expression = expression_for(arena, batch->vectors[0], column->fill);
+    tu_batch_free(batch);
+    tu_schema_unref(one);
+    /* A copy settles such a value row by row, and counts it. */
+    return st == TU_OK ? st : (err->status = TU_E_RECOPY);
 }
 
 int64_t ticks_from_micros(const ch_type *type, int64_t micros)

@@ -37,6 +37,13 @@ typedef struct ch_type {
 
 /* The type that trueup gives a new column. */
 const char *type_for(tu_arena *arena, const tu_column *column);
+/* Whether a column of this type holds every value of `column` as it is. */
+bool type_holds(tu_arena *arena, const char *text, const tu_column *column);
+/* The same type, but one that takes NULL. An array's stays. */
+const char *type_with_null(tu_arena *arena, const char *text);
+/* An expression for the column's `fill`, or NULL if that is NULL. */
+tu_status type_fill(tu_arena *arena, const tu_column *column, const char **expression,
+                    tu_error *err);
 /* False for a type that trueup cannot write. */
 bool type_parse(tu_arena *arena, const char *text, ch_type *type);
 /* Changes `column` into what this type can hold of it. */

@@ -120,13 +120,44 @@ static tu_status write_batch(void *handle, const tu_target *target, const tu_bat
     return flush_lines(s, err);
 }
 
+static void add_member(sink *s, const char *member, const char *text)
+{
+    if (!text)
+        return;
+    tu_buffer_printf(&s->lines, ",\"%s\":", member);
+    tu_buffer_add_json(&s->lines, text, strlen(text));
+}
+
+static void add_columns(sink *s, const char *member, const tu_schema *schema)
+{
+    tu_buffer_printf(&s->lines, ",\"%s\":[", member);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const tu_column *column = schema->columns[i];
+        tu_buffer_printf(&s->lines, "%s{\"id\":%u", i ? "," : "", column->id);
+        add_member(s, "name", column->name);
+        add_member(s, "type", tu_type_print(column->type).text);
+        add_member(s, "fill", column->fill);
+        tu_buffer_add_char(&s->lines, '}');
+    }
+    tu_buffer_add_char(&s->lines, ']');
+}
+
 static tu_status apply(void *handle, const tu_target *target, const tu_change *change,
                        tu_error *err)
 {
+    static const char *const ops[] = {[TU_CHANGE_ALTER] = "alter",
+                                      [TU_CHANGE_TRUNCATE] = "truncate",
+                                      [TU_CHANGE_DROP] = "drop",
+                                      [TU_CHANGE_RENAME] = "rename"};
     sink *s = handle;
-    if (change->kind != TU_CHANGE_TRUNCATE)
+    if (change->kind >= TU_COUNT(ops) || !ops[change->kind])
         return TU_OK;
-    begin_line(s, target, "truncate", change->floor);
+    begin_line(s, target, ops[change->kind], change->floor);
+    add_member(s, "from", change->from);
+    if (change->kind == TU_CHANGE_ALTER) {
+        add_columns(s, "before", change->before);
+        add_columns(s, "after", change->after);
+    }
     tu_buffer_add_text(&s->lines, "}\n");
     return flush_lines(s, err);
 }

@@ -2,17 +2,13 @@
 
 #include <stdlib.h>
 
-enum { INDEX_MAX_KEYS = 32 };
-
 static const char tables_query[] =
-    "SELECT c.oid, nspname, relname, format('%I.%I', nspname, relname), relkind = 'p' "
-    "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+    "SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
     "WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_'"
-    " AND nspname <> 'information_schema' AND ($1 = '' OR nspname = $1::name AND relname = "
-    "$2::name)"
+    " AND nspname <> 'information_schema'"
+    " AND NOT (nspname = 'trueup_ddl' AND relname IN ('log', 'identities'))"
     " AND NOT EXISTS (SELECT FROM pg_depend"
-    "  WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e') "
-    "ORDER BY nspname, relname";
+    "  WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')";
 
 /* to_jsonb reaches the columns that only some versions have. */
 static const char publication_query[] =
@@ -21,87 +17,43 @@ static const char publication_query[] =
     " to_jsonb(p) ->> 'pubgencols' = 's', obj_description(p.oid, 'pg_publication') "
     "FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1";
 
-/* This one and the next give the table's place in $1 first, and are ordered by it. */
-static const char columns_query[] =
-    "SELECT place - 1, attname, attnum, atttypid, atttypmod, format_type(atttypid, atttypmod),"
-    " attnotnull, attgenerated, attndims, a.xmin,"
-    " (SELECT array_position(indkey[0:indnkeyatts - 1], attnum) FROM pg_index"
-    "  WHERE indrelid = t.oid AND indisprimary AND indimmediate AND indisvalid),"
-    " (SELECT array_position(indkey[0:indnkeyatts - 1], attnum) FROM pg_index"
-    "  WHERE indrelid = t.oid AND indisreplident AND indisvalid) "
-    "FROM unnest($1::oid[]) WITH ORDINALITY t(oid, place) JOIN pg_attribute a ON attrelid = t.oid "
-    "WHERE attnum > 0 AND NOT attisdropped ORDER BY place, attnum";
+static const char capture_query[] =
+    "SELECT n.oid IS NOT NULL, l.oid, (SELECT count(*) = 3 FROM pg_event_trigger\n"
+    "  WHERE evtfoid = f.oid AND evtenabled = 'A'),\n"
+    " EXISTS (SELECT FROM pg_publication WHERE oid = $1 AND puballtables)\n"
+    "  OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $1 AND prrelid = l.oid),\n"
+    " pg_has_role(l.relowner, 'USAGE'),\n"
+    " EXISTS (SELECT FROM pg_roles WHERE rolsuper AND rolname = current_user OR rolname IN\n"
+    "  ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin') AND pg_has_role(oid, 'USAGE')),\n"
+    " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid <> $1 AND prrelid = l.oid),\n"
+    " (SELECT min(pubname) FROM pg_publication WHERE puballtables AND oid <> $1)\n"
+    "FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'trueup_ddl'\n"
+    " LEFT JOIN pg_proc f ON pronamespace = n.oid AND proname = 'capture'\n"
+    "  AND f.oid IN (SELECT evtfoid FROM pg_event_trigger)\n"
+    " LEFT JOIN pg_class l ON relnamespace = n.oid AND relname = 'log' AND relowner = proowner\n";
 
-#define LEAVES_QUERY(by_schema, filtered)                                                          \
-    "WITH RECURSIVE tree(place, path, attached) AS ("                                              \
-    " SELECT place, ARRAY[oid], '' FROM unnest($1::oid[]) WITH ORDINALITY t(oid, place) UNION ALL" \
-    " SELECT place, inhrelid || path, attached || '@' || i.xmin::text"                             \
-    "  FROM tree JOIN pg_inherits i ON inhparent = path[1] JOIN pg_class c ON c.oid = inhrelid"    \
-    "  WHERE relispartition) "                                                                     \
-    "SELECT place - 1, c.oid, relfilenode, format('%s.%I', relnamespace::regnamespace, relname),"  \
-    " relkind, relpersistence, relreplident, i.indexrelid, pg_has_role(relowner, 'USAGE'),"        \
-    " greatest(reltuples::int8, pg_stat_get_live_tuples(c.oid)), attached,"                        \
-    " (SELECT string_agg(' ' || r.attnum || ' ', '') FROM pg_attribute a JOIN pg_attribute r"      \
-    "  USING (attname) WHERE a.attrelid = c.oid AND r.attrelid = path[cardinality(path)]"          \
-    "  AND a.attnum = ANY (indkey[0:indnkeyatts - 1])),"                                           \
+/* Each table and its leaves, in the order of the pictures, with what publishes them. */
+#define FEED_QUERY(by_schema, filtered)                                                            \
+    "WITH RECURSIVE tree(root, path) AS (SELECT oid, ARRAY[oid] FROM unnest($1::oid[]) oid"        \
+    " UNION ALL SELECT root, inhrelid || path FROM tree JOIN pg_inherits ON inhparent = path[1]"   \
+    "  JOIN pg_class c ON c.oid = inhrelid WHERE relispartition AND NOT inhdetachpending) "        \
+    "SELECT root, c.oid, format('%I.%I', n.nspname, c.relname), pg_has_role(c.relowner, 'USAGE')," \
+    " greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid)),"                                \
     " coalesce((SELECT oid FROM pg_publication WHERE oid = $2 AND puballtables)," by_schema        \
-    "  (SELECT min(oid) FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = ANY "             \
-    "(path)))," filtered                                                                           \
-    " FROM tree JOIN pg_class c ON c.oid = path[1] LEFT JOIN pg_index i ON indrelid = c.oid"       \
-    "  AND indisvalid AND indimmediate AND CASE relreplident WHEN 'd' THEN indisprimary"           \
-    "  WHEN 'i' THEN indisreplident END "                                                          \
-    "WHERE relkind <> 'p' ORDER BY place, c.oid"
+    "  (SELECT min(oid) FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = ANY (path))),"    \
+    " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid)," filtered    \
+    " FROM tree JOIN pg_class c ON c.oid = path[1] JOIN pg_namespace n ON n.oid = c.relnamespace"  \
+    "  JOIN pg_class r ON r.oid = root JOIN pg_namespace rn ON rn.oid = r.relnamespace "           \
+    "WHERE c.relkind <> 'p' OR c.oid = root ORDER BY rn.nspname, r.relname"
 
-static const char leaves_query_14[] = LEAVES_QUERY("", " false");
-static const char leaves_query[] = LEAVES_QUERY(
+static const char feed_query_14[] = FEED_QUERY("", " false");
+static const char feed_query[] = FEED_QUERY(
     " (SELECT min(p.oid) FROM pg_publication_namespace p JOIN pg_class ON relnamespace = pnnspid"
     "  WHERE pnpubid = $2 AND pg_class.oid = ANY (path)),",
     " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid"
     "  AND (prqual IS NOT NULL OR prattrs IS NOT NULL))");
 
-enum {
-    C_TABLE,
-    C_NAME,
-    C_NUMBER,
-    C_TYPE,
-    C_MODIFIER,
-    C_NATIVE,
-    C_NOT_NULL,
-    C_GENERATED,
-    C_DIMENSIONS,
-    C_XMIN,
-    C_PRIMARY,
-    C_IDENTITY
-};
-enum {
-    L_TABLE,
-    L_OID,
-    L_FILENODE,
-    L_NAME,
-    L_KIND,
-    L_PERSISTENCE,
-    L_IDENTITY,
-    L_INDEX,
-    L_OWNED,
-    L_ROWS,
-    L_ATTACHED,
-    L_IDENTITY_COLUMNS,
-    L_PUBLISHED,
-    L_FILTERED
-};
-
-/* The rows of a result that belong to one table. */
-typedef struct span {
-    const PGresult *result;
-    int first, end;
-} span;
-
-static void next_span(span *s, size_t table)
-{
-    s->first = s->end;
-    while (s->end < PQntuples(s->result) && pg_int(s->result, s->end, 0) == (int64_t)table)
-        s->end++;
-}
+enum { F_ROOT, F_OID, F_NAME, F_OWNED, F_ROWS, F_VIA, F_BY_ITSELF, F_FILTERED };
 
 bool comment_is_trueups(const char *comment)
 {
@@ -115,145 +67,72 @@ static bool logs_generated(const pg_catalog *catalog)
            (!p->oid || p->generated || comment_is_trueups(p->comment));
 }
 
-static tu_status read_columns(pg_catalog *catalog, pg_table *table, span s, tu_error *err)
+static int by_number(const void *left, const void *right)
 {
-    const PGresult *r = s.result;
-    table->columns = tu_arena_alloc(catalog->arena, (size_t)(s.end - s.first) * sizeof(pg_column));
-    for (int row = s.first; row < s.end; row++) {
-        pg_column *column = &table->columns[table->column_count++];
-        char generated = *PQgetvalue(r, row, C_GENERATED);
-        column->name = tu_arena_strdup(catalog->arena, PQgetvalue(r, row, C_NAME));
-        column->native = tu_arena_strdup(catalog->arena, PQgetvalue(r, row, C_NATIVE));
-        column->number = (int)pg_int(r, row, C_NUMBER);
-        column->type_oid = (Oid)pg_int(r, row, C_TYPE);
-        column->modifier = (int32_t)pg_int(r, row, C_MODIFIER);
-        column->not_null = pg_bool(r, row, C_NOT_NULL);
-        column->logged = !generated || (generated == 's' && logs_generated(catalog));
-        table->has_virtual |= generated == 'v';
-        TU_TRY(catalog_resolve_type(catalog, column, (int)pg_int(r, row, C_DIMENSIONS), err));
-        tu_buffer_printf(&table->mark, " d%d:%s%s", column->number, PQgetvalue(r, row, C_XMIN),
-                         column->type->mark);
-    }
-    return TU_OK;
+    Oid a = *(const Oid *)left, b = *(const Oid *)right;
+    return (a > b) - (a < b);
 }
 
-/* Whether an index has columns, and the log carries them all. */
-static bool index_is_usable(const pg_table *table, span s, int index)
+/* Reads the table's rows of the feed query, from `*row` on. "via" lists the catalog's rows that
+ * publish its leaves: one that is new has not been publishing all along. */
+static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult *r, int *row)
 {
-    bool any = false;
-    for (int row = s.first; row < s.end; row++) {
-        if (PQgetisnull(s.result, row, index))
-            continue;
-        if (!table->columns[row - s.first].logged)
-            return false;
-        any = true;
-    }
-    return any;
-}
-
-/* C_PRIMARY, C_IDENTITY, or 0 for none. A delete carries only the replica identity, so the primary
- * key serves only if that covers it. A deferrable one never does: two rows may share it a while. */
-static int choose_key(const pg_table *table, span s)
-{
-    bool primary = index_is_usable(table, s, C_PRIMARY);
-    if (table->partitioned || !index_is_usable(table, s, C_IDENTITY))
-        return primary ? C_PRIMARY : 0;
-    for (int row = s.first; row < s.end; row++)
-        primary &= PQgetisnull(s.result, row, C_PRIMARY) || !PQgetisnull(s.result, row, C_IDENTITY);
-    return primary ? C_PRIMARY : C_IDENTITY;
-}
-
-static void build_schema(pg_catalog *catalog, pg_table *table, span s)
-{
-    int key = choose_key(table, s);
-    tu_schema *schema = table->schema;
-    for (size_t i = 0; i < table->column_count; i++) {
-        pg_column *column = &table->columns[i];
-        if (!column->logged && !key) {
-            table->notice =
-                tu_arena_format(catalog->arena,
-                                "%s\"%s\" is left out: it is generated, so the log lacks it, and "
-                                "without a key it cannot be looked up. ",
-                                table->notice ? table->notice : "", column->name);
-            continue;
+    json_t *feed = json_object_get(table->json, "feed"), *via = json_array();
+    Oid *oids = tu_arena_alloc(table->arena, table->leaf_count * sizeof(Oid));
+    bool good = catalog->publication.complete;
+    for (; *row < PQntuples(r) && pg_int(r, *row, F_ROOT) == table->oid; ++*row) {
+        const char *name = tu_arena_strdup(table->arena, PQgetvalue(r, *row, F_NAME));
+        pg_leaf *leaf = picture_leaf(table, (Oid)pg_int(r, *row, F_OID));
+        if (pg_int(r, *row, F_OID) == table->oid) {
+            table->sql_name = name;
+            table->owned = pg_bool(r, *row, F_OWNED);
+            table->published = table->partitioned && !PQgetisnull(r, *row, F_VIA);
         }
-        /* A key must fit whatever its shape. */
-        if (key && column->codec.is_array && !PQgetisnull(s.result, s.first + (int)i, key))
-            column->codec.natural = tu_type_of(TU_TEXT);
-        tu_schema_add(schema, column->name, column->native, (uint32_t)column->number,
-                      column->codec.natural)
-            ->flags = (column->not_null ? 0U : TU_COLUMN_NULLABLE) |
-                      (column->logged ? 0U : TU_COLUMN_UNLOGGED);
+        if (!leaf)
+            continue;
+        leaf->sql_name = name;
+        leaf->owned = pg_bool(r, *row, F_OWNED);
+        leaf->published = !PQgetisnull(r, *row, F_VIA);
+        leaf->by_itself = pg_bool(r, *row, F_BY_ITSELF);
+        leaf->filtered = pg_bool(r, *row, F_FILTERED);
+        oids[leaf - table->leaves] = (Oid)pg_int(r, *row, F_VIA);
+        good &= leaf->published && !leaf->filtered;
+        table->row_estimate += (uint64_t)TU_MAX(pg_int(r, *row, F_ROWS), 0);
     }
-    for (int64_t place = 0; key && place <= INDEX_MAX_KEYS; place++)
-        for (int row = s.first; row < s.end; row++)
-            if (!PQgetisnull(s.result, row, key) && pg_int(s.result, row, key) == place)
-                tu_schema_add_key(schema, (size_t)(row - s.first));
+    qsort(oids, table->leaf_count, sizeof(Oid), by_number);
+    for (size_t i = 0; i < table->leaf_count; i++)
+        if (!i || oids[i] != oids[i - 1])
+            json_array_append_new(via, json_integer(oids[i]));
+    json_object_set_new(feed, "via", via);
+    json_object_set_new(feed, "good", json_boolean(good));
+    json_object_set_new(feed, "root", json_boolean(table->published));
 }
 
-static bool identifies(const pg_table *table, char identity, const char *numbers, tu_arena *arena)
-{
-    bool covers = table->schema->key_count > 0;
-    for (size_t i = 0; i < table->column_count && covers; i++) {
-        bool inside = strstr(numbers, tu_arena_format(arena, " %d ", table->columns[i].number));
-        covers = inside ? table->columns[i].logged : !tu_schema_is_key(table->schema, i);
-    }
-    return identity == 'f' || covers;
-}
-
-static void read_leaves(pg_catalog *catalog, pg_table *table, span s)
-{
-    const PGresult *r = s.result;
-    bool whole_rows = true;
-    table->leaves = tu_arena_alloc(catalog->arena, (size_t)(s.end - s.first) * sizeof(pg_leaf));
-    for (int row = s.first; row < s.end; row++) {
-        pg_leaf *leaf = &table->leaves[table->leaf_count++];
-        leaf->oid = (Oid)pg_int(r, row, L_OID);
-        leaf->filenode = (Oid)pg_int(r, row, L_FILENODE);
-        leaf->sql_name = tu_arena_strdup(catalog->arena, PQgetvalue(r, row, L_NAME));
-        leaf->kind = *PQgetvalue(r, row, L_KIND);
-        leaf->persistence = *PQgetvalue(r, row, L_PERSISTENCE);
-        leaf->identity = *PQgetvalue(r, row, L_IDENTITY);
-        leaf->identity_index = (Oid)pg_int(r, row, L_INDEX);
-        leaf->identifies = identifies(table, leaf->identity, PQgetvalue(r, row, L_IDENTITY_COLUMNS),
-                                      catalog->arena);
-        leaf->owned = pg_bool(r, row, L_OWNED);
-        leaf->published = !PQgetisnull(r, row, L_PUBLISHED);
-        leaf->filtered = pg_bool(r, row, L_FILTERED);
-        table->row_estimate += (uint64_t)TU_MAX(pg_int(r, row, L_ROWS), 0);
-        /* One that does not identify its rows is set to log them whole, or else is parked. */
-        whole_rows &= leaf->identity == 'f' || !leaf->identifies;
-        tu_buffer_printf(&table->mark, " l%u%s p%s%c%d%d s%u", leaf->oid,
-                         PQgetvalue(r, row, L_ATTACHED), PQgetvalue(r, row, L_PUBLISHED),
-                         leaf->persistence, leaf->identifies,
-                         leaf->filtered || !catalog->publication.complete, leaf->filenode);
-    }
-    table->schema->flags |= whole_rows ? TU_SCHEMA_FULL_BEFORE : 0U;
-}
-
-static tu_status read_details(pg_catalog *catalog, const char *oids, tu_error *err)
+static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *err)
 {
     pg_link *link = catalog->link;
-    PGresult *columns = NULL, *leaves = NULL;
-    tu_status st = pg_ask(link, &columns, err, columns_query, oids, NULL);
+    PGresult *pictures = NULL, *feeds = NULL;
+    tu_status st = pg_ask(link, &pictures, err, picture_query, oids, NULL);
     if (st == TU_OK)
-        st = pg_ask(link, &leaves, err,
-                    PQserverVersion(link->conn) < 150000 ? leaves_query_14 : leaves_query, oids,
+        st = pg_ask(link, &feeds, err,
+                    PQserverVersion(link->conn) < 150000 ? feed_query_14 : feed_query, oids,
                     tu_arena_format(catalog->arena, "%u", catalog->publication.oid), NULL);
-    span column_rows = {columns, 0, 0}, leaf_rows = {leaves, 0, 0};
-    for (size_t i = 0; i < catalog->table_count && st == TU_OK; i++) {
-        pg_table *table = &catalog->tables[i];
-        next_span(&column_rows, i);
-        next_span(&leaf_rows, i);
-        tu_buffer_printf(&table->mark, " t%u", table->oid);
-        st = read_columns(catalog, table, column_rows, err);
-        if (st == TU_OK) {
-            build_schema(catalog, table, column_rows);
-            read_leaves(catalog, table, leaf_rows);
-        }
+    catalog->tables =
+        tu_arena_alloc(catalog->arena, (size_t)PQntuples(pictures) * sizeof(pg_table));
+    for (int i = 0, row = 0; i < PQntuples(pictures) && st == TU_OK; i++) {
+        pg_table *table = &catalog->tables[catalog->table_count++];
+        json_t *mark = json_loads(PQgetvalue(pictures, i, 0), 0, NULL);
+        json_object_set_new(mark, "feed",
+                            json_pack("{s:b,s:i,s:b}", "generated", logs_generated(catalog),
+                                      "money_scale", catalog->money_scale, "captured",
+                                      capture_works(&catalog->capture)));
+        if (picture_read(mark, table))
+            read_feed(catalog, table, feeds, &row);
+        else
+            st = tu_error_set(err, TU_E_FAILED, "the catalog has a name that is not UTF-8");
     }
-    PQclear(columns);
-    PQclear(leaves);
+    PQclear(pictures);
+    PQclear(feeds);
     return st;
 }
 
@@ -266,44 +145,46 @@ static tu_status read_publication(pg_catalog *catalog, const char *name, tu_erro
         (pg_publication){(Oid)pg_int(r, 0, 1), pg_bool(r, 0, 2), pg_bool(r, 0, 3), pg_bool(r, 0, 4),
                          tu_arena_strdup(catalog->arena, PQgetvalue(r, 0, 5))};
     PQclear(r);
+    TU_TRY(pg_ask(catalog->link, &r, err, capture_query,
+                  tu_arena_format(catalog->arena, "%u", catalog->publication.oid), NULL));
+    catalog->capture = (pg_capture){
+        pg_bool(r, 0, 0),
+        (Oid)pg_int(r, 0, 1),
+        pg_bool(r, 0, 2),
+        pg_bool(r, 0, 3),
+        pg_bool(r, 0, 4),
+        pg_bool(r, 0, 5),
+        pg_bool(r, 0, 6),
+        PQgetisnull(r, 0, 7) ? NULL : tu_arena_strdup(catalog->arena, PQgetvalue(r, 0, 7))};
+    PQclear(r);
     return TU_OK;
 }
 
-static tu_status read_all(pg_catalog *catalog, const char *publication, const tu_schema *only,
-                          catalog_filter *filter, void *context, tu_error *err)
+static tu_status read_all(pg_catalog *catalog, const char *publication, catalog_filter *filter,
+                          void *context, tu_error *err)
 {
     PGresult *r;
     TU_TRY(read_publication(catalog, publication, err));
-    TU_TRY(pg_ask(catalog->link, &r, err, tables_query, only ? only->space : "",
-                  only ? only->name : "", NULL));
+    if (!filter)
+        return TU_OK;
+    TU_TRY(pg_ask(catalog->link, &r, err, tables_query, NULL));
     tu_buffer oids = {0};
-    tu_buffer_add_char(&oids, '{');
-    catalog->tables = tu_arena_alloc(catalog->arena, (size_t)PQntuples(r) * sizeof(pg_table));
+    tu_buffer_add_text(&oids, "{0");
     for (int row = 0; row < PQntuples(r); row++) {
-        const char *space = PQgetvalue(r, row, 1);
-        tu_schema *schema = tu_schema_new(space, PQgetvalue(r, row, 2),
-                                          strcmp(space, "public") == 0 ? TU_SCHEMA_HOME : 0);
-        if (filter && !filter(context, schema->qualified)) {
-            tu_schema_unref(schema);
-            continue;
-        }
-        tu_buffer_printf(&oids, "%s%s", catalog->table_count ? "," : "", PQgetvalue(r, row, 0));
-        catalog->tables[catalog->table_count++] = (pg_table){
-            .oid = (Oid)pg_int(r, row, 0),
-            .sql_name = tu_arena_strdup(catalog->arena, PQgetvalue(r, row, 3)),
-            .partitioned = pg_bool(r, row, 4),
-            .schema = schema,
-        };
+        char *qualified = tu_name_qualify(PQgetvalue(r, row, 1), PQgetvalue(r, row, 2));
+        if (filter(context, (Oid)pg_int(r, row, 0), qualified))
+            tu_buffer_printf(&oids, ",%s", PQgetvalue(r, row, 0));
+        free(qualified);
     }
     PQclear(r);
     tu_buffer_add_char(&oids, '}');
-    tu_status st = read_details(catalog, tu_buffer_text(&oids), err);
+    tu_status st = read_tables(catalog, tu_buffer_text(&oids), err);
     tu_buffer_free(&oids);
     return st;
 }
 
-tu_status catalog_read(pg_link *link, const char *publication, const tu_schema *only,
-                       catalog_filter *filter, void *context, pg_catalog **catalog, tu_error *err)
+tu_status catalog_read(pg_link *link, const char *publication, catalog_filter *filter,
+                       void *context, pg_catalog **catalog, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     *catalog = tu_arena_alloc(arena, sizeof **catalog);
@@ -313,64 +194,49 @@ tu_status catalog_read(pg_link *link, const char *publication, const tu_schema *
     bool own_transaction = PQtransactionStatus(link->conn) == PQTRANS_IDLE;
     if (own_transaction)
         TU_TRY(pg_run(link, NULL, err, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
-    tu_status st = read_all(*catalog, publication, only, filter, context, err);
+    tu_status st = read_all(*catalog, publication, filter, context, err);
+    /* A function that looks at the present has met a type that was dropped since the snapshot. */
+    if (st == TU_E_FAILED && (pg_failed_with(link, "XX000") || pg_failed_with(link, "22P03")))
+        st = err->status = TU_E_RETRY;
     if (st != TU_OK)
         pg_close(link);
     return st == TU_OK && own_transaction ? pg_run(link, NULL, err, "COMMIT") : st;
 }
 
-static bool is_in_setup(void *context, const char *qualified)
+typedef struct oid_list {
+    const Oid *oids;
+    size_t count;
+} oid_list;
+
+static bool is_listed(void *context, Oid oid, const char *qualified)
 {
-    const tu_setup *setup = context;
-    for (size_t i = 0; i < setup->table_count; i++)
-        if (strcmp(setup->tables[i]->schema->qualified, qualified) == 0)
+    const oid_list *list = context;
+    (void)qualified;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->oids[i] == oid)
             return true;
     return false;
 }
 
-tu_status catalog_read_setup(pg_link *link, const char *publication, const tu_setup *setup,
-                             pg_catalog **catalog, tu_error *err)
+tu_status catalog_read_some(pg_link *link, const char *publication, const Oid *oids, size_t count,
+                            pg_catalog **catalog, tu_error *err)
 {
-    return catalog_read(link, publication, NULL, is_in_setup, (void *)setup, catalog, err);
+    return catalog_read(link, publication, is_listed, &(oid_list){oids, count}, catalog, err);
 }
 
 void catalog_free(pg_catalog *catalog)
 {
     if (!catalog)
         return;
-    for (size_t i = 0; i < catalog->table_count; i++) {
-        tu_schema_unref(catalog->tables[i].schema);
-        tu_buffer_free(&catalog->tables[i].mark);
-    }
-    free(catalog->types);
+    for (size_t i = 0; i < catalog->table_count; i++)
+        picture_free(&catalog->tables[i]);
     tu_arena_free(catalog->arena);
 }
 
-pg_table *catalog_find(const pg_catalog *catalog, const char *qualified)
+pg_table *catalog_find(const pg_catalog *catalog, Oid oid)
 {
     for (size_t i = 0; i < catalog->table_count; i++)
-        if (strcmp(catalog->tables[i].schema->qualified, qualified) == 0)
+        if (catalog->tables[i].oid == oid)
             return &catalog->tables[i];
     return NULL;
-}
-
-tu_status catalog_match(const pg_table *table, const tu_schema *wanted, const pg_column **columns,
-                        tu_error *err)
-{
-    if (!table)
-        return tu_error_set(err, TU_E_TABLE, "it was dropped or renamed in the source");
-    for (size_t i = 0; i < wanted->column_count; i++) {
-        const tu_column *column = wanted->columns[i];
-        columns[i] = NULL;
-        for (size_t j = 0; j < table->column_count && !columns[i]; j++)
-            if ((uint32_t)table->columns[j].number == column->id)
-                columns[i] = &table->columns[j];
-        if (!columns[i] || strcmp(columns[i]->name, column->name) != 0 ||
-            !tu_text_equal(columns[i]->native, column->native))
-            return tu_error_set(err, TU_E_TABLE,
-                                "its schema changed: column \"%s\" was dropped, "
-                                "renamed or retyped",
-                                column->name);
-    }
-    return TU_OK;
 }

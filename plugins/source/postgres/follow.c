@@ -1,5 +1,4 @@
 /* The replication connection. */
-#include "common/pg/wire.h"
 #include "source/postgres/pgoutput.h"
 
 #include <stdlib.h>
@@ -8,15 +7,20 @@
 
 enum {
     GATHER_MS = 10, /* how long rows wait for company before they are emitted */
-    XLOG_HEADER_BYTES = 24
+    XLOG_HEADER_BYTES = 24,
+    CONTROL_IDLE_MS = 5000 /* how long the connection stays that a schema change has opened */
 };
 
 struct follower {
     pg_link link;
-    pg_catalog *catalog;
+    pg_catalog *catalog; /* of no table */
+    relations relations;
     decoder *decoder;
+    char *held; /* a row that waits for its table's new shape */
+    int held_size;
     bool binary;
     uint64_t acknowledged;
+    int64_t changed_at;    /* when the last incident was met */
     int64_t waiting_since; /* for a flush, or 0 */
     bool busy;             /* the last read brought something */
     unsigned nap_micros;
@@ -48,14 +52,24 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     f->link.host = s->host;
     position_parse(from, &start);
     TU_TRY(slot_verify(s, from, err));
-    TU_TRY(catalog_read_setup(&s->control, s->publication, setup, &f->catalog, err));
-    f->decoder = decoder_new(f->catalog, setup, start, s->host->memory_budget);
+    TU_TRY(catalog_read(&s->control, s->publication, NULL, NULL, &f->catalog, err));
+    TU_TRY(relations_follow(&f->relations, setup, err));
+    f->decoder = decoder_new(&f->relations, f->catalog->capture.log, start, s->host->memory_budget);
     f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
     TU_TRY(start_replication(s, start, err));
     /* Again, now that the slot is ours: the server would start later than asked, without a word. */
     tu_status st = slot_verify(s, from, err);
     pg_close(&s->control);
     return st;
+}
+
+tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
+{
+    follower *f = ((source *)handle)->follower;
+    TU_TRY(relations_follow(&f->relations, setup, err));
+    if (f->binary && !decoder_reads_binary(f->decoder))
+        return tu_error_set(err, TU_E_RETRY, "a column can now be read only as text");
+    return TU_OK;
 }
 
 void follow_stop(void *handle)
@@ -66,6 +80,8 @@ void follow_stop(void *handle)
     pg_close(&s->follower->link);
     pg_close(&s->control);
     decoder_free(s->follower->decoder);
+    relations_free(&s->follower->relations);
+    PQfreemem(s->follower->held);
     catalog_free(s->follower->catalog);
     free(s->follower);
     s->follower = NULL;
@@ -89,20 +105,35 @@ static tu_status send_status(follower *f, bool ask_back, tu_error *err)
 
 tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
 {
-    follower *f = ((source *)handle)->follower;
+    source *s = handle;
+    follower *f = s->follower;
     position p;
+    if (tu_clock_ms() - f->changed_at > CONTROL_IDLE_MS)
+        pg_close(&s->control);
     position_parse(saved, &p);
     f->acknowledged = p.lsn;
     /* The answer says how far the server has read, also through other tables and databases. */
     return send_status(f, true, err);
 }
 
-static tu_status take_message(follower *f, wire w, tu_emitter *emitter, bool *emitted,
+/* Sets `*again` if the message must be taken once more, after the update that follows. */
+static tu_status take_message(source *s, wire w, tu_emitter *emitter, bool *emitted, bool *again,
                               tu_error *err)
 {
+    follower *f = s->follower;
     char kind = (char)wire_u8(&w);
-    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES))
-        return decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, err);
+    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
+        incident met = {0};
+        TU_TRY(decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, &met, err));
+        if (!met.kind)
+            return TU_OK;
+        TU_TRY(changes_emit(s, &f->relations, &met, emitter, err));
+        decoder_flush(f->decoder, emitter);
+        f->changed_at = tu_clock_ms();
+        *emitted = true;
+        *again = met.kind != INCIDENT_EVENT;
+        return TU_OK;
+    }
     uint64_t reached = wire_u64(&w);
     wire_u64(&w);
     bool wants_answer = wire_u8(&w);
@@ -156,18 +187,22 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *
     int64_t now = tu_clock_ms(), deadline = now + wait_ms;
     bool emitted = false;
     for (bool drained = false; !emitted && now < deadline;) {
-        char *message;
-        int size = PQgetCopyData(f->link.conn, &message, 1);
+        char *message = f->held;
+        int size = message ? f->held_size : PQgetCopyData(f->link.conn, &message, 1);
         if (size < 0)
             return size == -1 ? explain_end(s, err) : pg_fail(&f->link, NULL, err);
         if (size > 0) {
+            bool again = false;
             tu_status st =
-                take_message(f, wire_over(message, (size_t)size), emitter, &emitted, err);
-            PQfreemem(message);
+                take_message(s, wire_over(message, (size_t)size), emitter, &emitted, &again, err);
+            f->held = again ? message : NULL;
+            f->held_size = size;
+            if (!again)
+                PQfreemem(message);
             TU_TRY(st);
             f->busy = true;
             drained = false;
-            if (!decoder_can_flush(f->decoder))
+            if (emitted || !decoder_can_flush(f->decoder))
                 continue;
         } else {
             TU_TRY(drained ? wait_for_more(f, deadline - now, err) : pg_receive(&f->link, 0, err));

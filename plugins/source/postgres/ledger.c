@@ -1,5 +1,7 @@
 #include "source/postgres/ledger.h"
 
+#include "source/postgres/capture.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -52,10 +54,9 @@ const char *ledger_statement(const source *s, const json_t *ledger, tu_arena *ar
 
 static bool has_leaf(const pg_catalog *catalog, Oid oid)
 {
-    for (size_t i = 0; catalog && i < catalog->table_count; i++)
-        for (size_t j = 0; j < catalog->tables[i].leaf_count; j++)
-            if (catalog->tables[i].leaves[j].oid == oid)
-                return true;
+    for (size_t i = 0; i < catalog->table_count; i++)
+        if (picture_leaf(&catalog->tables[i], oid))
+            return true;
     return false;
 }
 
@@ -79,7 +80,26 @@ tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, t
     return TU_OK;
 }
 
-enum { R_OID, R_NAME, R_PUBLISHED, R_OWNED, R_RESTORE, R_NEEDED };
+tu_status ledger_take_captured(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err)
+{
+    PGresult *r;
+    if (!catalog->capture.log)
+        return TU_OK;
+    TU_TRY(
+        pg_ask(&s->control, &r, err,
+               "SELECT leaf::oid, was FROM trueup_ddl.identities WHERE EXISTS ("
+               " SELECT FROM pg_publication_rel WHERE prpubid = $1"
+               " AND prrelid = ANY (leaf::oid || ARRAY(SELECT pg_partition_ancestors(leaf)::oid)))",
+               key_of(catalog->publication.oid).text, NULL));
+    for (int row = 0; row < PQntuples(r); row++)
+        if (!json_object_get(identities(ledger), PQgetvalue(r, row, 0)))
+            ledger_note_identity(ledger, &(pg_leaf){.oid = (Oid)pg_int(r, row, 0),
+                                                    .identity = *PQgetvalue(r, row, 1)});
+    PQclear(r);
+    return TU_OK;
+}
+
+enum { R_OID, R_NAME, R_PUBLISHED, R_OWNED, R_RESTORE, R_NEEDED, R_PARTITIONED };
 
 /* The statement is built from the catalog, never from the comment's text. */
 static const char release_query[] =
@@ -91,10 +111,12 @@ static const char release_query[] =
     " CASE WHEN entry IS NOT NULL THEN (SELECT min(pubname) FROM pg_publication p JOIN "
     "pg_publication_tables"
     "  USING (pubname) WHERE p.oid <> $1 AND (pubupdate OR pubdelete) AND tablename = relname"
-    "  AND schemaname = (SELECT nspname FROM pg_namespace WHERE oid = relnamespace)) END "
+    "  AND schemaname = (SELECT nspname FROM pg_namespace WHERE oid = relnamespace)) END, relkind "
+    "= 'p' "
     "FROM pg_class c LEFT JOIN pg_publication_rel r ON prrelid = c.oid AND prpubid = $1"
     " LEFT JOIN jsonb_each($2::jsonb) e(key, entry) ON key = c.oid::text "
-    "WHERE (r.oid IS NOT NULL OR entry IS NOT NULL) AND c.oid <> ALL ($3::oid[]) ORDER BY 2";
+    "WHERE (r.oid IS NOT NULL OR entry IS NOT NULL) AND c.oid <> ALL ($3::oid[]) ORDER BY 7 DESC, "
+    "2";
 
 typedef struct release {
     source *source;
@@ -123,7 +145,8 @@ static tu_status release_table(const release *job, const PGresult *r, int row, t
                                   PQgetvalue(r, row, R_RESTORE));
         allowed &= pg_bool(r, row, R_OWNED);
     }
-    if (job->whole && !*restore)
+    /* A root would go on publishing its leaves while they get their identities back. */
+    if (job->whole && !*restore && !(pg_bool(r, row, R_PARTITIONED) && allowed))
         return TU_OK;
 
     const char *what =
@@ -152,10 +175,13 @@ tu_status ledger_release(source *s, json_t *ledger, const pg_publication *public
     release job = {s, ledger, publication, really, !keep, report, tu_arena_new()};
     tu_buffer kept = {0};
     PGresult *r = NULL;
-    tu_buffer_add_text(&kept, "{0");
-    for (size_t i = 0; keep && i < keep->table_count; i++)
+    bool keeps_log = keep && s->config->ddl_trigger != DDL_TRIGGER_NEVER;
+    tu_buffer_printf(&kept, "{%u", keeps_log ? keep->capture.log : 0);
+    for (size_t i = 0; keep && i < keep->table_count; i++) {
+        tu_buffer_printf(&kept, ",%u", keep->tables[i].oid);
         for (size_t j = 0; j < keep->tables[i].leaf_count; j++)
             tu_buffer_printf(&kept, ",%u", keep->tables[i].leaves[j].oid);
+    }
     tu_buffer_add_char(&kept, '}');
     char *entries = json_dumps(identities(ledger), JSON_COMPACT);
     tu_status st = pg_ask(&s->control, &r, err, release_query, key_of(publication->oid).text,
@@ -169,19 +195,14 @@ tu_status ledger_release(source *s, json_t *ledger, const pg_publication *public
     return st;
 }
 
-static bool no_table(void *context, const char *qualified)
-{
-    (void)context;
-    (void)qualified;
-    return false;
-}
-
 static tu_status drop_publication(source *s, const pg_catalog *catalog, bool really,
                                   tu_report *report, tu_error *err)
 {
     const pg_publication *publication = &catalog->publication;
     json_t *ledger = ledger_parse(s, publication->comment);
-    tu_status st = ledger_release(s, ledger, publication, NULL, really, report, err);
+    tu_status st = ledger_take_captured(s, ledger, catalog, err);
+    if (st == TU_OK)
+        st = ledger_release(s, ledger, publication, NULL, really, report, err);
     json_decref(ledger);
     TU_TRY(st);
     const char *sql = tu_arena_format(catalog->arena, "DROP PUBLICATION %s;",
@@ -201,9 +222,11 @@ tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *er
     source *s = handle;
     pg_catalog *catalog = NULL;
     TU_TRY(slot_drop(s, really, report, err));
-    tu_status st = catalog_read(&s->control, s->publication, NULL, no_table, NULL, &catalog, err);
+    tu_status st = catalog_read(&s->control, s->publication, NULL, NULL, &catalog, err);
     if (st == TU_OK && catalog->publication.oid && ledger_is_ours(s, &catalog->publication))
         st = drop_publication(s, catalog, really, report, err);
+    if (st == TU_OK)
+        st = capture_drop(s, catalog, really, report, err);
     catalog_free(catalog);
     return st;
 }

@@ -22,6 +22,9 @@ const char *ledger_statement(const source *s, const json_t *ledger, tu_arena *ar
  */
 tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err);
 
+/* Copies what the event trigger has noted of the tables in this pipeline's publication. */
+tu_status ledger_take_captured(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err);
+
 /* Takes every table that `keep` lacks out of the publication, and gives it its identity back.
  * `keep` may be NULL. */
 tu_status ledger_release(source *s, json_t *ledger, const pg_publication *publication,

@@ -1,33 +1,8 @@
 #include "source/postgres/pgoutput.h"
 
-#include "common/pg/wire.h"
-
 #include <stdlib.h>
 
 enum { MAX_COLUMNS = 1664 };
-
-/* A table of the setup. */
-typedef struct followed {
-    const tu_schema *schema;
-    const pg_table *table;
-    const pg_column **columns;
-    uint64_t after;
-    size_t row_bytes;
-    tu_error *fault; /* from the start; told at the first chance */
-    bool failed;
-    tu_batch *batch;
-    size_t leaves_truncated;
-} followed;
-
-/* A leaf, as the last Relation message described it. */
-typedef struct relation {
-    Oid oid;
-    followed *table;
-    size_t column_count;
-    int *places;       /* for each wanted column, its place in a tuple, or -1 */
-    bool *identifies;  /* for each wanted column, whether an old tuple has it */
-    const char *unfit; /* why its rows cannot be read, or NULL */
-} relation;
 
 /* One value of a tuple. The kind is n (NULL), u (unchanged), t (text) or b (binary). */
 typedef struct cell {
@@ -37,15 +12,9 @@ typedef struct cell {
 } cell;
 
 struct decoder {
-    tu_arena *arena;
+    relations *set;
+    Oid log;
     size_t budget;
-    followed *tables;
-    size_t table_count;
-    relation *relations; /* by oid */
-    size_t relation_count;
-    followed **filling; /* those that have a batch */
-    size_t filling_count;
-    bool has_faults;
 
     position done, emitted;
     bool in_transaction;
@@ -53,72 +22,30 @@ struct decoder {
     tu_origin origin;
     uint64_t version;
     size_t bytes, transaction_bytes;
+    bool has_null; /* the tuples in hand do */
     cell old[MAX_COLUMNS], new[MAX_COLUMNS];
 };
 
-static int by_oid(const void *left, const void *right)
-{
-    const relation *a = left, *b = right;
-    return (a->oid > b->oid) - (a->oid < b->oid);
-}
-
-static void follow_table(decoder *d, followed *t, const pg_catalog *catalog,
-                         const tu_source_table *wanted)
-{
-    size_t count = wanted->schema->column_count;
-    position after = {0};
-    tu_error fault;
-    if (wanted->after)
-        position_parse(wanted->after, &after);
-    *t = (followed){.schema = wanted->schema, .after = after.lsn, .row_bytes = 32 + 8 * count};
-    t->table = catalog_find(catalog, t->schema->qualified);
-    t->columns = tu_arena_alloc(d->arena, count * sizeof(pg_column *));
-    if (catalog_match(t->table, t->schema, t->columns, &fault) != TU_OK) {
-        t->fault = memcpy(tu_arena_alloc(d->arena, sizeof fault), &fault, sizeof fault);
-        t->failed = d->has_faults = true;
-        return;
-    }
-    for (size_t i = 0; i < t->table->leaf_count; i++) {
-        relation r = {
-            .oid = t->table->leaves[i].oid, .table = t, .unfit = "the server did not describe it"};
-        r.places = tu_arena_alloc(d->arena, count * sizeof(int));
-        r.identifies = tu_arena_alloc(d->arena, count * sizeof(bool));
-        TU_PUSH(d->relations, d->relation_count, r);
-    }
-}
-
-decoder *decoder_new(const pg_catalog *catalog, const tu_setup *setup, position from, size_t budget)
+decoder *decoder_new(relations *set, Oid log, position from, size_t budget)
 {
     decoder *d = tu_alloc(sizeof *d);
-    d->arena = tu_arena_new();
+    d->set = set;
+    d->log = log;
     d->budget = budget;
     d->done = d->emitted = from;
-    d->table_count = setup->table_count;
-    d->tables = tu_arena_alloc(d->arena, d->table_count * sizeof *d->tables);
-    d->filling = tu_arena_alloc(d->arena, d->table_count * sizeof(followed *));
-    for (size_t i = 0; i < d->table_count; i++)
-        follow_table(d, &d->tables[i], catalog, setup->tables[i]);
-    if (d->relations)
-        qsort(d->relations, d->relation_count, sizeof *d->relations, by_oid);
     return d;
 }
 
 void decoder_free(decoder *d)
 {
-    if (!d)
-        return;
-    for (size_t i = 0; i < d->filling_count; i++)
-        tu_batch_free(d->filling[i]->batch);
-    free(d->relations);
-    tu_arena_free(d->arena);
     free(d);
 }
 
 bool decoder_reads_binary(const decoder *d)
 {
-    for (size_t i = 0; i < d->table_count; i++) {
-        const followed *t = &d->tables[i];
-        for (size_t c = 0; !t->failed && c < t->schema->column_count; c++)
+    for (size_t i = 0; i < d->set->table_count; i++) {
+        const followed *t = &d->set->tables[i];
+        for (size_t c = 0; c < t->schema->column_count; c++)
             if (!pg_codec_reads_binary(&t->columns[c]->codec, t->schema->columns[c]->type))
                 return false;
     }
@@ -130,73 +57,14 @@ position decoder_position(const decoder *d)
     return d->done;
 }
 
-static relation *find_relation(const decoder *d, Oid oid)
-{
-    return d->relations ? bsearch(&(relation){.oid = oid}, d->relations, d->relation_count,
-                                  sizeof(relation), by_oid)
-                        : NULL;
-}
-
-/* Notes one column of a Relation message. Gives why the table no longer matches, or NULL. */
-static const char *describe_column(decoder *d, relation *r, size_t place, wire *w)
-{
-    const followed *t = r->table;
-    bool identifies = wire_u8(w) & 1;
-    const char *name = wire_string(w);
-    Oid type = wire_u32(w);
-    int32_t modifier = (int32_t)wire_u32(w);
-    const pg_column *column = NULL;
-    for (size_t i = 0; i < t->table->column_count && !column; i++)
-        if (strcmp(t->table->columns[i].name, name) == 0)
-            column = &t->table->columns[i];
-    if (!column)
-        return tu_arena_format(d->arena, "column \"%s\" was added or renamed", name);
-    for (size_t i = 0; i < t->schema->column_count; i++) {
-        if (t->columns[i] != column)
-            continue;
-        r->places[i] = (int)place;
-        r->identifies[i] = identifies;
-        if (column->type_oid != type || column->modifier != modifier)
-            return tu_arena_format(d->arena, "column \"%s\" changed its type", name);
-    }
-    return NULL;
-}
-
-static void take_relation(decoder *d, wire *w)
-{
-    relation *r = find_relation(d, wire_u32(w));
-    if (!r) {
-        w->at = w->end;
-        return;
-    }
-    const tu_schema *schema = r->table->schema;
-    wire_string(w);
-    wire_string(w);
-    wire_u8(w); /* the kind of identity, which the columns' flags spell out */
-    r->column_count = wire_u16(w);
-    r->unfit = NULL;
-    for (size_t i = 0; i < schema->column_count; i++)
-        r->places[i] = -1;
-    for (size_t place = 0; place < r->column_count && !w->overrun; place++) {
-        const char *unfit = describe_column(d, r, place, w);
-        r->unfit = r->unfit ? r->unfit : unfit;
-    }
-    for (size_t i = 0; i < schema->column_count && !r->unfit; i++) {
-        if (r->places[i] < 0 && !(schema->columns[i]->flags & TU_COLUMN_UNLOGGED))
-            r->unfit =
-                tu_arena_format(d->arena, "column \"%s\" was dropped", schema->columns[i]->name);
-        else if (!r->identifies[i] && tu_schema_is_key(schema, i))
-            r->unfit = "its key or its replica identity changed";
-    }
-}
-
-static void read_tuple(wire *w, const relation *r, cell *cells)
+static void read_tuple(decoder *d, wire *w, const relation *r, cell *cells)
 {
     size_t count = wire_u16(w);
     w->overrun |= count != r->column_count || count > MAX_COLUMNS;
     for (size_t i = 0; i < count && !w->overrun; i++) {
         cell *c = &cells[i];
         c->kind = (char)wire_u8(w);
+        d->has_null |= c->kind == 'n';
         if (c->kind == 't' || c->kind == 'b') {
             c->size = wire_u32(w);
             c->data = wire_bytes(w, c->size);
@@ -208,14 +76,12 @@ static void read_tuple(wire *w, const relation *r, cell *cells)
 
 /* Adds the new row if `has_new`, else the old one. An old row has only what identifies it; the
  * rest of it arrives as NULL, but is not known. */
-static tu_status add_row(decoder *d, const relation *r, tu_op op, bool has_old, bool has_new,
+static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, bool has_new,
                          tu_error *err)
 {
     followed *t = r->table;
-    if (!t->batch) {
+    if (!t->batch)
         t->batch = tu_batch_new(t->schema);
-        d->filling[d->filling_count++] = t;
-    }
     tu_batch_add_row(t->batch, op, d->version, &d->origin);
     for (size_t i = 0; i < t->schema->column_count; i++) {
         tu_vector *vector = t->batch->vectors[i];
@@ -235,75 +101,108 @@ static tu_status add_row(decoder *d, const relation *r, tu_op op, bool has_old, 
     return TU_OK;
 }
 
-static void give_up(followed *t, tu_emitter *emitter, const tu_error *fault)
-{
-    t->failed = true;
-    emitter->fault(emitter, t->schema->qualified, fault);
-}
-
 /* Whether the transaction is one that the table's copy does not hold. */
-static bool wants_changes(const decoder *d, const relation *r)
+static bool wants_changes(const decoder *d, const binding *b)
 {
-    return r && !r->table->failed && d->commit_lsn >= r->table->after;
+    return !b->table->failed && d->commit_lsn >= b->table->after;
 }
 
-static void take_row(decoder *d, char action, wire *w, tu_emitter *emitter)
+/* DROP NOT NULL does not show in a Relation message. */
+static const pg_column *unexpected_null(const decoder *d, const binding *b, bool has_old,
+                                        bool has_new)
 {
-    const relation *r = find_relation(d, wire_u32(w));
-    size_t size = (size_t)(w->end - w->at);
+    const followed *t = b->table;
+    for (size_t i = 0; d->has_null && i < t->schema->column_count; i++) {
+        int place = b->places[i];
+        if (t->columns[i]->not_null && place >= 0 &&
+            ((has_new && d->new[place].kind == 'n') ||
+             (has_old && b->identifies[i] && d->old[place].kind == 'n')))
+            return t->columns[i];
+    }
+    return NULL;
+}
+
+static void check_row(const decoder *d, const relation *r, bool has_old, bool has_new,
+                      incident *met)
+{
+    for (binding *b = r->bindings; b && !met->kind; b = b->next) {
+        if (!wants_changes(d, b))
+            continue;
+        if (b->state == BINDING_UNTRIED)
+            relation_bind(r, b);
+        met->table = b->table;
+        met->relation = r;
+        if (b->state == BINDING_DIFFERS)
+            met->kind = INCIDENT_DIFFERS;
+        else if ((met->column = unexpected_null(d, b, has_old, has_new)))
+            met->kind = INCIDENT_NULL;
+    }
+}
+
+static void add_change(decoder *d, const binding *b, char action, bool has_old, tu_emitter *emitter)
+{
     tu_error fault;
-    if (!wants_changes(d, r) || r->unfit) {
+    tu_status st = TU_OK;
+    if (has_old)
+        st = add_row(d, b, action == 'D' ? TU_OP_DELETE : TU_OP_BEFORE, true, false, &fault);
+    if (st == TU_OK && action != 'D')
+        st = add_row(d, b, action == 'I' ? TU_OP_INSERT : TU_OP_UPDATE, has_old, true, &fault);
+    if (st == TU_OK)
+        return;
+    b->table->failed = true;
+    tu_batch_free(b->table->batch);
+    b->table->batch = NULL;
+    emitter->fault(emitter, b->table->schema->qualified, &fault);
+}
+
+static void take_row(decoder *d, char action, wire *w, tu_emitter *emitter, incident *met)
+{
+    const relation *r = relations_find(d->set, wire_u32(w));
+    size_t size = (size_t)(w->end - w->at);
+    bool is_event = r && r->oid == d->log && action == 'I';
+    if (!r || (!r->bindings && !is_event)) {
         w->at = w->end;
-        if (wants_changes(d, r)) {
-            tu_error_fill(&fault, TU_E_TABLE, "its schema changed: %s", r->unfit);
-            give_up(r->table, emitter, &fault);
-        }
         return;
     }
     char kind = (char)wire_u8(w);
     bool has_old = kind == 'K' || kind == 'O';
+    d->has_null = false;
     if (has_old)
-        read_tuple(w, r, d->old);
+        read_tuple(d, w, r, d->old);
     if (has_old && action == 'U')
         kind = (char)wire_u8(w);
     if (kind == 'N')
-        read_tuple(w, r, d->new);
+        read_tuple(d, w, r, d->new);
     w->overrun |= action == 'D' ? !has_old : kind != 'N';
     if (!wire_is_spent(w))
         return;
 
-    tu_status st = TU_OK;
-    if (has_old)
-        st = add_row(d, r, action == 'D' ? TU_OP_DELETE : TU_OP_BEFORE, true, false, &fault);
-    if (st == TU_OK && action != 'D')
-        st = add_row(d, r, action == 'I' ? TU_OP_INSERT : TU_OP_UPDATE, has_old, true, &fault);
-    if (st != TU_OK)
-        give_up(r->table, emitter, &fault);
-    d->version++;
-    d->bytes += size + r->table->row_bytes;
-    d->transaction_bytes += size + r->table->row_bytes;
+    if (is_event && r->column_count > 1 && (d->new[1].kind == 't' || d->new[1].kind == 'b'))
+        *met = (incident){INCIDENT_EVENT, .text = d->new[1].data, .size = d->new[1].size};
+    check_row(d, r, has_old, action != 'D', met);
+    for (const binding *b = r->bindings; b && !met->kind; b = b->next)
+        if (wants_changes(d, b)) {
+            add_change(d, b, action, has_old, emitter);
+            d->version++;
+            d->bytes += size + b->table->row_bytes;
+            d->transaction_bytes += size + b->table->row_bytes;
+        }
 }
 
 bool decoder_can_flush(const decoder *d)
 {
-    return !d->in_transaction && (d->has_faults || d->done.lsn != d->emitted.lsn);
+    return !d->in_transaction && d->done.lsn != d->emitted.lsn;
 }
 
 void decoder_flush(decoder *d, tu_emitter *emitter)
 {
-    for (size_t i = 0; d->has_faults && i < d->table_count; i++)
-        if (d->tables[i].fault)
-            give_up(&d->tables[i], emitter, d->tables[i].fault);
-    for (size_t i = 0; i < d->filling_count; i++) {
-        followed *t = d->filling[i];
-        if (t->failed)
-            tu_batch_free(t->batch);
-        else
+    for (size_t i = 0; d->bytes && i < d->set->table_count; i++) {
+        followed *t = &d->set->tables[i];
+        if (t->batch)
             emitter->batch(emitter, t->batch);
         t->batch = NULL;
     }
-    d->has_faults = false;
-    d->filling_count = d->bytes = d->transaction_bytes = d->version = 0;
+    d->bytes = d->transaction_bytes = d->version = 0;
     d->emitted = d->done;
     emitter->position(emitter, position_print(d->done).text, !d->done.changes);
 }
@@ -315,29 +214,25 @@ static void take_truncate(decoder *d, wire *w, tu_emitter *emitter)
     uint32_t count = wire_u32(w);
     wire_u8(w); /* CASCADE and RESTART IDENTITY; all tables that it reached are listed */
     for (uint32_t i = 0; i < count && !w->overrun; i++) {
-        const relation *r = find_relation(d, wire_u32(w));
-        if (wants_changes(d, r))
-            r->table->leaves_truncated++;
+        const relation *r = relations_find(d->set, wire_u32(w));
+        for (const binding *b = r ? r->bindings : NULL; b; b = b->next)
+            b->table->leaves_truncated += wants_changes(d, b);
     }
-    for (size_t i = 0; i < d->table_count && wire_is_spent(w); i++) {
-        followed *t = &d->tables[i];
-        tu_error fault;
-        if (!t->leaves_truncated)
-            continue;
-        if (t->leaves_truncated == t->table->leaf_count) {
-            emitter->change(emitter, &(tu_change){.size = sizeof(tu_change),
-                                                  .kind = TU_CHANGE_TRUNCATE,
-                                                  .table = t->schema->qualified,
-                                                  .before = t->schema});
-        } else {
-            tu_error_fill(&fault, TU_E_RECOPY, "one of its partitions was truncated");
-            give_up(t, emitter, &fault);
-        }
+    for (size_t i = 0; i < d->set->table_count && wire_is_spent(w); i++) {
+        followed *t = &d->set->tables[i];
+        bool whole = t->leaves_truncated == t->table.leaf_count;
+        if (t->leaves_truncated)
+            emitter->change(emitter,
+                            &(tu_change){.size = sizeof(tu_change),
+                                         .kind = whole ? TU_CHANGE_TRUNCATE : TU_CHANGE_ALTER,
+                                         .table = t->schema->qualified,
+                                         .unseen = whole ? 0U : TU_UNSEEN_TRUNCATED});
         t->leaves_truncated = 0;
     }
 }
 
-static void take_change(decoder *d, char action, wire *w, tu_emitter *emitter, bool *emitted)
+static void take_change(decoder *d, char action, wire *w, tu_emitter *emitter, bool *emitted,
+                        incident *met)
 {
     /* An earlier run may have saved a position inside this transaction. */
     if (++d->changes_seen <= d->done.changes) {
@@ -348,7 +243,13 @@ static void take_change(decoder *d, char action, wire *w, tu_emitter *emitter, b
         decoder_flush(d, emitter);
         take_truncate(d, w, emitter);
     } else {
-        take_row(d, action, w, emitter);
+        take_row(d, action, w, emitter, met);
+    }
+    if (met->kind) {
+        decoder_flush(d, emitter);
+        met->commit_lsn = d->commit_lsn;
+        met->origin = d->origin;
+        d->changes_seen -= met->kind != INCIDENT_EVENT;
     }
     d->done.changes = d->changes_seen;
     if (wire_is_spent(w) && (action == 'T' || d->transaction_bytes >= d->budget)) {
@@ -397,7 +298,7 @@ void decoder_advance(decoder *d, uint64_t lsn)
 }
 
 tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter *emitter,
-                       bool *emitted, tu_error *err)
+                       bool *emitted, incident *met, tu_error *err)
 {
     wire w = wire_over(message, size);
     char action = (char)wire_u8(&w);
@@ -406,10 +307,10 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
     else if (action == 'C' && d->in_transaction)
         take_commit(d, &w, emitter, emitted);
     else if (action == 'R')
-        take_relation(d, &w);
+        relations_describe(d->set, &w);
     else if ((action == 'I' || action == 'U' || action == 'D' || action == 'T') &&
              d->in_transaction)
-        take_change(d, action, &w, emitter, emitted);
+        take_change(d, action, &w, emitter, emitted, met);
     else if (action == 'Y' || action == 'O') /* a type's name, a transaction's origin */
         w.at = w.end;
     else

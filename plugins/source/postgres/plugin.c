@@ -21,6 +21,10 @@ static const tu_option options[] = {
      .help = "How long one attempt to connect may take."},
     {"slot_timeout", TU_OPT_DURATION, AT(slot_timeout), .fallback = "10m", .min = 100,
      .help = "How long one attempt to make a slot waits for open transactions."},
+    {"ddl_trigger", TU_OPT_CHOICE, AT(ddl_trigger), .fallback = "auto",
+     .choices = (const char *const[]){"auto", "always", "never", NULL},
+     .help = "Whether to install the event trigger that puts DDL into the log. With auto, not "
+             "while another publication is for all tables."},
     {0},
 };
 
@@ -53,9 +57,6 @@ static void close_source(void *handle)
     snapshot_end(s);
     pg_close(&s->reader);
     pg_close(&s->control);
-    for (size_t i = 0; i < s->described_count; i++)
-        catalog_free(s->described[i]);
-    free(s->described);
     tu_arena_free(s->arena);
     free(s);
 }
@@ -64,6 +65,7 @@ static const tu_reader_ops reader = {.size = sizeof reader, .scan = read_scan, .
 
 static const tu_source_ops ops = {
     .size = sizeof ops,
+    .dialect = "postgres",
     .claim = source_claim,
     .tables = source_tables,
     .judge = source_judge,
@@ -83,6 +85,7 @@ static const tu_source_ops ops = {
     .poll = follow_poll,
     .acknowledge = follow_acknowledge,
     .stop = follow_stop,
+    .update = follow_update,
 };
 
 const tu_plugin *tu_plugin_describe(void)

@@ -3,7 +3,10 @@
  *
  * A published table without a replica identity refuses the application's updates. So a leaf is
  * never in trueup's publication unless its identity is good, and both change in one transaction. */
+#include "source/postgres/capture.h"
 #include "source/postgres/ledger.h"
+
+#include <stdlib.h>
 
 #define ASK_ADMINISTRATOR "`trueup check --sql` prints the script for an administrator."
 
@@ -14,11 +17,13 @@ typedef struct publishing {
     const tu_setup *setup;
     tu_report *report;
     bool really;
+    Oid *oids; /* of the setup's tables */
     pg_catalog *catalog;
     tu_arena *arena;
     const char *publication, *role; /* as SQL */
     bool ours;                      /* trueup made the publication, or will */
     bool may_edit;                  /* and this role may alter it */
+    const char *creation;           /* what makes it for this role, if `run` is yet to */
     json_t *ledger;
     bool ledger_is_due; /* the administrator's script changes identities */
     size_t added;
@@ -45,8 +50,9 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
     tu_buffer_printf(&oids, "%u", table->oid);
     for (size_t i = 0; i < table->leaf_count; i++)
         tu_buffer_printf(&oids, ",%u", table->leaves[i].oid);
-    for (size_t i = 0; i < wanted->schema->column_count; i++)
-        tu_buffer_printf(&names, "%s,", pg_literal(p->arena, wanted->schema->columns[i]->name));
+    for (size_t i = 0; i < table->column_count; i++)
+        if (tu_schema_find_id(wanted->schema, (uint32_t)table->columns[i].number) >= 0)
+            tu_buffer_printf(&names, "%s,", pg_literal(p->arena, table->columns[i].name));
     tu_status st =
         pg_run(&p->source->control, &r, err,
                "SELECT oid::regclass, relnamespace::regnamespace, "
@@ -57,6 +63,9 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
                tu_buffer_text(&names), tu_buffer_text(&oids));
     for (int row = 0; st == TU_OK && row < PQntuples(r); row++) {
         const char *name = PQgetvalue(r, row, 0), *space = PQgetvalue(r, row, 1);
+        /* One that has just been dropped. */
+        if (PQgetisnull(r, row, 2) || PQgetisnull(r, row, 3))
+            continue;
         if (!pg_bool(r, row, 2) || !pg_bool(r, row, 3))
             obstacle(
                 p, wanted, NULL,
@@ -79,19 +88,26 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
     return st;
 }
 
-/* Runs statements as one transaction. What the server refuses is the table's fault. */
-static tu_status alter(publishing *p, const tu_source_table *wanted, const char *sql, tu_error *err)
+/* Runs statements on a table as one transaction. What the server refuses is the table's fault. */
+static tu_status alter(publishing *p, const tu_source_table *wanted, Oid oid, const char *name,
+                       const char *sql, tu_error *err)
 {
     pg_link *link = &p->source->control;
     tu_status st = TU_OK;
+    p->source->snapshot_is_stale = true;
     for (int i = 0; i < LOCK_TRIES; i++) {
-        st = pg_run(link, NULL, err, "%s", sql);
-        if (st == TU_OK || !pg_failed_with(link, "55P03"))
+        /* The division undoes it all if another table has taken the name meanwhile. */
+        st = pg_run(link, NULL, err, "%s SELECT 1 / (%s::regclass::oid = %u)::int", sql,
+                    pg_literal(p->arena, name), oid);
+        if (st == TU_OK || !(pg_failed_with(link, "55P03") || pg_failed_with(link, "40P01")))
             break;
         TU_TRY(tu_sleep(p->source->host, 500, err));
     }
     if (st == TU_OK || !link->conn)
         return st;
+    if (pg_failed_with(link, "22012") || pg_failed_with(link, "42P01") ||
+        pg_failed_with(link, "3F000"))
+        return tu_error_set(err, TU_E_RETRY, "%s was renamed or dropped as it was published", name);
     obstacle(p, wanted,
              pg_failed_with(link, "55P03") ? "Let the transaction that locks it end." : NULL, NULL,
              tu_arena_format(p->arena, "it cannot be published: %s", err->message));
@@ -129,12 +145,12 @@ static tu_status withdraw(publishing *p, const tu_source_table *wanted, const pg
                           const pg_leaf *leaf, tu_error *err)
 {
     bool harms = !leaf->identifies || (table->has_virtual && leaf->identity == 'f');
-    if (!leaf->published || !harms || !p->ours)
+    if (!leaf->by_itself || !harms || !p->ours)
         return TU_OK;
     const char *sql = tu_arena_format(p->arena, "ALTER PUBLICATION %s DROP TABLE ONLY %s;",
                                       p->publication, leaf->sql_name);
     if (p->really && p->may_edit)
-        return alter(p, wanted, sql, err);
+        return alter(p, wanted, leaf->oid, leaf->sql_name, sql, err);
     tu_report_add(p->report, p->may_edit ? TU_FINDING_PLAN : TU_FINDING_WARNING,
                   p->may_edit ? NULL : sql, NULL,
                   "take %s out of the publication, where it refuses the application's updates",
@@ -179,12 +195,40 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
     p->added += !leaf->published;
     if (!p->really)
         return TU_OK;
-    return alter(p, wanted,
+    return alter(p, wanted, leaf->oid, leaf->sql_name,
                  leaf->identifies
                      ? sql
                      : tu_arena_format(p->arena, "%s%s", sql,
                                        ledger_statement(p->source, p->ledger, p->arena)),
                  err);
+}
+
+/* A root publishes every partition from its first row on, which spares a new copy. That is safe
+ * only with a key, which every partition then has too. */
+static tu_status publish_root(publishing *p, const tu_source_table *wanted, pg_table *table,
+                              tu_error *err)
+{
+    const char *remedy;
+    bool safe = table->schema->key_count > 0;
+    for (size_t i = 0; i < table->leaf_count; i++)
+        safe &= table->leaves[i].identifies && !objection(p, table, &table->leaves[i], &remedy);
+    if (!table->partitioned || !p->ours || safe == table->published)
+        return TU_OK;
+    const char *sql = tu_arena_format(p->arena, "ALTER PUBLICATION %s %s TABLE ONLY %s;",
+                                      p->publication, safe ? "ADD" : "DROP", table->sql_name);
+    bool allowed = p->may_edit && table->owned;
+    if (!allowed && (p->really || !safe))
+        return TU_OK;
+    if (!allowed)
+        obstacle(
+            p, wanted, NULL, sql,
+            tu_arena_format(p->arena, "the role %s may not publish %s", p->role, table->sql_name));
+    else if (p->really)
+        TU_TRY(alter(p, wanted, table->oid, table->sql_name, sql, err));
+    p->added += safe && allowed;
+    for (size_t i = 0; i < table->leaf_count; i++)
+        table->leaves[i].published = safe || table->leaves[i].by_itself;
+    return TU_OK;
 }
 
 static bool owns_every_leaf(const pg_catalog *catalog)
@@ -213,6 +257,8 @@ static tu_status create_publication(publishing *p, bool may_create, tu_error *er
                       p->publication);
         return TU_OK;
     }
+    p->creation = tu_arena_format(p->arena, "%s\nALTER PUBLICATION %s OWNER TO %s;\n", sql,
+                                  p->publication, p->role);
     tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL, "create the publication %s",
                   p->publication);
     return p->really ? pg_run(&s->control, NULL, err, "%s", sql) : TU_OK;
@@ -241,6 +287,7 @@ static tu_status ready_publication(publishing *p, bool may_create, tu_error *err
     if (!p->ours)
         return TU_OK;
     TU_TRY(ledger_inherit(s, p->ledger, p->catalog, err));
+    TU_TRY(ledger_take_captured(s, p->ledger, p->catalog, err));
     if (!publication->oid)
         return create_publication(p, may_create, err);
     if (p->really && p->may_edit && !publication->generated &&
@@ -258,10 +305,12 @@ static tu_status publish_tables(publishing *p, tu_error *err)
 {
     for (size_t i = 0; i < p->setup->table_count; i++) {
         const tu_source_table *wanted = p->setup->tables[i];
-        const pg_table *table = catalog_find(p->catalog, wanted->schema->qualified);
+        pg_table *table = catalog_find(p->catalog, p->oids[i]);
         if (!table)
             continue;
         TU_TRY(check_rights(p, wanted, table, err));
+        if (p->setup->flags & TU_SETUP_STREAM)
+            TU_TRY(publish_root(p, wanted, table, err));
         for (size_t j = 0; (p->setup->flags & TU_SETUP_STREAM) && j < table->leaf_count; j++)
             TU_TRY(publish_leaf(p, wanted, table, &table->leaves[j], err));
     }
@@ -305,7 +354,8 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
     source *s = p->source;
     PGresult *r;
     TU_TRY(source_check_server(s, p->setup->flags, p->report, err));
-    TU_TRY(catalog_read_setup(&s->control, s->publication, p->setup, &p->catalog, err));
+    TU_TRY(catalog_read_some(&s->control, s->publication, p->oids, p->setup->table_count,
+                             &p->catalog, err));
     TU_TRY(pg_run(
         &s->control, &r, err,
         "SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')"));
@@ -321,6 +371,8 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
         *err = j->problem;
         return err->status;
     }
+    if ((p->setup->flags & TU_SETUP_STREAM) && (p->ours || p->catalog->publication.oid))
+        TU_TRY(capture_ready(s, p->catalog, p->may_edit, p->creation, p->really, p->report, err));
     return publish_tables(p, err);
 }
 
@@ -328,7 +380,15 @@ static tu_status publish(source *s, const tu_setup *setup, tu_report *report, co
                          tu_error *err)
 {
     publishing p = {.source = s, .setup = setup, .report = report, .really = j != NULL};
+    p.oids = tu_alloc(setup->table_count * sizeof(Oid));
+    for (size_t i = 0; i < setup->table_count; i++) {
+        pg_table known;
+        picture_parse(setup->tables[i]->mark, &known);
+        p.oids[i] = known.oid;
+        picture_free(&known);
+    }
     tu_status st = walk(&p, j, err);
+    free(p.oids);
     json_decref(p.ledger);
     catalog_free(p.catalog);
     return st;

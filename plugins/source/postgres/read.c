@@ -11,8 +11,10 @@ typedef struct reading {
     source *source;
     const tu_read *read;
     tu_arena *arena;
-    const pg_table *table;
+    pg_table table; /* as its mark has it */
     const pg_column **columns;
+    const char *name;   /* as SQL, of what is read; this and `names` are those of now */
+    const char **names; /* of the table's columns */
     bool *binary;
     tu_buffer sql;
 } reading;
@@ -27,37 +29,81 @@ static tu_status connect_reader(source *s, tu_error *err)
                   "SET enable_seqscan = off; SET synchronize_seqscans = off");
 }
 
-/* A handle lives for one snapshot at most, and a table that changes is parked, so what was read
- * once stays good. */
-static tu_status describe(reading *r, tu_error *err)
+static tu_status gone(tu_error *err)
 {
-    source *s = r->source;
-    const tu_schema *wanted = r->read->schema;
-    for (size_t i = s->described_count; i-- > 0 && !r->table;)
-        r->table = catalog_find(s->described[i], wanted->qualified);
-    if (!r->table) {
-        pg_catalog *catalog = NULL;
-        /* A copy goes from table to table and does not come back. */
-        if (r->read->snapshot && s->described_count)
-            catalog_free(s->described[--s->described_count]);
-        tu_status st = catalog_read(&s->reader, s->publication, wanted, NULL, NULL, &catalog, err);
-        if (st != TU_OK || !catalog->table_count) {
-            catalog_free(catalog);
-            return st != TU_OK ? st : catalog_match(NULL, wanted, NULL, err);
-        }
-        TU_PUSH(s->described, s->described_count, catalog);
-        r->table = catalog->tables;
+    return tu_error_set(err, TU_E_RECOPY, "it was dropped, renamed or rewritten as it was read");
+}
+
+/* A statement sees the present names and files, whatever its snapshot: a rewritten table would read
+ * as empty, and a name may be another column's by now. So they are asked for under the lock. */
+static tu_status lock_table(reading *r, Oid oid, uint64_t filenode, tu_error *err)
+{
+    pg_link *link = &r->source->reader;
+    PGresult *result;
+    TU_TRY(pg_run(link, &result, err,
+                  "SELECT (pg_identify_object('pg_class'::regclass, %u, 0)).identity", oid));
+    r->name = tu_arena_strdup(r->arena, PQgetvalue(result, 0, 0));
+    PQclear(result);
+    if (!*r->name)
+        return gone(err);
+    TU_TRY(pg_run(link, &result, err,
+                  "SELECT FROM ONLY %s LIMIT 0; SELECT %s::regclass::oid, pg_relation_filenode(%u)",
+                  r->name, pg_literal(r->arena, r->name), oid));
+    bool same =
+        pg_int(result, 0, 0) == oid && (!filenode || pg_int(result, 0, 1) == (int64_t)filenode);
+    PQclear(result);
+    return same ? TU_OK : gone(err);
+}
+
+static tu_status name_columns(reading *r, tu_error *err)
+{
+    PGresult *result;
+    TU_TRY(pg_run(&r->source->reader, &result, err,
+                  "SELECT attnum, atttypid, (pg_identify_object_as_address('pg_class'::regclass, "
+                  "attrelid, attnum)).object_names[3] FROM pg_attribute "
+                  "WHERE attrelid = %u AND attnum > 0 AND NOT attisdropped",
+                  r->table.oid));
+    r->names = tu_arena_alloc(r->arena, r->table.column_count * sizeof(char *));
+    for (int row = 0; row < PQntuples(result); row++) {
+        const pg_column *column = picture_column(&r->table, pg_int(result, row, 0));
+        if (column && column->type == pg_int(result, row, 1) && !PQgetisnull(result, row, 2))
+            r->names[column - r->table.columns] = pg_name(r->arena, PQgetvalue(result, row, 2));
     }
-    r->columns = tu_arena_alloc(r->arena, wanted->column_count * sizeof(pg_column *));
-    r->binary = tu_arena_alloc(r->arena, wanted->column_count * sizeof(bool));
-    return catalog_match(r->table, wanted, r->columns, err);
+    PQclear(result);
+    return TU_OK;
+}
+
+static const char *name_of(const reading *r, const pg_column *column)
+{
+    return r->names[column - r->table.columns];
+}
+
+static tu_status match(const reading *r, const tu_schema *wanted, const pg_column ***columns,
+                       tu_error *err)
+{
+    *columns = tu_arena_alloc(r->arena, wanted->column_count * sizeof(pg_column *));
+    TU_TRY(picture_match(&r->table, wanted, *columns, err));
+    for (size_t i = 0; i < wanted->column_count; i++)
+        if (!name_of(r, (*columns)[i]))
+            return tu_error_set(err, TU_E_RECOPY,
+                                "column \"%s\" was dropped or retyped as it was read",
+                                wanted->columns[i]->name);
+    return TU_OK;
+}
+
+static tu_status describe(reading *r, Oid oid, uint64_t filenode, tu_error *err)
+{
+    r->binary = tu_arena_alloc(r->arena, r->read->schema->column_count * sizeof(bool));
+    TU_TRY(lock_table(r, oid, filenode, err));
+    TU_TRY(name_columns(r, err));
+    return match(r, r->read->schema, &r->columns, err);
 }
 
 static void add_select_list(reading *r)
 {
     tu_buffer_add_text(&r->sql, "COPY (SELECT ");
     for (size_t i = 0; i < r->read->schema->column_count; i++) {
-        const char *name = pg_name(r->arena, r->columns[i]->name);
+        const char *name = name_of(r, r->columns[i]);
         r->binary[i] =
             pg_codec_reads_binary(&r->columns[i]->codec, r->read->schema->columns[i]->type);
         tu_buffer_add_text(&r->sql, i ? ", " : "");
@@ -133,20 +179,6 @@ static tu_status copy_out(reading *r, tu_rows *rows, tu_error *err)
     return st;
 }
 
-/* A rewrite is not hidden by a snapshot: the new file would read as empty. */
-static tu_status lock_leaf(reading *r, const pg_leaf *leaf, uint64_t filenode, tu_error *err)
-{
-    PGresult *result;
-    TU_TRY(pg_run(&r->source->reader, &result, err,
-                  "SELECT FROM ONLY %s LIMIT 0; SELECT %s::regclass::oid, pg_relation_filenode(%u)",
-                  leaf->sql_name, pg_literal(r->arena, leaf->sql_name), leaf->oid));
-    bool same = pg_int(result, 0, 0) == leaf->oid && pg_int(result, 0, 1) == leaf->filenode &&
-                filenode == leaf->filenode;
-    PQclear(result);
-    return same ? TU_OK
-                : tu_error_set(err, TU_E_RECOPY, "it was rewritten or truncated during its copy");
-}
-
 static tu_status scan(reading *r, tu_rows *rows, tu_error *err)
 {
     pg_link *link = &r->source->reader;
@@ -161,17 +193,10 @@ static tu_status scan(reading *r, tu_rows *rows, tu_error *err)
         return tu_error_set(err, TU_E_SNAPSHOT_LOST, "the copy's snapshot is gone: %s",
                             err->message);
     TU_TRY(st);
-    TU_TRY(describe(r, err));
-    const pg_leaf *leaf = NULL;
-    for (size_t i = 0; i < r->table->leaf_count; i++)
-        leaf = r->table->leaves[i].oid == oid ? &r->table->leaves[i] : leaf;
-    if (!leaf)
-        return tu_error_set(err, TU_E_RECOPY, "a part of it has gone since its copy began");
-    TU_TRY(lock_leaf(r, leaf, filenode, err));
+    TU_TRY(describe(r, (Oid)oid, filenode, err));
 
     add_select_list(r);
-    tu_buffer_printf(&r->sql, " FROM ONLY %s t WHERE t.ctid >= '(%" PRIu64 ",0)'", leaf->sql_name,
-                     first);
+    tu_buffer_printf(&r->sql, " FROM ONLY %s t WHERE t.ctid >= '(%" PRIu64 ",0)'", r->name, first);
     if (end)
         tu_buffer_printf(&r->sql, " AND t.ctid < '(%" PRIu64 ",0)'", end);
     TU_TRY(copy_out(r, rows, err));
@@ -190,23 +215,21 @@ static bool shows(const char *snapshot, uint32_t transaction)
     return true;
 }
 
-/* A commit is in the log before other sessions can see it, long before if a standby is slow. */
-static tu_status await_visible(reading *r, tu_error *err)
+tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err)
 {
-    const tu_batch *keys = r->read->keys;
     for (;;) {
         PGresult *result;
         bool visible = true;
-        TU_TRY(pg_run(&r->source->reader, &result, err, "SELECT pg_current_snapshot()"));
-        for (size_t row = 0; row < keys->rows && visible; row++) {
-            uint64_t transaction = keys->origins[row].transaction;
-            if (transaction && (!row || transaction != keys->origins[row - 1].transaction))
+        TU_TRY(pg_run(link, &result, err, "SELECT pg_current_snapshot()"));
+        for (size_t i = 0; i < count && visible; i++) {
+            uint64_t transaction = origins[i].transaction;
+            if (transaction && (!i || transaction != origins[i - 1].transaction))
                 visible = shows(PQgetvalue(result, 0, 0), (uint32_t)transaction);
         }
         PQclear(result);
         if (visible)
             return TU_OK;
-        TU_TRY(tu_sleep(r->source->host, 5, err));
+        TU_TRY(tu_sleep(link->host, 5, err));
     }
 }
 
@@ -227,30 +250,47 @@ static void add_key_values(reading *r)
     tu_buffer_free(&text);
 }
 
+/* By the base type, so that no check of a domain runs under our role. */
+static tu_status add_key_condition(reading *r, const pg_column *column, size_t index, tu_error *err)
+{
+    PGresult *type;
+    TU_TRY(pg_run(
+        &r->source->reader, &type, err,
+        "WITH RECURSIVE chain(oid) AS (SELECT %u::oid UNION ALL SELECT typbasetype"
+        " FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd') "
+        "SELECT format_type(t.oid, -1), coalesce((SELECT format('OPERATOR(%%s.=)',"
+        " oprnamespace::regnamespace) FROM pg_operator WHERE oprname = '=' AND oprleft = t.oid"
+        " AND oprright = t.oid AND oprnamespace = t.typnamespace), '=') "
+        "FROM chain JOIN pg_type t USING (oid) WHERE typtype <> 'd'",
+        column->type));
+    bool is_amount =
+        column->codec.kind == PG_MONEY && r->read->keys->schema->columns[index]->type.id != TU_TEXT;
+    tu_buffer_printf(&r->sql, " AND t.%s::%s %s k.column%zu%s::%s", name_of(r, column),
+                     PQgetvalue(type, 0, 0), PQgetvalue(type, 0, 1), index + 1,
+                     is_amount ? "::numeric" : "", PQgetvalue(type, 0, 0));
+    PQclear(type);
+    return TU_OK;
+}
+
 static tu_status fetch(reading *r, tu_rows *rows, tu_error *err)
 {
-    const tu_schema *key = r->read->keys->schema;
-    const pg_column **key_columns =
-        tu_arena_alloc(r->arena, key->column_count * sizeof(pg_column *));
-    TU_TRY(describe(r, err));
-    TU_TRY(catalog_match(r->table, key, key_columns, err));
-    TU_TRY(await_visible(r, err));
+    const tu_batch *keys = r->read->keys;
+    pg_link *link = &r->source->reader;
+    const pg_column **key_columns;
+    TU_TRY(await_visible(link, keys->origins, keys->rows, err));
+    TU_TRY(pg_run(link, NULL, err, "BEGIN READ ONLY"));
+    TU_TRY(describe(r, r->table.oid, 0, err));
+    TU_TRY(match(r, keys->schema, &key_columns, err));
 
     add_select_list(r);
-    tu_buffer_printf(&r->sql, " FROM %s%s t, (VALUES ", r->table->partitioned ? "" : "ONLY ",
-                     r->table->sql_name);
+    tu_buffer_printf(&r->sql, " FROM %s%s t, (VALUES ", r->table.partitioned ? "" : "ONLY ",
+                     r->name);
     add_key_values(r);
     tu_buffer_add_text(&r->sql, ") k WHERE true");
-    /* By the base type, so that no check of a domain runs under our role. */
-    for (size_t i = 0; i < key->column_count; i++) {
-        const pg_type *type = key_columns[i]->type;
-        bool is_amount =
-            key_columns[i]->codec.kind == PG_MONEY && key->columns[i]->type.id != TU_TEXT;
-        tu_buffer_printf(&r->sql, " AND t.%s::%s %s k.column%zu%s::%s",
-                         pg_name(r->arena, key_columns[i]->name), type->base_name, type->equals,
-                         i + 1, is_amount ? "::numeric" : "", type->base_name);
-    }
-    return copy_out(r, rows, err);
+    for (size_t i = 0; i < keys->schema->column_count; i++)
+        TU_TRY(add_key_condition(r, key_columns[i], i, err));
+    TU_TRY(copy_out(r, rows, err));
+    return pg_run(link, NULL, err, "COMMIT");
 }
 
 static tu_status read_with(tu_status (*how)(reading *, tu_rows *, tu_error *), source *s,
@@ -259,13 +299,18 @@ static tu_status read_with(tu_status (*how)(reading *, tu_rows *, tu_error *), s
     TU_TRY(connect_reader(s, err));
     reading r = {.source = s, .read = read, .arena = tu_arena_new()};
     s->reader.sqlstate[0] = '\0';
+    picture_parse(read->mark, &r.table);
     tu_status st = how(&r, rows, err);
+    picture_free(&r.table);
     tu_buffer_free(&r.sql);
     tu_arena_free(r.arena);
     if (st == TU_OK)
         return TU_OK;
     /* What the server refuses for good, it refuses for this table. */
-    if (st == TU_E_FAILED && s->reader.sqlstate[0]) {
+    if (pg_failed_with(&s->reader, "42P01") || pg_failed_with(&s->reader, "42703") ||
+        pg_failed_with(&s->reader, "3F000") || pg_failed_with(&s->reader, "XX000")) {
+        st = err->status = TU_E_RECOPY;
+    } else if (st == TU_E_FAILED && s->reader.sqlstate[0]) {
         st = err->status = TU_E_TABLE;
         if (pg_failed_with(&s->reader, "42501"))
             tu_error_advise(err, "`trueup check --sql` prints the grants that are missing.");

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { REPORT_AFTER_MS = 3000, FIRST_PATIENCE_MS = 15000, GUESSED_ROWS_A_PAGE = 50 };
+enum { LOOK_MS = 100, REPORT_AFTER_MS = 3000, GUESSED_ROWS_A_PAGE = 50 };
 
 void snapshot_end(void *handle)
 {
@@ -13,6 +13,7 @@ void snapshot_end(void *handle)
     pg_close(&s->holder);
     free(s->snapshot);
     s->snapshot = NULL;
+    s->snapshot_is_stale = false;
 }
 
 /* A slot's own snapshot ends with its next command, so a plain transaction takes it over. */
@@ -50,27 +51,57 @@ static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
     return TU_OK;
 }
 
-static tu_status await_slot(source *s, pg_link *link, int64_t patience, tu_error *err)
+/* The slot will start after the end of the transaction that it waits for, so after what is in the
+ * log before that one is seen to be open. */
+static tu_status tell_progress(source *s, const pg_link *link, tu_waiting *waiting, bool *go_on,
+                               tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(source_control(s, err));
+    TU_TRY(pg_run(&s->control, &r, err, "SELECT pg_current_wal_flush_lsn()"));
+    char *head = tu_strdup(PQgetvalue(r, 0, 0));
+    PQclear(r);
+    tu_status st =
+        pg_run(&s->control, &r, err,
+               "SELECT FROM unnest(pg_blocking_pids(%d)) blocker WHERE blocker = 0 OR blocker "
+               "IN (SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL)",
+               PQbackendPID(link->conn));
+    if (st == TU_OK) {
+        *go_on = waiting->passed(waiting, "main", PQntuples(r) ? head : NULL);
+        PQclear(r);
+    }
+    free(head);
+    return st;
+}
+
+static tu_status await_slot(source *s, pg_link *link, tu_waiting *waiting, tu_error *err)
 {
     tu_error obstacle, said = {0};
-    for (int64_t end = tu_clock_ms() + patience; !s->host->cancelled(s->host);) {
-        bool ready;
-        TU_TRY(pg_await(link, (int)TU_MIN(REPORT_AFTER_MS, patience), &ready, err));
+    int64_t began = tu_clock_ms(), report_at = began + REPORT_AFTER_MS;
+    while (!s->host->cancelled(s->host)) {
+        bool ready, go_on = true;
+        TU_TRY(pg_await(link, LOOK_MS, &ready, err));
         if (ready)
             return TU_OK;
+        if (waiting)
+            TU_TRY(tell_progress(s, link, waiting, &go_on, err));
+        go_on &= tu_clock_ms() - began < s->config->slot_timeout;
+        if (go_on && tu_clock_ms() < report_at)
+            continue;
         TU_TRY(name_obstacle(s, &obstacle, err));
-        if (tu_clock_ms() >= end) {
+        if (!go_on) {
             *err = obstacle;
             return TU_E_RETRY;
         }
         if (strcmp(obstacle.message, said.message) != 0)
             tu_log(s->host, TU_LOG_WARNING, "%s", obstacle.message);
         said = obstacle;
+        report_at = tu_clock_ms() + REPORT_AFTER_MS;
     }
     return tu_error_set(err, TU_E_CANCELLED, "cancelled");
 }
 
-static tu_status create_slot(source *s, pg_link *link, bool temporary, int64_t patience,
+static tu_status create_slot(source *s, pg_link *link, bool temporary, tu_waiting *waiting,
                              tu_error *err)
 {
     PGresult *r;
@@ -86,7 +117,7 @@ static tu_status create_slot(source *s, pg_link *link, bool temporary, int64_t p
     /* The server does not notice a closed connection while it waits, so it must be told. */
     PGcancel *cancel = PQgetCancel(link->conn);
     char ignored[256];
-    tu_status st = await_slot(s, link, patience, err);
+    tu_status st = await_slot(s, link, waiting, err);
     if (st != TU_OK && cancel)
         PQcancel(cancel, ignored, sizeof ignored);
     PQfreeCancel(cancel);
@@ -100,11 +131,11 @@ static tu_status create_slot(source *s, pg_link *link, bool temporary, int64_t p
     return st;
 }
 
-static tu_status take_with_slot(source *s, bool temporary, int64_t patience, tu_error *err)
+static tu_status take_with_slot(source *s, bool temporary, tu_waiting *waiting, tu_error *err)
 {
     pg_link link = {.host = s->host};
     snapshot_end(s);
-    tu_status st = create_slot(s, &link, temporary, patience, err);
+    tu_status st = create_slot(s, &link, temporary, waiting, err);
     pg_close(&link);
     if (st != TU_OK)
         snapshot_end(s);
@@ -113,21 +144,19 @@ static tu_status take_with_slot(source *s, bool temporary, int64_t patience, tu_
 
 tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err)
 {
-    return take_with_slot(s, temporary, s->config->slot_timeout, err);
+    return take_with_slot(s, temporary, NULL, err);
 }
 
-tu_status snapshot_begin(void *handle, uint32_t flags, char **name, tu_error *err)
+tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
+                         tu_error *err)
 {
     source *s = handle;
-    if (!s->snapshot && (flags & TU_SETUP_STREAM)) {
-        /* Other tables do not stream during this wait, so it starts short and grows. */
-        s->snapshot_patience =
-            TU_MIN(TU_MAX(s->snapshot_patience * 2, FIRST_PATIENCE_MS), s->config->slot_timeout);
-        TU_TRY(take_with_slot(s, true, s->snapshot_patience, err));
-        s->snapshot_patience = 0;
-    } else if (!s->snapshot) {
+    if (s->snapshot_is_stale)
+        snapshot_end(s);
+    if (!s->snapshot && (flags & TU_SETUP_STREAM))
+        TU_TRY(take_with_slot(s, true, waiting, err));
+    else if (!s->snapshot)
         TU_TRY(hold(s, NULL, err));
-    }
     *name = tu_strdup(s->snapshot);
     return TU_OK;
 }
@@ -161,20 +190,26 @@ static tu_status split_leaf(source *s, const pg_leaf *leaf, uint64_t rows, tu_te
     return TU_OK;
 }
 
-tu_status snapshot_split(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
-                         tu_error *err)
+static bool is_logged(const pg_table *table)
+{
+    bool logged = json_is_true(picture_feed(table, "good"));
+    for (size_t i = 0; i < table->leaf_count; i++)
+        logged &= table->leaves[i].identifies;
+    return logged;
+}
+
+tu_status snapshot_split(void *handle, const tu_source_table *wanted, uint64_t rows,
+                         tu_texts *chunks, tu_error *err)
 {
     source *s = handle;
-    pg_catalog *catalog = NULL;
-    TU_TRY(source_control(s, err));
-    /* Under the snapshot: a partition that has left since still has rows that belong to the copy.
-     */
-    tu_status st = catalog_read(&s->holder, s->publication, table, NULL, NULL, &catalog, err);
-    if (st == TU_OK && !catalog->table_count)
-        st = tu_error_set(err, TU_E_TABLE, "it was dropped or renamed in the source");
-    for (size_t i = 0; st == TU_OK && i < catalog->tables->leaf_count; i++)
-        st = split_leaf(s, &catalog->tables->leaves[i], rows, chunks, err);
-    catalog_free(catalog);
+    pg_table table;
+    tu_status st = source_control(s, err);
+    picture_parse(wanted->mark, &table);
+    if (st == TU_OK && s->snapshot_lsn && !is_logged(&table))
+        st = tu_error_set(err, TU_E_RECOPY, "a part of it was not yet published at the snapshot");
+    for (size_t i = 0; st == TU_OK && i < table.leaf_count; i++)
+        st = split_leaf(s, &table.leaves[i], rows, chunks, err);
+    picture_free(&table);
     return st;
 }
 

@@ -8,7 +8,10 @@ typedef struct source_config {
     pg_address address;
     const char *slot, *publication; /* the user's own; NULL for trueup's */
     int64_t slot_timeout;
+    int ddl_trigger;
 } source_config;
+
+enum { DDL_TRIGGER_AUTO, DDL_TRIGGER_ALWAYS, DDL_TRIGGER_NEVER };
 
 typedef struct follower follower;
 
@@ -20,15 +23,14 @@ typedef struct source {
 
     pg_link control;
     bool claimed;
+    bool warned_of_capture;
 
     pg_link holder; /* keeps the snapshot alive */
     char *snapshot;
     uint64_t snapshot_lsn;
-    int64_t snapshot_patience;
+    bool snapshot_is_stale; /* a table was published after it */
 
     pg_link reader;
-    pg_catalog **described; /* tables that this handle has read, one each */
-    size_t described_count;
 
     follower *follower;
     bool needs_text; /* the server has failed to send a value in binary */
@@ -41,7 +43,7 @@ tu_status source_claim(void *handle, char **identity, tu_error *err);
 tu_status source_check_server(source *s, uint32_t flags, tu_report *report, tu_error *err);
 
 tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err);
-tu_status source_judge(void *handle, const char *before, const char *after, tu_error *err);
+uint32_t source_judge(const char *before, const char *after);
 tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
 tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err);
 tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *err);
@@ -72,12 +74,15 @@ tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err);
 
 /* Creates a slot, and holds the snapshot that belongs to its first position. */
 tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err);
-tu_status snapshot_begin(void *handle, uint32_t flags, char **name, tu_error *err);
-void snapshot_end(void *handle);
-tu_status snapshot_split(void *handle, const tu_schema *table, uint64_t rows, tu_texts *chunks,
+tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
                          tu_error *err);
+void snapshot_end(void *handle);
+tu_status snapshot_split(void *handle, const tu_source_table *table, uint64_t rows,
+                         tu_texts *chunks, tu_error *err);
 tu_status snapshot_tend(void *handle, tu_error *err);
 
+/* A commit is in the log before other sessions can see it, long before if a standby is slow. */
+tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err);
 tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 tu_status read_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 
@@ -85,6 +90,7 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
                        tu_error *err);
 tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err);
 tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err);
+tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err);
 void follow_stop(void *handle);
 
 #endif

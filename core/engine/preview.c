@@ -1,0 +1,177 @@
+/* What a migration would cause, by the verdicts that a running pipeline follows. */
+#include "engine/book.h"
+#include "engine/shape.h"
+
+#include <stdlib.h>
+
+typedef struct preview {
+    book book;
+    pipeline *pipeline;
+    tu_report *report;
+    bool ddl_logged;
+} preview;
+
+typedef struct reader {
+    tu_table_visitor public;
+    preview *preview;
+} reader;
+
+static bool wants_all(tu_table_visitor *visitor, const char *qualified)
+{
+    (void)visitor;
+    (void)qualified;
+    return true;
+}
+
+static void found(tu_table_visitor *visitor, const tu_table_info *info)
+{
+    preview *job = ((reader *)visitor)->preview;
+    job->ddl_logged = info->flags & TU_TABLE_DDL_LOGGED;
+    book_add(&job->book, info->schema, NULL);
+    for (size_t i = 0; info->parts && info->parts[i]; i++) {
+        tu_schema *named = name_as_schema(info->parts[i]),
+                  *part = schema_named(info->schema, named);
+        book_add(&job->book, part, info->schema->qualified);
+        tu_schema_unref(part);
+        tu_schema_unref(named);
+    }
+}
+
+/* What a source makes of a change that it finds only by comparing. */
+static uint32_t doubts(const preview *job, const tu_change *change, const tu_schema *after)
+{
+    const tu_schema *before = change->before;
+    uint32_t kinds = schema_diff(before, after, NULL), unseen = 0;
+    if (change->part && !(job->ddl_logged && before->key_count))
+        unseen |= TU_UNSEEN_GAP;
+    if (job->ddl_logged)
+        return unseen;
+    if ((kinds & 1U << DDL_ADD_COLUMN) && (kinds & 1U << DDL_DROP_COLUMN))
+        unseen |= TU_UNSEEN_GAP;
+    for (size_t i = 0; i < after->column_count; i++) {
+        int old = tu_schema_find_id(before, after->columns[i]->id);
+        tu_type was = old < 0 ? after->columns[i]->type : before->columns[old]->type,
+                now = after->columns[i]->type;
+        unseen |= was.id != now.id || was.scale != now.scale ? TU_UNSEEN_VALUES : 0U;
+    }
+    return unseen;
+}
+
+static tu_status judge_alter(const preview *job, const tu_change *change, tu_buffer *words,
+                             tu_error *err)
+{
+    const config *c = job->pipeline->config;
+    const tu_schema *after = change->after ? change->after : change->before;
+    uint32_t unseen = change->unseen | doubts(job, change, after);
+    table t = {.name = (char *)change->table,
+               .config = config_table(c, change->table),
+               .whole = (tu_schema *)change->before,
+               .copy_version = 1};
+    tu_schema *shaped = NULL;
+    TU_TRY(shape_table(c, NULL, t.whole, &t.schema, err));
+    tu_status st = shape_table(c, &t, after, &shaped, err);
+    if (st == TU_OK)
+        st = verdict_on_policy(c, &t, shaped, unseen, err);
+    if (st == TU_OK)
+        st = verdict_on_rows(job->pipeline, &t, after, shaped, unseen, err);
+    if (st == TU_OK) {
+        schema_diff(t.schema, shaped, words);
+        if (strcmp(t.name, after->qualified) != 0)
+            tu_buffer_printf(words, "%sit was renamed to %s", words->size ? "; " : "",
+                             after->qualified);
+    }
+    tu_schema_unref(shaped);
+    tu_schema_unref(t.schema);
+    return st;
+}
+
+static void say(const preview *job, const tu_change *change, const char *effect, const char *why)
+{
+    tu_report_add(job->report, strcmp(effect, "park") == 0 ? TU_FINDING_PROBLEM : TU_FINDING_PLAN,
+                  NULL, NULL, "line %u: %s %s: %s", change->line, effect, change->table, why);
+}
+
+/* For the kinds that need no look at the columns. */
+static void say_by_policy(const preview *job, const tu_change *change, ddl_kind kind,
+                          const char *effect, const char *what)
+{
+    const config *c = job->pipeline->config;
+    tu_error err;
+    if (verdict_on_kind(c, kind, what, &err) != TU_OK)
+        say(job, change, "park", err.message);
+    else
+        say(job, change, c->policies[kind] == POLICY_KEEP ? "keep" : effect, what);
+}
+
+static void say_of_alter(const preview *job, const tu_change *change)
+{
+    tu_buffer words = {0};
+    tu_error err;
+    tu_status st = judge_alter(job, change, &words, &err);
+    bool manual = job->pipeline->config->recopy == RECOPY_MANUAL;
+    if (st == TU_E_RECOPY && manual)
+        tu_error_prefix(&err, "it needs a new copy, and \"recopy\" is manual");
+    if (st != TU_OK)
+        say(job, change, st == TU_E_RECOPY && !manual ? "recopy" : "park", err.message);
+    else
+        say(job, change, words.size ? "alter" : "keep",
+            words.size ? tu_buffer_text(&words) : "its target stays as it is");
+    tu_buffer_free(&words);
+}
+
+static void say_of_part(const preview *job, const tu_change *change, const char *root)
+{
+    const book_entry *entry = book_find(&job->book, root);
+    if (!entry || change->kind == TU_CHANGE_ALTER || !config_selects(job->pipeline->config, root))
+        return;
+    say_of_alter(job, &(tu_change){.table = root,
+                                   .before = entry->schema,
+                                   .line = change->line,
+                                   .unseen = change->kind == TU_CHANGE_DROP ? TU_UNSEEN_DETACHED
+                                                                            : TU_UNSEEN_TRUNCATED});
+}
+
+static tu_status hear(book *b, const tu_change *change, tu_error *err)
+{
+    const preview *job = (preview *)b;
+    const config *c = job->pipeline->config;
+    const book_entry *entry = book_find(b, change->table);
+    bool selected = config_selects(c, change->table);
+    bool stays = change->after ? config_selects(c, change->after->qualified) : selected;
+    (void)err;
+    if (entry && entry->root)
+        say_of_part(job, change, entry->root);
+    else if (change->kind == TU_CHANGE_CREATE ? selected : !selected && stays)
+        say_by_policy(job, change, DDL_CREATE_TABLE, "copy", "a new table is included");
+    else if (selected && !entry)
+        tu_report_add(job->report, TU_FINDING_WARNING, NULL, NULL,
+                      "line %u: the columns of %s are not known", change->line, change->table);
+    else if (selected && (change->kind == TU_CHANGE_DROP || !stays))
+        say_by_policy(job, change, DDL_DROP_TABLE, "drop",
+                      "it was dropped, or is no longer included");
+    else if (selected && change->kind == TU_CHANGE_TRUNCATE)
+        say_by_policy(job, change, DDL_TRUNCATE, "truncate", "it was truncated");
+    else if (selected)
+        say_of_alter(job, change);
+    return TU_OK;
+}
+
+tu_status pipeline_preview(pipeline *p, const tu_buffer *sql, tu_report *report, tu_error *err)
+{
+    const tu_source_ops *ops = p->source_ops;
+    if (!ops->dialect || !ops->tables)
+        return tu_error_set(err, TU_E_INVALID, "the source \"%s\" has no DDL",
+                            p->config->source.name);
+    TU_TRY(handle_open(p, &p->config->source, &p->stopping, &p->source, err));
+    preview job = {book_new(hear), p, report, true};
+    reader r = {{sizeof(tu_table_visitor), false, wants_all, found}, &job};
+    tu_status st = ops->tables(p->source->self, &r.public, err);
+    if (st == TU_OK && !job.ddl_logged)
+        tu_report_add(report, TU_FINDING_WARNING, "`trueup check` says what is missing.", NULL,
+                      "the source's DDL is not in its log, so changes that follow each other "
+                      "closely may need a new copy where one alone would not");
+    if (st == TU_OK)
+        st = book_read(&job.book, p, ops->dialect, sql, err);
+    book_free(&job.book);
+    return st;
+}

@@ -1,0 +1,123 @@
+/* A table as the configuration wants it. */
+#include "engine/shape.h"
+
+#include "util/text.h"
+
+static bool lists(const tu_node *list, const char *name)
+{
+    for (size_t i = 0; list && i < list->count; i++)
+        if (strcmp(list->items[i]->text, name) == 0)
+            return true;
+    return false;
+}
+
+static tu_status check_name(const tu_schema *schema, const char *option, const char *name,
+                            tu_error *err)
+{
+    if (tu_schema_find(schema, name) >= 0)
+        return TU_OK;
+    const char *nearest = "";
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (!i || edit_distance(name, schema->columns[i]->name) < edit_distance(name, nearest))
+            nearest = schema->columns[i]->name;
+    tu_error_fill(err, TU_E_TABLE, "\"%s\" names the column \"%s\", which %s does not have", option,
+                  name, schema->qualified);
+    return tu_error_hint(err, "The nearest is \"%s\".", nearest);
+}
+
+tu_status shape_check_names(const table_config *c, const tu_schema *whole, tu_error *err)
+{
+    for (size_t i = 0; c->types && i < c->types->count; i++)
+        TU_TRY(check_name(whole, "types", c->types->items[i]->key, err));
+    for (size_t i = 0; c->exclude_columns && i < c->exclude_columns->count; i++)
+        TU_TRY(check_name(whole, "exclude_columns", c->exclude_columns->items[i]->text, err));
+    return TU_OK;
+}
+
+typedef struct shaping {
+    const config *config;
+    const table_config *options;
+    const table *former; /* NULL if nothing is to be kept of an earlier shape */
+    const tu_schema *whole;
+    tu_schema *shaped;
+} shaping;
+
+static const tu_column *column_of(const tu_schema *schema, uint32_t id)
+{
+    int index = tu_schema_find_id(schema, id);
+    return index < 0 ? NULL : schema->columns[index];
+}
+
+static bool keeps(const shaping *s, ddl_kind kind)
+{
+    return s->former && s->config->policies[kind] == POLICY_KEEP;
+}
+
+static void choose_type(const shaping *s, tu_column *column, const tu_column *carried, bool is_key)
+{
+    const table_config *c = s->options;
+    tu_error checked_on_loading;
+    tu_type natural = column->type;
+    if (carried && keeps(s, DDL_RETYPE_COLUMN))
+        column->type = carried->type;
+    for (size_t i = 0; c->types && i < c->types->count; i++)
+        if (strcmp(c->types->items[i]->key, column->name) == 0)
+            tu_type_parse(c->types->items[i]->text, &column->type, &checked_on_loading);
+    bool may_not_fit = !tu_type_equal(natural, column->type) || natural.id == TU_DECIMAL ||
+                       natural.id == TU_DATE || natural.id >= TU_TIMESTAMP || natural.array;
+    for (size_t i = 0; c->types && i < c->types->count; i++)
+        may_not_fit |= strcmp(c->types->items[i]->key, column->name) == 0;
+    /* Two keys must never become one. */
+    column->on_unfit = is_key ? TU_UNFIT_PARK : (tu_unfit)c->on_unfit;
+    if (may_not_fit && column->on_unfit == TU_UNFIT_SET_NULL)
+        column->flags |= TU_COLUMN_NULLABLE;
+}
+
+static tu_status shape_column(const shaping *s, size_t index, tu_error *err)
+{
+    tu_column column = *s->whole->columns[index];
+    const table *t = s->former;
+    const tu_column *known = t ? column_of(t->whole, column.id) : NULL;
+    const tu_column *carried = t ? column_of(t->schema, column.id) : NULL;
+    bool is_key = tu_schema_is_key(s->whole, index);
+    if (lists(s->options->exclude_columns, column.name)) {
+        if (!is_key)
+            return TU_OK;
+        tu_error_fill(err, TU_E_TABLE, "\"exclude_columns\" names \"%s\", a key column of %s",
+                      column.name, s->whole->qualified);
+        return tu_error_hint(err, "Rows cannot be told apart without it; keep it.");
+    }
+    if (!carried && !is_key && keeps(s, DDL_ADD_COLUMN))
+        return TU_OK;
+    if (known && !carried && !t->replace && lists(t->config->exclude_columns, known->name)) {
+        tu_error_fill(err, TU_E_TABLE, "the excluded column \"%s\" is now \"%s\" of %s",
+                      known->name, column.name, s->whole->qualified);
+        return tu_error_hint(err, "To keep it out of the sink, list it under its new name.");
+    }
+    choose_type(s, &column, carried, is_key);
+    if (carried && keeps(s, DDL_RENAME_COLUMN))
+        column.name = carried->name;
+    if (tu_schema_find(s->shaped, column.name) >= 0) {
+        tu_error_fill(err, TU_E_TABLE, "two of its columns would be called \"%s\"", column.name);
+        return tu_error_hint(err, "Set \"rename_column\" to apply, or exclude one of them.");
+    }
+    tu_schema_add_copy(s->shaped, &column);
+    return TU_OK;
+}
+
+tu_status shape_table(const config *c, const table *t, const tu_schema *whole, tu_schema **shaped,
+                      tu_error *err)
+{
+    shaping s = {c, config_table(c, whole->qualified), t && t->whole && t->copy_version ? t : NULL,
+                 whole, tu_schema_new(whole->space, whole->name, whole->flags)};
+    for (size_t i = 0; i < whole->column_count; i++)
+        if (shape_column(&s, i, err) != TU_OK) {
+            tu_schema_unref(s.shaped);
+            return tu_error_status(err);
+        }
+    for (size_t i = 0; i < whole->key_count; i++)
+        tu_schema_add_key(s.shaped,
+                          (size_t)tu_schema_find_id(s.shaped, whole->columns[whole->key[i]]->id));
+    *shaped = s.shaped;
+    return TU_OK;
+}

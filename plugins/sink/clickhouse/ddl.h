@@ -1,0 +1,62 @@
+/* What the files share that change tables: ddl.c, alter.c and shadow.c. Each of their steps can be
+ * done twice. */
+#ifndef CLICKHOUSE_DDL_H
+#define CLICKHOUSE_DDL_H
+
+#include "sink/clickhouse/sink.h"
+
+typedef struct job {
+    sink *sink;
+    tu_arena *arena;
+    const tu_target *target;
+    const tu_change *change;
+    const char *id;
+    const char *name, *shadow_name;
+    tu_buffer *script; /* unless NULL, statements go here, and there is no server */
+} job;
+
+tu_status job_run(const job *j, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);
+#define RUN(j, err, ...) TU_TRY(job_run(j, err, __VA_ARGS__))
+
+/* A table as SQL, and the same with the cluster on which a statement about it runs. */
+const char *just(const job *j, const char *name);
+const char *everywhere(const job *j, const char *name);
+
+/* The target's table, which must exist and be within reach. Unless `event` is NULL, its
+ * materialized views are named in a warning. */
+tu_status read_target(const job *j, ch_table *table, const char *event, tu_error *err);
+/* The table that trueup would create for this shape, with the marks that `like` has. */
+tu_status plan_like(const job *j, const ch_table *like, const tu_schema *schema, const char *name,
+                    ch_table *plan, tu_error *err);
+
+/* `elements` are all that stands in its brackets but the floor. `primary_key` and `more` are
+ * clauses before and after ORDER BY, and `settings` lie below the configuration's. */
+typedef struct table_design {
+    const char *elements, *primary_key, *more, *comment;
+    words settings;
+} table_design;
+
+tu_status create_storage(const job *j, const ch_table *plan, const table_design *design,
+                         tu_error *err);
+/* The Distributed table in front of `storage`, sharded as `like` is. */
+tu_status create_front(const job *j, const char *name, const char *storage, const ch_table *like,
+                       tu_error *err);
+tu_status create_view(const job *j, const ch_table *table, tu_error *err);
+
+tu_status alter_table(const job *j, tu_error *err);
+/* A condition for the rows in which a column does not have its default. */
+const char *column_is_set(const job *j, const ch_table *table, int place);
+tu_status table_has_rows(const job *j, const ch_table *table, const char *condition, bool *has,
+                         tu_error *err);
+/* Readies the columns that the source has dropped, and the sink is to keep, for rows without them.
+ */
+tu_status keep_columns(const job *j, const ch_table *table, tu_error *err);
+/* Renames a column that is in the way of one of the source's, if it has values of its own. */
+tu_status make_room(const job *j, const ch_table *table, const char *name, bool always, bool *moved,
+                    tu_error *err);
+
+tu_status shadow_create(const job *j, tu_error *err);
+tu_status shadow_swap(const job *j, tu_error *err);
+tu_status shadow_drop(const job *j, const char *name, tu_error *err);
+
+#endif

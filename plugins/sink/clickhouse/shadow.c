@@ -1,0 +1,334 @@
+/* The table that a new copy fills. It is written after the definition of the one that it will
+ * replace, so that all that the user has added to that survives, or ClickHouse refuses it. */
+#include "sink/clickhouse/ddl.h"
+
+#include <inttypes.h>
+
+typedef struct rebuilding {
+    const job *job;
+    ch_table table; /* the one in use */
+    ch_table plan;
+    const char *version, *deleted;
+    words elements;      /* in the brackets of its definition */
+    const char *clauses; /* what follows the engine's own brackets */
+} rebuilding;
+
+tu_status shadow_drop(const job *j, const char *name, tu_error *err)
+{
+    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, name));
+    if (j->sink->config->cluster)
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC",
+            everywhere(j, tu_arena_format(j->arena, "%s__local", name)));
+    return TU_OK;
+}
+
+/* The column of a schema that has this name in ClickHouse, itself or as its flag, or NULL. */
+static const tu_column *owner_of(const job *j, const tu_schema *schema, const char *name)
+{
+    for (size_t i = 0; schema && i < schema->column_count; i++)
+        if (!(schema->columns[i]->flags & TU_COLUMN_KEPT) &&
+            (strcmp(name_of_column(j->arena, schema, i), name) == 0 ||
+             (schema->columns[i]->type.array &&
+              tu_text_equal(name_of_null_flag(j->arena, schema, i), name))))
+            return schema->columns[i];
+    return NULL;
+}
+
+static bool is_mark(const rebuilding *r, const char *name)
+{
+    return strcmp(name, r->version) == 0 || strcmp(name, r->deleted) == 0;
+}
+
+/* A column that someone added to the sink alone, or that was kept. */
+static bool is_extra(const rebuilding *r, const char *name)
+{
+    return !is_mark(r, name) && table_find_column(&r->plan, name) < 0 &&
+           !owner_of(r->job, r->job->change->before, name);
+}
+
+/* Whether the present definition of a column of the plan can stay. */
+static bool is_reusable(const rebuilding *r, const char *name)
+{
+    const job *j = r->job;
+    const tu_column *was = owner_of(j, j->change->before, name),
+                    *now = owner_of(j, j->change->after, name);
+    if (!now || is_mark(r, name))
+        return !now;
+    if (!j->change->before || (was && tu_type_equal(was->type, now->type) &&
+                               !(now->flags & ~was->flags & TU_COLUMN_NULLABLE)))
+        return true;
+    return !was && type_holds(j->arena, table_column_type(&r->table, name), now);
+}
+
+static const char *element_for(const rebuilding *r, const char *name)
+{
+    for (size_t i = 0; i < r->elements.count; i++)
+        if (*r->elements.items[i] == '`' &&
+            strcmp(sql_unquote(r->job->arena, r->elements.items[i], NULL), name) == 0)
+            return r->elements.items[i];
+    return NULL;
+}
+
+static const char *write_elements(const rebuilding *r)
+{
+    static const char floor[] = "CONSTRAINT trueup_floor ";
+    tu_arena *arena = r->job->arena;
+    tu_buffer sql = {0};
+    for (size_t i = 0; i < r->plan.column_names.count; i++) {
+        const char *name = r->plan.column_names.items[i], *element = element_for(r, name);
+        if (element && is_reusable(r, name))
+            tu_buffer_printf(&sql, "%s, ", element);
+        else
+            tu_buffer_printf(&sql, "%s %s, ", sql_name(arena, name), r->plan.column_types.items[i]);
+    }
+    for (size_t i = 0; i < r->elements.count; i++) {
+        const char *element = r->elements.items[i];
+        if (*element == '`' ? is_extra(r, sql_unquote(arena, element, NULL))
+                            : strncmp(element, floor, strlen(floor)) != 0)
+            tu_buffer_printf(&sql, "%s, ", element);
+    }
+    return sql_keep(arena, &sql);
+}
+
+/* A clause of the engine with its keyword, or empty text. */
+static const char *clause(const rebuilding *r, const char *keyword)
+{
+    static const char *const keywords[] = {" PARTITION BY ", " PRIMARY KEY ", " ORDER BY ",
+                                           " SAMPLE BY ",    " TTL ",         " SETTINGS "};
+    tu_arena *arena = r->job->arena;
+    const char *start = sql_find(arena, r->clauses, keyword);
+    if (!start)
+        return "";
+    const char *end = start + strlen(start);
+    for (size_t i = 0; i < TU_COUNT(keywords); i++) {
+        const char *next = sql_find(arena, start + strlen(keyword), keywords[i]);
+        end = next && next < end ? next : end;
+    }
+    return tu_arena_strndup(arena, start, (size_t)(end - start));
+}
+
+/* The user's order, in which the old key gives way to the new. */
+static const char *reorder(const rebuilding *r)
+{
+    const job *j = r->job;
+    const tu_schema *before = j->change->before, *after = j->change->after;
+    words parts = order_parts(j->arena, r->table.sorting_key);
+    tu_buffer order = {0};
+    bool has_own = false;
+    for (size_t i = 0; i < parts.count; i++) {
+        const char *rest, *name = sql_unquote(j->arena, parts.items[i], &rest),
+                          *part = parts.items[i];
+        const tu_column *was = *rest ? NULL : owner_of(j, before, name);
+        int now = was ? tu_schema_find_id(after, was->id) : -1;
+        bool was_key = was && tu_schema_is_key(before, (size_t)tu_schema_find_id(before, was->id));
+        has_own |= !was_key;
+        if (was && (now < 0 || (was_key && !tu_schema_is_key(after, (size_t)now))))
+            continue;
+        if (was && strcmp(name_of_column(j->arena, after, (size_t)now), name) != 0)
+            part = sql_name(j->arena, name_of_column(j->arena, after, (size_t)now));
+        tu_buffer_printf(&order, "%s%s", order.size ? ", " : "", part);
+    }
+    words kept = sql_split(j->arena, tu_buffer_text(&order));
+    bool grows = false;
+    for (size_t i = 0; i < after->key_count; i++) {
+        const char *name = name_of_column(j->arena, after, after->key[i]);
+        if (order_names(j->arena, kept, name))
+            continue;
+        tu_buffer_printf(&order, "%s%s", order.size ? ", " : "", sql_name(j->arena, name));
+        grows = true;
+    }
+    const char *own = sql_keep(j->arena, &order);
+    return grows && !has_own ? r->plan.sorting_key : own;
+}
+
+/* Two tables cannot share a path in Keeper, so one that is spelled out gives way to the default. */
+static void plan_engine(rebuilding *r)
+{
+    tu_arena *arena = r->job->arena;
+    words old = sql_arguments(arena, r->table.engine_full, r->table.engine);
+    words marks = sql_arguments(arena, r->plan.engine_full, r->plan.engine);
+    bool keeps_path = old.count == 4 && strstr(old.items[0], "{uuid}");
+    if (old.count == 4 || !r->job->sink->config->replicated)
+        r->plan.engine = r->table.engine;
+    r->plan.engine_full = tu_arena_format(
+        arena, "%s(%s%s, %s)", r->plan.engine,
+        keeps_path ? tu_arena_format(arena, "%s, %s, ", old.items[0], old.items[1]) : "",
+        marks.items[0], marks.items[1]);
+}
+
+static table_design design_shadow(rebuilding *r)
+{
+    const job *j = r->job;
+    const table_options *options = j->target->config;
+    const char *settings = clause(r, " SETTINGS "),
+               *comment = sql_find(j->arena, r->table.definition, " COMMENT '");
+    plan_engine(r);
+    if (!options->order_by)
+        r->plan.sorting_key = j->change->before ? reorder(r) : r->table.sorting_key;
+    if (!options->partition_by)
+        r->plan.partition_key =
+            *r->table.partition_key ? clause(r, " PARTITION BY ") + strlen(" PARTITION BY ") : "";
+    bool same_order = strcmp(r->plan.sorting_key, r->table.sorting_key) == 0;
+    return (table_design){
+        write_elements(r), same_order ? clause(r, " PRIMARY KEY ") : "",
+        tu_arena_format(j->arena, "%s%s", clause(r, " SAMPLE BY "), clause(r, " TTL ")),
+        comment ? comment : "",
+        sql_split(j->arena, settings + (*settings ? strlen(" SETTINGS ") : 0))};
+}
+
+static tu_status survey(rebuilding *r, const char *event, tu_error *err)
+{
+    const job *j = r->job;
+    TU_TRY(read_target(j, &r->table, event, err));
+    TU_TRY(table_marks(j->arena, &r->table, &r->version, &r->deleted, err));
+    TU_TRY(plan_like(j, &r->table, j->change->after, j->shadow_name, &r->plan, err));
+    const char *bracket = sql_find(j->arena, r->table.definition, "(");
+    const char *space = sql_find(j->arena, r->table.engine_full, " ");
+    r->elements = sql_split(j->arena, bracket ? bracket + 1 : "");
+    r->clauses = space ? space : "";
+    return TU_OK;
+}
+
+/* A condition for the rows that have a value in an extra column, or NULL if there is no such
+ * column. One with a default of the user's is computed anew, and does not count. */
+static const char *holds_extras(const rebuilding *r, tu_buffer *names)
+{
+    tu_buffer condition = {0};
+    for (size_t i = 0; i < r->table.column_names.count; i++) {
+        if (*r->table.default_kinds.items[i] || !is_extra(r, r->table.column_names.items[i]))
+            continue;
+        tu_buffer_printf(names, "%s%s", names->size ? ", " : "",
+                         sql_name(r->job->arena, r->table.column_names.items[i]));
+        tu_buffer_printf(&condition, "%s%s", condition.size ? " OR " : "",
+                         column_is_set(r->job, &r->table, (int)i));
+    }
+    return condition.size ? sql_keep(r->job->arena, &condition) : NULL;
+}
+
+/* What joins the old rows, o, to the new, n; NULL if nothing does. */
+static const char *join_condition(const rebuilding *r)
+{
+    const job *j = r->job;
+    const tu_schema *after = j->change->after,
+                    *before = j->change->before ? j->change->before : after;
+    tu_buffer sql = {0};
+    bool joins = before->key_count == after->key_count;
+    for (size_t i = 0; i < after->key_count && joins; i++) {
+        const tu_column *was = before->columns[before->key[i]],
+                        *now = after->columns[after->key[i]];
+        joins = was->id == now->id && now->id < TU_COLUMN_ID_ENGINE &&
+                tu_type_widens(was->type, now->type);
+        tu_buffer_printf(&sql, "%sn.%s = o.%s", i ? " AND " : "",
+                         sql_name(j->arena, name_of_column(j->arena, after, after->key[i])),
+                         sql_name(j->arena, name_of_column(j->arena, before, before->key[i])));
+    }
+    const char *condition = sql_keep(j->arena, &sql);
+    return joins ? condition : NULL;
+}
+
+/* `*condition` is NULL if no row has such a value. TU_E_TABLE if they cannot be carried over. */
+static tu_status find_extras(const rebuilding *r, const char **condition, tu_error *err)
+{
+    tu_buffer list = {0};
+    bool has = false;
+    *condition = holds_extras(r, &list);
+    const char *names = sql_keep(r->job->arena, &list);
+    if (*condition)
+        TU_TRY(table_has_rows(r->job, &r->table, *condition, &has, err));
+    *condition = has ? *condition : NULL;
+    if (!has || join_condition(r))
+        return TU_OK;
+    tu_error_fill(
+        err, TU_E_TABLE,
+        "a new copy of \"%s\" would lose the values of %s, which the source lacks, because "
+        "no key leads from the old rows to the new",
+        r->table.name, names);
+    return tu_error_hint(err, "Save those values elsewhere, and drop the columns in ClickHouse.");
+}
+
+tu_status shadow_create(const job *j, tu_error *err)
+{
+    const tu_schema *before = j->change->before;
+    const char *extras;
+    rebuilding r = {.job = j};
+    TU_TRY(order_check_settings(((const table_options *)j->target->config)->settings, err));
+    TU_TRY(shadow_drop(j, j->shadow_name, err));
+    TU_TRY(survey(&r, "new copy", err));
+    TU_TRY(keep_columns(j, &r.table, err));
+    for (size_t i = 0; before && i < r.plan.column_names.count; i++) {
+        const char *name = r.plan.column_names.items[i];
+        bool moved;
+        if (!is_mark(&r, name) && !owner_of(j, before, name))
+            TU_TRY(make_room(j, &r.table, name, false, &moved, err));
+    }
+    TU_TRY(survey(&r, NULL, err));
+    TU_TRY(find_extras(&r, &extras, err));
+
+    const char *own_sharding = r.plan.sharding_key;
+    r.plan.storage =
+        r.table.cluster ? tu_arena_format(j->arena, "%s__local", j->shadow_name) : j->shadow_name;
+    table_design design = design_shadow(&r);
+    if (create_storage(j, &r.plan, &design, err) != TU_OK)
+        return tu_error_hint(
+            err,
+            "If an index, a TTL or a key of \"%s\" uses a column that has changed, "
+            "remove it there, or set \"order_by\" and \"partition_by\".",
+            j->name);
+    if (own_sharding && strcmp(r.plan.sorting_key, r.table.sorting_key) != 0)
+        r.table.sharding_key = own_sharding;
+    return create_front(j, j->shadow_name, r.plan.storage, &r.table, err);
+}
+
+/* Writes the copied rows once more, with the values that only the old table has. Of two rows with
+ * one version, the later stands. A row that has changed since has lost them, as by any update. */
+static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *err)
+{
+    rebuilding r = {.job = j};
+    const char *condition, *version, *deleted;
+    tu_buffer names = {0}, values = {0};
+    TU_TRY(survey(&r, NULL, err));
+    TU_TRY(find_extras(&r, &condition, err));
+    if (!condition)
+        return TU_OK;
+    TU_TRY(table_marks(j->arena, shadow, &version, &deleted, err));
+    for (size_t i = 0; i < shadow->column_names.count; i++) {
+        const char *name = shadow->column_names.items[i], *kind = shadow->default_kinds.items[i];
+        if (*kind && strcmp(kind, "DEFAULT") != 0)
+            continue;
+        bool old = !*kind && is_extra(&r, name) && table_find_column(&r.table, name) >= 0;
+        tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", sql_name(j->arena, name));
+        tu_buffer_printf(&values, "%s%c.%s", values.size ? ", " : "", old ? 'o' : 'n',
+                         sql_name(j->arena, name));
+    }
+    return job_run(j, err,
+                   "INSERT INTO %s (%s) SELECT %s FROM (SELECT * FROM %s FINAL WHERE %s = %" PRIu64
+                   ") n JOIN (SELECT * FROM %s FINAL WHERE %s) o ON %s "
+                   "SETTINGS join_algorithm = 'grace_hash'",
+                   just(j, j->shadow_name), sql_keep(j->arena, &names), sql_keep(j->arena, &values),
+                   just(j, j->shadow_name), sql_name(j->arena, version), j->change->floor,
+                   just(j, j->name), condition, join_condition(&r));
+}
+
+tu_status shadow_swap(const job *j, tu_error *err)
+{
+    enum { MOST_EXCHANGES = 3 };
+    ch_table table, shadow;
+    /* An exchange that timed out may still land and undo the next, so it is the floors that count.
+     */
+    for (int exchanges = 0;; exchanges++) {
+        TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+        TU_TRY(table_read(j->sink, j->arena, j->shadow_name, &shadow, err));
+        if (table.engine && table.floor >= j->change->floor)
+            break;
+        if (!shadow.engine || shadow.floor < j->change->floor || exchanges == MOST_EXCHANGES)
+            return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from ClickHouse",
+                                j->name);
+        TU_TRY(carry_extras(j, &shadow, err));
+        RUN(j, err, "EXCHANGE TABLES %s AND %s%s", just(j, table.storage), just(j, shadow.storage),
+            j->sink->on_cluster);
+    }
+    if (shadow.cluster)
+        TU_TRY(create_front(j, j->name, table.storage, &shadow, err));
+    TU_TRY(create_view(j, &table, err));
+    return shadow_drop(j, j->shadow_name, err);
+}

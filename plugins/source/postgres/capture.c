@@ -1,0 +1,93 @@
+#include "source/postgres/capture.h"
+
+#define WITHOUT_TRIGGER                                                                            \
+    "Without it, schema changes are found by comparing, more of them need a new copy, and a "      \
+    "table that loses its key refuses updates for some seconds."
+/* Two pipelines may start, or be dropped, at once. */
+#define TAKE_TURNS "SELECT pg_advisory_xact_lock(hashtextextended('trueup_ddl', 0));"
+
+static void do_without(source *s, tu_report *report, bool really, const char *remedy,
+                       const char *sql, const char *cause)
+{
+    if (!really || !s->warned_of_capture)
+        tu_report_add(report, TU_FINDING_WARNING, remedy, sql, "DDL is not in the log: %s", cause);
+    s->warned_of_capture |= really;
+}
+
+/* Why trueup must not put the log table into its publication, or NULL. */
+static const char *objection(const source *s, const pg_catalog *catalog, const char **remedy)
+{
+    const pg_capture *c = &catalog->capture;
+    *remedy = WITHOUT_TRIGGER;
+    if (s->config->publication)
+        return "trueup installs its event trigger only for a publication of its own";
+    if (c->schema_exists && !c->log) {
+        *remedy = "Drop that schema, and restart. " WITHOUT_TRIGGER;
+        return "the schema trueup_ddl exists, but holds no working event trigger";
+    }
+    if (c->log || !c->spills || s->config->ddl_trigger == DDL_TRIGGER_ALWAYS)
+        return NULL;
+    *remedy = "If its subscribers can take the table trueup_ddl.log, set `ddl_trigger: "
+              "always`. " WITHOUT_TRIGGER;
+    return tu_arena_format(catalog->arena,
+                           "the publication \"%s\" is for all tables, so it would send the event "
+                           "trigger's table to subscribers that lack it",
+                           c->spills);
+}
+
+tu_status capture_ready(source *s, const pg_catalog *catalog, bool may_edit, const char *creation,
+                        bool really, tu_report *report, tu_error *err)
+{
+    const pg_capture *c = &catalog->capture;
+    const char *remedy, *cause = objection(s, catalog, &remedy);
+    if (s->config->ddl_trigger == DDL_TRIGGER_NEVER || capture_works(c))
+        return TU_OK;
+    if (c->log && !c->enabled)
+        do_without(s, report, really,
+                   "ALTER EVENT TRIGGER … ENABLE ALWAYS mends it. " WITHOUT_TRIGGER, NULL,
+                   "one of trueup's event triggers is disabled or missing");
+    else if (cause)
+        do_without(s, report, really, remedy, NULL, cause);
+    if (cause || (c->log && c->published))
+        return TU_OK;
+
+    const char *sql =
+        tu_arena_format(catalog->arena, "%sALTER PUBLICATION %s ADD TABLE trueup_ddl.log;",
+                        c->log ? "" : capture_install_script(catalog->arena),
+                        pg_name(catalog->arena, s->publication));
+    if (!may_edit || !(c->log ? c->owned : c->may_install)) {
+        do_without(s, report, really,
+                   "`trueup check --sql` prints the script for an administrator. " WITHOUT_TRIGGER,
+                   tu_arena_format(catalog->arena, "%s%s", creation ? creation : "", sql),
+                   "this role may not install trueup's event trigger");
+        return TU_OK;
+    }
+    tu_status st = really ? pg_run(&s->control, NULL, err, TAKE_TURNS "%s", sql) : TU_OK;
+    if (st == TU_OK)
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "%s",
+                      c->log
+                          ? "publish the log table of trueup's event trigger"
+                          : "install an event trigger and its log table, in the schema trueup_ddl");
+    /* Another pipeline came first. */
+    if (st != TU_OK && pg_failed_with(&s->control, "42P06"))
+        return err->status = TU_E_RETRY;
+    if (st != TU_OK && s->control.conn)
+        do_without(s, report, really, WITHOUT_TRIGGER, NULL, err->message);
+    return s->control.conn ? TU_OK : st;
+}
+
+tu_status capture_drop(source *s, const pg_catalog *catalog, bool really, tu_report *report,
+                       tu_error *err)
+{
+    const pg_capture *c = &catalog->capture;
+    if (!c->log || c->shared || s->config->publication)
+        return TU_OK;
+    if (!c->owned) {
+        tu_report_add(report, TU_FINDING_PROBLEM, NULL, capture_remove_script,
+                      "this role may not remove the event trigger and the schema trueup_ddl");
+        return TU_OK;
+    }
+    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                  "remove the event trigger and the schema trueup_ddl");
+    return really ? pg_run(&s->control, NULL, err, TAKE_TURNS "%s", capture_remove_script) : TU_OK;
+}

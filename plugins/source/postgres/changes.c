@@ -1,0 +1,266 @@
+/* Schema changes in the stream: those that the event trigger tells, and those that a row betrays.
+ */
+#include "source/postgres/pgoutput.h"
+
+/* Of pg_event_trigger_table_rewrite_reason. */
+enum { REWRITE_FOR_DEFAULT = 2, REWRITE_FOR_TYPE = 4 };
+
+typedef struct telling {
+    source *source;
+    relations *set;
+    const incident *met;
+    tu_emitter *emitter;
+    const json_t *event;
+} telling;
+
+static bool is_wanted(const telling *job, const followed *t)
+{
+    return t && !t->failed && job->met->commit_lsn >= t->after;
+}
+
+/* `after` may be NULL. */
+static void emit(const telling *job, const followed *t, tu_change_kind kind, const pg_table *after,
+                 uint32_t unseen)
+{
+    job->emitter->change(job->emitter, &(tu_change){.size = sizeof(tu_change),
+                                                    .kind = kind,
+                                                    .table = t->schema->qualified,
+                                                    .before = t->table.schema,
+                                                    .after = after ? after->schema : NULL,
+                                                    .unseen = unseen,
+                                                    .mark = after ? picture_print(after) : NULL});
+}
+
+/* What the parser makes of the event's statement. It is told of no table, because the text may
+ * hold several commands, of which this event is any one. */
+typedef struct intent {
+    tu_parser_output public;
+    const pg_table *before, *after;
+    bool alters, computes;
+    bool drops_and_adds; /* one command accounts for all columns that went and came */
+} intent;
+
+static const tu_schema *no_table(tu_parser_output *output, const char *qualified)
+{
+    (void)output;
+    (void)qualified;
+    return NULL;
+}
+
+static const tu_schema *no_more(tu_parser_output *output, size_t index)
+{
+    (void)index;
+    return no_table(output, NULL);
+}
+
+/* Whether each column that only `with` has is one that only `said_with` has. */
+static bool accounts_for(const pg_table *with, const pg_table *without, const tu_schema *said_with,
+                         const tu_schema *said_without)
+{
+    for (size_t i = 0; i < with->column_count; i++) {
+        int said = tu_schema_find(said_with, with->columns[i].name);
+        if (!picture_column(without, with->columns[i].number) &&
+            (said < 0 || tu_schema_find_id(said_without, said_with->columns[said]->id) >= 0))
+            return false;
+    }
+    return true;
+}
+
+static tu_status note_intent(tu_parser_output *output, const tu_change *change, tu_error *err)
+{
+    intent *i = (intent *)output;
+    (void)err;
+    i->alters |= change->kind == TU_CHANGE_ALTER;
+    i->computes |= (change->unseen & TU_UNSEEN_VALUES) != 0;
+    if (i->after && change->before && change->after &&
+        strcmp(change->before->name, i->before->schema->name) == 0)
+        i->drops_and_adds |= accounts_for(i->before, i->after, change->before, change->after) &&
+                             accounts_for(i->after, i->before, change->after, change->before);
+    return TU_OK;
+}
+
+/* All false if there is no statement, no parser, or no sense in it. */
+static intent read_intent(const telling *job, const pg_table *before, const pg_table *after)
+{
+    const tu_host *host = job->source->host;
+    const char *sql = json_string_value(json_object_get(job->event, "statement"));
+    intent i = {{sizeof(tu_parser_output), NULL, no_table, no_more, note_intent}, before, after};
+    tu_error err = {0};
+    if (sql && host->parse(host, "postgres", sql, strlen(sql), &i.public, &err) == TU_OK)
+        return i;
+    if (sql)
+        tu_log(host, TU_LOG_INFO, "cannot read the statement that altered %s: %s",
+               before->schema->qualified, err.message);
+    return (intent){0};
+}
+
+static void take_rewrite(const telling *job, Oid oid)
+{
+    json_int_t reason = json_integer_value(json_object_get(job->event, "reason"));
+    const relation *r = relations_find(job->set, oid);
+    for (const binding *b = r ? r->bindings : NULL; b; b = b->next) {
+        if (!is_wanted(job, b->table))
+            continue;
+        pg_leaf *leaf = picture_leaf(&b->table->table, oid);
+        intent said = reason & REWRITE_FOR_TYPE ? read_intent(job, &b->table->table, NULL)
+                                                : (intent){.alters = true};
+        if ((reason & REWRITE_FOR_DEFAULT) || !said.alters || said.computes)
+            emit(job, b->table, TU_CHANGE_ALTER, NULL, TU_UNSEEN_VALUES);
+        else
+            leaf->explained =
+                json_integer_value(json_object_get(job->event, "file")) == leaf->filenode;
+    }
+}
+
+static bool lists(const json_t *oids, Oid oid)
+{
+    for (size_t i = 0; i < json_array_size(oids); i++)
+        if (json_integer_value(json_array_get(oids, i)) == oid)
+            return true;
+    return false;
+}
+
+static void take_drop(const telling *job, const followed *t, const json_t *oids)
+{
+    if (lists(oids, t->table.oid)) {
+        emit(job, t, TU_CHANGE_DROP, NULL, 0);
+        return;
+    }
+    json_t *mark = NULL;
+    for (size_t i = t->table.leaf_count; i-- > 0;)
+        if (lists(oids, t->table.leaves[i].oid)) {
+            mark = mark ? mark : json_deep_copy(t->table.json);
+            json_array_remove(json_object_get(mark, "leaves"), i);
+        }
+    if (!mark)
+        return;
+    pg_table after;
+    picture_read(mark, &after);
+    emit(job, t, TU_CHANGE_ALTER, &after, TU_UNSEEN_DETACHED);
+    picture_free(&after);
+}
+
+/* A command that holds only a weak lock may commit after a later one. Column numbers are never used
+ * twice, which shows such a picture. */
+static bool is_stale(const pg_table *before, const pg_table *after)
+{
+    for (size_t i = 0; i < after->column_count; i++)
+        if (after->columns[i].number <= before->slots &&
+            !picture_column(before, after->columns[i].number))
+            return true;
+    return after->slots < before->slots;
+}
+
+static void take_picture(const telling *job, const json_t *picture)
+{
+    const followed *t =
+        relations_table(job->set, (Oid)json_integer_value(json_object_get(picture, "oid")));
+    json_t *mark = json_deep_copy(picture);
+    pg_table after;
+    if (t)
+        json_object_set(mark, "feed", json_object_get(t->table.json, "feed"));
+    bool readable = picture_read(mark, &after);
+    if (readable && !t) {
+        job->emitter->change(job->emitter, &(tu_change){.size = sizeof(tu_change),
+                                                        .kind = TU_CHANGE_CREATE,
+                                                        .table = after.schema->qualified});
+    } else if (readable && is_wanted(job, t) && !is_stale(&t->table, &after) &&
+               !json_equal(mark, t->table.json)) {
+        bool adds = after.slots > t->table.slots;
+        bool drops =
+            (int)after.column_count - (int)t->table.column_count < after.slots - t->table.slots;
+        evidence told = {adds && drops && read_intent(job, &t->table, &after).drops_and_adds,
+                         json_object_get(job->event, "empty")};
+        emit(job, t, TU_CHANGE_ALTER, &after, picture_judge(&t->table, &after, &told));
+    }
+    picture_free(&after);
+}
+
+static void take_event(telling *job)
+{
+    json_t *event = json_loadb(job->met->text, job->met->size, 0, NULL);
+    const json_t *dropped = json_object_get(event, "dropped"),
+                 *tables = json_object_get(event, "tables");
+    job->event = event;
+    /* What cannot be read here is found by the next row, or by a survey. */
+    if (json_integer_value(json_object_get(event, "format")) == PICTURE_FORMAT) {
+        take_rewrite(job, (Oid)json_integer_value(json_object_get(event, "rewritten")));
+        for (size_t i = 0; dropped && i < job->set->table_count; i++)
+            if (is_wanted(job, &job->set->tables[i]))
+                take_drop(job, &job->set->tables[i], dropped);
+        for (size_t i = 0; i < json_array_size(tables); i++)
+            take_picture(job, json_array_get(tables, i));
+    }
+    json_decref(event);
+}
+
+static void take_null(const telling *job)
+{
+    const followed *t = job->met->table;
+    json_t *mark = json_deep_copy(t->table.json);
+    size_t index = (size_t)(job->met->column - t->table.columns);
+    pg_table after;
+    json_object_set_new(json_array_get(json_object_get(mark, "columns"), index), "not_null",
+                        json_false());
+    picture_read(mark, &after);
+    emit(job, t, TU_CHANGE_ALTER, &after, 0);
+    picture_free(&after);
+}
+
+/* The table as it most likely was at the row: as it is now, but under its old name, without the
+ * columns that were added since, and with NULL allowed in those that may have got it first. */
+static json_t *mark_at_row(const pg_table *before, const pg_table *now, const relation *r)
+{
+    json_t *mark = json_deep_copy(now->json), *columns = json_object_get(mark, "columns");
+    size_t logged = 0;
+    json_object_set(mark, "space", json_object_get(before->json, "space"));
+    json_object_set(mark, "name", json_object_get(before->json, "name"));
+    for (size_t i = 0; i < now->column_count; i++)
+        logged += now->columns[i].logged;
+    for (size_t i = now->column_count; i-- > 0 && now->columns[i].number > before->slots;)
+        if (logged > r->column_count) {
+            logged -= now->columns[i].logged;
+            json_array_remove(columns, i);
+            json_object_set_new(mark, "slots", json_integer(now->columns[i].number - 1));
+        } else if (!now->columns[i].missing) {
+            json_object_set_new(json_array_get(columns, i), "not_null", json_false());
+        }
+    return mark;
+}
+
+static tu_status take_difference(const telling *job, tu_error *err)
+{
+    source *s = job->source;
+    const followed *t = job->met->table;
+    pg_catalog *catalog = NULL;
+    tu_status st = catalog_read_some(&s->control, s->publication, &t->table.oid, 1, &catalog, err);
+    if (st == TU_OK && !catalog->table_count) {
+        emit(job, t, TU_CHANGE_DROP, NULL, 0);
+    } else if (st == TU_OK) {
+        pg_table after;
+        picture_read(mark_at_row(&t->table, catalog->tables, job->met->relation), &after);
+        /* Judged by all that has happened until now, for any of it may lie before the row. */
+        uint32_t unseen = picture_judge(&t->table, catalog->tables, NULL);
+        emit(job, t, TU_CHANGE_ALTER, &after,
+             unseen | (relation_fits(job->met->relation, &after) ? 0U : TU_UNSEEN_GAP));
+        picture_free(&after);
+    }
+    catalog_free(catalog);
+    return st;
+}
+
+tu_status changes_emit(source *s, relations *set, const incident *met, tu_emitter *emitter,
+                       tu_error *err)
+{
+    telling job = {s, set, met, emitter, NULL};
+    /* So that no later look at the catalog shows the table as it was before. */
+    TU_TRY(source_control(s, err));
+    TU_TRY(await_visible(&s->control, &met->origin, 1, err));
+    if (met->kind == INCIDENT_DIFFERS)
+        return take_difference(&job, err);
+    if (met->kind == INCIDENT_NULL)
+        take_null(&job);
+    else
+        take_event(&job);
+    return TU_OK;
+}

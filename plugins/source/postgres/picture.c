@@ -1,0 +1,253 @@
+/* From a picture's JSON to columns, leaves and the logical schema. */
+#include "source/postgres/picture.h"
+
+#include <stdlib.h>
+
+enum { INDEX_MAX_KEYS = 32 };
+
+static const char *text_in(const json_t *object, const char *member)
+{
+    const char *text = json_string_value(json_object_get(object, member));
+    return text ? text : "";
+}
+
+static int64_t number_in(const json_t *object, const char *member)
+{
+    return json_integer_value(json_object_get(object, member));
+}
+
+static bool flag_in(const json_t *object, const char *member)
+{
+    return json_is_true(json_object_get(object, member));
+}
+
+json_t *picture_feed(const pg_table *table, const char *member)
+{
+    return json_object_get(json_object_get(table->json, "feed"), member);
+}
+
+static void read_column(const pg_table *table, const json_t *json, pg_column *column)
+{
+    char generated = *text_in(json, "generated");
+    *column = (pg_column){
+        .name = text_in(json, "name"),
+        .native = text_in(json, "native"),
+        .number = (int)number_in(json, "number"),
+        .type = (Oid)number_in(json, "type"),
+        .modifier = (int32_t)number_in(json, "modifier"),
+        .scalar = {(Oid)number_in(json, "base"), (int32_t)number_in(json, "base_modifier")},
+        .not_null = flag_in(json, "not_null"),
+        .generated = generated != 0,
+        .logged =
+            !generated || (generated == 's' && json_is_true(picture_feed(table, "generated"))),
+        .version = text_in(json, "version"),
+        .missing = json_string_value(json_object_get(json, "missing")),
+    };
+    column->codec = pg_codec_for(column->scalar.oid, column->scalar.modifier, flag_in(json, "enum"),
+                                 (int)json_integer_value(picture_feed(table, "money_scale")));
+    column->codec.is_array = column->codec.natural.array = flag_in(json, "array");
+    /* The server does not enforce the declared dimensions, but they say what to expect. */
+    if (column->codec.is_array && number_in(json, "dimensions") > 1)
+        column->codec.natural = tu_type_of(TU_TEXT);
+}
+
+/* A column's place in the "primary" or the "identity" index, or NULL. */
+static const json_t *place_in(const pg_table *table, size_t column, const char *index)
+{
+    return json_object_get(json_array_get(json_object_get(table->json, "columns"), column), index);
+}
+
+/* Whether an index has columns, and the log carries them all. */
+static bool index_is_usable(const pg_table *table, const char *index)
+{
+    bool any = false;
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (!place_in(table, i, index))
+            continue;
+        if (!table->columns[i].logged)
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+/* An index, or NULL for none. A delete carries only the replica identity, so the primary key serves
+ * only if that covers it. A deferrable one never does: two rows may share it a while. */
+static const char *choose_key(const pg_table *table)
+{
+    bool primary = index_is_usable(table, "primary");
+    if (table->partitioned || !index_is_usable(table, "identity"))
+        return primary ? "primary" : NULL;
+    for (size_t i = 0; i < table->column_count; i++)
+        primary &= !place_in(table, i, "primary") || place_in(table, i, "identity");
+    return primary ? "primary" : "identity";
+}
+
+/* The canonical text of the value that older rows have, or NULL if there is no such text. */
+static const char *find_fill(const pg_table *table, const pg_column *column)
+{
+    if (column->codec.natural.array)
+        return strcmp(column->missing, "{}") == 0 ? "[]" : NULL;
+    /* It may have been printed in another session's locale. */
+    if (column->codec.kind == PG_MONEY)
+        return NULL;
+    tu_schema *one = tu_schema_new("", "", 0);
+    tu_schema_add(one, column->name, NULL, 1, column->codec.natural);
+    tu_batch *batch = tu_batch_new(one);
+    tu_buffer text = {0};
+    tu_error unfit;
+    const char *fill = NULL;
+    if (pg_decode_text(&column->codec, batch->vectors[0], column->missing, strlen(column->missing),
+                       &unfit) == TU_OK) {
+        tu_value_print(&text, batch->vectors[0], 0);
+        fill = tu_arena_strdup(table->arena, tu_buffer_text(&text));
+    }
+    tu_buffer_free(&text);
+    tu_batch_free(batch);
+    tu_schema_unref(one);
+    return fill;
+}
+
+static void build_schema(pg_table *table)
+{
+    const char *key = choose_key(table);
+    for (size_t i = 0; i < table->column_count; i++) {
+        pg_column *column = &table->columns[i];
+        if (!column->logged && !key) {
+            table->notice =
+                tu_arena_format(table->arena,
+                                "%s\"%s\" is left out: it is generated, so the log lacks it, and "
+                                "without a key it cannot be looked up. ",
+                                table->notice ? table->notice : "", column->name);
+            continue;
+        }
+        /* A key must fit whatever its shape. */
+        if (key && column->codec.is_array && place_in(table, i, key))
+            column->codec.natural = tu_type_of(TU_TEXT);
+        const char *fill = column->missing ? find_fill(table, column) : NULL;
+        column->fill_is_known = fill || !column->missing;
+        tu_schema_add_copy(table->schema,
+                           &(tu_column){.name = column->name,
+                                        .native = column->native,
+                                        .id = (uint32_t)column->number,
+                                        .flags = (column->not_null ? 0U : TU_COLUMN_NULLABLE) |
+                                                 (column->logged ? 0U : TU_COLUMN_UNLOGGED),
+                                        .type = column->codec.natural,
+                                        .fill = fill});
+    }
+    for (int64_t place = 0; key && place <= INDEX_MAX_KEYS; place++)
+        for (size_t i = 0; i < table->column_count; i++)
+            if (place_in(table, i, key) && json_integer_value(place_in(table, i, key)) == place)
+                tu_schema_add_key(table->schema, i);
+}
+
+static bool covers_key(const pg_table *table, const json_t *numbers)
+{
+    bool covers = table->schema->key_count > 0;
+    for (size_t i = 0; i < table->column_count && covers; i++) {
+        bool inside = false;
+        for (size_t j = 0; j < json_array_size(numbers); j++)
+            inside |= json_integer_value(json_array_get(numbers, j)) == table->columns[i].number;
+        covers = inside ? table->columns[i].logged : !tu_schema_is_key(table->schema, i);
+    }
+    return covers;
+}
+
+static void read_leaf(const pg_table *table, const json_t *json, pg_leaf *leaf)
+{
+    char *qualified = tu_name_qualify(text_in(json, "space"), text_in(json, "name"));
+    *leaf = (pg_leaf){
+        .oid = (Oid)number_in(json, "oid"),
+        .filenode = (Oid)number_in(json, "file"),
+        .qualified = tu_arena_strdup(table->arena, qualified),
+        .attached = text_in(json, "attached"),
+        .kind = *text_in(json, "kind"),
+        .persistence = *text_in(json, "persistence"),
+        .identity = *text_in(json, "identity"),
+        .identity_index = (Oid)number_in(json, "index"),
+    };
+    leaf->identifies = leaf->identity == 'f' || covers_key(table, json_object_get(json, "covers"));
+    free(qualified);
+}
+
+bool picture_read(json_t *mark, pg_table *table)
+{
+    const json_t *columns = json_object_get(mark, "columns"),
+                 *leaves = json_object_get(mark, "leaves");
+    const char *space = text_in(mark, "space");
+    *table = (pg_table){.json = mark,
+                        .arena = tu_arena_new(),
+                        .oid = (Oid)number_in(mark, "oid"),
+                        .partitioned = flag_in(mark, "partitioned"),
+                        .slots = (int)number_in(mark, "slots"),
+                        .column_count = json_array_size(columns),
+                        .leaf_count = json_array_size(leaves),
+                        .schema = tu_schema_new(space, text_in(mark, "name"),
+                                                strcmp(space, "public") == 0 ? TU_SCHEMA_HOME : 0)};
+    table->columns = tu_arena_alloc(table->arena, table->column_count * sizeof(pg_column));
+    table->leaves = tu_arena_alloc(table->arena, table->leaf_count * sizeof(pg_leaf));
+    for (size_t i = 0; i < table->column_count; i++) {
+        read_column(table, json_array_get(columns, i), &table->columns[i]);
+        table->has_virtual |= *text_in(json_array_get(columns, i), "generated") == 'v';
+    }
+    build_schema(table);
+
+    bool whole_rows = true;
+    for (size_t i = 0; i < table->leaf_count; i++) {
+        read_leaf(table, json_array_get(leaves, i), &table->leaves[i]);
+        /* One that does not identify its rows is set to log them whole, or else is parked. */
+        whole_rows &= table->leaves[i].identity == 'f' || !table->leaves[i].identifies;
+    }
+    table->schema->flags |= whole_rows ? TU_SCHEMA_FULL_BEFORE : 0U;
+    return number_in(mark, "format") == PICTURE_FORMAT && table->oid;
+}
+
+bool picture_parse(const char *mark, pg_table *table)
+{
+    return picture_read(mark ? json_loads(mark, 0, NULL) : NULL, table);
+}
+
+void picture_free(pg_table *table)
+{
+    tu_schema_unref(table->schema);
+    tu_arena_free(table->arena);
+    json_decref(table->json);
+    *table = (pg_table){0};
+}
+
+const char *picture_print(const pg_table *table)
+{
+    char *text = json_dumps(table->json, JSON_COMPACT | JSON_SORT_KEYS);
+    const char *kept = tu_arena_strdup(table->arena, text);
+    free(text);
+    return kept;
+}
+
+const pg_column *picture_column(const pg_table *table, int64_t number)
+{
+    for (size_t i = 0; i < table->column_count; i++)
+        if (table->columns[i].number == number)
+            return &table->columns[i];
+    return NULL;
+}
+
+static int by_oid(const void *oid, const void *leaf)
+{
+    Oid a = *(const Oid *)oid, b = ((const pg_leaf *)leaf)->oid;
+    return (a > b) - (a < b);
+}
+
+pg_leaf *picture_leaf(const pg_table *table, Oid oid)
+{
+    return bsearch(&oid, table->leaves, table->leaf_count, sizeof(pg_leaf), by_oid);
+}
+
+tu_status picture_match(const pg_table *table, const tu_schema *wanted, const pg_column **columns,
+                        tu_error *err)
+{
+    for (size_t i = 0; i < wanted->column_count; i++)
+        if (!(columns[i] = picture_column(table, wanted->columns[i]->id)))
+            return tu_error_set(err, TU_E_RECOPY, "column \"%s\" was dropped",
+                                wanted->columns[i]->name);
+    return TU_OK;
+}

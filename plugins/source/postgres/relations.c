@@ -1,0 +1,175 @@
+#include "source/postgres/relations.h"
+
+#include <stdlib.h>
+
+/* The place at which the oid is, or would be. */
+static size_t place_of(const relations *set, Oid oid)
+{
+    size_t low = 0, high = set->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (set->items[middle].oid < oid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+relation *relations_find(const relations *set, Oid oid)
+{
+    size_t place = place_of(set, oid);
+    return place < set->count && set->items[place].oid == oid ? &set->items[place] : NULL;
+}
+
+static relation *find_or_add(relations *set, Oid oid)
+{
+    size_t place = place_of(set, oid);
+    if (place == set->count || set->items[place].oid != oid) {
+        set->items = tu_array_grow(set->items, set->count, sizeof(relation));
+        memmove(&set->items[place + 1], &set->items[place],
+                (set->count++ - place) * sizeof(relation));
+        set->items[place] = (relation){.oid = oid};
+    }
+    return &set->items[place];
+}
+
+followed *relations_table(const relations *set, Oid oid)
+{
+    for (size_t i = 0; i < set->table_count; i++)
+        if (set->tables[i].table.oid == oid)
+            return &set->tables[i];
+    return NULL;
+}
+
+static tu_status follow_table(relations *set, followed *t, const tu_source_table *wanted,
+                              tu_error *err)
+{
+    size_t count = wanted->schema->column_count;
+    position after = {0};
+    if (wanted->after)
+        position_parse(wanted->after, &after);
+    *t = (followed){.schema = wanted->schema, .after = after.lsn, .row_bytes = 32 + 8 * count};
+    t->columns = tu_arena_alloc(set->arena, count * sizeof(pg_column *));
+    if (!picture_parse(wanted->mark, &t->table) ||
+        picture_match(&t->table, t->schema, t->columns, err) != TU_OK) {
+        tu_error_fill(err, TU_E_FAILED, "the saved picture of %s is damaged", t->schema->qualified);
+        return tu_error_hint(err, "`trueup resync` copies it anew.");
+    }
+    for (size_t i = 0; i < t->table.leaf_count; i++) {
+        relation *r = find_or_add(set, t->table.leaves[i].oid);
+        binding *b = tu_arena_alloc(set->arena, sizeof *b);
+        *b = (binding){r->bindings, t, BINDING_UNTRIED,
+                       tu_arena_alloc(set->arena, count * sizeof(int)),
+                       tu_arena_alloc(set->arena, count * sizeof(bool))};
+        r->bindings = b;
+    }
+    return TU_OK;
+}
+
+static void free_tables(followed *tables, size_t count, tu_arena *arena)
+{
+    for (size_t i = 0; i < count; i++) {
+        tu_batch_free(tables[i].batch);
+        picture_free(&tables[i].table);
+    }
+    tu_arena_free(arena);
+}
+
+tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err)
+{
+    relations former = *set;
+    tu_status st = TU_OK;
+    for (size_t i = 0; i < set->count; i++)
+        set->items[i].bindings = NULL;
+    set->arena = tu_arena_new();
+    set->tables = tu_arena_alloc(set->arena, setup->table_count * sizeof(followed));
+    for (set->table_count = 0; set->table_count < setup->table_count && st == TU_OK;
+         set->table_count++)
+        st =
+            follow_table(set, &set->tables[set->table_count], setup->tables[set->table_count], err);
+
+    for (size_t i = 0; i < former.table_count && st == TU_OK; i++) {
+        followed *was = &former.tables[i],
+                 *now = was->batch ? relations_table(set, was->table.oid) : NULL;
+        if (now && now->schema != was->schema) {
+            st = tu_error_set(err, TU_E_RETRY, "rows of %s were read in its former shape",
+                              now->schema->qualified);
+        } else if (now) {
+            now->batch = was->batch;
+            was->batch = NULL;
+        }
+    }
+    free_tables(former.tables, former.table_count, former.arena);
+    return st;
+}
+
+void relations_free(relations *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        tu_arena_free(set->items[i].arena);
+    free(set->items);
+    free_tables(set->tables, set->table_count, set->arena);
+}
+
+void relations_describe(relations *set, wire *w)
+{
+    relation *r = find_or_add(set, wire_u32(w));
+    wire_string(w); /* its schema and its name, which the oid stands for */
+    wire_string(w);
+    r->identity = (char)wire_u8(w);
+    r->column_count = wire_u16(w);
+    tu_arena_free(r->arena);
+    r->arena = tu_arena_new();
+    r->columns = tu_arena_alloc(r->arena, r->column_count * sizeof *r->columns);
+    for (size_t i = 0; i < r->column_count; i++) {
+        r->columns[i].identifies = wire_u8(w) & 1;
+        r->columns[i].name = tu_arena_strdup(r->arena, wire_string(w));
+        r->columns[i].type = wire_u32(w);
+        r->columns[i].modifier = (int32_t)wire_u32(w);
+    }
+    for (binding *b = r->bindings; b; b = b->next)
+        b->state = BINDING_UNTRIED;
+}
+
+static int place_by_name(const relation *r, const char *name)
+{
+    for (size_t i = 0; i < r->column_count; i++)
+        if (strcmp(r->columns[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+bool relation_fits(const relation *r, const pg_table *table)
+{
+    int logged = 0;
+    if (!table->schema->key_count && r->identity != 'f')
+        return false;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const pg_column *column = &table->columns[i];
+        if (!column->logged)
+            continue;
+        /* The order shows two columns that have swapped names. A partition has an order of its own.
+         */
+        int place = place_by_name(r, column->name);
+        if (place < 0 || (!table->partitioned && place != logged))
+            return false;
+        const described_column *sent = &r->columns[place];
+        bool is_key = tu_schema_is_key(table->schema, i);
+        if (sent->type != column->type || sent->modifier != column->modifier ||
+            (is_key ? !sent->identifies : sent->identifies && r->identity == 'd'))
+            return false;
+        logged++;
+    }
+    return (size_t)logged == r->column_count;
+}
+
+void relation_bind(const relation *r, binding *b)
+{
+    const followed *t = b->table;
+    b->state = relation_fits(r, &t->table) ? BINDING_FITS : BINDING_DIFFERS;
+    for (size_t i = 0; i < t->schema->column_count; i++) {
+        b->places[i] = place_by_name(r, t->columns[i]->name);
+        b->identifies[i] = b->places[i] >= 0 && r->columns[b->places[i]].identifies;
+    }
+}

@@ -1,0 +1,67 @@
+/* The tables that a stream follows, and the server's descriptions of their leaves. */
+#ifndef POSTGRES_RELATIONS_H
+#define POSTGRES_RELATIONS_H
+
+#include "common/pg/wire.h"
+#include "source/postgres/source.h"
+
+/* A table of the setup. */
+typedef struct followed {
+    const tu_schema *schema;
+    pg_table table; /* as it is at this point of the log */
+    const pg_column **columns;
+    uint64_t after;
+    size_t row_bytes;
+    bool failed;
+    tu_batch *batch;
+    size_t leaves_truncated;
+} followed;
+
+/* A leaf as part of a table. One that was attached or detached may for a while be part of two. */
+typedef struct binding {
+    struct binding *next;
+    followed *table;
+    enum { BINDING_UNTRIED, BINDING_FITS, BINDING_DIFFERS } state;
+    int *places;      /* for each wanted column, its place in a tuple, or -1 */
+    bool *identifies; /* for each wanted column, whether an old tuple has it */
+} binding;
+
+typedef struct described_column {
+    const char *name;
+    Oid type;
+    int32_t modifier;
+    bool identifies;
+} described_column;
+
+/* A leaf, as the last Relation message described it. The server sends that only once. */
+typedef struct relation {
+    Oid oid;
+    char identity; /* relreplident */
+    described_column *columns;
+    size_t column_count;
+    tu_arena *arena;
+    binding *bindings;
+} relation;
+
+typedef struct relations {
+    relation *items; /* by oid */
+    size_t count;
+    followed *tables;
+    size_t table_count;
+    tu_arena *arena; /* of the tables and the bindings */
+} relations;
+
+/* Follows these tables in place of the former. TU_E_RETRY if one has rows in another shape. */
+tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err);
+void relations_free(relations *set);
+/* The pointer is good until the next relations_describe or relations_follow. */
+relation *relations_find(const relations *set, Oid oid);
+followed *relations_table(const relations *set, Oid oid);
+/* Takes a Relation message. */
+void relations_describe(relations *set, wire *w);
+
+bool relation_fits(const relation *r, const pg_table *table);
+/* Sets the binding's state, and its places if it fits. */
+void relation_bind(const relation *r, binding *b);
+
+#endif
