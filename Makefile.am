@@ -8,4 +8,6 @@ EXTRA_DIST = LICENSE README.md .clang-format .clang-tidy docs etc scripts worklo
 
 include core/Makefile.am
 include plugins/Makefile.am
+include grammars/Makefile.am
 include tests/Makefile.am
+include tests/parsers.am

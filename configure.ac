@@ -24,14 +24,15 @@ TRUEUP_NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 TRUEUP_NEED([MHD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 AC_SEARCH_LIBS([dlopen], [dl])
 
-dnl TRUEUP_PLUGIN(KIND-NAME, VARIABLE, MODULES, DEBIAN PACKAGES)
-dnl A plugin is built if its libraries are there. Asked for by name, it must be.
+dnl TRUEUP_PLUGIN(KIND-NAME, VARIABLE, MODULES, DEBIAN PACKAGES, TEST FOR TOOLS)
+dnl A plugin is built if its libraries and tools are there. Asked for by name, it must be.
 AC_DEFUN([TRUEUP_PLUGIN], [
 AC_ARG_ENABLE([$1], [AS_HELP_STRING([--enable-$1], [build this plugin (default: if it can be)])],
     [wanted=$enableval], [wanted=auto])
 built=yes
 AS_IF([test "$wanted" = no], [built="no (disabled)"], [m4_ifval([$3],
     [PKG_CHECK_MODULES([$2], [$3], [], [built="no (needs $4)"])], [:])])
+m4_ifval([$5], [AS_IF([test "$built" = yes && ! $5], [built="no (needs $4)"])])
 AS_IF([test "$wanted" = yes && test "$built" != yes], [AC_MSG_ERROR([$1 needs $4.])])
 AM_CONDITIONAL([$2], [test "$built" = yes])
 summary="$summary$(printf '\n  %-22s %s' '$1' "$built")"
@@ -42,6 +43,14 @@ TRUEUP_PLUGIN([source-postgres], [SOURCE_POSTGRES], [libpq >= 14], [libpq-dev])
 TRUEUP_PLUGIN([sink-clickhouse], [SINK_CLICKHOUSE], [libcurl >= 7.84 libzstd >= 1.4 zlib],
     [libcurl4-openssl-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([sink-jsonl], [SINK_JSONL])
+
+AC_CHECK_PROGS([BISON], [bison], [false])
+AC_CHECK_PROGS([FLEX], [flex], [false])
+generators=true
+AS_CASE([$($BISON --version | sed 1q)], [''|*' '[[12]].*|*' '3.[[0-7]]|*' '3.[[0-7]].*], [generators=false])
+AS_IF([test "$FLEX" = false], [generators=false])
+TRUEUP_PLUGIN([parser-postgres], [PARSER_POSTGRES], [], [bison 3.8 and flex], [$generators])
+TRUEUP_PLUGIN([parser-mysql], [PARSER_MYSQL], [], [bison 3.8 and flex], [$generators])
 
 AC_ARG_WITH([chdb],
     [AS_HELP_STRING([--with-chdb=FILE],

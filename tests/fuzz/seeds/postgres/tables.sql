@@ -1,0 +1,29 @@
+CREATE SCHEMA shop;
+CREATE TABLE shop.customers (
+    id bigint GENERATED ALWAYS AS IDENTITY (START WITH 10) PRIMARY KEY,
+    email text CONSTRAINT has_email NOT NULL UNIQUE CHECK (email <> '') NO INHERIT,
+    twice bigint GENERATED ALWAYS AS (id * 2) STORED,
+    kind int DEFAULT CASE WHEN 1 IS NOT NULL THEN 1 ELSE NULL END NOT NULL,
+    note text COMPRESSION pglz DEFAULT NULL
+) WITH (fillfactor = 90);
+CREATE TABLE shop.orders (
+    id int, day date, customer bigint REFERENCES shop.customers (id) MATCH FULL ON DELETE SET NULL
+        ON UPDATE NO ACTION DEFERRABLE INITIALLY DEFERRED,
+    CONSTRAINT orders_key PRIMARY KEY (day, id) INCLUDE (customer)
+) PARTITION BY RANGE (day);
+CREATE TABLE shop.old PARTITION OF shop.orders FOR VALUES FROM (MINVALUE) TO ('2020-01-01')
+    PARTITION BY HASH (id);
+CREATE TABLE shop.old_0 PARTITION OF shop.old FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+CREATE TABLE shop.recent (LIKE shop.orders INCLUDING ALL EXCLUDING COMMENTS);
+ALTER TABLE shop.orders ATTACH PARTITION shop.recent DEFAULT;
+CREATE TABLE rooms (during tsrange, n int, EXCLUDE USING gist (during WITH &&) WHERE (n > 0),
+    PRIMARY KEY (n) INITIALLY DEFERRED);
+CREATE TYPE place AS (x int, y int);
+CREATE TABLE places OF place (x WITH OPTIONS PRIMARY KEY, y NOT NULL);
+CREATE VIEW names AS SELECT email FROM shop.customers;
+CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM shop.orders;
+CREATE FUNCTION one() RETURNS int LANGUAGE sql BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END;
+CREATE FUNCTION wipe() RETURNS trigger LANGUAGE plpgsql AS $f$ BEGIN DROP TABLE rooms; END $f$;
+CREATE TRIGGER wipe AFTER DELETE ON places EXECUTE FUNCTION wipe();
+COMMENT ON TABLE rooms IS E'; DROP TABLE rooms; \'';
+INSERT INTO shop.customers (email, note) VALUES (U&'\00e4''$$', E'\\.\n/*');
