@@ -104,7 +104,7 @@ x'[0-9a-f]*'|b'[01]*'|0x[0-9a-f]+|0b[01]+  { PUSH(DDL_BITS); }
 ([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?  {
                             /* In shop.2fa the dot belongs to no number. */
                             const ddl_token *last = ddl_token_at(r, r->count - 1);
-                            bool dot = *yytext == '.' && r->count && !ddl_is(r, r->count - 1, "DEFAULT") &&
+                            bool dot = *yytext == '.' && !ddl_is(r, r->count - 1, "DEFAULT") &&
                                        (last->kind == DDL_WORD || last->kind == DDL_QUOTED) &&
                                        last->offset + last->size == OFFSET;
                             if (dot)

@@ -340,9 +340,9 @@ partition_change:
 
 drop_statement:
     "DROP" other_object
-  | "DROP" dropped_kind if_exists names wait behavior   { s->names = $4; }
-  | "DROP" database old_name                            { s->kind = MY_DROP_DATABASE; s->name = $3; }
-  | "DROP" "INDEX" dropped_index "ON" qualified rest    { s->kind = MY_ALTER_TABLE; s->name = $5; }
+  | "DROP" dropped_kind if_exists names wait behavior { s->names = $4; }
+  | "DROP" database old_name                          { s->kind = MY_DROP_DATABASE; s->name = $3; }
+  | "DROP" "INDEX" dropped_index "ON" qualified rest  { s->kind = MY_ALTER_TABLE; s->name = $5; }
   ;
 
 dropped_kind:

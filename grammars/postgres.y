@@ -262,7 +262,7 @@ constraint_tail:
 alter_statement:
     "ALTER" other_object
   | "ALTER" "TABLE" "ALL" rest
-  | "ALTER" "TABLE" altered_table table_change  { s->kind = PG_ALTER_TABLE; }
+  | "ALTER" "TABLE" old_name table_change       { s->kind = PG_ALTER_TABLE; s->name = $3; }
   | "ALTER" no_table "ALL" rest
   | "ALTER" no_table old_name other_change      { s->kind = PG_ALTER_OTHER; s->name = $3; }
   | "ALTER" "FOREIGN" "DATA" rest
@@ -274,11 +274,6 @@ alter_statement:
   ;
 
 type_word: "TYPE" | "DOMAIN";
-
-altered_table:
-    relation                            { s->name = $1; }
-  | if_exists relation                  { s->name = $2; }
-  ;
 
 other_change: new_place | rest | "RENAME" rest | "SET" rest;
 
@@ -435,7 +430,7 @@ expression: %empty { $$ = (ddl_span){@$, pg_default_end(r, @$)};
 maybe_table: %empty | "TABLE";
 maybe_column: %empty | "COLUMN";
 if_exists: "IF" "EXISTS" { s->optional = true; };
-old_name: qualified | if_exists qualified { $$ = $2; };
+old_name: relation | if_exists relation { $$ = $2; };
 new_name: qualified | "IF" "NOT" "EXISTS" qualified { $$ = $4; s->optional = true; };
 
 names:

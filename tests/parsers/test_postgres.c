@@ -25,7 +25,7 @@ static void tables_are_created(void **state)
         {"BEGIN; CREATE TEMP TABLE t () ON COMMIT DROP; COMMIT; DROP TABLE t", "DROP public.t"},
         {"CREATE VIEW w AS SELECT 1; CREATE SEQUENCE q; CREATE FOREIGN TABLE f (a int) SERVER s;"
          "ALTER TABLE w RENAME TO x; ALTER TABLE x RENAME a TO b; ALTER TABLE q SET SCHEMA s;"
-         "ALTER TABLE f ADD b int",
+         "ALTER TABLE f ADD b int; ALTER FOREIGN TABLE ONLY f ALTER a OPTIONS (x 'y')",
          ""},
         {"CREATE TABLE u (a serial); ALTER TABLE u_a_seq RENAME TO x",
          "CREATE public.u (1 a integer!)"},

@@ -112,7 +112,9 @@ void pg_follow_session(pg_parser *p)
 
 const char *pg_space_for(const pg_parser *p, const ddl_name *name)
 {
-    return name->space ? name->space : p->path.first->name;
+    if (name->space)
+        return name->space;
+    return p->path.first ? p->path.first->name : p->default_space;
 }
 
 static bool is_there(pg_parser *p, const char *space, const char *name)
