@@ -54,6 +54,10 @@ static bool is_reusable(const rebuilding *r, const char *name)
                     *now = owner_of(j, j->change->after, name);
     if (!now || is_mark(r, name))
         return !now;
+    int place = tu_schema_find_id(j->change->after, now->id);
+    if (tu_schema_is_key(j->change->after, (size_t)place) && !(now->flags & TU_COLUMN_NULLABLE) &&
+        strstr(table_column_type(&r->table, name), "Nullable("))
+        return false;
     if (!j->change->before || (was && tu_type_equal(was->type, now->type) &&
                                !(now->flags & ~was->flags & TU_COLUMN_NULLABLE)))
         return true;
@@ -69,17 +73,19 @@ static const char *element_for(const rebuilding *r, const char *name)
     return NULL;
 }
 
-static const char *write_elements(const rebuilding *r)
+static const char *write_elements(rebuilding *r)
 {
     static const char floor[] = "CONSTRAINT trueup_floor ";
     tu_arena *arena = r->job->arena;
     tu_buffer sql = {0};
     for (size_t i = 0; i < r->plan.column_names.count; i++) {
         const char *name = r->plan.column_names.items[i], *element = element_for(r, name);
-        if (element && is_reusable(r, name))
+        if (element && is_reusable(r, name)) {
+            r->plan.column_types.items[i] = table_column_type(&r->table, name);
             tu_buffer_printf(&sql, "%s, ", element);
-        else
+        } else {
             tu_buffer_printf(&sql, "%s %s, ", sql_name(arena, name), r->plan.column_types.items[i]);
+        }
     }
     for (size_t i = 0; i < r->elements.count; i++) {
         const char *element = r->elements.items[i];

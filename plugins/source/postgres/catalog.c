@@ -78,13 +78,15 @@ static int by_number(const void *left, const void *right)
 static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult *r, int *row)
 {
     json_t *feed = json_object_get(table->json, "feed"), *via = json_array();
-    Oid *oids = tu_arena_alloc(table->arena, table->leaf_count * sizeof(Oid));
+    size_t count = table->leaf_count + 1;
+    Oid *oids = tu_arena_alloc(table->arena, count * sizeof(Oid));
     bool good = catalog->publication.complete;
     for (; *row < PQntuples(r) && pg_int(r, *row, F_ROOT) == table->oid; ++*row) {
         const char *name = tu_arena_strdup(table->arena, PQgetvalue(r, *row, F_NAME));
         pg_leaf *leaf = picture_leaf(table, (Oid)pg_int(r, *row, F_OID));
         if (pg_int(r, *row, F_OID) == table->oid) {
             table->sql_name = name;
+            oids[table->leaf_count] = (Oid)pg_int(r, *row, F_VIA);
             table->owned = pg_bool(r, *row, F_OWNED);
             table->published = table->partitioned && !PQgetisnull(r, *row, F_VIA);
         }
@@ -99,9 +101,9 @@ static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult
         good &= leaf->published && !leaf->filtered;
         table->row_estimate += (uint64_t)TU_MAX(pg_int(r, *row, F_ROWS), 0);
     }
-    qsort(oids, table->leaf_count, sizeof(Oid), by_number);
-    for (size_t i = 0; i < table->leaf_count; i++)
-        if (!i || oids[i] != oids[i - 1])
+    qsort(oids, count, sizeof(Oid), by_number);
+    for (size_t i = 0; i < count; i++)
+        if (oids[i] && (!i || oids[i] != oids[i - 1]))
             json_array_append_new(via, json_integer(oids[i]));
     json_object_set_new(feed, "via", via);
     json_object_set_new(feed, "good", json_boolean(good));
