@@ -69,6 +69,7 @@ struct pipeline {
     config *reloaded;   /* read on SIGHUP, for the next plan */
     size_t drift_count; /* of tables that have some */
     bool survey_due;    /* the stream has told of a new table */
+    bool prepare_due;   /* a survey has seen a change that the stream has not told */
     int64_t snapshot_patience;
     json_t *counters;
 };

@@ -334,6 +334,7 @@ static tu_status start_tables(plan *pl, tu_error *err)
     TU_TRY(outputs_settle(p->sink, err));
     for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
+        t->listed |= !p->source_ops->tables && t->schema;
         if (t->phase != TABLE_WAITING || !t->listed)
             continue;
         tu_status st = examine_table(pl, t, err);

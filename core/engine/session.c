@@ -24,7 +24,6 @@ typedef struct session {
     char *snapshot;
     copiers *copiers;
     int64_t tend_at, survey_at, progress_at, replan_at;
-    size_t troubled;   /* tables that did not simply flow at the last survey */
     uint64_t flush;    /* the request that is being served, or 0 */
     int flush_surveys; /* how many more it may take */
 } session;
@@ -43,12 +42,8 @@ static tu_status survey(session *s, tu_error *err)
     TU_TRY(survey_tables(p, SURVEY_RUNNING, NULL, err));
     /* A table that has lost its key must not go on refusing the application's writes, whatever it
      * waits for. */
-    pipeline_lock(p);
-    size_t troubled = p->drift_count + tables_in(p, TABLE_PARKED) + tables_in(p, TABLE_WAITING);
-    pipeline_unlock(p);
-    if (troubled > s->troubled || tables_in(p, TABLE_PARKED))
+    if (p->prepare_due)
         TU_TRY(setup_prepare(p, err));
-    s->troubled = troubled;
     /* A large catalog is asked less often. */
     s->survey_at = tu_clock_ms() + TU_MAX(SURVEY_MS, 50 * (tu_clock_ms() - began));
     return TU_OK;

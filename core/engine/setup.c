@@ -56,6 +56,7 @@ void setup_free(table_setup *setup)
 
 tu_status setup_prepare(pipeline *p, tu_error *err)
 {
+    p->prepare_due = false;
     if (!p->source_ops->prepare)
         return TU_OK;
     table_setup setup = setup_make(p, false);

@@ -51,6 +51,10 @@ static void claim(survey *s, table *t, const tu_table_info *info)
         return;
     s->claimed[info - s->found] = true;
     t->row_estimate = info->row_estimate;
+    bool unexplained = !tu_text_equal(info->mark, t->mark);
+    s->pipeline->prepare_due |=
+        s->kind == SURVEY_RUNNING && unexplained && !tu_text_equal(info->mark, t->seen);
+    text_replace(&t->seen, unexplained && s->kind == SURVEY_RUNNING ? info->mark : NULL);
     if (info->notice && s->report && !t->noticed)
         tu_report_add(s->report, TU_FINDING_WARNING, NULL, NULL, "%s: %s", t->name, info->notice);
     else if (info->notice && !t->noticed && t->phase == TABLE_WAITING)
@@ -109,6 +113,8 @@ static tu_status take_in(survey *s, table **place, const tu_table_info *info, tu
 static void admit(survey *s, table *t, const tu_table_info *info)
 {
     tu_error err;
+    if (!t->mark)
+        t->mark = tu_strdup(info->mark);
     claim(s, t, info);
     tu_status st = take_in(s, &t, info, &err);
     if (st != TU_OK && s->report && !t->copy_version) {

@@ -58,6 +58,7 @@ void table_free(table *t)
     event_clear(&t->drift);
     free(t->drift_at);
     free(t->id);
+    free(t->seen);
     free(t->target);
     free(t->name);
     free(t->mark);

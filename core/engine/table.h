@@ -91,6 +91,7 @@ struct table {
      * once the stream has passed `drift_at`, unless the stream tells of a change before that. */
     event drift;
     char *drift_at;
+    char *seen;       /* the mark at the last survey, if that was not `mark` */
     bool undisturbed; /* the stream has told of none since the survey began */
 
     chunk *chunks;

@@ -64,15 +64,6 @@ static tu_status render_alter(const translation *job, const tu_change *change, t
     return st;
 }
 
-static tu_status render_by_name(const translation *job, const tu_change *change, tu_error *err)
-{
-    tu_schema *schema =
-        change->before ? tu_schema_ref(change->before) : name_as_schema(change->table);
-    tu_status st = render(job, schema, (tu_change){.kind = change->kind}, err);
-    tu_schema_unref(schema);
-    return st;
-}
-
 static tu_status hear(book *b, const tu_change *change, tu_error *err)
 {
     translation *job = (translation *)b;
@@ -87,7 +78,7 @@ static tu_status hear(book *b, const tu_change *change, tu_error *err)
     else if (change->kind == TU_CHANGE_ALTER && change->after)
         st = render_alter(job, change, err);
     else if (change->kind != TU_CHANGE_ALTER)
-        st = render_by_name(job, change, err);
+        st = render(job, change->before, (tu_change){.kind = change->kind}, err);
     if (st != TU_E_TABLE && st != TU_E_RECOPY)
         return st;
     tu_report_add(job->report, TU_FINDING_WARNING, NULL, NULL, "line %u: %s is not translated: %s",

@@ -64,14 +64,14 @@ static void print_change(tu_buffer *out, const tu_change *change)
     static const char *const bits[] = {"VALUES", "LABELS", "ATTACHED", "DETACHED", "TRUNCATED"};
     const tu_schema *after = change->after;
     tu_buffer_printf(out, "%s%s %s", out->size ? "\n" : "", kinds[change->kind], change->table);
-    if (change->partial) {
+    if (change->partial && after) {
         tu_buffer_add_text(out, " [");
         if (change->before)
             print_columns(out, change->before);
         tu_buffer_add_char(out, ']');
     }
     if (!after) {
-        tu_buffer_add_text(out, change->before ? "" : " unknown");
+        tu_buffer_add_text(out, change->partial ? " unknown" : "");
         return;
     }
     if (strcmp(after->qualified, change->table) != 0)

@@ -31,7 +31,7 @@ typedef struct tu_change {
     size_t size;
     tu_change_kind kind;
     const char *table;       /* the qualified name before the change */
-    const tu_schema *before; /* NULL if there was no table, or its shape is not known */
+    const tu_schema *before; /* NULL if there was no table; a source may leave it out */
     const tu_schema *after;  /* NULL if the table is gone or its shape stays */
     uint32_t unseen;
 

@@ -82,9 +82,16 @@ tu_status ddl_report_emptied(ddl_call *call, tu_change_kind kind, ddl_note *tabl
 {
     if (kind == TU_CHANGE_DROP)
         ddl_note_forget(&call->tables, table);
-    return ddl_report(call, (tu_change){.kind = kind,
-                                        .table = ddl_qualify(call, table->space, table->name),
-                                        .before = ddl_shape(call, table)});
+    const tu_schema *known = ddl_shape(call, table);
+    tu_schema *before =
+        known ? tu_schema_ref(known)
+              : tu_schema_new(table->space, table->name,
+                              tu_text_equal(call->home, table->space) ? TU_SCHEMA_HOME : 0);
+    tu_status st = ddl_report(
+        call,
+        (tu_change){.kind = kind, .table = before->qualified, .before = before, .partial = !known});
+    tu_schema_unref(before);
+    return st;
 }
 
 tu_status ddl_drop_space(ddl_call *call, const char *space)
