@@ -43,6 +43,8 @@ TRUEUP_PLUGIN([source-postgres], [SOURCE_POSTGRES], [libpq >= 14], [libpq-dev])
 TRUEUP_PLUGIN([sink-clickhouse], [SINK_CLICKHOUSE], [libcurl >= 7.84 libzstd >= 1.4 zlib],
     [libcurl4-openssl-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([sink-jsonl], [SINK_JSONL])
+TRUEUP_PLUGIN([verifier-checksum], [VERIFIER_CHECKSUM], [libcurl >= 7.84], [libcurl4-openssl-dev])
+TRUEUP_PLUGIN([verifier-auto_diff], [VERIFIER_AUTO_DIFF])
 
 AC_CHECK_PROGS([BISON], [bison], [false])
 AC_CHECK_PROGS([FLEX], [flex], [false])

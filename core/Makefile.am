@@ -22,6 +22,7 @@ libtrueup_la_SOURCES = \
 	core/lib/base.c \
 	core/lib/batch.c \
 	core/lib/buffer.c \
+	core/lib/canonical.c \
 	core/lib/cast.c \
 	core/lib/host.c \
 	core/lib/moment.c \
@@ -54,9 +55,13 @@ libcore_la_SOURCES = \
 	core/config/config.h \
 	core/config/options.c \
 	core/config/reading.h \
+	core/config/service.c \
+	core/config/service.h \
 	core/config/yaml.c \
 	core/control/client.c \
 	core/control/control.h \
+	core/control/routes.c \
+	core/control/routes.h \
 	core/control/server.c \
 	core/engine/book.c \
 	core/engine/book.h \
@@ -68,6 +73,8 @@ libcore_la_SOURCES = \
 	core/engine/finish.c \
 	core/engine/handle.c \
 	core/engine/handle.h \
+	core/engine/hold.c \
+	core/engine/hold.h \
 	core/engine/load.c \
 	core/engine/output.c \
 	core/engine/pipeline.c \
@@ -84,7 +91,6 @@ libcore_la_SOURCES = \
 	core/engine/setup.c \
 	core/engine/shape.c \
 	core/engine/shape.h \
-	core/engine/snapshot.c \
 	core/engine/state.c \
 	core/engine/state.h \
 	core/engine/state_file.c \
@@ -113,7 +119,17 @@ libcore_la_SOURCES = \
 	core/util/map.c \
 	core/util/map.h \
 	core/util/text.c \
-	core/util/text.h
+	core/util/text.h \
+	core/verify/compare.c \
+	core/verify/point.c \
+	core/verify/reads.c \
+	core/verify/repair.c \
+	core/verify/report.c \
+	core/verify/run.c \
+	core/verify/schedule.c \
+	core/verify/subjects.c \
+	core/verify/verification.h \
+	core/verify/verify.h
 
 bin_PROGRAMS = trueup
 trueup_CPPFLAGS = $(core_cppflags)
@@ -129,4 +145,5 @@ trueup_SOURCES = \
 	core/cli/operate.c \
 	core/cli/plugins.c \
 	core/cli/run.c \
-	core/cli/status.c
+	core/cli/status.c \
+	core/cli/verify.c

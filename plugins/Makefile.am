@@ -21,6 +21,7 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/catalog.c \
 	plugins/source/postgres/catalog.h \
 	plugins/source/postgres/changes.c \
+	plugins/source/postgres/digest.c \
 	plugins/source/postgres/follow.c \
 	plugins/source/postgres/judge.c \
 	plugins/source/postgres/ledger.c \
@@ -34,12 +35,14 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/position.c \
 	plugins/source/postgres/publish.c \
 	plugins/source/postgres/read.c \
+	plugins/source/postgres/reading.h \
 	plugins/source/postgres/relations.c \
 	plugins/source/postgres/relations.h \
 	plugins/source/postgres/server.c \
 	plugins/source/postgres/slot.c \
 	plugins/source/postgres/snapshot.c \
 	plugins/source/postgres/source.h \
+	plugins/source/postgres/standby.c \
 	plugins/source/postgres/tables.c
 
 pkglib_LTLIBRARIES += plugins/source-postgres.la
@@ -60,8 +63,10 @@ plugins_sink_clickhouse_la_SOURCES = \
 	plugins/sink/clickhouse/alter.c \
 	plugins/sink/clickhouse/ddl.c \
 	plugins/sink/clickhouse/ddl.h \
+	plugins/sink/clickhouse/digest.c \
 	plugins/sink/clickhouse/embedded.c \
 	plugins/sink/clickhouse/fetch.c \
+	plugins/sink/clickhouse/frozen.c \
 	plugins/sink/clickhouse/layout.c \
 	plugins/sink/clickhouse/names.c \
 	plugins/sink/clickhouse/native.c \
@@ -86,6 +91,30 @@ pkglib_LTLIBRARIES += plugins/sink-jsonl.la
 plugins_sink_jsonl_la_SOURCES = plugins/sink/jsonl/plugin.c
 plugins_sink_jsonl_la_LIBADD = libtrueup.la
 plugins_sink_jsonl_la_LDFLAGS = $(plugin_ldflags)
+endif
+
+tally_sources = plugins/common/tally/tally.c plugins/common/tally/tally.h
+
+if VERIFIER_CHECKSUM
+pkglib_LTLIBRARIES += plugins/verifier-checksum.la
+plugins_verifier_checksum_la_CPPFLAGS = $(plugin_cppflags) $(VERIFIER_CHECKSUM_CFLAGS) $(XXHASH_CFLAGS)
+plugins_verifier_checksum_la_LIBADD = libtrueup.la $(VERIFIER_CHECKSUM_LIBS) $(XXHASH_LIBS)
+plugins_verifier_checksum_la_LDFLAGS = $(plugin_ldflags)
+plugins_verifier_checksum_la_SOURCES = $(tally_sources) \
+	plugins/common/http/client.c \
+	plugins/common/http/client.h \
+	plugins/verifier/checksum/plugin.c
+endif
+
+if VERIFIER_AUTO_DIFF
+pkglib_LTLIBRARIES += plugins/verifier-auto_diff.la
+plugins_verifier_auto_diff_la_CPPFLAGS = $(plugin_cppflags) $(XXHASH_CFLAGS)
+plugins_verifier_auto_diff_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
+plugins_verifier_auto_diff_la_LDFLAGS = $(plugin_ldflags)
+plugins_verifier_auto_diff_la_SOURCES = $(tally_sources) \
+	plugins/verifier/auto_diff/plugin.c \
+	plugins/verifier/auto_diff/rows.c \
+	plugins/verifier/auto_diff/rows.h
 endif
 
 # The plugins are linked again as they are installed, against the installed library.

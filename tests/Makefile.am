@@ -1,4 +1,5 @@
-EXTRA_DIST += tests/README.md $(srcdir)/tests/scenarios/*.scenario tests/scenarios/shuffle.sql
+EXTRA_DIST += tests/README.md $(srcdir)/tests/scenarios/*.scenario tests/scenarios/shuffle.sql \
+	tests/scenarios/canonical.tsv
 TEST_EXTENSIONS = .scenario
 SCENARIO_LOG_COMPILER = tests/bin/run-scenarios
 
@@ -33,6 +34,11 @@ check_LTLIBRARIES += tests/plugins/transform-sieve.la
 tests_plugins_transform_sieve_la_SOURCES = tests/plugins/transform_sieve.c
 tests_plugins_transform_sieve_la_LIBADD = libtrueup.la
 tests_plugins_transform_sieve_la_LDFLAGS = $(test_plugin_ldflags)
+
+check_LTLIBRARIES += tests/plugins/verifier-gate.la
+tests_plugins_verifier_gate_la_SOURCES = tests/plugins/verifier_gate.c
+tests_plugins_verifier_gate_la_LIBADD = libtrueup.la
+tests_plugins_verifier_gate_la_LDFLAGS = $(test_plugin_ldflags)
 
 check_LTLIBRARIES += tests/plugins/misfit.la
 tests_plugins_misfit_la_SOURCES = tests/plugins/misfit.c
@@ -77,10 +83,13 @@ tests_bin_wire_LDADD = tests/libsupport.la
 
 check_PROGRAMS += tests/bin/run-scenarios tests/bin/clickhouse-front
 tests_bin_run_scenarios_CPPFLAGS = $(test_cppflags)
-tests_bin_run_scenarios_LDADD = tests/libsupport.la $(SOURCE_POSTGRES_LIBS) $(SINK_CLICKHOUSE_LIBS)
+tests_bin_run_scenarios_LDADD = tests/libsupport.la $(SOURCE_POSTGRES_LIBS) $(SINK_CLICKHOUSE_LIBS) \
+	$(JANSSON_LIBS) $(XXHASH_LIBS)
 tests_bin_run_scenarios_SOURCES = \
 	tests/runner/clickhouse_side.c \
 	tests/runner/compare.c \
+	tests/runner/golden.c \
+	tests/runner/http.c \
 	tests/runner/main.c \
 	tests/runner/pipeline.c \
 	tests/runner/pipeline.h \
@@ -112,6 +121,9 @@ tests_bin_clickhouse_front_SOURCES = \
 
 scenarios = \
 	tests/scenarios/shuffle.scenario \
+	tests/scenarios/verify.scenario \
+	tests/scenarios/repair.scenario \
+	tests/scenarios/api.scenario \
 	tests/scenarios/columns.scenario \
 	tests/scenarios/drift.scenario \
 	tests/scenarios/capture.scenario \

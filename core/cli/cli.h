@@ -4,7 +4,7 @@
 
 #include "engine/pipeline.h"
 
-enum { EXIT_DONE = 0, EXIT_WRONG_CALL = 2, EXIT_FAILED = 3 };
+enum { EXIT_DONE = 0, EXIT_DIFFERENT = 1, EXIT_WRONG_CALL = 2, EXIT_FAILED = 3 };
 
 enum {
     FLAG_UNTIL_CAUGHT_UP = 1 << 0,
@@ -16,12 +16,21 @@ enum {
     FLAG_MARKDOWN = 1 << 6,
     FLAG_DDL = 1 << 7,
     FLAG_FROM = 1 << 8,
-    FLAG_TO = 1 << 9
+    FLAG_TO = 1 << 9,
+    FLAG_TABLE = 1 << 10,
+    FLAG_DIFF = 1 << 11,
+    FLAG_REPAIR = 1 << 12,
+    FLAG_DRY_RUN = 1 << 13,
+    FLAG_NO_VALUES = 1 << 14,
+    FLAG_MAX_REPAIRS = 1 << 15,
+    FLAG_FOR = 1 << 16
 };
 
 typedef struct call {
     unsigned flags;
-    const char *max_lag, *ddl, *from, *to;
+    const char *max_lag, *ddl, *from, *to, *max_repairs, *time;
+    const char **tables;
+    size_t table_count;
     char **words; /* the arguments, after CONFIG if the command takes one */
     size_t count;
     pipeline *pipeline; /* for a command that takes CONFIG; `check` loads its own */
@@ -32,6 +41,9 @@ int command_check(const call *c);
 int command_run(const call *c);
 int command_status(const call *c);
 int command_flush(const call *c);
+int command_pause(const call *c);
+int command_resume(const call *c);
+int command_verify(const call *c);
 int command_resync(const call *c);
 int command_query(const call *c);
 int command_ddl(const call *c);

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-enum { ANY = 100000 };
+enum { ANY = 100000, SUMMARY_AT = 50 };
 
 typedef struct command {
     const char *name, *usage, *summary;
@@ -28,6 +28,15 @@ static const command commands[] = {
      command_status, true, 1, 1, FLAG_JSON | FLAG_MAX_LAG},
     {"flush", "CONFIG", "wait until all that is committed now is in the sink", command_flush, true,
      1, 1, 0},
+    {"pause", "CONFIG [--for TIME]", "stop reading, and write what was read", command_pause, true,
+     1, 1, FLAG_FOR},
+    {"resume", "CONFIG", "go on after a pause", command_resume, true, 1, 1, 0},
+    {"verify",
+     "CONFIG [--table T]... [--diff] [--json] [--no-values] [--repair [--dry-run] [--max-repairs "
+     "N]]",
+     "compare the sink with the source, and mend it", command_verify, true, 1, 1,
+     FLAG_TABLE | FLAG_DIFF | FLAG_JSON | FLAG_NO_VALUES | FLAG_REPAIR | FLAG_DRY_RUN |
+         FLAG_MAX_REPAIRS},
     {"resync", "CONFIG (TABLE... | --all)", "copy tables again", command_resync, true, 1, ANY,
      FLAG_ALL},
     {"query", "CONFIG SQL", "run SQL on the sink", command_query, true, 2, 2, 0},
@@ -50,6 +59,13 @@ static const struct option flags[] = {
     {"ddl", required_argument, NULL, FLAG_DDL << 8},
     {"from", required_argument, NULL, FLAG_FROM << 8},
     {"to", required_argument, NULL, FLAG_TO << 8},
+    {"table", required_argument, NULL, FLAG_TABLE << 8},
+    {"diff", no_argument, NULL, FLAG_DIFF << 8},
+    {"repair", no_argument, NULL, FLAG_REPAIR << 8},
+    {"dry-run", no_argument, NULL, FLAG_DRY_RUN << 8},
+    {"no-values", no_argument, NULL, FLAG_NO_VALUES << 8},
+    {"max-repairs", required_argument, NULL, FLAG_MAX_REPAIRS << 8},
+    {"for", required_argument, NULL, FLAG_FOR << 8},
     {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -57,10 +73,14 @@ static const struct option flags[] = {
 static void print_help(FILE *to)
 {
     fputs("trueup keeps a warehouse equal to a live database.\n\n", to);
-    for (size_t i = 0; i < TU_COUNT(commands); i++)
-        fprintf(to, "  trueup %s %-*s %s\n", commands[i].name, 39 - (int)strlen(commands[i].name),
-                commands[i].usage, commands[i].summary);
-    fputs("\nExit status: 0 done, 2 wrong call or configuration, 3 failed at run time.\n", to);
+    for (size_t i = 0; i < TU_COUNT(commands); i++) {
+        int used = fprintf(to, "  trueup %s %s", commands[i].name, commands[i].usage);
+        fprintf(to, "%s%*s%s\n", used >= SUMMARY_AT ? "\n" : "",
+                SUMMARY_AT - (used >= SUMMARY_AT ? 0 : used), "", commands[i].summary);
+    }
+    fputs("\nExit status: 0 done, 1 verify found differences, 2 wrong call or configuration, 3 "
+          "failed at run time.\n",
+          to);
 }
 
 static int wrong_call(const command *cmd, const char *problem, const char *word)
@@ -87,9 +107,9 @@ static int run_with_config(const command *cmd, call *c)
     return result;
 }
 
-static int run_command(const command *cmd, int argc, char **argv)
+static int run_command(const command *cmd, int argc, char **argv, const char **tables)
 {
-    call c = {0};
+    call c = {.tables = tables};
     opterr = 0;
     /* SQL may begin with a comment, which looks like a flag. */
     const char *letters = cmd->run == command_query ? "+:h" : ":h";
@@ -108,6 +128,10 @@ static int run_command(const command *cmd, int argc, char **argv)
         c.ddl = flag == FLAG_DDL ? optarg : c.ddl;
         c.from = flag == FLAG_FROM ? optarg : c.from;
         c.to = flag == FLAG_TO ? optarg : c.to;
+        c.time = flag == FLAG_FOR ? optarg : c.time;
+        c.max_repairs = flag == FLAG_MAX_REPAIRS ? optarg : c.max_repairs;
+        if (flag == FLAG_TABLE)
+            c.tables[c.table_count++] = optarg;
     }
     if ((c.flags & FLAG_SQL) && (c.flags & FLAG_DDL))
         return wrong_call(cmd, "give --sql or --ddl, ", "not both");
@@ -136,8 +160,12 @@ static int dispatch(int argc, char **argv)
     for (size_t i = 0; i < TU_COUNT(commands); i++)
         if (edit_distance(commands[i].name, argv[1]) < edit_distance(nearest->name, argv[1]))
             nearest = &commands[i];
-    if (strcmp(nearest->name, argv[1]) == 0)
-        return run_command(nearest, argc - 1, argv + 1);
+    if (strcmp(nearest->name, argv[1]) == 0) {
+        const char **tables = tu_alloc((size_t)argc * sizeof *tables);
+        int result = run_command(nearest, argc - 1, argv + 1, tables);
+        free(tables);
+        return result;
+    }
     fprintf(stderr, "trueup: unknown command \"%s\"; the nearest is \"%s\". See `trueup --help`.\n",
             argv[1], nearest->name);
     return EXIT_WRONG_CALL;

@@ -1,20 +1,40 @@
-/* flush, resync and query: inside the running pipeline, or under its lock. */
+/* flush, pause, resume, resync and query: inside the running pipeline, or under its lock. */
 #include "cli/cli.h"
 
 #include <unistd.h>
 
-int command_flush(const call *c)
+/* Takes `body` over. */
+static int tell_running(const call *c, const char *route, json_t *body, const char *remedy)
 {
     tu_error err = {0};
     int fd;
     tu_status st = cli_reach(c->pipeline, &fd, &err);
     if (st == TU_OK && fd >= 0) {
-        st = cli_ask(fd, "/api/flush", json_object(), NULL, &err);
+        st = cli_ask(fd, route, json_incref(body), NULL, &err);
     } else if (st == TU_OK) {
         tu_error_fill(&err, TU_E_FAILED, "the pipeline is not running");
-        st = tu_error_hint(&err, "`trueup run CONFIG --until-caught-up` catches up and exits.");
+        st = tu_error_hint(&err, "%s", remedy);
     }
+    json_decref(body);
     return cli_conclude(st, &err);
+}
+
+int command_flush(const call *c)
+{
+    return tell_running(c, "/api/flush", json_object(),
+                        "`trueup run CONFIG --until-caught-up` catches up and exits.");
+}
+
+int command_pause(const call *c)
+{
+    json_t *body = json_object();
+    json_set_text(body, "for", c->time);
+    return tell_running(c, "/api/pause", body, "");
+}
+
+int command_resume(const call *c)
+{
+    return tell_running(c, "/api/resume", json_object(), "`trueup run CONFIG` starts it.");
 }
 
 int command_resync(const call *c)

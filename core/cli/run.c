@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 #include "control/control.h"
+#include "verify/verify.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -53,7 +54,7 @@ int command_run(const call *c)
     pipeline *p = c->pipeline;
     attendant a = {.pipeline = p};
     control_server *server = NULL;
-    pthread_t thread;
+    pthread_t thread, schedule;
     tu_error err = {0};
 
     p->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
@@ -72,7 +73,13 @@ int command_run(const call *c)
     thread_start(&thread, "signals", attend, &a);
     log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION, p->config->name,
                 p->config->source.name, p->config->sink.name);
+    bool verifies =
+        p->config->verify.every && !p->until_caught_up && p->config->start != START_SNAPSHOT_ONLY;
+    if (verifies)
+        thread_start(&schedule, "schedule", verify_on_schedule, p);
     st = pipeline_run(p, &err);
+    if (verifies)
+        pthread_join(schedule, NULL);
     pthread_kill(thread, SIGUSR1);
     pthread_join(thread, NULL);
     control_stop(server);

@@ -96,6 +96,18 @@ static void print_tables(const json_t *tables)
     }
 }
 
+static void print_verification(const json_t *status)
+{
+    const json_t *last = json_object_get(status, "verification");
+    if (json_is_object(last))
+        printf("last verified %s (run %s): %d passed, %d failed, %d repaired, %d not compared\n",
+               json_get_text(last, "time"), json_get_text(last, "id"),
+               (int)json_get_int(last, "pass"), (int)json_get_int(last, "fail"),
+               (int)json_get_int(last, "repaired"), (int)json_get_int(last, "error"));
+    if (json_get_bool(status, "verifying"))
+        puts("a verification is under way");
+}
+
 static void print_trouble(const json_t *entry, const char *headline)
 {
     const char *remedy = json_get_text(entry, "remedy"), *command = json_get_text(entry, "command");
@@ -112,11 +124,15 @@ static void print_status(const json_t *status)
     const json_t *entry, *tables = json_object_get(status, "tables");
     const json_t *problems = json_object_get(status, "problems");
     bool running = json_get_bool(status, "running");
-    printf("%s: %s%s\n", json_get_text(status, "name"), running ? "running" : "not running",
+    printf("%s: %s%s\n", json_get_text(status, "name"),
+           json_get_bool(status, "paused") ? "paused"
+           : running                       ? "running"
+                                           : "not running",
            running || json_array_size(tables) || json_array_size(problems)
                ? ""
                : ", and has no tables yet");
     print_streams(status);
+    print_verification(status);
     print_tables(tables);
     json_array_foreach (tables, i, entry) {
         if (!has_state(entry, "parked"))

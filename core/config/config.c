@@ -1,6 +1,6 @@
 #include "config/config.h"
 
-#include "config/reading.h"
+#include "config/service.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -11,7 +11,7 @@
 typedef struct draft {
     config c;
     const tu_node *plugin_path, *source, *sink, *start, *snapshot, *batch, *tables, *transforms;
-    const tu_node *schema_changes;
+    const tu_node *schema_changes, *verifiers, *verify, *control;
     const char *max_rate;
 } draft;
 
@@ -53,6 +53,12 @@ static const tu_option top_options[] = {
     {"recopy", TU_OPT_CHOICE, AT(c.recopy), .fallback = "auto",
      .choices = (const char *const[]){"auto", "manual", NULL},
      .help = "With manual, a table that needs a new copy is parked until `resync`."},
+    {"verifiers", TU_OPT_NODE, AT(verifiers),
+     .help = "A list of verifiers, each with its `plugin`. Default: checksum, then auto_diff."},
+    {"verify_every", TU_OPT_DURATION, AT(c.verify.every), .min = 1000,
+     .help = "Has a running pipeline verify itself this often."},
+    {"verify", TU_OPT_NODE, AT(verify), .help = "Options of verification."},
+    {"control", TU_OPT_NODE, AT(control), .help = "Options of the control API."},
     {"retry_for", TU_OPT_DURATION, AT(c.retry_for), .min = 1,
      .help = "How long a server may stay away before the run fails. Default: no limit, or one "
              "minute for a run that ends by itself."},
@@ -158,6 +164,8 @@ const config_section config_sections[] = {
     {"`snapshot`", snapshot_options},
     {"`batch`", batch_options},
     {"`schema_changes`", policy_options},
+    {"`verify`", verify_options},
+    {"`control`", control_options},
     {"Each entry of `tables`", table_options},
     {"Each entry of `transforms`", transform_options},
     {NULL, NULL},
@@ -193,6 +201,23 @@ static void read_plugin(reading *r, loader *l, const tu_node *node, tu_plugin_ki
     use->plugin = r->mistakes == mistakes ? found : NULL;
 }
 
+static plugin_use *read_list(reading *r, const config *c, const tu_node *list, tu_plugin_kind kind,
+                             size_t *count)
+{
+    if (!list)
+        return NULL;
+    if (list->kind != TU_NODE_LIST) {
+        reading_mistake(r, list, NULL, "\"%ss\" must be a list", plugin_kind_name(kind));
+        return NULL;
+    }
+    plugin_use *uses = tu_arena_alloc(r->arena, list->count * sizeof *uses);
+    for (size_t i = 0; i < list->count; i++) {
+        read_plugin(r, c->loader, list->items[i], kind, &uses[*count]);
+        *count += uses[*count].plugin != NULL;
+    }
+    return uses;
+}
+
 static void read_plugins(reading *r, draft *d)
 {
     config *c = &d->c;
@@ -204,18 +229,8 @@ static void read_plugins(reading *r, draft *d)
 
     read_plugin(r, c->loader, d->source, TU_PLUGIN_SOURCE, &c->source);
     read_plugin(r, c->loader, d->sink, TU_PLUGIN_SINK, &c->sink);
-    if (!d->transforms)
-        return;
-    if (d->transforms->kind != TU_NODE_LIST) {
-        reading_mistake(r, d->transforms, NULL, "\"transforms\" must be a list");
-        return;
-    }
-    c->transforms = tu_arena_alloc(r->arena, d->transforms->count * sizeof *c->transforms);
-    for (size_t i = 0; i < d->transforms->count; i++) {
-        plugin_use *use = &c->transforms[c->transform_count];
-        read_plugin(r, c->loader, d->transforms->items[i], TU_PLUGIN_TRANSFORM, use);
-        c->transform_count += use->plugin != NULL;
-    }
+    c->transforms = read_list(r, c, d->transforms, TU_PLUGIN_TRANSFORM, &c->transform_count);
+    c->verifiers = read_list(r, c, d->verifiers, TU_PLUGIN_VERIFIER, &c->verifier_count);
 }
 
 static void read_table(reading *r, const config *c, const tu_node *node, table_config *table)
@@ -311,6 +326,8 @@ static void read_root(reading *r, const tu_node *root, draft *d)
     if (d->c.policies[DDL_CHANGE_KEY] == POLICY_KEEP)
         reading_mistake(r, node_find(d->schema_changes, "change_key"), "Use apply or park.",
                         "\"change_key\" cannot be keep: the old key no longer tells rows apart");
+    read_verify(r, d->verify, &d->c.verify);
+    read_control(r, d->control, &d->c.control);
     read_name(r, root, &d->c);
     read_start(r, d);
     if (d->max_rate)
@@ -354,23 +371,32 @@ static void ignore_finding(tu_report *report, tu_finding finding, const char *me
     (void)sql;
 }
 
+tu_status config_default_use(const config *c, tu_plugin_kind kind, const char *name,
+                             tu_arena *arena, plugin_use *use, tu_error *err)
+{
+    tu_report silence = {sizeof silence, ignore_finding};
+    reading r = {.arena = arena, .file = name, .folder = ".", .report = &silence};
+    *use = (plugin_use){.name = name};
+    TU_TRY(loader_get(c->loader, kind, name, &use->plugin, err));
+    use->config = tu_arena_alloc(arena, use->plugin->about.config_size);
+    options_read(&r, NULL, name, &(option_set){use->plugin->about.options, use->config}, 1);
+    return TU_OK;
+}
+
 config *config_for_sink(const char *name, tu_report *report)
 {
     tu_arena *arena = tu_arena_new();
     config *c = tu_arena_alloc(arena, sizeof *c);
     tu_error err;
+    *c = (config){.arena = arena, .loader = loader_new(NULL, 0)};
     /* An option that is required does not matter to a sink that is never opened. */
-    tu_report silence = {sizeof silence, ignore_finding};
-    reading r = {.arena = arena, .file = name, .folder = ".", .report = &silence};
-    *c = (config){.arena = arena, .loader = loader_new(NULL, 0), .sink.name = name};
-    if (loader_get(c->loader, TU_PLUGIN_SINK, name, &c->sink.plugin, &err) != TU_OK) {
+    if (config_default_use(c, TU_PLUGIN_SINK, name, arena, &c->sink, &err) == TU_OK) {
+        read_table(&(reading){.arena = arena, .file = name, .report = report}, c, NULL,
+                   &c->other_tables);
+    } else {
         tu_report_add(report, TU_FINDING_PROBLEM, err.hint, NULL, "%s", err.message);
         c->mistakes++;
-        return c;
     }
-    c->sink.config = tu_arena_alloc(arena, c->sink.plugin->about.config_size);
-    options_read(&r, NULL, name, &(option_set){c->sink.plugin->about.options, c->sink.config}, 1);
-    read_table(&r, c, NULL, &c->other_tables);
     return c;
 }
 

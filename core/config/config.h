@@ -4,6 +4,8 @@
 
 #include "loader/loader.h"
 
+#include <sys/socket.h>
+
 typedef struct plugin_use {
     const plugin *plugin; /* NULL if its section has a mistake */
     void *config;
@@ -44,6 +46,19 @@ typedef enum ddl_kind {
 
 const char *ddl_kind_name(ddl_kind kind);
 
+typedef struct verify_config {
+    int64_t every; /* 0 if there is no schedule */
+    int minute;    /* of the day, at which it runs; -1 for any */
+    int64_t max_rate, max_hold, max_repairs, parallelism;
+    bool wal_pause;
+} verify_config;
+
+typedef struct control_config {
+    const char *listen, *token, *cert_file, *key_file;
+    struct sockaddr_storage address; /* of `listen` */
+    bool is_loopback;
+} control_config;
+
 typedef struct config {
     tu_arena *arena;
     loader *loader;
@@ -71,6 +86,10 @@ typedef struct config {
     plugin_use source, sink;
     plugin_use *transforms;
     size_t transform_count;
+    plugin_use *verifiers; /* NULL for the default ones, which are loaded when they are needed */
+    size_t verifier_count;
+    verify_config verify;
+    control_config control;
     table_config *tables;
     size_t table_count;
     table_config other_tables;
@@ -79,6 +98,9 @@ typedef struct config {
 
 /* Reports every mistake as a problem and counts it. Never gives NULL. */
 config *config_load(const char *file, tu_report *report);
+/* A plugin with its default options, which live in `arena`. */
+tu_status config_default_use(const config *c, tu_plugin_kind kind, const char *name,
+                             tu_arena *arena, plugin_use *use, tu_error *err);
 /* A sink with its default options, and no source. */
 config *config_for_sink(const char *name, tu_report *report);
 /* Takes over `newer`, and from it what concerns tables. All that `c` held stays valid. */

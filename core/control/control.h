@@ -1,4 +1,4 @@
-/* The control socket: HTTP on a Unix socket in state_dir. docs/commands.md lists the routes. */
+/* The control API: HTTP on a Unix socket in state_dir, and on TCP if that is configured. */
 #ifndef CONTROL_CONTROL_H
 #define CONTROL_CONTROL_H
 

@@ -1,136 +1,171 @@
+/* HTTP on the Unix socket and on the TCP listener, and who is let in there. */
 #include "control/control.h"
+#include "control/routes.h"
 
 #include <errno.h>
 #include <microhttpd.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <strings.h>
 #include <unistd.h>
 
-enum { MAX_REQUEST_BYTES = 4 << 20, MAX_CONNECTIONS = 64 };
+enum {
+    SOCKET_REQUEST_BYTES = 4 << 20,
+    TCP_REQUEST_BYTES = 256 << 10,
+    MAX_CONNECTIONS = 64,
+    IDLE_SECONDS = 20
+};
+
+typedef struct listener {
+    control_server *server;
+    struct MHD_Daemon *daemon;
+    bool is_socket;
+} listener;
 
 struct control_server {
     pipeline *pipeline;
-    struct MHD_Daemon *daemon;
+    listener socket, tcp;
+    tu_buffer certificate, key;
     atomic_int busy;
 };
 
 typedef struct request {
     tu_buffer body;
-    bool too_large;
+    size_t limit;
 } request;
 
-static void add_json(tu_buffer *out, json_t *json)
+static const char *header(struct MHD_Connection *connection, const char *name)
 {
-    char *text = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    tu_buffer_printf(out, "%s\n", text ? text : "{}");
-    free(text);
-    json_decref(json);
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-static tu_status serve_status(pipeline *p, const json_t *body, tu_buffer *out, tu_error *err)
+/* It takes as long wherever the first difference is. */
+static bool brings_token(struct MHD_Connection *connection, const char *token)
 {
-    (void)body;
-    (void)err;
-    add_json(out, pipeline_status(p, true, true));
-    return TU_OK;
+    static const char scheme[] = "Bearer ";
+    const char *given = header(connection, "Authorization");
+    if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0)
+        return false;
+    given += strlen(scheme);
+    size_t size = strlen(given);
+    unsigned differences = size != strlen(token);
+    for (size_t i = 0; token[i]; i++)
+        differences |= (uint8_t)token[i] ^ (uint8_t)given[i < size ? i : size];
+    return !differences;
 }
 
-static tu_status serve_flush(pipeline *p, const json_t *body, tu_buffer *out, tu_error *err)
+/* A page whose own name has been pointed at loopback is of the same origin, but sends that name. */
+static bool names_loopback(const char *host)
 {
-    (void)body;
-    tu_buffer_add_text(out, "{}\n");
-    return pipeline_flush(p, err);
+    size_t size = *host == '[' ? strcspn(host, "]") + 1 : strcspn(host, ":");
+    return *host == '[' || strspn(host, "0123456789.") == size ||
+           (size == strlen("localhost") && strncasecmp(host, "localhost", size) == 0);
 }
 
-static tu_status serve_resync(pipeline *p, const json_t *body, tu_buffer *out, tu_error *err)
+static bool is_from_elsewhere(struct MHD_Connection *connection)
 {
-    tu_buffer_add_text(out, "{}\n");
-    return pipeline_resync(
-        p, json_get_bool(body, "all") ? json_true() : json_object_get(body, "tables"), err);
+    const char *origin = header(connection, "Origin"), *host = header(connection, "Host");
+    const char *site = header(connection, "Sec-Fetch-Site"),
+               *place = origin ? strstr(origin, "://") : NULL;
+    return (origin && (!place || !host || strcasecmp(place + strlen("://"), host) != 0)) ||
+           (site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0);
 }
 
-static tu_status serve_query(pipeline *p, const json_t *body, tu_buffer *out, tu_error *err)
+/* The status with which a request is refused by its head alone, or 0. */
+static unsigned refusal(const listener *l, struct MHD_Connection *connection, const route *found,
+                        const char *method, size_t limit, tu_error *err)
 {
-    const char *sql = json_get_text(body, "sql");
-    if (!sql)
-        return tu_error_set(err, TU_E_INVALID, "the request needs \"sql\"");
-    return pipeline_query(p, sql, json_get_bool(body, "pretty"), out, err);
-}
-
-static const struct route {
-    const char *method, *path, *content_type;
-    tu_status (*serve)(pipeline *p, const json_t *body, tu_buffer *out, tu_error *err);
-} routes[] = {
-    {"GET", "/api/status", "application/json", serve_status},
-    {"POST", "/api/flush", "application/json", serve_flush},
-    {"POST", "/api/resync", "application/json", serve_resync},
-    {"POST", "/api/query", "text/plain; charset=utf-8", serve_query},
-};
-
-/* Gives the HTTP status. */
-static unsigned dispatch(pipeline *p, const struct route *route, const char *method, request *r,
-                         tu_buffer *out, tu_error *err)
-{
-    if (!route || strcmp(route->method, method) != 0) {
+    const char *token = l->is_socket ? NULL : l->server->pipeline->config->control.token;
+    const char *host = header(connection, "Host"), *length = header(connection, "Content-Length");
+    if (token && !brings_token(connection, token)) {
+        tu_error_fill(err, TU_E_INVALID, "the request needs `Authorization: Bearer TOKEN`");
+        return MHD_HTTP_UNAUTHORIZED;
+    }
+    if ((strcmp(method, "GET") != 0 && is_from_elsewhere(connection)) ||
+        (!l->is_socket && !token && host && !names_loopback(host))) {
+        tu_error_fill(err, TU_E_INVALID, "the request comes from another origin's page");
+        return MHD_HTTP_FORBIDDEN;
+    }
+    if (!found || strcmp(found->method, method) != 0) {
         tu_error_fill(err, TU_E_INVALID, "no such route for this method");
-        return route ? MHD_HTTP_METHOD_NOT_ALLOWED : MHD_HTTP_NOT_FOUND;
+        return found ? MHD_HTTP_METHOD_NOT_ALLOWED : MHD_HTTP_NOT_FOUND;
     }
-    if (r->too_large) {
-        tu_error_fill(err, TU_E_INVALID, "a request may have %d bytes", MAX_REQUEST_BYTES);
-        return 413;
-    }
-    json_t *body = r->body.size ? json_loadb(r->body.data, r->body.size, 0, NULL) : json_object();
-    tu_status st = json_is_object(body)
-                       ? route->serve(p, body, out, err)
-                       : tu_error_set(err, TU_E_INVALID, "the request is not a JSON object");
-    json_decref(body);
-    if (st == TU_OK)
-        return MHD_HTTP_OK;
-    return st == TU_E_INVALID ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;
+    tu_error_fill(err, TU_E_INVALID, "a request may have %zu bytes", limit);
+    return length && strtoull(length, NULL, 10) > limit ? 413 : 0;
 }
 
-static enum MHD_Result answer(pipeline *p, struct MHD_Connection *connection, const char *path,
-                              const char *method, request *r)
+/* Takes `out` over. */
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned code, const route *found,
+                               tu_buffer *out, const tu_error *err)
 {
-    const struct route *route = NULL;
-    tu_buffer out = {0};
-    tu_error err = {0};
-    for (size_t i = 0; i < TU_COUNT(routes); i++)
-        route = strcmp(routes[i].path, path) == 0 ? &routes[i] : route;
-    unsigned code = dispatch(p, route, method, r, &out, &err);
+    bool is_json = code != MHD_HTTP_OK || !found || strstr(found->content_type, "json");
     if (code != MHD_HTTP_OK) {
-        out.size = 0;
-        add_json(&out, json_pack("{s:o,s:o}", "error", json_printable(err.message), "remedy",
-                                 json_printable(err.hint)));
+        out->size = 0;
+        route_answer(out, json_pack("{s:o,s:o}", "error", json_printable(err->message), "remedy",
+                                    json_printable(err->hint)));
+    } else if (is_json && !out->size) {
+        route_answer(out, NULL);
     }
-    size_t size = out.size;
+    size_t size = out->size;
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(size, tu_buffer_take(&out), MHD_RESPMEM_MUST_FREE);
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            route && code == MHD_HTTP_OK ? route->content_type
-                                                         : "application/json");
+        MHD_create_response_from_buffer(size, tu_buffer_take(out), MHD_RESPMEM_MUST_FREE);
+    MHD_add_response_header(response, "Content-Type",
+                            is_json ? "application/json" : found->content_type);
+    MHD_add_response_header(response, "Cache-Control", "no-store");
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (code == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (code == MHD_HTTP_METHOD_NOT_ALLOWED && found)
+        MHD_add_response_header(response, "Allow", found->method);
     enum MHD_Result result = MHD_queue_response(connection, code, response);
     MHD_destroy_response(response);
     return result;
+}
+
+static enum MHD_Result serve(const listener *l, struct MHD_Connection *connection,
+                             const route *found, const request *r)
+{
+    tu_error err = {0};
+    json_t *body = r->body.size ? json_loadb(r->body.data, r->body.size, 0, NULL) : json_object();
+    route_call call = {
+        l->server->pipeline, body,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd};
+    tu_status st = json_is_object(body)
+                       ? found->serve(&call, &err)
+                       : tu_error_set(&err, TU_E_INVALID, "the request is not a JSON object");
+    json_decref(body);
+    /* The time that the work took is no idleness of the client's. */
+    if (!l->is_socket) {
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                                  (unsigned)IDLE_SECONDS);
+    }
+    unsigned code = st == TU_E_INVALID ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_INTERNAL_SERVER_ERROR;
+    return respond(connection, st == TU_OK ? MHD_HTTP_OK : code, found, &call.answer, &err);
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *data, size_t *size, void **place)
 {
-    control_server *server = context;
+    const listener *l = context;
+    const route *found = route_find(path, l->is_socket);
     request *r = *place;
     (void)version;
     if (!r) {
-        server->busy++;
-        *place = tu_alloc(sizeof *r);
-    } else if (*size) {
-        r->too_large |= r->body.size + *size > MAX_REQUEST_BYTES;
-        tu_buffer_add(&r->body, data, r->too_large ? 0 : *size);
-        *size = 0;
-    } else {
-        return answer(server->pipeline, connection, path, method, r);
+        tu_error err = {0};
+        l->server->busy++;
+        *place = r = tu_alloc(sizeof *r);
+        r->limit = l->is_socket ? SOCKET_REQUEST_BYTES : TCP_REQUEST_BYTES;
+        unsigned code = refusal(l, connection, found, method, r->limit, &err);
+        return code ? respond(connection, code, found, &(tu_buffer){0}, &err) : MHD_YES;
     }
+    /* A body that did not say its size is cut off. */
+    if (!found || r->body.size + *size > r->limit)
+        return MHD_NO;
+    if (!*size)
+        return serve(l, connection, found, r);
+    tu_buffer_add(&r->body, data, *size);
+    *size = 0;
     return MHD_YES;
 }
 
@@ -147,23 +182,77 @@ static void on_done(void *context, struct MHD_Connection *connection, void **pla
     free(r);
 }
 
+/* Takes the bound socket over. */
+static bool start(listener *l, int fd)
+{
+    control_server *s = l->server;
+    bool secure = !l->is_socket && s->certificate.size;
+    struct MHD_OptionItem tls[] = {
+        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
+         (void *)tu_buffer_text(&s->certificate)},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)tu_buffer_text(&s->key)},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END, 0, NULL}};
+    if (listen(fd, MAX_CONNECTIONS) == 0)
+        l->daemon = MHD_start_daemon(
+            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
+                (secure ? MHD_USE_TLS : 0),
+            0, NULL, NULL, on_request, l, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_NOTIFY_COMPLETED,
+            on_done, s, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+            MHD_OPTION_CONNECTION_TIMEOUT, l->is_socket ? 0U : (unsigned)IDLE_SECONDS,
+            MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
+    return l->daemon;
+}
+
+static tu_status open_socket(control_server *s, tu_error *err)
+{
+    const config *c = s->pipeline->config;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && control_attach(c, fd, true) && start(&s->socket, fd))
+        return TU_OK;
+    tu_error_fill(err, TU_E_FAILED, "cannot open the control socket in %s: %s", c->state_dir,
+                  strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return tu_error_hint(err, "Set \"state_dir\" to a folder on a local file system.");
+}
+
+static tu_status open_tcp(control_server *s, tu_error *err)
+{
+    const control_config *c = &s->pipeline->config->control;
+    if (c->cert_file && !tu_buffer_add_file(&s->certificate, c->cert_file))
+        return tu_error_set(err, TU_E_INVALID, "cannot read %s: %s", c->cert_file, strerror(errno));
+    if (c->key_file && !tu_buffer_add_file(&s->key, c->key_file))
+        return tu_error_set(err, TU_E_INVALID, "cannot read %s: %s", c->key_file, strerror(errno));
+    int fd = socket(c->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, (const struct sockaddr *)&c->address, sizeof c->address) != 0) {
+        tu_error_fill(err, TU_E_FAILED, "cannot listen on %s: %s", c->listen, strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return tu_error_hint(err, "Choose another \"listen\" under \"control\".");
+    }
+    if ((c->cert_file && !s->certificate.size) || !start(&s->tcp, fd)) {
+        tu_error_fill(err, TU_E_INVALID, "cannot serve on %s", c->listen);
+        return tu_error_hint(err, "%s",
+                             c->cert_file ? "\"cert_file\" and \"key_file\" must be a pair, in PEM."
+                                          : "");
+    }
+    if (!c->is_loopback && !c->cert_file)
+        log_message(TU_LOG_WARNING,
+                    "the control API on %s has no TLS, so its token crosses the network openly",
+                    c->listen);
+    return TU_OK;
+}
+
 tu_status control_serve(pipeline *p, control_server **server, tu_error *err)
 {
     control_server *s = tu_alloc(sizeof *s);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    s->pipeline = p;
-    if (fd >= 0 && control_attach(p->config, fd, true) && listen(fd, MAX_CONNECTIONS) == 0)
-        s->daemon = MHD_start_daemon(
-            MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL,
-            NULL, on_request, s, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_NOTIFY_COMPLETED, on_done,
-            s, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_END);
-    if (!s->daemon) {
-        tu_error_fill(err, TU_E_FAILED, "cannot open the control socket in %s: %s",
-                      p->config->state_dir, strerror(errno));
-        if (fd >= 0)
-            close(fd);
-        free(s);
-        return tu_error_hint(err, "Set \"state_dir\" to a folder on a local file system.");
+    *s = (control_server){.pipeline = p, .socket = {s, NULL, true}, .tcp = {s, NULL, false}};
+    /* Whoever sees the socket may take both to be there. */
+    if ((p->config->control.listen && open_tcp(s, err) != TU_OK) || open_socket(s, err) != TU_OK) {
+        control_stop(s);
+        return tu_error_status(err);
     }
     *server = s;
     return TU_OK;
@@ -177,6 +266,11 @@ void control_stop(control_server *server)
     char *path = tu_format("%s/control.sock", server->pipeline->config->state_dir);
     unlink(path);
     free(path);
-    MHD_stop_daemon(server->daemon);
+    if (server->socket.daemon)
+        MHD_stop_daemon(server->socket.daemon);
+    if (server->tcp.daemon)
+        MHD_stop_daemon(server->tcp.daemon);
+    tu_buffer_free(&server->certificate);
+    tu_buffer_free(&server->key);
     free(server);
 }

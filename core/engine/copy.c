@@ -135,6 +135,8 @@ static bool take_job(pipeline *p, job *j)
 {
     j->table = NULL;
     pipeline_lock(p);
+    while (pipeline_is_paused(p) && !p->ending)
+        pipeline_wait(p, 100);
     for (size_t i = 0; i < p->table_count && !j->table; i++) {
         table *t = p->tables[i];
         for (size_t c = 0; t->phase == TABLE_COPYING && c < t->chunk_count && !j->table; c++) {
@@ -147,6 +149,7 @@ static bool take_job(pipeline *p, job *j)
             j->index = c;
         }
     }
+    p->chunks_in_hand += j->table != NULL;
     pipeline_unlock(p);
     return j->table;
 }
@@ -172,6 +175,9 @@ static void *copier_main(void *argument)
         }
         tu_schema_unref(j.schema);
         free(j.mark);
+        pipeline_lock(p);
+        p->chunks_in_hand--;
+        pipeline_unlock(p);
     }
     worker_close(&w);
     c->finished++;

@@ -85,6 +85,7 @@ table *table_move(pipeline *p, table *t, const tu_schema *whole)
     moved->copy_version = t->copy_version;
     moved->copied = t->copied;
     moved->replace = t->replace;
+    moved->rekeyed = t->rekeyed;
     moved->keeps_rows = t->keeps_rows;
     moved->listed = moved->noticed = true;
     moved->rows_copied = t->rows_copied;
@@ -228,5 +229,12 @@ tu_status table_evolve(worker *w, const event *e, tu_error *err)
 {
     if (!table_flows(w->pipeline, e->table))
         return TU_OK;
-    return table_absorb(w->pipeline, e->table, evolve(w, e, err), err);
+    tu_status st = evolve(w, e, err);
+    /* The next plan judges what has happened since this mark. */
+    if (st == TU_E_TABLE || st == TU_E_RECOPY) {
+        e->table->rekeyed |= (e->unseen & TU_UNSEEN_KEYS) != 0;
+        if (e->mark)
+            text_replace(&e->table->mark, e->mark);
+    }
+    return table_absorb(w->pipeline, e->table, st, err);
 }

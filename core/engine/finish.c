@@ -79,6 +79,7 @@ static bool advance(pipeline *p, table *t, table_phase from, table_phase to)
     }
     if (moves) {
         t->replace = t->replace && to != TABLE_STREAMING;
+        t->rekeyed = t->rekeyed && to != TABLE_STREAMING;
         t->keeps_rows = t->keeps_rows && to != TABLE_SWAPPING;
         table_enter(p, t, to);
     }

@@ -81,6 +81,8 @@ static tu_status attach(pipeline *p, table *t, const tu_schema *schema, output *
         o->shadowed = false;
         text_replace(&o->table_name, t->name);
     }
+    /* Its rows are those of a table that has gone. */
+    t->rekeyed |= o->saved && !t->copy_version && o->copy_version;
     o->table = t;
     o->open = o->examined = false;
     o->facts.size = 0;
@@ -121,8 +123,7 @@ tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **fo
     return st;
 }
 
-/* A schema as the sink is told of it. The caller unrefs it. */
-static tu_schema *for_sink(const pipeline *p, const tu_schema *schema)
+tu_schema *schema_for_sink(const pipeline *p, const tu_schema *schema)
 {
     bool needs_identity = schema && !schema->key_count && (p->traits.flags & TU_SINK_ROW_IDENTITY);
     return needs_identity ? identity_schema(schema) : tu_schema_ref(schema);
@@ -132,7 +133,7 @@ static void describe(pipeline *p, output *o)
 {
     pipeline_lock(p);
     tu_schema_unref(o->target.schema);
-    o->target.schema = for_sink(p, o->given);
+    o->target.schema = schema_for_sink(p, o->given);
     o->target.config = o->table->config->sink_config;
     o->examined = true;
     pipeline_unlock(p);
@@ -211,12 +212,13 @@ tu_status output_apply(handle *sink, output *o, tu_change change, tu_error *err)
     tu_schema *marked = mark_kept(p->config, change.before, change.after);
     tu_target target = {.size = sizeof target,
                         .name = o->name,
-                        .schema = for_sink(p, change.after ? change.after : o->given),
+                        .schema = schema_for_sink(p, change.after ? change.after : o->given),
                         .config = config_table(p->config, o->table_name)->sink_config,
                         .shadow = o->doom ? o->doom == DOOM_SHADOW : o->target.shadow};
     change.size = sizeof change;
     change.table = o->table_name;
-    change.before = for_sink(p, marked);
+    change.unseen = o->table && o->table->rekeyed ? TU_UNSEEN_KEYS : 0U;
+    change.before = schema_for_sink(p, marked);
     change.after = target.schema;
     tu_status st = p->sink_ops->apply(sink->self, &target, &change, err);
     tu_schema_unref(target.schema);

@@ -16,14 +16,15 @@ typedef struct handle handle;
 typedef struct stream {
     pipeline *pipeline;
     char *name;
-    char *saved;        /* the position that the sink holds; NULL before the first */
-    int64_t saved_time; /* the source's time up to which the sink is known to be whole */
-    char *read;         /* the position up to which changes are queued */
-    bool whole;         /* `read` lies between two transactions */
-    bool live;          /* connected to the source */
-    char *goal;         /* what a flush waits for */
-    char *limit;        /* no later position is committed while a snapshot is waited for */
-    bool altering;      /* it waits for the writer to carry out its changes */
+    char *saved;                /* the position that the sink holds; NULL before the first */
+    int64_t saved_time;         /* the source's time up to which the sink is known to be whole */
+    char *read;                 /* the position up to which changes are queued */
+    bool whole;                 /* `read` lies between two transactions */
+    bool live;                  /* connected to the source */
+    char *goal;                 /* what a flush waits for */
+    char *limit;                /* a hold lets it read no further */
+    bool polling, polls_freely; /* it is in a `poll`; in one that has no limit */
+    bool altering;              /* it waits for the writer to carry out its changes */
     pthread_t thread;
 } stream;
 
@@ -71,6 +72,12 @@ struct pipeline {
     bool survey_due;    /* the stream has told of a new table */
     bool prepare_due;   /* a survey has seen a change that the stream has not told */
     int64_t snapshot_patience;
+    uint64_t holds_made, holder; /* the number of the hold that is on, or 0 */
+    int64_t hold_until;
+    bool halted;          /* the hold wants the streams to stop where they are */
+    int64_t paused_until; /* by the operator; 0 if it is not paused */
+    size_t chunks_in_hand;
+    bool verifying;
     json_t *counters;
 };
 
@@ -95,6 +102,10 @@ tu_status pipeline_run(pipeline *p, tu_error *err);
 void pipeline_stop(pipeline *p);
 /* Returns when all that the source had committed is in the sink, or a table is parked. */
 tu_status pipeline_flush(pipeline *p, tu_error *err);
+/* Returns when nothing more is read, and all that was is in the sink. 0 is for no time limit. */
+tu_status pipeline_pause(pipeline *p, int64_t milliseconds, tu_error *err);
+void pipeline_resume(pipeline *p);
+bool pipeline_is_paused(pipeline *p);
 /* `tables` is a list of names, or true for all. */
 tu_status pipeline_resync(pipeline *p, const json_t *tables, tu_error *err);
 tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *err);
@@ -127,6 +138,9 @@ char *pipeline_resync_command(const pipeline *p, const char *table_name);
 void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 /* The first stream if there is none of that name. */
 stream *stream_find(pipeline *p, const char *name);
+
+/* Whether a hold or a pause keeps it from reading on. It needs the lock. */
+bool stream_is_held(const stream *s);
 
 typedef struct retry {
     int64_t since, delay, logged_at, tried_at;

@@ -268,7 +268,9 @@ static tu_status resume_table(plan *pl, table *t, tu_error *err)
             continue;
         if (!o->saved || o->copy_version != t->copy_version)
             return tu_error_set(err, TU_E_RECOPY, "its target is now \"%s\"", o->name);
-        TU_TRY(output_open(p->sink, o, err));
+        /* No table streams during a plan, so a later one leaves this to the writer. */
+        if (!p->planned_once || t->phase != TABLE_STREAMING)
+            TU_TRY(output_open(p->sink, o, err));
     }
     pl->resumes |= t->phase == TABLE_COPYING;
     return TU_OK;
@@ -314,8 +316,10 @@ static tu_status get_snapshot(plan *pl, bool *deferred, tu_error *err)
     }
     bool others_wait = !pl->establishing && !tables_in(p, TABLE_COPYING) &&
                        tables_in(p, TABLE_STREAMING) && p->config->start != START_SNAPSHOT_ONLY;
+    hold none = hold_new(p, &p->stopping);
     tu_status st =
-        snapshot_take(p, others_wait ? SNAPSHOT_PATIENCE_MS : INT64_MAX, &pl->snapshot, err);
+        hold_snapshot(&none, p->source, setup_flags(p),
+                      others_wait ? SNAPSHOT_PATIENCE_MS : INT64_MAX, &pl->snapshot, err);
     *deferred = st == TU_E_RETRY && others_wait;
     if (st != TU_OK)
         return *deferred ? TU_OK : st;
@@ -399,6 +403,9 @@ static tu_status make_plan(plan *pl, tu_error *err)
     p->resyncs = NULL;
     pipeline_unlock(p);
     TU_TRY(outputs_settle(p->sink, err));
+    /* A verification that died may have left something. */
+    if (!p->planned_once && p->sink_ops->thaw)
+        TU_TRY(p->sink_ops->thaw(p->sink->self, err));
 
     TU_TRY(judge_streams(pl, err));
     judge_tables(pl);

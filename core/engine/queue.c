@@ -136,22 +136,13 @@ static bool reaches_goals(const pipeline *p)
 
 static int64_t due_time(const pipeline *p, const epoch *e)
 {
-    if (p->ending || (p->hurry && reaches_goals(p)))
+    if (p->ending || stream_is_held(&p->streams[0]) || (p->hurry && reaches_goals(p)))
         return 0;
     if (!e->first_row_at)
         return e->opened_at + IDLE_INTERVAL_MS;
     const tu_sink_traits *t = &p->traits;
     int64_t more = t->table_interval_ms * (int64_t)(TU_MAX(e->lane_count, 1) - 1);
     return e->first_row_at + TU_MIN(t->interval_ms + more, t->max_interval_ms);
-}
-
-static bool is_within_limits(const pipeline *p, const epoch *e)
-{
-    for (size_t i = 0; i < p->stream_count; i++)
-        if (p->streams[i].limit && e->positions[i] &&
-            p->source_ops->compare(e->positions[i], p->streams[i].limit) > 0)
-            return false;
-    return true;
 }
 
 epoch *queue_next(pipeline *p, int64_t *wait_ms)
@@ -164,7 +155,7 @@ epoch *queue_next(pipeline *p, int64_t *wait_ms)
         e->sealed = e->due && streams_are_whole(p);
         *wait_ms = e->due ? *wait_ms : TU_MIN(left, *wait_ms);
     }
-    return e && e->sealed && is_within_limits(p, e) ? e : NULL;
+    return e && e->sealed ? e : NULL;
 }
 
 void queue_remove_first(pipeline *p)

@@ -77,6 +77,7 @@ json_t *table_to_json(const table *t)
     json_set_text(json, "id", t->id);
     json_set_text(json, "target", t->target);
     json_set_bool(json, "keeps_rows", t->keeps_rows);
+    json_set_bool(json, "rekeyed", t->rekeyed);
     json_set_bool(json, "declined", t->declined);
     json_set_text(json, "mark", t->mark);
     json_set_text(json, "stream", t->stream);
@@ -112,6 +113,7 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
     t->whole = schema_from_json(json_object_get(json, "whole"));
     t->id = tu_strdup(json_get_text(json, "id"));
     t->target = tu_strdup(json_get_text(json, "target"));
+    t->rekeyed = json_get_bool(json, "rekeyed");
     t->declined = json_get_bool(json, "declined");
     t->keeps_rows = json_get_bool(json, "keeps_rows");
     if (t->phase == TABLE_LEFT || !t->schema != !t->whole ||

@@ -8,10 +8,14 @@ tu_status pipeline_flush(pipeline *p, tu_error *err)
     pipeline_lock(p);
     uint64_t request = ++p->flushes_asked;
     pipeline_wake(p);
-    while (p->flushes_done < request && !p->stopping)
+    while (p->flushes_done < request && !p->stopping && !pipeline_is_paused(p))
         pipeline_wait(p, 200);
     bool done = p->flushes_done >= request;
     pipeline_unlock(p);
+    if (!done && !p->stopping) {
+        tu_error_fill(err, TU_E_FAILED, "the pipeline is paused");
+        return tu_error_hint(err, "`trueup resume` lets it go on.");
+    }
     if (!done)
         return tu_error_set(err, TU_E_FAILED, "the pipeline stopped before it had caught up");
     return pipeline_judge_parked(p, err);

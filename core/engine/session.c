@@ -162,6 +162,8 @@ static tu_status tend_copy(session *s, tu_error *err)
 static bool wants_new_plan(const session *s)
 {
     pipeline *p = s->pipeline;
+    if (p->holder || pipeline_is_paused(p))
+        return false;
     if (p->reloaded && !s->copiers)
         return true;
     return json_is_true(p->resyncs) ||
@@ -182,10 +184,17 @@ static tu_status prepare_new_plan(session *s, bool *ready, tu_error *err)
         return TU_OK;
     TU_TRY(survey(s, err));
     TU_TRY(setup_prepare(p, err));
+    hold h = hold_new(p, &p->stopping);
+    if (!hold_begin(&h))
+        return TU_OK;
     p->snapshot_patience = TU_MAX(2 * p->snapshot_patience, FIRST_PATIENCE_MS);
-    tu_status st = snapshot_take(p, p->snapshot_patience, &name, err);
+    tu_status st = hold_snapshot(&h, p->source, setup_flags(p), p->snapshot_patience, &name, err);
     free(name);
+    /* The changes of a table that waits are dropped, so no stream may pass its snapshot before the
+     * session ends. */
     *ready = st == TU_OK;
+    if (!*ready)
+        hold_end(&h);
     p->snapshot_patience = *ready ? 0 : TU_MIN(p->snapshot_patience, INT32_MAX);
     s->replan_at = tu_clock_ms() + SURVEY_MS;
     if (st == TU_E_RETRY)
@@ -207,6 +216,11 @@ static tu_status supervise(session *s, bool *done, tu_error *err)
         pipeline_lock(p);
         *done = p->stopping || (ends_by_itself && p->flushes_done);
         over = *done || p->ending;
+        if (p->holder && tu_clock_ms() > p->hold_until) {
+            log_message(TU_LOG_WARNING,
+                        "a verification has held the pipeline for \"max_hold\"; it goes on");
+            hold_break(p);
+        }
         bool replans = !over && wants_new_plan(s);
         if (!over && !replans)
             pipeline_wait(p, TICK_MS);
@@ -260,6 +274,7 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
 
     pipeline_lock(p);
     p->in_session = p->hurry = false;
+    hold_break(p);
     while (p->queue.first)
         queue_remove_first(p);
     *err = p->failure;

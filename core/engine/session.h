@@ -2,6 +2,7 @@
 #ifndef ENGINE_SESSION_H
 #define ENGINE_SESSION_H
 
+#include "engine/hold.h"
 #include "engine/worker.h"
 
 /* Gives TU_OK when the work is done or a new plan is needed; `*done` says which. */
@@ -32,10 +33,6 @@ bool table_can_move(pipeline *p, const table *t, const tu_schema *whole);
 table *table_move(pipeline *p, table *t, const tu_schema *whole);
 /* For a table that the source no longer has. TU_E_TABLE if it is to be parked instead. */
 tu_status table_vanish(pipeline *p, table *t, tu_error *err);
-
-/* Has p->source hold a snapshot, unless open transactions keep it waiting for longer than
- * `patience`. Meanwhile the streams commit only what is known to lie before it. */
-tu_status snapshot_take(pipeline *p, int64_t patience, char **name, tu_error *err);
 
 /* The tables as a source is told of them. */
 typedef struct table_setup {

@@ -2,16 +2,6 @@
 #include "engine/handle.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-static json_t *time_text(int64_t micros)
-{
-    time_t seconds = micros / 1000000;
-    struct tm parts;
-    char text[32];
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &parts));
-    return json_string(text);
-}
 
 static const char *state_name(const pipeline *p, const table *t, bool all_wait)
 {
@@ -40,7 +30,7 @@ static json_t *table_status(const pipeline *p, const table *t, bool all_wait)
     json_set_int(json, "unfit_values", t->unfit_values);
     if (t->phase == TABLE_PARKED && !all_wait) {
         char *command = pipeline_resync_command(p, t->name);
-        json_object_set_new(json, "since", time_text(t->parked_since));
+        json_object_set_new(json, "since", json_time(t->parked_since));
         json_object_set_new(json, "reason", json_printable(t->parked_reason));
         json_object_set_new(json, "remedy", json_printable(t->parked_hint));
         json_set_text(json, "command", command);
@@ -131,6 +121,12 @@ json_t *pipeline_status(pipeline *p, bool running, bool ask_source)
     }
     if (p->trouble.status != TU_OK)
         add_problem(p, status, running ? "pipeline" : "sink", &p->trouble);
+    json_set_bool(status, "paused", pipeline_is_paused(p));
+    json_set_bool(status, "verifying", p->verifying);
+    char *last = state_get(&p->state, "verification");
+    json_t *verification = last ? json_loads(last, 0, NULL) : NULL;
+    json_object_set_new(status, "verification", verification ? verification : json_null());
+    free(last);
     json_object_set_new(status, "counters", json_deep_copy(p->counters));
     pipeline_unlock(p);
 

@@ -208,11 +208,13 @@ static bool update_source(reader *r)
 static tu_status acknowledge(reader *r, tu_error *err)
 {
     pipeline_lock(r->pipeline);
+    /* The answer may be what takes a quiet stream to its limit. */
+    int64_t interval = r->stream->limit ? POLL_MS / 2 : ACKNOWLEDGE_MS;
     bool moved = !tu_text_equal(r->acknowledged, r->stream->saved);
     if (moved)
         text_replace(&r->acknowledged, r->stream->saved);
     pipeline_unlock(r->pipeline);
-    if (!moved && tu_clock_ms() - r->acknowledged_at < ACKNOWLEDGE_MS)
+    if (!moved && tu_clock_ms() - r->acknowledged_at < interval)
         return TU_OK;
     r->acknowledged_at = tu_clock_ms();
     return r->pipeline->source_ops->acknowledge(r->source->self, r->acknowledged, err);
@@ -223,16 +225,37 @@ static bool sink_is_stalled(const pipeline *p)
     return p->stalled_since && tu_clock_ms() - p->stalled_since > STALL_MS;
 }
 
+static tu_status poll_source(reader *r, tu_error *err)
+{
+    pipeline *p = r->pipeline;
+    stream *s = r->stream;
+    pipeline_lock(p);
+    char *until = tu_strdup(s->limit);
+    bool polls = s->polling = !stream_is_held(s);
+    s->polls_freely = polls && !until;
+    pipeline_unlock(p);
+    tu_status st =
+        polls ? p->source_ops->poll(r->source->self, &r->public, until, POLL_MS, err) : TU_OK;
+    pipeline_lock(p);
+    s->polling = s->polls_freely = false;
+    pipeline_unlock(p);
+    free(until);
+    return st;
+}
+
 /* Gives TU_OK when the session ends, or the source should be let go of. */
 static tu_status follow(reader *r, retry *attempts, tu_error *err)
 {
     pipeline *p = r->pipeline;
+    stream *s = r->stream;
     while (!p->ending) {
         pipeline_lock(p);
-        if (!r->outdated)
+        if (!r->outdated && !p->holder && !pipeline_is_paused(p))
             queue_drift(r);
-        bool full = queue_is_full(p) || r->stream->altering, stalled = sink_is_stalled(p);
-        if (full)
+        bool waits = queue_is_full(p) || s->altering || stream_is_held(s),
+             stalled = sink_is_stalled(p);
+        bool rests = pipeline_is_paused(p) && stream_is_held(s) && !p->queue.first;
+        if (waits)
             pipeline_wait(p, POLL_MS);
         pipeline_unlock(p);
         if (stalled) {
@@ -240,10 +263,10 @@ static tu_status follow(reader *r, retry *attempts, tu_error *err)
             return TU_OK;
         }
         TU_TRY(acknowledge(r, err));
-        if (!full && r->outdated && !update_source(r))
+        if (rests || (!waits && r->outdated && !update_source(r)))
             return TU_OK;
-        if (!full)
-            TU_TRY(p->source_ops->poll(r->source->self, &r->public, POLL_MS, err));
+        if (!waits)
+            TU_TRY(poll_source(r, err));
         if (r->failure.status != TU_OK) {
             *err = r->failure;
             return err->status;
@@ -307,8 +330,9 @@ static void wait_for_turn(stream *s)
 {
     pipeline *p = s->pipeline;
     pipeline_lock(p);
-    while (!p->ending && (sink_is_stalled(p) || s->altering ||
-                          (!(p->traits.flags & TU_SINK_VERSIONED) && tables_in(p, TABLE_COPYING))))
+    while (!p->ending &&
+           (sink_is_stalled(p) || s->altering || (s->whole && pipeline_is_paused(p)) ||
+            (!(p->traits.flags & TU_SINK_VERSIONED) && tables_in(p, TABLE_COPYING))))
         pipeline_wait(p, POLL_MS);
     pipeline_unlock(p);
 }

@@ -102,6 +102,9 @@ static tu_status take_in(survey *s, table **place, const tu_table_info *info, tu
     if (st == TU_OK && strcmp(t->name, shaped->qualified) != 0)
         t = *place = table_move(p, t, info->schema);
     if (st == TU_OK) {
+        t->rekeyed |= t->copy_version &&
+                      (!same || (p->source_ops->judge && !tu_text_equal(t->mark, info->mark) &&
+                                 (p->source_ops->judge(t->mark, info->mark) & TU_UNSEEN_KEYS)));
         text_replace(&t->id, info->id);
         text_replace(&t->stream, info->stream);
         table_reshape(t, info->schema, shaped, info->mark);
@@ -141,9 +144,23 @@ static void trace(survey *s, table *t)
         admit(s, t, info);
     } else {
         /* Its rows are copied into the target that its new name has already. */
-        log_message(TU_LOG_INFO, "table %s is now %s", t->name, info->schema->qualified);
-        table_leave(p, t, p->config->policies[DDL_RENAME_TABLE] == POLICY_APPLY);
+        bool drops = p->config->policies[DDL_DROP_TABLE] == POLICY_APPLY;
+        log_message(TU_LOG_WARNING, "table %s is now %s, which has a target; its old one is %s",
+                    t->name, info->schema->qualified, drops ? "dropped" : "kept");
+        table_leave(p, t, drops);
     }
+}
+
+/* Under its new name it may be taken for another table, which knows nothing of what it left out. */
+static void guard_renamed(survey *s, table *t)
+{
+    const tu_table_info *info = look_up(s, &s->by_id, t->id);
+    tu_schema *shaped = NULL;
+    tu_error err;
+    if (info && strcmp(info->schema->qualified, t->name) != 0)
+        table_absorb(s->pipeline, t,
+                     shape_table(s->pipeline->config, t, info->schema, &shaped, &err), &err);
+    tu_schema_unref(shaped);
 }
 
 static void meet_waiting(survey *s, table *t)
@@ -268,6 +285,9 @@ static void merge(survey *s)
     pipeline *p = s->pipeline;
     size_t count = p->table_count;
     s->claimed = tu_arena_alloc(s->arena, s->count * sizeof(bool));
+    for (size_t i = 0; i < count && s->kind == SURVEY_PLAN; i++)
+        if (p->tables[i]->phase == TABLE_WAITING)
+            guard_renamed(s, p->tables[i]);
     for (size_t i = 0; i < count; i++)
         if (p->tables[i]->phase != TABLE_WAITING && p->tables[i]->phase != TABLE_LEFT)
             meet_settled(s, p->tables[i]);

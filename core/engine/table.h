@@ -82,6 +82,7 @@ struct table {
     uint64_t copy_version; /* of its copied rows; 0 if it never had a target */
     bool copied;           /* its outputs hold all of its rows, not only those that changed */
     bool replace;          /* the user has allowed a new copy to replace rows in the sink */
+    bool rekeyed;          /* its keys may not mean the rows that they do in its outputs */
     bool keeps_rows;       /* its outputs differ from it, as `schema_changes` asked */
     bool listed;           /* by the last survey */
     bool declined;         /* it is new, and `schema_changes` does not let it in by itself */
@@ -152,6 +153,8 @@ bool output_is_settled(const output *o);
 /* Saves what is due to the sink's tables, and does it. Not for two threads at once. */
 tu_status outputs_settle(handle *sink, tu_error *err);
 
+/* A schema as the sink is told of it. The caller unrefs it. */
+tu_schema *schema_for_sink(const pipeline *p, const tu_schema *schema);
 /* Unrefs `*place`, and stores a reference to `schema` there. */
 void schema_replace(tu_schema **place, const tu_schema *schema);
 

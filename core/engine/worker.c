@@ -129,8 +129,7 @@ static tu_status find_in_sink(finder *base, const tu_batch *keys, bool with_dele
     return w->sink_aside->plugin->reader.fetch(w->sink_aside->self, &read, &g.public, err);
 }
 
-/* The columns of `wanted`, in the types that they have in the source's table. */
-static tu_schema *in_source_types(const tu_schema *source, const tu_schema *wanted)
+tu_schema *in_source_types(const tu_schema *source, const tu_schema *wanted)
 {
     tu_schema *schema = tu_schema_new(source->space, source->name, source->flags);
     for (size_t i = 0; i < wanted->column_count; i++) {

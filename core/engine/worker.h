@@ -25,6 +25,9 @@ tu_status worker_transform(worker *w, const table *t, const tu_batch *batch, bat
 /* Registers the outputs that the table is known to have before any row is seen. */
 tu_status worker_predict_outputs(worker *w, table *t, tu_error *err);
 
+/* The columns of `wanted`, in the types that they have in the source's table. */
+tu_schema *in_source_types(const tu_schema *source, const tu_schema *wanted);
+
 /* Looks rows up in the table of the source, or in an output. */
 typedef struct row_finder {
     finder public;

@@ -332,7 +332,8 @@ static tu_status recheck(worker *w, size_t turn, tu_error *err)
     pipeline *p = w->pipeline;
     pipeline_lock(p);
     output *o = p->output_count ? p->outputs[turn % p->output_count] : NULL;
-    bool due = o && o->saved && o->table && o->table->phase == TABLE_STREAMING && o->copy_version == o->table->copy_version;
+    bool due = o && o->saved && o->table && o->table->phase == TABLE_STREAMING &&
+               o->copy_version == o->table->copy_version;
     pipeline_unlock(p);
     return due ? table_absorb(p, o->table, output_recheck(w->sink, o, err), err) : TU_OK;
 }

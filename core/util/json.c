@@ -3,6 +3,7 @@
 #include "util/log.h"
 
 #include <stdlib.h>
+#include <time.h>
 
 json_t *json_text(const char *text)
 {
@@ -25,6 +26,15 @@ json_t *json_printable(const char *text)
     json_t *string = json_text(tu_buffer_text(&safe));
     tu_buffer_free(&safe);
     return string;
+}
+
+json_t *json_time(int64_t micros)
+{
+    time_t seconds = micros / 1000000;
+    struct tm parts;
+    char text[32];
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &parts));
+    return json_string(text);
 }
 
 const char *json_get_text(const json_t *object, const char *key)

@@ -10,6 +10,8 @@
 json_t *json_text(const char *text);
 /* The same, fit to be shown: without secrets or control characters. */
 json_t *json_printable(const char *text);
+/* As 2024-01-31T12:00:00Z. */
+json_t *json_time(int64_t micros);
 
 const char *json_get_text(const json_t *object, const char *key);
 int64_t json_get_int(const json_t *object, const char *key);

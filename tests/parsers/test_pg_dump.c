@@ -101,10 +101,10 @@ static void expect_catalog(const PGresult *r, const char *sql, bool dumped)
 
 static void compare(const char *database, const char *sql)
 {
-    PGconn *connection = postgres_connect("postgres");
+    PGconn *connection = postgres_connect("postgres", false);
     PQclear(ask(connection, textf("CREATE DATABASE %s", database)));
     PQfinish(connection);
-    connection = postgres_connect(database);
+    connection = postgres_connect(database, false);
     PQclear(ask(connection, sql));
     PQclear(ask(connection, "SET search_path = pg_catalog"));
     PGresult *catalog = ask(connection, columns_query);
@@ -122,7 +122,7 @@ static void compare(const char *database, const char *sql)
 /* The SQL that a query writes. */
 static const char *generate(const char *query)
 {
-    PGconn *connection = postgres_connect("postgres");
+    PGconn *connection = postgres_connect("postgres", false);
     PGresult *result = ask(connection, query);
     const char *sql = textf("%s", PQgetvalue(result, 0, 0));
     PQclear(result);

@@ -95,8 +95,10 @@ static void add(const twin *t, tu_batch *batch, tu_op op, uint64_t version, int6
     memset(tu_vector_put_sized(batch->vectors[2], padding), 'x', padding);
 }
 
-static tu_status poll_twin(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err)
+static tu_status poll_twin(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+                           tu_error *err)
 {
+    (void)until; /* it has no snapshots */
     twin *t = handle;
     if (t->done == t->config->transactions)
         return tu_sleep(t->host, wait_ms, err);

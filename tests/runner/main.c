@@ -59,6 +59,7 @@ int main(int argc, char **argv)
     sink = tu_text_equal(getenv("TRUEUP_TEST_SINK"), "embedded") ? &clickhouse_embedded
                                                                  : &clickhouse_over_https;
     setenv("TEST_PLUGINS", built("tests/plugins/.libs"), 1);
+    setenv("CONTROL_PORT", textf("%d", free_port()), 1);
     scenarios = script_read(argv[1], &count);
     sink->open();
     source->open();

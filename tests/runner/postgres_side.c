@@ -32,7 +32,8 @@ static session *session_named(const char *name)
             test_fail("too many sessions");
     s->name = name;
     if (!s->connection) {
-        s->connection = postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop");
+        s->connection = postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
+                                         strcmp(name, "standby") == 0);
         /* Whatever the database's defaults are, values print as docs/types.md says. */
         PQclear(PQexec(s->connection, "SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
                                       "SET TimeZone = UTC; SET extra_float_digits = 1;"
@@ -207,6 +208,9 @@ static const char *order(const char *text)
         return run_program(text);
     if (strcmp(verb, "database") == 0) {
         create_database(text);
+    } else if (strcmp(verb, "standby") == 0) {
+        is_usual = false;
+        setenv("STANDBY_PORT", textf("%d", postgres_start_standby()), 1);
     } else if (strcmp(verb, "start") == 0) {
         restart(*text ? text : NULL);
     } else if (strcmp(verb, "stop") == 0 || strcmp(verb, "crash") == 0) {

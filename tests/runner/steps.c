@@ -248,21 +248,62 @@ static const char *do_memory(const char *text)
     return do_nothing(text);
 }
 
+static process spawned;
+
+static const char *do_spawn(const char *text)
+{
+    const char *argv[16] = {built("trueup"), script_word(&text), "shop.yaml"};
+    for (size_t i = 3; *text && i + 1 < TU_COUNT(argv); i++)
+        argv[i] = script_word(&text);
+    process_end(&spawned, SIGKILL);
+    sink->release();
+    file_write(scratch("pipeline/spawned"), "");
+    spawned = process_start(
+        &(launch){argv, .folder = scratch("pipeline"), .output = scratch("pipeline/spawned")});
+    return "";
+}
+
+static const char *do_reap(const char *text)
+{
+    int status = process_end(&spawned, strcmp(text, "kill") == 0   ? SIGKILL
+                                       : strcmp(text, "stop") == 0 ? SIGTERM
+                                                                   : 0);
+    return textf("status %d\n%s", status, file_read(scratch("pipeline/spawned")));
+}
+
+static const char *output_of(const char *verb, const char *text);
+
+static const char *do_times(const char *text)
+{
+    const char *output = "";
+    long count = status_in(script_word(&text));
+    for (const char *verb = script_word(&text); count > 0; count--)
+        output = textf("%s%s", output, output_of(verb, text));
+    return output;
+}
+
 static const struct {
     const char *verb;
     const char *(*take)(const char *text);
 } verbs[] = {
-    {"needs", do_nothing}, {"config", do_config}, {"sql", do_sql},
-    {"try", do_try},       {"on", do_on},         {"send", do_send},
-    {"repeat", do_repeat}, {"join", do_join},     {"sink", do_sink},
-    {"peek", do_peek},     {"server", do_server}, {"start", do_start},
-    {"stop", do_stop},     {"kill", do_kill},     {"ends", do_ends},
-    {"run", do_run},       {"crash", do_crash},   {"flush", do_flush},
-    {"trueup", do_trueup}, {"status", do_status}, {"log", do_log},
-    {"save", do_save},     {"write", do_write},   {"read", do_read},
-    {"same", do_same},     {"memory", do_memory}, {"shuffle", step_shuffle},
-    {"reload", do_reload}, {"load", do_load},     {"program", do_program},
-    {"replay", do_replay},
+    {"needs", do_nothing},   {"config", do_config},
+    {"sql", do_sql},         {"try", do_try},
+    {"on", do_on},           {"send", do_send},
+    {"repeat", do_repeat},   {"join", do_join},
+    {"sink", do_sink},       {"peek", do_peek},
+    {"server", do_server},   {"start", do_start},
+    {"stop", do_stop},       {"kill", do_kill},
+    {"ends", do_ends},       {"run", do_run},
+    {"crash", do_crash},     {"flush", do_flush},
+    {"trueup", do_trueup},   {"status", do_status},
+    {"log", do_log},         {"save", do_save},
+    {"write", do_write},     {"read", do_read},
+    {"same", do_same},       {"memory", do_memory},
+    {"golden", step_golden}, {"http", step_http},
+    {"times", do_times},     {"spawn", do_spawn},
+    {"reap", do_reap},       {"shuffle", step_shuffle},
+    {"reload", do_reload},   {"load", do_load},
+    {"program", do_program}, {"replay", do_replay},
 };
 
 static const char *output_of(const char *verb, const char *text)

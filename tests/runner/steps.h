@@ -7,7 +7,9 @@
 bool steps_apply(const scenario *s);
 /* Takes the step, and holds its output against what it expects. */
 void step_take(const step *s);
-/* Takes the text of a `shuffle` step. */
+/* Steps with a file of their own. */
+const char *step_golden(const char *text);
+const char *step_http(const char *text);
 const char *step_shuffle(const char *text);
 
 #endif

@@ -19,7 +19,7 @@ CREATE FUNCTION some_value(type text) RETURNS text LANGUAGE sql RETURN format('(
   WHEN type ~ 'timestamp' THEN $$timestamp '2024-02-28 10:00:00.5' + g * interval '1 hour'$$
   WHEN type ~ 'bool' THEN 'g % 2 = 0'
   WHEN type ~ 'inet' THEN $$'10.0.0.1'::inet + g$$
-  ELSE '(enum_range(NULL::mood))[1 + g % 2]' END, type);
+  ELSE pick('enum_first(NULL::mood)', 'enum_last(NULL::mood)') END, type);
 
 CREATE FUNCTION new_column() RETURNS text LANGUAGE sql RETURN pick(
   'int', 'smallint DEFAULT 7', 'int NOT NULL DEFAULT -3', 'text', $$text NOT NULL DEFAULT 'it''s'$$,
@@ -85,16 +85,18 @@ BEGIN
       ' TO ' || a || '; ' || alter_it || 'RENAME aside TO ' || b
     WHEN roll < 46 THEN alter_it || 'DROP ' || a || pick(', ', '; ' || alter_it) || 'ADD ' || a || ' ' ||
       pick(type, new_column())
-    WHEN roll < 55 THEN alter_it || 'ALTER ' || a || ' TYPE ' || CASE type WHEN 'smallint' THEN 'int'
+    WHEN roll < 55 THEN alter_it || pick('', '', 'ADD ' || unused || ' ' || new_column() || ', ') ||
+      'ALTER ' || a || ' TYPE ' || CASE type WHEN 'smallint' THEN 'int'
       WHEN 'integer' THEN 'bigint' WHEN 'bigint' THEN 'numeric(22,2)' WHEN 'real' THEN 'float8'
       WHEN 'numeric(6,2)' THEN pick('numeric(12,2)', 'numeric(12,4)', 'numeric(6,1)')
       WHEN 'character varying(10)' THEN 'text' WHEN 'integer[]' THEN 'bigint[]' END
     WHEN roll < 58 THEN alter_it || 'ALTER ' || a || ' DROP DEFAULT, ALTER ' || a ||
       ' TYPE text USING reverse(' || a || '::text)'
-    WHEN roll < 66 THEN alter_it || 'ALTER ' || a ||
+    WHEN roll < 64 THEN alter_it || 'ALTER ' || a ||
       pick(' DROP NOT NULL', ' DROP NOT NULL', ' SET NOT NULL', ' SET DEFAULT NULL')
     WHEN roll < 68 THEN pick(format($$ALTER TYPE mood ADD VALUE 'm%s'$$, serial),
-      format($$ALTER TYPE mood RENAME VALUE %L TO 'm%s'$$, (SELECT enumlabel FROM pg_enum ORDER BY oid LIMIT 1), serial))
+      format($$ALTER TYPE mood RENAME VALUE %L TO 'm%s'$$, 
+        pick(VARIADIC enum_range(NULL::mood)::text[]), serial))
     WHEN roll < 72 THEN alter_it || CASE WHEN key IS NULL THEN format('ADD PRIMARY KEY (%s)', id) ELSE pick(
       'DROP CONSTRAINT ' || key, format('ALTER %s TYPE bigint', id),
       format('RENAME %s TO %s', id, CASE id WHEN 'id' THEN 'no' ELSE 'id' END)) END

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static process server;
-static int port;
+static process server, standby;
+static int port, standby_port;
 
 const char *postgres_program(const char *name)
 {
@@ -33,7 +33,7 @@ int postgres_create(void)
                                      "UTF8", "--locale=C", "--no-sync"),
                                .as_server = true});
     make_certificate("postgres");
-    file_write(scratch("postgres/pg_hba.conf"), "host all postgres 127.0.0.1/32 trust\n"
+    file_write(scratch("postgres/pg_hba.conf"), "host all,replication postgres 127.0.0.1/32 trust\n"
                                                 "host all all 127.0.0.1/32 scram-sha-256\n");
     file_write(scratch("postgres/postgresql.conf"),
                textf("listen_addresses = '127.0.0.1'\nport = %d\nunix_socket_directories = ''\n"
@@ -45,11 +45,11 @@ int postgres_create(void)
     return port;
 }
 
-static const char *address(const char *database)
+static const char *address(int number, const char *database)
 {
     return textf("host=127.0.0.1 port=%d user=postgres dbname=%s sslmode=disable "
                  "client_encoding=UTF8",
-                 port, database);
+                 number, database);
 }
 
 void postgres_start(const char *setting)
@@ -59,12 +59,33 @@ void postgres_start(const char *setting)
                                            setting ? "-c" : NULL, setting),
                                      .output = log, .as_server = true, .parting_signal = SIGQUIT});
     await_server(&server, port, log);
-    for (patience p = {0}; PQping(address("postgres")) != PQPING_OK;)
+    for (patience p = {0}; PQping(address(port, "postgres")) != PQPING_OK;)
         patience_spend(&p, "PostgreSQL to start");
+}
+
+int postgres_start_standby(void)
+{
+    const char *data = scratch("standby"), *log = scratch("standby.log");
+    standby_port = standby_port ? standby_port : free_port();
+    folder_remove(data);
+    mkdir(data, 0700);
+    give_to_server(data);
+    process_expect(0, (launch){WORDS(postgres_program("pg_basebackup"), "-D", data, "-d",
+                                     address(port, "postgres"), "--write-recovery-conf",
+                                     "--checkpoint=fast", "--no-sync"),
+                               .as_server = true});
+    standby = process_start(
+        &(launch){WORDS(postgres_program("postgres"), "-D", data, "-p", textf("%d", standby_port)),
+                  .output = log, .as_server = true, .parting_signal = SIGQUIT});
+    await_server(&standby, standby_port, log);
+    for (patience p = {0}; PQping(address(standby_port, "postgres")) != PQPING_OK;)
+        patience_spend(&p, "the standby to start");
+    return standby_port;
 }
 
 void postgres_stop(int signal)
 {
+    process_end(&standby, SIGQUIT);
     if (process_end(&server, signal) < 0)
         test_fail("PostgreSQL did not shut down:\n%s", file_read(scratch("postgres.log")));
 }
@@ -75,9 +96,9 @@ static void ignore_notice(void *context, const char *message)
     (void)message;
 }
 
-PGconn *postgres_connect(const char *database)
+PGconn *postgres_connect(const char *database, bool to_standby)
 {
-    PGconn *connection = PQconnectdb(address(database));
+    PGconn *connection = PQconnectdb(address(to_standby ? standby_port : port, database));
     if (PQstatus(connection) != CONNECTION_OK)
         test_fail("%s", PQerrorMessage(connection));
     PQsetNoticeProcessor(connection, ignore_notice, NULL);

@@ -18,6 +18,8 @@ void postgres_start(const char *setting);
 void postgres_stop(int signal);
 const char *postgres_program(const char *name);
 /* As the superuser. */
-PGconn *postgres_connect(const char *database);
+PGconn *postgres_connect(const char *database, bool to_standby);
+/* Gives its port. It ends with postgres_stop. */
+int postgres_start_standby(void);
 
 #endif

@@ -1,8 +1,10 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "config/config.h"
 #include "support/test.h"
+#include "verify/verify.h"
 
 #define PLUGINS                                                                                    \
     "source: {plugin: twin, transactions: 1, acknowledged: a}\nsink: {plugin: ledger, path: l}\n"
@@ -118,6 +120,26 @@ static void include_and_exclude(void **state)
     config_free(c);
 }
 
+static void a_schedule_keeps_its_time_of_day(void **state)
+{
+    /* 03:30 in Berlin on 29 March 2025. The clocks go forward in the next night. */
+    const int64_t first = 1743215400, hour = 3600, second = first + 23 * hour;
+    (void)state;
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
+    tzset();
+    config *c = load("name: p\nverify_every: 24h\nverify: {at: '03:30'}\n" PLUGINS);
+    assert_int_equal(verify_next_time(&c->verify, 0, first - hour), first);
+    assert_int_equal(verify_next_time(&c->verify, first + 60, first - hour), second);
+    assert_int_equal(verify_next_time(&c->verify, first, second + hour), second + 24 * hour);
+    c->verify.every *= 7;
+    assert_int_equal(verify_next_time(&c->verify, first, first), second + 144 * hour);
+    c->verify.minute = -1;
+    assert_int_equal(verify_next_time(&c->verify, first, second), first + 168 * hour);
+    config_free(c);
+    assert_null(load("name: p\nverify_every: 24h\nverify: {at: '24:00'}\n" PLUGINS));
+    assert_non_null(strstr(findings, "is no time of day"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +148,7 @@ int main(void)
         cmocka_unit_test(each_mistake_names_its_place_and_the_way_out),
         cmocka_unit_test(all_mistakes_are_told_at_once),
         cmocka_unit_test(include_and_exclude),
+        cmocka_unit_test(a_schedule_keeps_its_time_of_day),
     };
     setenv("TRUEUP_PLUGIN_PATH", built("tests/plugins/.libs"), 1);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -37,7 +37,8 @@ typedef enum tu_status {
     TU_E_SNAPSHOT_LOST, /* the snapshot is gone: the copy goes on under a new one */
     TU_E_POSITION_LOST, /* the log no longer holds the saved position */
     TU_E_BUSY,          /* another process owns the pipeline */
-    TU_E_CANCELLED      /* the host asked for the call to end */
+    TU_E_CANCELLED,     /* the host asked for the call to end */
+    TU_E_UNABLE         /* an optional call does not apply here; the caller takes another way */
 } tu_status;
 
 /* The caller owns an error; the callee fills it when it fails. It never holds a secret, nor more

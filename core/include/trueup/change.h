@@ -23,7 +23,10 @@ enum {
     TU_UNSEEN_ATTACHED = 1 << 2,  /* a partition has brought rows */
     TU_UNSEEN_DETACHED = 1 << 3,  /* a partition was detached or dropped */
     TU_UNSEEN_TRUNCATED = 1 << 4, /* a partition was emptied */
-    TU_UNSEEN_GAP = 1 << 5        /* the log lacks changes, or they cannot be read for certain */
+    TU_UNSEEN_GAP = 1 << 5,       /* the log lacks changes, or they cannot be read for certain */
+    /* With VALUES: those of the key too. To sinks, with SHADOW and SWAP: a key no longer means the
+     * row that it did in the old table. */
+    TU_UNSEEN_KEYS = 1 << 6
 };
 
 /* Borrowed until the call that receives it returns. Its schemas may be kept by reference. */

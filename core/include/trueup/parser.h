@@ -13,6 +13,9 @@ struct tu_parser_output {
     const tu_schema *(*list)(tu_parser_output *output, size_t index);
     /* The receiver keeps the shapes: later lookups show the change. */
     tu_status (*change)(tu_parser_output *output, const tu_change *change, tu_error *err);
+    /* Any name may be a table that `lookup` does not know, so an ALTER TABLE with IF EXISTS is not
+     * passed over. In PostgreSQL, nor is one after a temporary table of that name. */
+    bool doubts_names;
 };
 
 typedef struct tu_parser_ops {

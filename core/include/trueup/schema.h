@@ -59,7 +59,9 @@ enum {
     TU_COLUMN_BOUNDED = 1 << 2,  /* dates and timestamps lie between `min` and `max` */
     TU_COLUMN_FINITE = 1 << 3,   /* with BOUNDED: the infinities do not fit either */
     TU_COLUMN_DENSE = 1 << 4,    /* an array without NULL elements */
-    TU_COLUMN_KEPT = 1 << 5      /* in a change's `before`: it goes, but the sink is to keep it */
+    TU_COLUMN_KEPT = 1 << 5,     /* in a change's `before`: it goes, but the sink is to keep it */
+    /* A transform takes it from a row's operation or origin, so no scan can verify it. */
+    TU_COLUMN_PROVENANCE = 1 << 6
 };
 
 typedef struct tu_column {
@@ -70,8 +72,8 @@ typedef struct tu_column {
     tu_type type;
     tu_unfit on_unfit;
     int64_t min, max;
-    /* The canonical text of the value that rows older than the column have, or NULL for NULL. The
-     * only array that it can be is the empty one, "[]". */
+    /* The text (see value.h) of the value that rows older than the column have, or NULL for NULL.
+     * The only array that it can be is the empty one, "[]". */
     const char *fill;
 } tu_column;
 

@@ -49,6 +49,8 @@ struct tu_target {
     const tu_schema *stored;
     const void *config; /* the plugin's table_options */
     bool shadow;        /* rows go to its shadow, and lookups too */
+    bool frozen;        /* it stands for what `freeze` made of the table */
+    bool foreign;       /* another program fills it, so it is only read, whatever its make */
 };
 
 typedef struct tu_target_facts {
@@ -113,6 +115,13 @@ typedef struct tu_sink_ops {
      * reaches no server, and `config` holds only the defaults. */
     tu_status (*render)(const void *config, const tu_target *target, const tu_change *change,
                         tu_buffer *out, tu_error *err);
+
+    /* Keeps a target's rows as they are now, for reading while it is written to. Without it, or
+     * after TU_E_UNABLE, the pipeline is held until a comparison ends. Only for TU_SINK_VERSIONED.
+     */
+    tu_status (*freeze)(void *handle, const tu_target *target, tu_error *err);
+    /* Removes all that `freeze` has ever made for this pipeline. */
+    tu_status (*thaw)(void *handle, tu_error *err);
 } tu_sink_ops;
 
 #endif

@@ -47,7 +47,10 @@ typedef struct tu_source_table {
 enum {
     TU_SETUP_STREAM = 1 << 0,       /* changes will be read, not only a snapshot */
     TU_SETUP_ALTER_TABLES = 1 << 1, /* a table without a key may be set to log its whole rows */
-    TU_SETUP_PAST = 1 << 2 /* the stream starts in the past, so its tables must be logged already */
+    TU_SETUP_PAST =
+        1 << 2, /* the stream starts in the past, so its tables must be logged already */
+    /* For begin_snapshot: take it on a replica, whose replay stands still until it ends. */
+    TU_SETUP_PAUSE_REPLICA = 1 << 3
 };
 
 typedef struct tu_setup {
@@ -157,8 +160,11 @@ typedef struct tu_source_ops {
      * returned. */
     tu_status (*start)(void *handle, const char *stream, const char *position,
                        const tu_setup *setup, tu_error *err);
-    /* Emits up to about the host's memory budget, and waits at most `wait_ms` for something. */
-    tu_status (*poll)(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err);
+    /* Emits up to about the host's memory budget, and waits at most `wait_ms` for something.
+     * `until`, unless NULL, is from `locate` or tu_waiting: no transaction after it is begun, and
+     * that very position is emitted when it is reached. */
+    tu_status (*poll)(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+                      tu_error *err);
     /* All up to `position` is safe in the sink. It is called at least once a second, also while
      * nothing is polled, so it serves to keep a connection alive. */
     tu_status (*acknowledge)(void *handle, const char *position, tu_error *err);

@@ -1,6 +1,6 @@
 /* Values as text, and the change of a value's type.
  *
- * The canonical text is: true and false; decimals with all digits of their scale; the shortest
+ * The text of a value is: true and false; decimals with all digits of their scale; the shortest
  * float that reads back the same, NaN, Infinity and -Infinity; bytes as \x and hex digits;
  * 2024-01-31 12:00:00.5, with +00 for an instant and BC before year 1; infinity and -infinity;
  * arrays as JSON. */
@@ -15,6 +15,11 @@ TU_EXPORT void tu_value_print(tu_buffer *out, const tu_vector *vector, size_t ro
 TU_EXPORT void tu_value_print_json(tu_buffer *out, const tu_vector *vector, size_t row);
 /* Appends bytes that are equal exactly if two values of one type are, NULL included. */
 TU_EXPORT void tu_value_pack(tu_buffer *out, const tu_vector *vector, size_t row);
+
+/* Appends the canonical form of some values of a row, or with NULL `columns` of all: the bytes that
+ * every checksum is taken of, in the client and in the servers. docs/verify.md defines it. */
+TU_EXPORT void tu_row_canonical(tu_buffer *out, const tu_batch *batch, size_t row,
+                                const size_t *columns, size_t count);
 
 /* Puts a value that is no array, read from text. A value that the column cannot hold exactly is
  * settled by the column's on_unfit; where that does not help, the result is TU_E_TABLE. */

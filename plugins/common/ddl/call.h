@@ -22,6 +22,7 @@ typedef struct ddl_call {
     ddl_vocabulary vocabulary;
     ddl_notes tables;
     const char *home; /* the space whose tables get TU_SCHEMA_HOME; may be NULL */
+    bool doubts_names;
 } ddl_call;
 
 /* A plugin's `open` and `close`. All that a handle holds is the host. */

@@ -15,6 +15,9 @@ struct http_client {
     char message[CURL_ERROR_SIZE];
     curl_off_t moved;
     int64_t moved_at;
+    tu_buffer *reply;
+    http_drain *drain;
+    tu_error drain_failure;
 };
 
 static void start_curl(void)
@@ -37,10 +40,22 @@ tu_status http_check_url(const char *url, tu_error *err)
     return tu_error_hint(err, "Write http://HOST:PORT or https://HOST:PORT.");
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
+static size_t on_data(char *data, size_t size, size_t count, void *context)
 {
-    tu_buffer_add(reply, data, size * count);
+    http_client *client = context;
+    long status = 0;
+    tu_buffer_add(client->reply, data, size * count);
+    if (client->drain)
+        curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status == 200 &&
+        client->drain->take(client->drain, client->reply, &client->drain_failure) != TU_OK)
+        return 0;
     return size * count;
+}
+
+void http_set_drain(http_client *client, http_drain *drain)
+{
+    client->drain = drain;
 }
 
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
@@ -92,6 +107,7 @@ http_client *http_new(const tu_host *host, const http_server *server)
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 512L * 1024);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 128L * 1024);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
@@ -148,24 +164,38 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
                     tu_buffer *reply, tu_error *err)
 {
     CURL *curl = client->curl;
-    char *url = tu_format("%s%c%s", client->url, strchr(client->url, '?') ? '&' : '?', query);
+    char *url = tu_format("%s%s%s", client->url,
+                          !*query                    ? ""
+                          : strchr(client->url, '?') ? "&"
+                                                     : "?",
+                          query);
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/octet-stream");
     headers = curl_slist_append(headers, "Expect:");
-    if (body->encoding != HTTP_PLAIN)
+    if (body && body->encoding != HTTP_PLAIN)
         headers =
             curl_slist_append(headers, body->encoding == HTTP_ZSTD ? "Content-Encoding: zstd"
                                                                    : "Content-Encoding: gzip");
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->bytes.data ? body->bytes.data : "");
-    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->bytes.size);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
+    if (body) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->bytes.data ? body->bytes.data : "");
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->bytes.size);
+    } else {
+        curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+    }
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
+    client->reply = reply;
+    client->drain_failure.status = TU_OK;
     client->message[0] = '\0';
     client->moved = -1;
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
     curl_slist_free_all(headers);
     free(url);
+    if (code == CURLE_WRITE_ERROR && client->drain_failure.status != TU_OK) {
+        *err = client->drain_failure;
+        return err->status;
+    }
     return code == CURLE_OK ? TU_OK : explain(client, code, err);
 }
 

@@ -38,9 +38,16 @@ void http_free(http_client *client);
 void http_add_parameter(tu_buffer *query, const char *name, const char *value);
 
 /* TU_OK means that a whole reply came, whatever its status. `reply` has what came in either case.
- */
+ * Without a body, it is a GET. */
 tu_status http_post(http_client *client, const char *query, const http_body *body, long *status,
                     tu_buffer *reply, tu_error *err);
+/* Takes from the front of a reply as it comes, so that one of any size can be read. */
+typedef struct http_drain {
+    tu_status (*take)(struct http_drain *drain, tu_buffer *reply, tu_error *err);
+} http_drain;
+
+/* For replies of status 200, until it is set to NULL. What it fails with, http_post does. */
+void http_set_drain(http_client *client, http_drain *drain);
 /* A header of the last reply, or NULL. */
 const char *http_header(const http_client *client, const char *name);
 

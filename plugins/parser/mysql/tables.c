@@ -117,7 +117,7 @@ tu_status my_alter_table(my_parser *p, const my_statement *s)
     if (pass_over(p, &s->name, &s->to))
         return TU_OK;
     my_note *table = find_table(p, &s->name);
-    if (s->optional && !ddl_shape(&p->call, &table->note))
+    if (s->optional && !ddl_shape(&p->call, &table->note) && !p->call.doubts_names)
         return TU_OK;
     if (s->charset)
         set_charset(p, table, s->charset);

@@ -106,11 +106,15 @@ tu_status pg_alter_table(pg_parser *p, const pg_statement *s)
 {
     pg_relation *table = pg_find_table(p, &s->name);
     const pg_action *first = s->first;
+    if (p->call.doubts_names) {
+        table->note.passed = false;
+        table->whole = NULL;
+    }
     if (table->note.passed) {
         move_note(p, &table->note, &s->to);
         return TU_OK;
     }
-    if (s->optional && !exists(p, table))
+    if (s->optional && !exists(p, table) && !p->call.doubts_names)
         return TU_OK;
     if (first && first->verb == PG_ATTACH)
         return attach(p, table, pg_find_table(p, &first->other), first->other.at,

@@ -32,6 +32,16 @@ static bool is_fixed(const job *j, const ch_table *table, const char *name)
 
 static tu_status check_free(const alteration *a, const char *name, tu_error *err)
 {
+    /* To ALTER, v stands for v.x too, as if they were one Nested column. */
+    size_t size = strlen(name);
+    bool nested = strchr(name, '.');
+    for (size_t i = 0; i < a->table.column_names.count; i++)
+        nested |= strncmp(a->table.column_names.items[i], name, size) == 0 &&
+                  a->table.column_names.items[i][size] == '.';
+    if (nested)
+        return tu_error_set(err, TU_E_RECOPY,
+                            "ClickHouse would take \"%s\" of \"%s\" for a nested column", name,
+                            a->table.name);
     if (!is_fixed(a->job, &a->table, name))
         return TU_OK;
     return tu_error_set(err, TU_E_RECOPY,

@@ -24,6 +24,10 @@ static struct {
     size_t (*result_length)(void *result);
     const char *(*result_error)(void *result);
     void (*destroy_query_result)(void *result);
+    void *(*stream_query_n)(void *connection, const char *sql, size_t size, const char *format,
+                            size_t format_size);
+    void *(*stream_fetch_result)(void *connection, void *stream);
+    void (*stream_cancel_query)(void *connection, void *stream);
     void *(*stream_insert)(void *connection, const char *sql, const char *format);
     int (*stream_append)(void *stream, const void *data, size_t size);
     void *(*stream_done)(void *stream);
@@ -58,7 +62,8 @@ static tu_status load(const char *library, tu_error *err)
                   FIND(close_conn) && FIND(query_n) && FIND(result_buffer) && FIND(result_length) &&
                   FIND(result_error) && FIND(destroy_query_result) && FIND(stream_insert) &&
                   FIND(stream_append) && FIND(stream_done) && FIND(stream_insert_error) &&
-                  FIND(destroy_insert_stream);
+                  FIND(destroy_insert_stream) && FIND(stream_query_n) &&
+                  FIND(stream_fetch_result) && FIND(stream_cancel_query);
 #undef FIND
     if (!chdb.loaded) {
         tu_error_fill(err, TU_E_INVALID, "cannot load embedded ClickHouse: %s", dlerror());
@@ -165,6 +170,35 @@ static tu_status make_ready(embedded *e, tu_error *err)
     return st;
 }
 
+/* Until its next statement the connection keeps hold of the table, which a DROP waits for. */
+static void let_go(embedded *e)
+{
+    static const char nothing[] = "SELECT 1";
+    chdb.destroy_query_result(chdb.query_n(*e->connection, nothing, strlen(nothing), "Null", 4));
+}
+
+static tu_status run_in_pieces(embedded *e, const statement *s, tu_buffer *out, tu_error *err)
+{
+    void *stream =
+        chdb.stream_query_n(*e->connection, s->sql, strlen(s->sql), s->format, strlen(s->format));
+    const char *failure = stream ? chdb.result_error(stream) : NULL;
+    if (!stream || (failure && *failure))
+        return take_result(e, stream, NULL, err);
+    tu_status st = TU_OK;
+    for (bool more = true; more && st == TU_OK;) {
+        size_t size = out->size;
+        st = take_result(e, chdb.stream_fetch_result(*e->connection, stream), out, err);
+        more = out->size > size;
+        if (st == TU_OK)
+            st = s->drain->take(s->drain, out, err);
+    }
+    if (st != TU_OK)
+        chdb.stream_cancel_query(*e->connection, stream);
+    chdb.destroy_query_result(stream);
+    let_go(e);
+    return st;
+}
+
 static tu_status embedded_query(transport *t, const statement *s, tu_buffer *out, tu_error *err)
 {
     embedded *e = (embedded *)t;
@@ -177,19 +211,17 @@ static tu_status embedded_query(transport *t, const statement *s, tu_buffer *out
         tu_buffer_free(&use);
         TU_TRY(st);
     }
-    return run(e, s->sql, s->format, out, err);
+    return s->drain ? run_in_pieces(e, s, out, err) : run(e, s->sql, s->format, out, err);
 }
 
 static void embedded_cancel(transport *t)
 {
-    static const char nothing[] = "SELECT 1";
     embedded *e = (embedded *)t;
     if (!e->insert)
         return;
     chdb.destroy_insert_stream(e->insert);
     e->insert = NULL;
-    /* Until its next statement the connection keeps hold of the table, which a DROP waits for. */
-    chdb.destroy_query_result(chdb.query_n(*e->connection, nothing, strlen(nothing), "Null", 4));
+    let_go(e);
 }
 
 static tu_status embedded_begin(transport *t, const statement *s, tu_error *err)

@@ -2,6 +2,8 @@
  * clamp far dates and round numbers. */
 #include "sink/clickhouse/sink.h"
 
+#include <stdlib.h>
+
 enum { KEY_BYTES_A_QUERY = 1 << 20 };
 
 static const char *cursor_bytes(cursor *c, size_t size)
@@ -80,32 +82,36 @@ static void read_value(cursor *c, const ch_column *column, tu_vector *vector)
         return;
     }
     bool is_null = column->null_flag && cursor_number(c, 1);
-    for (size_t left = cursor_size(c); left && !c->overrun; left--)
+    size_t count = cursor_size(c);
+    for (size_t i = 0; i < count && !c->overrun; i++)
         read_scalar(c, &column->type, vector->elements);
-    if (is_null)
+    if (is_null && !count)
         tu_vector_put_null(vector);
     else
         tu_vector_end_array(vector);
 }
 
+/* The end of an answer may be the text of an exception, so a drain leaves this much. */
+enum { ANSWER_TAIL = 16384 };
+
 typedef struct lookup {
+    http_drain drain;
+    tu_rows *rows;
+    tu_batch *batch;
+    size_t enough; /* bytes of the answer that are worth decoding */
     sink *sink;
     const layout *layout;
     const tu_read *read;
     tu_arena *arena;
 } lookup;
 
-static const ch_column *column_of(const lookup *l, const tu_schema *schema, size_t index)
-{
-    return &l->layout->columns[tu_schema_find_id(l->layout->stored, schema->columns[index]->id)];
-}
-
 static void add_names(const lookup *l, tu_buffer *sql, const tu_schema *schema,
                       const size_t *indexes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        tu_buffer_printf(sql, "%s%s", i ? ", " : "",
-                         sql_name(l->arena, column_of(l, schema, indexes ? indexes[i] : i)->name));
+        tu_buffer_printf(
+            sql, "%s%s", i ? ", " : "",
+            sql_name(l->arena, layout_column(l->layout, schema, indexes ? indexes[i] : i)->name));
 }
 
 static tu_status add_keys(const lookup *l, tu_buffer *sql, size_t first, size_t count,
@@ -118,9 +124,9 @@ static tu_status add_keys(const lookup *l, tu_buffer *sql, size_t first, size_t 
     native_add_size(&block, count);
     for (size_t i = 0; i < keys->schema->column_count && st == TU_OK; i++)
         st = native_add_column(&block, tu_arena_format(l->arena, "k%zu", i),
-                               &column_of(l, keys->schema, i)->type, keys->vectors[i], first, count,
-                               err);
-    tu_buffer_add_text(sql, " WHERE (");
+                               &layout_column(l->layout, keys->schema, i)->type, keys->vectors[i],
+                               first, count, err);
+    tu_buffer_add_text(sql, " AND (");
     add_names(l, sql, keys->schema, NULL, keys->schema->column_count);
     tu_buffer_printf(sql, ") %sIN (SELECT * FROM format(Native, x'",
                      l->layout->table.cluster ? "GLOBAL " : "");
@@ -130,80 +136,139 @@ static tu_status add_keys(const lookup *l, tu_buffer *sql, size_t first, size_t 
     return st;
 }
 
-static tu_status build_query(const lookup *l, tu_buffer *sql, size_t first, size_t count,
-                             tu_error *err)
+static void add_select(const lookup *l, tu_buffer *sql)
 {
     const tu_read *read = l->read;
-    const tu_schema *stored = l->layout->stored;
-    const char *deleted = sql_name(l->arena, l->layout->deleted);
-    tu_buffer_printf(sql, "SELECT %s", deleted);
+    tu_buffer_printf(sql, "SELECT %s",
+                     read->with_deleted ? sql_name(l->arena, l->layout->deleted) : "toUInt8(0)");
     for (size_t i = 0; i < read->schema->column_count; i++) {
-        const ch_column *column = column_of(l, read->schema, i);
+        const ch_column *column = layout_column(l->layout, read->schema, i);
         if (column->null_flag)
             tu_buffer_printf(sql, ", %s", sql_name(l->arena, column->null_flag));
         tu_buffer_printf(sql, ", %s", sql_name(l->arena, column->name));
     }
     /* FINAL would hide the deleted rows. */
-    tu_buffer_printf(sql, " FROM %s%s", sink_table(l->sink, l->arena, l->layout->table.name),
-                     read->with_deleted ? "" : " FINAL");
-    TU_TRY(add_keys(l, sql, first, count, err));
-    if (read->with_deleted) {
-        tu_buffer_printf(sql, " ORDER BY %s DESC LIMIT 1 BY ",
-                         sql_name(l->arena, l->layout->version));
-        add_names(l, sql, stored, stored->key, stored->key_count);
-    } else {
-        tu_buffer_printf(sql, " AND %s = 0", deleted);
-    }
-    tu_buffer_printf(sql, " SETTINGS max_result_bytes = %zu", read->max_bytes);
-    return TU_OK;
+    if (read->with_deleted)
+        tu_buffer_printf(sql, " FROM %s WHERE 1",
+                         sink_table(l->sink, l->arena, l->layout->table.name));
+    else
+        tu_buffer_printf(sql, " %s", l->layout->live_rows);
 }
 
-static tu_status give_rows(const lookup *l, tu_buffer *answer, tu_rows *rows, tu_error *err)
+/* Passes on the whole rows among the first `size` bytes, and takes them out of the answer. */
+static tu_status give_rows(lookup *l, tu_buffer *answer, size_t size, tu_error *err)
 {
     const tu_schema *schema = l->read->schema;
-    const char *start = tu_buffer_text(answer);
-    cursor c = {start, start + answer->size, false};
-    tu_batch *batch = tu_batch_new(schema);
-    while (c.at < c.end) {
-        tu_batch_add_row(batch, cursor_number(&c, 1) ? TU_OP_DELETE : TU_OP_COPY, 0, NULL);
+    const char *start = tu_buffer_text(answer), *done = start;
+    cursor c = {start, start + size, false};
+    const ch_column **columns = tu_alloc(schema->column_count * sizeof(ch_column *));
+    for (size_t i = 0; i < schema->column_count; i++)
+        columns[i] = layout_column(l->layout, schema, i);
+    tu_batch_clear(l->batch);
+    while (c.at < c.end && !c.overrun) {
+        tu_batch_add_row(l->batch, cursor_number(&c, 1) ? TU_OP_DELETE : TU_OP_COPY, 0, NULL);
         for (size_t i = 0; i < schema->column_count; i++)
-            read_value(&c, column_of(l, schema, i), batch->vectors[i]);
+            read_value(&c, columns[i], l->batch->vectors[i]);
+        done = c.overrun ? done : c.at;
     }
-    tu_buffer_free(answer);
-    tu_status st = c.overrun ? tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short")
-                             : rows->take(rows, batch, err);
-    tu_batch_free(batch);
-    return st;
+    free(columns);
+    /* A part of the row that was cut stays in the vectors, beyond the batch's end. */
+    l->batch->rows -= c.overrun;
+    answer->size -= (size_t)(done - start);
+    memmove(answer->data, done, answer->size);
+    l->enough = done == start ? 2 * size : l->sink->host->memory_budget / 4;
+    /* One huge value must not be held twice. */
+    if (!answer->size)
+        tu_buffer_free(answer);
+    return l->batch->rows ? l->rows->take(l->rows, l->batch, err) : TU_OK;
 }
 
-static tu_status fetch_some(const lookup *l, size_t first, size_t count, tu_rows *rows,
-                            tu_error *err)
+static tu_status drain_rows(http_drain *drain, tu_buffer *answer, tu_error *err)
+{
+    lookup *l = (lookup *)drain;
+    if (l->sink->host->cancelled(l->sink->host))
+        return tu_error_set(err, TU_E_CANCELLED, "cancelled");
+    return answer->size > l->enough + ANSWER_TAIL
+               ? give_rows(l, answer, answer->size - ANSWER_TAIL, err)
+               : TU_OK;
+}
+
+/* Takes the SQL over. */
+static tu_status select_rows(lookup *l, tu_buffer *sql, bool drains, tu_error *err)
 {
     transport *t = l->sink->transport;
-    tu_buffer sql = {0}, answer = {0};
-    tu_status st = build_query(l, &sql, first, count, err);
-    if (st == TU_OK)
-        st = t->query(t, &(statement){.sql = tu_buffer_text(&sql), .format = "RowBinary"}, &answer,
-                      err);
+    tu_buffer answer = {0};
+    tu_status st = t->query(t,
+                            &(statement){.sql = tu_buffer_text(sql),
+                                         .format = "RowBinary",
+                                         .drain = drains ? &l->drain : NULL},
+                            &answer, err);
     if (st != TU_OK && t->code == CH_RESULT_TOO_LARGE && l->read->max_bytes)
         st = err->status = TU_E_RANGE;
     if (st == TU_OK)
-        st = give_rows(l, &answer, rows, err);
-    tu_buffer_free(&sql);
+        st = give_rows(l, &answer, answer.size, err);
+    if (st == TU_OK && answer.size)
+        st = tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+    tu_buffer_free(sql);
     tu_buffer_free(&answer);
     return st;
 }
 
+static tu_status fetch_some(lookup *l, size_t first, size_t count, tu_error *err)
+{
+    const tu_schema *stored = l->layout->stored;
+    tu_buffer sql = {0};
+    add_select(l, &sql);
+    if (add_keys(l, &sql, first, count, err) != TU_OK) {
+        tu_buffer_free(&sql);
+        return tu_error_status(err);
+    }
+    if (l->read->with_deleted) {
+        tu_buffer_printf(&sql, " ORDER BY %s DESC LIMIT 1 BY ",
+                         sql_name(l->arena, l->layout->version));
+        add_names(l, &sql, stored, stored->key, stored->key_count);
+    }
+    tu_buffer_printf(&sql, " SETTINGS max_result_bytes = %zu", l->read->max_bytes);
+    return select_rows(l, &sql, false, err);
+}
+
+static tu_status fetch(lookup *l, tu_error *err)
+{
+    size_t keys = l->read->keys->rows;
+    size_t step = keys / (tu_batch_bytes(l->read->keys) / KEY_BYTES_A_QUERY + 1) + 1;
+    for (size_t first = 0; first < keys; first += step)
+        TU_TRY(fetch_some(l, first, TU_MIN(step, keys - first), err));
+    return TU_OK;
+}
+
+static tu_status scan(lookup *l, tu_error *err)
+{
+    tu_buffer sql = {0};
+    add_select(l, &sql);
+    return select_rows(l, &sql, true, err);
+}
+
+static tu_status read_with(tu_status (*how)(lookup *, tu_error *), sink *s, const tu_read *read,
+                           tu_rows *rows, tu_error *err)
+{
+    lookup l = {{drain_rows}, rows,         tu_batch_new(read->schema),
+                .sink = s,    .read = read, .arena = tu_arena_new()};
+    tu_status st = layout_of(s, read->target, &l.layout, err);
+    if (st == TU_OK)
+        st = sink_catch_up(s, l.arena, &l.layout->table, err);
+    if (st == TU_OK)
+        st = how(&l, err);
+    tu_batch_free(l.batch);
+    tu_arena_free(l.arena);
+    return sink_blame(s, read->target, st, err);
+}
+
 tu_status sink_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
 {
-    lookup l = {.sink = handle, .read = read, .arena = tu_arena_new()};
-    size_t keys = read->keys->rows,
-           step = keys / (tu_batch_bytes(read->keys) / KEY_BYTES_A_QUERY + 1) + 1;
-    tu_status st = layout_of(l.sink, read->target, &l.layout, err);
-    if (st == TU_OK)
-        st = sink_catch_up(l.sink, l.arena, &l.layout->table, err);
-    for (size_t first = 0; first < keys && st == TU_OK; first += step)
-        st = fetch_some(&l, first, TU_MIN(step, keys - first), rows, err);
-    tu_arena_free(l.arena);
-    return sink_blame(l.sink, read->target, st, err);
+    return read_with(fetch, handle, read, rows, err);
+}
+
+tu_status sink_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
+{
+    return read_with(scan, handle, read, rows, err);
 }

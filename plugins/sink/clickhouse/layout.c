@@ -18,7 +18,8 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
     ch_column *column = &l->columns[index];
     column->name = name_of_column(l->arena, schema, index);
     const char *type = table_column_type(&l->table, column->name);
-    if (!type || strcmp(column->name, l->version) == 0 || strcmp(column->name, l->deleted) == 0) {
+    if (!type || tu_text_equal(column->name, l->version) ||
+        tu_text_equal(column->name, l->deleted)) {
         tu_error_fill(err, TU_E_RECOPY, "\"%s\" in ClickHouse has no column for \"%s\"",
                       l->table.name, column->name);
         return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".",
@@ -50,11 +51,32 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
     return TU_OK;
 }
 
+/* Another connector's table may be of any engine, and mark its deletes in a column of its own. */
+static tu_status find_marks(const sink *s, layout *l, const tu_target *target, tu_error *err)
+{
+    const char *marked = s->config->deleted_column;
+    tu_status st = table_marks(l->arena, &l->table, &l->version, &l->deleted, err);
+    if (st != TU_OK && !target->foreign)
+        return st;
+    if (st != TU_OK) {
+        l->version = NULL;
+        l->deleted =
+            table_column_type(&l->table, marked) && tu_schema_find(target->schema, marked) < 0
+                ? marked
+                : NULL;
+    }
+    bool merges = strstr(l->table.engine, "Replacing") || strstr(l->table.engine, "Collapsing");
+    l->live_rows =
+        tu_arena_format(l->arena, "FROM %s%s WHERE %s = 0", sink_table(s, l->arena, l->table.name),
+                        merges ? " FINAL" : "", l->deleted ? sql_name(l->arena, l->deleted) : "0");
+    return TU_OK;
+}
+
 tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     layout *l = *out = tu_arena_alloc(arena, sizeof *l);
-    const char *name = name_of_table(arena, target, target->shadow);
+    const char *name = name_in_use(s, arena, target);
     l->arena = arena;
     l->stored = tu_schema_copy(target->schema, NULL);
     l->columns = tu_arena_alloc(arena, target->schema->column_count * sizeof *l->columns);
@@ -63,10 +85,15 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     TU_TRY(table_read(s, arena, tu_arena_strdup(arena, name), &l->table, err));
     if (!l->table.engine)
         table_plan(s, arena, target, l->table.name, &l->table);
-    TU_TRY(table_marks(arena, &l->table, &l->version, &l->deleted, err));
+    TU_TRY(find_marks(s, l, target, err));
     for (size_t i = 0; i < target->schema->column_count; i++)
         TU_TRY(match_column(s, l, target->schema, i, err));
-    return order_check(l, target, err);
+    return target->foreign ? TU_OK : order_check(l, target, err);
+}
+
+const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t index)
+{
+    return &l->columns[tu_schema_find_id(l->stored, schema->columns[index]->id)];
 }
 
 void layout_free(layout *l)

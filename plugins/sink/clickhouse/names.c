@@ -30,6 +30,18 @@ const char *name_of_table(tu_arena *arena, const tu_target *target, bool shadow)
     return tu_arena_format(arena, "%.*s_%016" PRIx64, (int)kept, name, hash_of(name));
 }
 
+const char *name_of_frozen(const sink *s, tu_arena *arena)
+{
+    return tu_arena_format(arena, "_trueup_frozen_%016" PRIx64 "_", hash_of(s->host->pipeline));
+}
+
+const char *name_in_use(const sink *s, tu_arena *arena, const tu_target *target)
+{
+    if (!target->frozen)
+        return name_of_table(arena, target, target->shadow);
+    return tu_arena_format(arena, "%s%016" PRIx64, name_of_frozen(s, arena), hash_of(target->name));
+}
+
 const char *name_beside(tu_arena *arena, const tu_schema *schema, const char *wanted)
 {
     while (tu_schema_find(schema, wanted) >= 0)

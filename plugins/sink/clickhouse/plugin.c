@@ -183,7 +183,8 @@ static void abort_epoch(void *handle)
     s->inserting = NULL;
 }
 
-static const tu_reader_ops reader = {.size = sizeof reader, .fetch = sink_fetch};
+static const tu_reader_ops reader = {
+    .size = sizeof reader, .scan = sink_scan, .fetch = sink_fetch, .digest = sink_digest};
 
 static const tu_sink_ops ops = {
     .size = sizeof ops,
@@ -200,6 +201,8 @@ static const tu_sink_ops ops = {
     .query = sink_query,
     .reader = &reader,
     .render = sink_render,
+    .freeze = sink_freeze,
+    .thaw = sink_thaw,
 };
 
 const tu_plugin *tu_plugin_describe(void)

@@ -106,7 +106,6 @@ static tu_status meet(remote *r, tu_error *err)
     }
     r->met = st == TU_OK;
     r->settings.size = 0;
-    http_add_parameter(&r->settings, "wait_end_of_query", "1");
     for (const setting *s = transport_settings; s->name; s++) {
         char *word = tu_format(" %s=", s->name);
         if (strstr(tu_buffer_text(&known), word))
@@ -124,6 +123,8 @@ static void add_parameters(const remote *r, const statement *s, tu_buffer *query
 {
     query->size = 0;
     tu_buffer_add(query, r->settings.data, r->settings.size);
+    /* The server keeps the whole answer until then, so that a failure shows in the status. */
+    http_add_parameter(query, "wait_end_of_query", s->drain ? "0" : "1");
     if (s->database)
         http_add_parameter(query, "database", s->database);
     if (s->id)
@@ -138,7 +139,9 @@ static tu_status remote_query(transport *t, const statement *s, tu_buffer *out, 
     add_parameters(r, s, &query);
     http_add_parameter(&query, "default_format", s->format);
     http_body_add(&r->body, s->sql, strlen(s->sql));
+    http_set_drain(r->http, s->drain);
     tu_status st = post(r, tu_buffer_text(&query), false, out, err);
+    http_set_drain(r->http, NULL);
     tu_buffer_free(&query);
     return st;
 }

@@ -195,13 +195,26 @@ static tu_status survey(rebuilding *r, const char *event, tu_error *err)
     return TU_OK;
 }
 
-/* A condition for the rows that have a value in an extra column, or NULL if there is no such
- * column. One with a default of the user's is computed anew, and does not count. */
+/* Whether a column holds values of its own. One whose default is more than a constant is computed.
+ */
+static bool is_carried(const rebuilding *r, int place)
+{
+    if (place < 0 || !is_extra(r, r->table.column_names.items[place]))
+        return false;
+    const char *kind = r->table.default_kinds.items[place], *usual = r->table.defaults.items[place];
+    words names = sql_names_in(r->job->arena, usual);
+    bool computes = sql_find(r->job->arena, usual, "(");
+    for (size_t i = 0; i < names.count; i++)
+        computes |= table_find_column(&r->table, names.items[i]) >= 0;
+    return !*kind || (strcmp(kind, "DEFAULT") == 0 && !computes);
+}
+
+/* A condition for the rows that have a value in such a column, or NULL if there is none. */
 static const char *holds_extras(const rebuilding *r, tu_buffer *names)
 {
     tu_buffer condition = {0};
     for (size_t i = 0; i < r->table.column_names.count; i++) {
-        if (*r->table.default_kinds.items[i] || !is_extra(r, r->table.column_names.items[i]))
+        if (!is_carried(r, (int)i))
             continue;
         tu_buffer_printf(names, "%s%s", names->size ? ", " : "",
                          sql_name(r->job->arena, r->table.column_names.items[i]));
@@ -218,7 +231,7 @@ static const char *join_condition(const rebuilding *r)
     const tu_schema *after = j->change->after,
                     *before = j->change->before ? j->change->before : after;
     tu_buffer sql = {0};
-    bool joins = before->key_count == after->key_count;
+    bool joins = before->key_count == after->key_count && !(j->change->unseen & TU_UNSEEN_KEYS);
     for (size_t i = 0; i < after->key_count && joins; i++) {
         const tu_column *was = before->columns[before->key[i]],
                         *now = after->columns[after->key[i]];
@@ -301,7 +314,7 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
         const char *name = shadow->column_names.items[i], *kind = shadow->default_kinds.items[i];
         if (*kind && strcmp(kind, "DEFAULT") != 0)
             continue;
-        bool old = !*kind && is_extra(&r, name) && table_find_column(&r.table, name) >= 0;
+        bool old = is_carried(&r, table_find_column(&r.table, name));
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", sql_name(j->arena, name));
         tu_buffer_printf(&values, "%s%c.%s", values.size ? ", " : "", old ? 'o' : 'n',
                          sql_name(j->arena, name));

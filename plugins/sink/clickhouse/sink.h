@@ -46,8 +46,9 @@ typedef struct layout {
     ch_table table;
     ch_column *columns; /* one for each column of the target's schema */
     tu_schema *stored;
-    const char *version, *deleted;
-    const tu_schema *bound; /* the engine's `stored`, by which the handle finds this again */
+    const char *version, *deleted; /* either may be NULL in a foreign table */
+    const char *live_rows;         /* as SQL: FROM the table WHERE a row counts */
+    const tu_schema *bound;        /* the engine's `stored`, by which the handle finds this again */
 } layout;
 
 typedef struct sink {
@@ -93,6 +94,10 @@ tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out,
 /* ---- names.c ---- */
 
 const char *name_of_table(tu_arena *arena, const tu_target *target, bool shadow);
+/* What all of the pipeline's frozen tables start with. */
+const char *name_of_frozen(const sink *s, tu_arena *arena);
+/* The table that is read or written for the target: its own, its shadow, or a frozen one. */
+const char *name_in_use(const sink *s, tu_arena *arena, const tu_target *target);
 const char *name_of_column(tu_arena *arena, const tu_schema *schema, size_t column);
 /* For a nullable array; else NULL. */
 const char *name_of_null_flag(tu_arena *arena, const tu_schema *schema, size_t column);
@@ -116,6 +121,8 @@ tu_status table_marks(tu_arena *arena, const ch_table *table, const char **versi
 /* The caller frees `*l`, also after a failure. */
 tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err);
 void layout_free(layout *l);
+/* The column that holds one of a schema's, which are among the target's. */
+const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t index);
 /* The layout of a target that is bound, read once for each handle. */
 tu_status layout_of(sink *s, const tu_target *target, const layout **l, tu_error *err);
 tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
@@ -159,5 +166,13 @@ typedef struct cursor {
 
 const char *cursor_string(cursor *c, size_t *size);
 tu_status sink_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+tu_status sink_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+
+/* ---- digest.c, frozen.c ---- */
+
+tu_status sink_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
+                      tu_error *err);
+tu_status sink_freeze(void *handle, const tu_target *target, tu_error *err);
+tu_status sink_thaw(void *handle, tu_error *err);
 
 #endif

@@ -115,6 +115,8 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
 
 tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err)
 {
+    if (really)
+        TU_TRY(sink_thaw(handle, err));
     tu_arena *arena = tu_arena_new();
     tu_status st = drop(handle, arena, really, report, err);
     tu_arena_free(arena);

@@ -11,6 +11,8 @@ typedef struct statement {
     /* A statement waits while another with its id runs. So one that we gave up on, and that the
      * server still works at, is never overtaken. May be NULL. */
     const char *id;
+    /* Takes most of the answer as it comes; `query` gives the rest. May be NULL. */
+    http_drain *drain;
 } statement;
 
 typedef struct transport transport;

@@ -40,6 +40,17 @@ tu_status capture_ready(source *s, const pg_catalog *catalog, bool may_edit, con
 {
     const pg_capture *c = &catalog->capture;
     const char *remedy, *cause = objection(s, catalog, &remedy);
+    if (c->log && c->spills && s->config->ddl_trigger == DDL_TRIGGER_AUTO &&
+        !(really && s->warned_of_capture)) {
+        tu_report_add(report, TU_FINDING_WARNING,
+                      "Give its subscribers these tables and set `ddl_trigger: always`, or have it "
+                      "list its tables.",
+                      NULL,
+                      "the publication \"%s\" is for all tables, so it sends those of the schema "
+                      "trueup_ddl too",
+                      c->spills);
+        s->warned_of_capture |= really;
+    }
     if (s->config->ddl_trigger == DDL_TRIGGER_NEVER || capture_works(c))
         return TU_OK;
     if (c->log && !c->enabled)

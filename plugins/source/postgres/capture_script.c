@@ -1,8 +1,9 @@
 /* The SQL that installs and removes the event triggers.
  *
  * Each event is one row of JSON, which changes.c reads. It has "format", "statement", and either
- * "rewritten" with "file" and "reason", or "dropped", or "tables" with "empty". Every role may read
- * the two tables, or its pg_dump would fail; no other transaction ever sees a row of the log. */
+ * "rewritten" with "file" and "reason", or "dropped", or "labels", or "tables" with "empty". Every
+ * role may read the two tables, or its pg_dump would fail; no other transaction ever sees a row of
+ * the log. */
 #include "source/postgres/capture.h"
 
 /* clang-format off */
@@ -38,6 +39,11 @@ static const char before_picture[] =
     "   entry := jsonb_build_object('dropped', family::int8[]);\n"
     "   DELETE FROM trueup_ddl.identities WHERE leaf = ANY (family::regclass[]);\n"
     "  END IF;\n"
+    " ELSIF tg_tag = 'ALTER TYPE' THEN\n"
+    "  SELECT jsonb_build_object('labels', jsonb_build_object(enumtypid::text,\n"
+    "   jsonb_object_agg(e.oid::text, e.xmin::text))) INTO entry FROM pg_enum e\n"
+    "  WHERE enumtypid IN (SELECT objid FROM pg_event_trigger_ddl_commands()\n"
+    "   WHERE classid = 'pg_type'::regclass) GROUP BY enumtypid;\n"
     " ELSE\n"
     "  WITH RECURSIVE touched(oid) AS (\n"
     "   SELECT c.oid FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = objid\n"
@@ -69,14 +75,34 @@ static const char before_picture[] =
     "    INSERT INTO trueup_ddl.identities VALUES (bare.name, bare.relreplident)\n"
     "    ON CONFLICT DO NOTHING;\n"
     "   END LOOP;\n"
+    "   -- With a key again it needs that no longer, and some publications refuse it.\n"
+    "   FOR bare IN SELECT leaf AS name FROM trueup_ddl.identities JOIN pg_class c ON c.oid = leaf\n"
+    "    WHERE c.oid = ANY (family) AND relreplident = 'f' AND EXISTS (SELECT FROM pg_index\n"
+    "     WHERE indrelid = c.oid AND indisprimary AND indisvalid AND indimmediate)\n"
+    "   LOOP\n"
+    "    EXECUTE format('ALTER TABLE %s REPLICA IDENTITY DEFAULT', bare.name);\n"
+    "   END LOOP;\n"
     "  EXCEPTION WHEN OTHERS THEN\n"
     "   RAISE WARNING 'trueup could not give a table without a key a replica identity: %', SQLERRM;\n"
     "  END;\n"
     "  IF roots IS NOT NULL THEN\n"
-    "   EXECUTE $query$SELECT jsonb_build_object('tables', jsonb_agg(picture)) FROM (\n";
+    "   -- A table that is not published gets only its name told, as does one that this\n"
+    "   -- transaction's snapshot shows under a former name.\n"
+    "   SELECT array_agg(oid) FILTER (WHERE wanted), jsonb_agg(jsonb_build_object('format', 1,\n"
+    "    'oid', oid::int8, 'space', name[1], 'name', name[2], 'slots', -1)) FILTER (WHERE NOT wanted)\n"
+    "   INTO roots, entry FROM (SELECT c.oid, name, name = ARRAY[nspname, relname]::text[] AND (\n"
+    "     EXISTS (SELECT FROM pg_publication WHERE puballtables)\n"
+    "     OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid)\n"
+    "     OR relkind = 'p' AND EXISTS (SELECT FROM pg_publication_rel\n"
+    "      WHERE pg_partition_root(prrelid) = c.oid)) AS wanted\n"
+    "    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (SELECT object_names\n"
+    "     FROM pg_identify_object_as_address('pg_class'::regclass, c.oid, 0)) now(name)\n"
+    "    WHERE c.oid = ANY (roots)) judged;\n"
+    "   EXECUTE $query$SELECT jsonb_build_object('tables', coalesce(jsonb_agg(picture), '[]') || $2)\n"
+    "    FROM (\n";
 
 static const char after_picture[] =
-    "   ) pictures$query$ INTO entry USING roots;\n"
+    "   ) pictures$query$ INTO entry USING roots, coalesce(entry, '[]');\n"
     "   SELECT entry || jsonb_build_object('empty', jsonb_agg(inhrelid::int8)) INTO entry\n"
     "   FROM pg_inherits h WHERE inhrelid = ANY (family)\n"
     "    AND CASE WHEN age(h.xmin) <= 0 THEN pg_relation_size(inhrelid) = 0 END;\n"

@@ -125,9 +125,8 @@ static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *er
         pg_table *table = &catalog->tables[catalog->table_count++];
         json_t *mark = json_loads(PQgetvalue(pictures, i, 0), 0, NULL);
         json_object_set_new(mark, "feed",
-                            json_pack("{s:b,s:i,s:b}", "generated", logs_generated(catalog),
-                                      "money_scale", catalog->money_scale, "captured",
-                                      capture_works(&catalog->capture)));
+                            json_pack("{s:b,s:i}", "generated", logs_generated(catalog),
+                                      "money_scale", catalog->money_scale));
         if (picture_read(mark, table))
             read_feed(catalog, table, feeds, &row);
         else

@@ -84,7 +84,8 @@ static intent read_intent(const telling *job, const pg_table *before, const pg_t
 {
     const tu_host *host = job->source->host;
     const char *sql = json_string_value(json_object_get(job->event, "statement"));
-    intent i = {{sizeof(tu_parser_output), NULL, no_table, no_more, note_intent}, before, after};
+    intent i = {
+        {sizeof(tu_parser_output), NULL, no_table, no_more, note_intent, true}, before, after};
     tu_error err = {0};
     if (sql && host->parse(host, "postgres", sql, strlen(sql), &i.public, &err) == TU_OK)
         return i;
@@ -173,7 +174,28 @@ static void take_picture(const telling *job, const json_t *picture)
                          json_object_get(job->event, "empty")};
         emit(job, t, TU_CHANGE_ALTER, &after, picture_judge(&t->table, &after, &told));
     }
+    for (size_t i = 0; t && i < t->table.leaf_count; i++)
+        t->table.leaves[i].explained = false;
     picture_free(&after);
+}
+
+/* An event knows only its own command's labels for certain, so none is taken away. */
+static void take_labels(const telling *job, const followed *t, const json_t *types)
+{
+    const char *type;
+    json_t *labels;
+    json_object_foreach ((json_t *)types, type, labels) {
+        if (!json_object_get(json_object_get(t->table.json, "labels"), type))
+            continue;
+        json_t *mark = json_deep_copy(t->table.json);
+        pg_table after;
+        json_object_update(json_object_get(json_object_get(mark, "labels"), type), labels);
+        picture_read(mark, &after);
+        if (!json_equal(mark, t->table.json))
+            emit(job, t, TU_CHANGE_ALTER, &after,
+                 picture_judge(&t->table, &after, &(evidence){.of_labels = true}));
+        picture_free(&after);
+    }
 }
 
 static void take_event(telling *job)
@@ -188,6 +210,9 @@ static void take_event(telling *job)
         for (size_t i = 0; dropped && i < job->set->table_count; i++)
             if (is_wanted(job, &job->set->tables[i]))
                 take_drop(job, &job->set->tables[i], dropped);
+        for (size_t i = 0; i < job->set->table_count; i++)
+            if (is_wanted(job, &job->set->tables[i]))
+                take_labels(job, &job->set->tables[i], json_object_get(event, "labels"));
         for (size_t i = 0; i < json_array_size(tables); i++)
             take_picture(job, json_array_get(tables, i));
     }

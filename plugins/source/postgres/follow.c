@@ -16,10 +16,11 @@ struct follower {
     pg_catalog *catalog; /* of no table */
     relations relations;
     decoder *decoder;
-    char *held; /* a row that waits for its table's new shape */
+    char *held; /* a row that waits for its table's new shape, or a transaction beyond `until` */
     int held_size;
     bool binary;
     uint64_t acknowledged;
+    uint64_t until;
     int64_t changed_at;    /* when the last incident was met */
     int64_t waiting_since; /* for a flush, or 0 */
     bool busy;             /* the last read brought something */
@@ -124,6 +125,13 @@ static tu_status take_message(source *s, wire w, tu_emitter *emitter, bool *emit
     char kind = (char)wire_u8(&w);
     if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
         incident met = {0};
+        wire peek = w;
+        if (wire_u8(&peek) == 'B' && wire_u64(&peek) >= f->until) {
+            decoder_advance(f->decoder, f->until);
+            decoder_flush(f->decoder, emitter);
+            *emitted = *again = true;
+            return TU_OK;
+        }
         TU_TRY(decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, &met, err));
         if (!met.kind)
             return TU_OK;
@@ -140,7 +148,7 @@ static tu_status take_message(source *s, wire w, tu_emitter *emitter, bool *emit
     if (kind != 'k' || !wire_is_spent(&w))
         return tu_error_set(err, TU_E_FAILED, "cannot read a replication message of kind 0x%02x",
                             (uint8_t)kind);
-    decoder_advance(f->decoder, reached);
+    decoder_advance(f->decoder, TU_MIN(reached, f->until));
     return wants_answer ? send_status(f, false, err) : TU_OK;
 }
 
@@ -180,12 +188,17 @@ static tu_status wait_for_more(follower *f, int64_t left_ms, tu_error *err)
     return pg_receive(&f->link, wait_ms, err);
 }
 
-tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err)
+tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+                      tu_error *err)
 {
     source *s = handle;
     follower *f = s->follower;
     int64_t now = tu_clock_ms(), deadline = now + wait_ms;
     bool emitted = false;
+    position limit = {UINT64_MAX, 0};
+    if (until)
+        position_parse(until, &limit);
+    f->until = limit.lsn;
     for (bool drained = false; !emitted && now < deadline;) {
         char *message = f->held;
         int size = message ? f->held_size : PQgetCopyData(f->link.conn, &message, 1);

@@ -3,6 +3,18 @@
  * explains. */
 #include "source/postgres/source.h"
 
+#include <stdlib.h>
+
+/* Whether any leaf has a new file, and one that nothing explains. */
+typedef struct rewrites {
+    bool any, unexplained;
+} rewrites;
+
+static uint32_t transaction_in(const char *version)
+{
+    return version ? (uint32_t)strtoul(version, NULL, 10) : 0;
+}
+
 static bool holds(const json_t *array, json_int_t number)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
@@ -11,14 +23,35 @@ static bool holds(const json_t *array, json_int_t number)
     return false;
 }
 
-/* Whether a member that both objects have differs. */
-static bool any_differs(const pg_table *before, const pg_table *after, const char *object)
+/* Rows may have been sent under a label that neither picture has, if it was added and renamed in
+ * between. No row had a type that is new to the table before the transaction `since`. */
+static uint32_t judge_labels(const json_t *before, const json_t *after, const evidence *told,
+                             uint32_t since)
 {
-    const char *key;
-    json_t *value;
-    json_object_foreach (json_object_get(before->json, object), key, value) {
-        const json_t *now = json_object_get(json_object_get(after->json, object), key);
-        if (now && !json_equal(now, value))
+    const char *type, *label;
+    json_t *labels, *version;
+    uint32_t unseen = 0;
+    json_object_foreach ((json_t *)after, type, labels) {
+        const json_t *known = json_object_get(before, type);
+        json_object_foreach (labels, label, version) {
+            const json_t *was = json_object_get(known, label);
+            bool is_later = (int32_t)(transaction_in(json_string_value(version)) - since) >= 0;
+            if (was && !json_equal(was, version))
+                unseen |= TU_UNSEEN_LABELS;
+            else if (!was && (known ? !(told && told->of_labels) : !told && is_later))
+                unseen |= TU_UNSEEN_GAP;
+        }
+    }
+    return unseen;
+}
+
+static bool composites_differ(const pg_table *before, const pg_table *after, const evidence *told)
+{
+    const char *type;
+    json_t *fields;
+    json_object_foreach (json_object_get(after->json, "composites"), type, fields) {
+        const json_t *was = json_object_get(json_object_get(before->json, "composites"), type);
+        if (was ? !json_equal(was, fields) : !told)
             return true;
     }
     return false;
@@ -33,9 +66,8 @@ static bool feed_has_gap(const pg_table *before, const pg_table *after)
     return !json_is_true(picture_feed(after, "good"));
 }
 
-/* `*rewritten` says that a leaf has a new file that nothing explains. */
 static uint32_t judge_leaves(const pg_table *before, const pg_table *after, const evidence *told,
-                             bool *rewritten)
+                             rewrites *rewritten)
 {
     uint32_t unseen = 0;
     for (size_t i = 0; i < before->leaf_count; i++) {
@@ -48,13 +80,14 @@ static uint32_t judge_leaves(const pg_table *before, const pg_table *after, cons
         if (!now->identifies || now->persistence != 'p' || now->kind != 'r')
             unseen |= TU_UNSEEN_GAP;
         if (was && strcmp(now->attached, was->attached) == 0) {
-            *rewritten |= now->filenode != was->filenode && !was->explained;
+            rewritten->any |= now->filenode != was->filenode;
+            rewritten->unexplained |= now->filenode != was->filenode && !was->explained;
             continue;
         }
         if (!told || !holds(told->empty, now->oid))
             unseen |= TU_UNSEEN_ATTACHED;
-        /* Its rows are in the log from the start only if its root is published. */
-        if (!json_is_true(picture_feed(before, "root")))
+        /* Its rows are read from the start only if its root is published, and it is told of. */
+        if (!told || !json_is_true(picture_feed(before, "root")))
             unseen |= TU_UNSEEN_GAP;
     }
     return unseen;
@@ -72,34 +105,34 @@ static bool expression_differs(const pg_table *before, const pg_column *was, con
 }
 
 static bool keeps_values(const pg_table *before, const pg_table *after, const pg_column *now,
-                         bool rewritten)
+                         rewrites rewritten)
 {
     const pg_column *was = picture_column(before, now->number);
     /* A rewrite folds the default of older rows into them, and the catalog forgets it. */
     if (!was)
-        return !now->generated && now->fill_is_known && (now->missing || !rewritten);
+        return !now->generated && now->fill_is_known && (now->missing || !rewritten.any);
     if (was->codec.is_array != now->codec.is_array || (was->logged && !now->logged) ||
         !pg_retype_keeps_values(was->scalar, now->scalar) ||
         expression_differs(before, was, after, now))
         return false;
-    /* Alone, a new file is a VACUUM FULL or a TRUNCATE, and a new version a default or a grant.
-     * Both may be an ALTER with USING, or a VACUUM FULL that has folded a default. */
-    bool folded = was->missing && !now->missing && json_is_true(picture_feed(before, "captured")) &&
-                  json_is_true(picture_feed(after, "captured"));
-    return !rewritten || folded || strcmp(was->version, now->version) == 0;
+    /* Alone, a new file is a VACUUM FULL or a TRUNCATE, and a new version a default or a grant. */
+    return !rewritten.unexplained || strcmp(was->version, now->version) == 0;
 }
 
 static uint32_t judge_columns(const pg_table *before, const pg_table *after, const evidence *told,
-                              bool rewritten)
+                              rewrites rewritten)
 {
-    size_t added = 0;
-    bool renamed = false;
+    size_t added = 0, altered = 0;
     uint32_t unseen = 0;
     for (size_t i = 0; i < after->column_count; i++) {
         const pg_column *now = &after->columns[i], *was = picture_column(before, now->number);
         added += !was;
-        renamed |= was && strcmp(was->name, now->name) != 0;
-        unseen |= keeps_values(before, after, now, rewritten) ? 0U : TU_UNSEEN_VALUES;
+        altered += was && strcmp(was->version, now->version) != 0;
+        int place = tu_schema_find_id(after->schema, (uint32_t)now->number);
+        if (!keeps_values(before, after, now, rewritten))
+            unseen |= TU_UNSEEN_VALUES |
+                      (place >= 0 && tu_schema_is_key(after->schema, (size_t)place) ? TU_UNSEEN_KEYS
+                                                                                    : 0U);
     }
     /* A row says what its columns are called, not which they are. If one went and another came,
      * the rows in between may have been taken for the wrong one's. */
@@ -108,18 +141,29 @@ static uint32_t judge_columns(const pg_table *before, const pg_table *after, con
     if (added && (came_and_went || (dropped && !(told && told->drops_and_adds))))
         unseen |= TU_UNSEEN_GAP;
     /* Partitions order their columns as they like, so two that swap names look the same. */
-    if (renamed && after->partitioned && !told)
+    if (altered > 1 && after->partitioned && !told)
         unseen |= TU_UNSEEN_GAP;
     return unseen;
 }
 
+/* The transaction that last altered the first of the new columns. */
+static uint32_t first_new_version(const pg_table *before, const pg_table *after)
+{
+    for (size_t i = 0; i < after->column_count; i++)
+        if (!picture_column(before, after->columns[i].number))
+            return transaction_in(after->columns[i].version);
+    return 0;
+}
+
 uint32_t picture_judge(const pg_table *before, const pg_table *after, const evidence *told)
 {
-    bool rewritten = false;
+    rewrites rewritten = {0};
     uint32_t unseen = judge_leaves(before, after, told, &rewritten);
     unseen |= judge_columns(before, after, told, rewritten);
-    unseen |= any_differs(before, after, "labels") ? TU_UNSEEN_LABELS : 0U;
-    unseen |= any_differs(before, after, "composites") ? TU_UNSEEN_VALUES : 0U;
+    unseen |= judge_labels(json_object_get(before->json, "labels"),
+                           json_object_get(after->json, "labels"), told,
+                           first_new_version(before, after));
+    unseen |= composites_differ(before, after, told) ? TU_UNSEEN_VALUES : 0U;
     /* The same key may have been another in between. */
     bool rekeyed = !told && json_integer_value(json_object_get(before->json, "key")) !=
                                 json_integer_value(json_object_get(after->json, "key"));

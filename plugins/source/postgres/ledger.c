@@ -83,6 +83,11 @@ tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, t
 tu_status ledger_take_captured(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err)
 {
     PGresult *r;
+    /* The trigger, or the user, may have given one its identity back. */
+    for (size_t i = 0; i < catalog->table_count; i++)
+        for (size_t j = 0; j < catalog->tables[i].leaf_count; j++)
+            if (catalog->tables[i].leaves[j].identity != 'f')
+                json_object_del(identities(ledger), key_of(catalog->tables[i].leaves[j].oid).text);
     if (!catalog->capture.log)
         return TU_OK;
     TU_TRY(
@@ -108,7 +113,9 @@ static const char release_query[] =
     "'NOTHING'"
     "  ELSE coalesce((SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_class"
     "   WHERE entry ->> 'was' = 'i' AND oid::text = entry ->> 'index'), 'DEFAULT') END,"
-    " CASE WHEN entry IS NOT NULL THEN (SELECT min(pubname) FROM pg_publication p JOIN "
+    " CASE WHEN entry IS NOT NULL AND (entry ->> 'was' = 'n' OR NOT EXISTS (SELECT FROM pg_index"
+    "  WHERE indrelid = c.oid AND indisprimary AND indisvalid AND indimmediate)) THEN (SELECT "
+    "min(pubname) FROM pg_publication p JOIN "
     "pg_publication_tables"
     "  USING (pubname) WHERE p.oid <> $1 AND (pubupdate OR pubdelete) AND tablename = relname"
     "  AND schemaname = (SELECT nspname FROM pg_namespace WHERE oid = relnamespace)) END, relkind "

@@ -84,6 +84,7 @@ tu_status picture_match(const pg_table *table, const tu_schema *wanted, const pg
 typedef struct evidence {
     bool drops_and_adds; /* its statement dropped and added just the columns that differ */
     const json_t *empty; /* the oids of new partitions that have no rows */
+    bool of_labels;      /* it is an ALTER TYPE, so a new label is new as it stands */
 } evidence;
 
 /* TU_UNSEEN flags. `told` is NULL if the change was found by looking. */

@@ -11,6 +11,8 @@ static const tu_option options[] = {
          "postgresql://USER@HOST:PORT/DATABASE, with any of libpq's parameters, such as sslmode."},
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
      .help = "The user's password."},
+    {"read_url", TU_OPT_URL, AT(read_url),
+     .help = "A standby of that server, which `verify` reads with `wal_pause`. Default: `url`."},
     {"slot", TU_OPT_STRING, AT(slot),
      .help = "A pgoutput slot of your own, which trueup reads and never drops. Default: it makes "
              "trueup_NAME."},
@@ -30,14 +32,18 @@ static const tu_option options[] = {
 
 static tu_status validate(const void *config, tu_error *err)
 {
-    return pg_check_url(((const source_config *)config)->address.url, err);
+    const source_config *c = config;
+    TU_TRY(pg_check_url(c->address.url, err));
+    return c->read_url && pg_check_url(c->read_url, err) != TU_OK
+               ? tu_error_wrap(err, "\"read_url\"")
+               : TU_OK;
 }
 
 static tu_status open_source(const tu_host *host, const void *config, void **handle, tu_error *err)
 {
     source *s = tu_alloc(sizeof *s);
     (void)err;
-    s->host = s->control.host = s->holder.host = s->reader.host = host;
+    s->host = s->control.host = s->holder.host = s->guardian.host = s->reader.host = host;
     s->config = config;
     s->arena = tu_arena_new();
     /* A slot's name may have only lower-case letters, digits and _. */
@@ -61,7 +67,8 @@ static void close_source(void *handle)
     free(s);
 }
 
-static const tu_reader_ops reader = {.size = sizeof reader, .scan = read_scan, .fetch = read_fetch};
+static const tu_reader_ops reader = {
+    .size = sizeof reader, .scan = read_scan, .fetch = read_fetch, .digest = read_digest};
 
 static const tu_source_ops ops = {
     .size = sizeof ops,

@@ -1,29 +1,21 @@
 /* Rows by binary COPY: a chunk under the snapshot, or the rows of some keys as they are now. */
 #include "common/pg/wire.h"
-#include "source/postgres/source.h"
+#include "source/postgres/reading.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum { MAX_BATCH_ROWS = 16384, COPY_HEADER_BYTES = 19 };
 
-typedef struct reading {
-    source *source;
-    const tu_read *read;
-    tu_arena *arena;
-    pg_table table; /* as its mark has it */
-    const pg_column **columns;
-    const char *name;   /* as SQL, of what is read; this and `names` are those of now */
-    const char **names; /* of the table's columns */
-    bool *binary;
-    tu_buffer sql;
-} reading;
-
-static tu_status connect_reader(source *s, tu_error *err)
+static tu_status connect_reader(source *s, bool standby, tu_error *err)
 {
+    pg_address address = standby ? standby_address(s) : s->config->address;
+    if (s->reads_standby != standby)
+        pg_close(&s->reader);
+    s->reads_standby = standby;
     if (s->reader.conn)
         return TU_OK;
-    TU_TRY(pg_connect(&s->reader, &s->config->address, "read", false, err));
+    TU_TRY(pg_connect(&s->reader, &address, "read", false, err));
     /* A chunk must be read by its range of pages, and so in the same order each time. */
     return pg_run(&s->reader, NULL, err,
                   "SET enable_seqscan = off; SET synchronize_seqscans = off");
@@ -99,20 +91,26 @@ static tu_status describe(reading *r, Oid oid, uint64_t filenode, tu_error *err)
     return match(r, r->read->schema, &r->columns, err);
 }
 
+const char *reading_value(const reading *r, const pg_column *column)
+{
+    return tu_arena_format(r->arena, "t.%s", name_of(r, column));
+}
+
+/* concat() prints as the log does; a cast to text does not for every type. */
+const char *reading_text(tu_arena *arena, const char *value)
+{
+    return tu_arena_format(arena, "CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END", value, value);
+}
+
 static void add_select_list(reading *r)
 {
     tu_buffer_add_text(&r->sql, "COPY (SELECT ");
     for (size_t i = 0; i < r->read->schema->column_count; i++) {
-        const char *name = name_of(r, r->columns[i]);
+        const char *value = reading_value(r, r->columns[i]);
         r->binary[i] =
             pg_codec_reads_binary(&r->columns[i]->codec, r->read->schema->columns[i]->type);
-        tu_buffer_add_text(&r->sql, i ? ", " : "");
-        /* concat() prints as the log does; a cast to text does not for every type. */
-        if (r->binary[i])
-            tu_buffer_printf(&r->sql, "t.%s", name);
-        else
-            tu_buffer_printf(&r->sql, "CASE WHEN num_nulls(t.%s) = 0 THEN concat(t.%s) END", name,
-                             name);
+        tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "",
+                         r->binary[i] ? value : reading_text(r->arena, value));
     }
 }
 
@@ -179,28 +177,25 @@ static tu_status copy_out(reading *r, tu_rows *rows, tu_error *err)
     return st;
 }
 
-static tu_status scan(reading *r, tu_rows *rows, tu_error *err)
+tu_status reading_chunk(reading *r, const char **clauses, tu_error *err)
 {
-    pg_link *link = &r->source->reader;
     char *at;
     uint64_t oid = strtoull(r->read->chunk, &at, 10), filenode = strtoull(at, &at, 10);
     uint64_t first = strtoull(at, &at, 10), end = strtoull(at, NULL, 10);
-    tu_status st =
-        pg_run(link, NULL, err,
-               "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s",
-               pg_literal(r->arena, r->read->snapshot));
-    if (st == TU_E_FAILED)
-        return tu_error_set(err, TU_E_SNAPSHOT_LOST, "the copy's snapshot is gone: %s",
-                            err->message);
-    TU_TRY(st);
     TU_TRY(describe(r, (Oid)oid, filenode, err));
+    *clauses = tu_arena_format(
+        r->arena, " FROM ONLY %s t WHERE t.ctid >= '(%" PRIu64 ",0)'%s", r->name, first,
+        end ? tu_arena_format(r->arena, " AND t.ctid < '(%" PRIu64 ",0)'", end) : "");
+    return TU_OK;
+}
 
+static tu_status scan(reading *r, void *rows, tu_error *err)
+{
+    const char *clauses;
+    TU_TRY(reading_chunk(r, &clauses, err));
     add_select_list(r);
-    tu_buffer_printf(&r->sql, " FROM ONLY %s t WHERE t.ctid >= '(%" PRIu64 ",0)'", r->name, first);
-    if (end)
-        tu_buffer_printf(&r->sql, " AND t.ctid < '(%" PRIu64 ",0)'", end);
-    TU_TRY(copy_out(r, rows, err));
-    return pg_run(link, NULL, err, "COMMIT");
+    tu_buffer_add_text(&r->sql, clauses);
+    return copy_out(r, rows, err);
 }
 
 /* `snapshot` is XMIN:XMAX:RUNNING,…; the log gives only the low half of a transaction's id. */
@@ -272,13 +267,12 @@ static tu_status add_key_condition(reading *r, const pg_column *column, size_t i
     return TU_OK;
 }
 
-static tu_status fetch(reading *r, tu_rows *rows, tu_error *err)
+static tu_status fetch(reading *r, void *rows, tu_error *err)
 {
     const tu_batch *keys = r->read->keys;
-    pg_link *link = &r->source->reader;
     const pg_column **key_columns;
-    TU_TRY(await_visible(link, keys->origins, keys->rows, err));
-    TU_TRY(pg_run(link, NULL, err, "BEGIN READ ONLY"));
+    if (!r->read->snapshot)
+        TU_TRY(await_visible(&r->source->reader, keys->origins, keys->rows, err));
     TU_TRY(describe(r, r->table.oid, 0, err));
     TU_TRY(match(r, keys->schema, &key_columns, err));
 
@@ -289,18 +283,35 @@ static tu_status fetch(reading *r, tu_rows *rows, tu_error *err)
     tu_buffer_add_text(&r->sql, ") k WHERE true");
     for (size_t i = 0; i < keys->schema->column_count; i++)
         TU_TRY(add_key_condition(r, key_columns[i], i, err));
-    TU_TRY(copy_out(r, rows, err));
-    return pg_run(link, NULL, err, "COMMIT");
+    return copy_out(r, rows, err);
 }
 
-static tu_status read_with(tu_status (*how)(reading *, tu_rows *, tu_error *), source *s,
-                           const tu_read *read, tu_rows *rows, tu_error *err)
+static tu_status begin(source *s, const char *snapshot, tu_arena *arena, tu_error *err)
 {
-    TU_TRY(connect_reader(s, err));
+    if (!snapshot)
+        return pg_run(&s->reader, NULL, err, "BEGIN READ ONLY");
+    tu_status st =
+        pg_run(&s->reader, NULL, err,
+               "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT %s",
+               pg_literal(arena, snapshot + (s->reads_standby ? strlen(STANDBY_SNAPSHOT) : 0)));
+    if (st != TU_E_FAILED)
+        return st;
+    tu_error_prefix(err, "the snapshot is gone");
+    return err->status = TU_E_SNAPSHOT_LOST;
+}
+
+tu_status reading_run(source *s, const tu_read *read,
+                      tu_status (*how)(reading *, void *, tu_error *), void *context, tu_error *err)
+{
+    TU_TRY(connect_reader(s, read->snapshot && strstr(read->snapshot, STANDBY_SNAPSHOT), err));
     reading r = {.source = s, .read = read, .arena = tu_arena_new()};
     s->reader.sqlstate[0] = '\0';
     picture_parse(read->mark, &r.table);
-    tu_status st = how(&r, rows, err);
+    tu_status st = begin(s, read->snapshot, r.arena, err);
+    if (st == TU_OK)
+        st = how(&r, context, err);
+    if (st == TU_OK)
+        st = pg_run(&s->reader, NULL, err, "COMMIT");
     picture_free(&r.table);
     tu_buffer_free(&r.sql);
     tu_arena_free(r.arena);
@@ -321,10 +332,10 @@ static tu_status read_with(tu_status (*how)(reading *, tu_rows *, tu_error *), s
 
 tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
 {
-    return read_with(scan, handle, read, rows, err);
+    return reading_run(handle, read, scan, rows, err);
 }
 
 tu_status read_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
 {
-    return read_with(fetch, handle, read, rows, err);
+    return reading_run(handle, read, fetch, rows, err);
 }

@@ -11,13 +11,15 @@ void snapshot_end(void *handle)
 {
     source *s = handle;
     pg_close(&s->holder);
+    standby_resume(s);
     free(s->snapshot);
     s->snapshot = NULL;
     s->snapshot_is_stale = false;
+    s->snapshot_lsn = 0;
 }
 
 /* A slot's own snapshot ends with its next command, so a plain transaction takes it over. */
-static tu_status hold(source *s, const char *exported, tu_error *err)
+tu_status snapshot_hold(source *s, const char *exported, tu_error *err)
 {
     PGresult *r;
     TU_TRY(pg_connect(&s->holder, &s->config->address, "snapshot", false, err));
@@ -26,7 +28,7 @@ static tu_status hold(source *s, const char *exported, tu_error *err)
         TU_TRY(pg_run(&s->holder, NULL, err, "SET TRANSACTION SNAPSHOT %s",
                       pg_literal(s->arena, exported)));
     TU_TRY(pg_run(&s->holder, &r, err, "SELECT pg_export_snapshot()"));
-    s->snapshot = tu_strdup(PQgetvalue(r, 0, 0));
+    s->snapshot = tu_format("%s%s", s->guardian.conn ? STANDBY_SNAPSHOT : "", PQgetvalue(r, 0, 0));
     PQclear(r);
     return TU_OK;
 }
@@ -126,7 +128,7 @@ static tu_status create_slot(source *s, pg_link *link, bool temporary, tu_waitin
     TU_TRY(pg_finish(link, &r, err));
     position_parse(PQgetvalue(r, 0, 1), &start);
     s->snapshot_lsn = start.lsn;
-    st = hold(s, PQgetvalue(r, 0, 2), err);
+    st = snapshot_hold(s, PQgetvalue(r, 0, 2), err);
     PQclear(r);
     return st;
 }
@@ -153,10 +155,12 @@ tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char
     source *s = handle;
     if (s->snapshot_is_stale)
         snapshot_end(s);
-    if (!s->snapshot && (flags & TU_SETUP_STREAM))
+    if (!s->snapshot && (flags & TU_SETUP_PAUSE_REPLICA))
+        TU_TRY(standby_snapshot(s, waiting, err));
+    else if (!s->snapshot && (flags & TU_SETUP_STREAM))
         TU_TRY(take_with_slot(s, true, waiting, err));
     else if (!s->snapshot)
-        TU_TRY(hold(s, NULL, err));
+        TU_TRY(snapshot_hold(s, NULL, err));
     *name = tu_strdup(s->snapshot);
     return TU_OK;
 }
@@ -205,7 +209,7 @@ tu_status snapshot_split(void *handle, const tu_source_table *wanted, uint64_t r
     pg_table table;
     tu_status st = source_control(s, err);
     picture_parse(wanted->mark, &table);
-    if (st == TU_OK && s->snapshot_lsn && !is_logged(&table))
+    if (st == TU_OK && s->claimed && s->snapshot_lsn && !is_logged(&table))
         st = tu_error_set(err, TU_E_RECOPY, "a part of it was not yet published at the snapshot");
     for (size_t i = 0; st == TU_OK && i < table.leaf_count; i++)
         st = split_leaf(s, &table.leaves[i], rows, chunks, err);

@@ -6,6 +6,7 @@
 
 typedef struct source_config {
     pg_address address;
+    const char *read_url;
     const char *slot, *publication; /* the user's own; NULL for trueup's */
     int64_t slot_timeout;
     int ddl_trigger;
@@ -25,12 +26,14 @@ typedef struct source {
     bool claimed;
     bool warned_of_capture;
 
-    pg_link holder; /* keeps the snapshot alive */
+    pg_link holder;   /* keeps the snapshot alive */
+    pg_link guardian; /* on a standby: resumes its replay when `holder` ends */
     char *snapshot;
     uint64_t snapshot_lsn;
     bool snapshot_is_stale; /* a table was published after it */
 
     pg_link reader;
+    bool reads_standby;
 
     follower *follower;
     bool needs_text; /* the server has failed to send a value in binary */
@@ -80,15 +83,28 @@ void snapshot_end(void *handle);
 tu_status snapshot_split(void *handle, const tu_source_table *table, uint64_t rows,
                          tu_texts *chunks, tu_error *err);
 tu_status snapshot_tend(void *handle, tu_error *err);
+/* Has s->holder hold a snapshot, its own or an exported one. */
+tu_status snapshot_hold(source *s, const char *exported, tu_error *err);
+
+/* The name of a snapshot on the standby starts so. */
+#define STANDBY_SNAPSHOT "standby:"
+pg_address standby_address(const source *s);
+/* Pauses the standby's replay once it has all that is committed now, and takes a snapshot there. */
+tu_status standby_snapshot(source *s, tu_waiting *waiting, tu_error *err);
+/* After s->holder has closed. */
+void standby_resume(source *s);
 
 /* A commit is in the log before other sessions can see it, long before if a standby is slow. */
 tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err);
 tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
+                      tu_error *err);
 tu_status read_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 
 tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
                        tu_error *err);
-tu_status follow_poll(void *handle, tu_emitter *emitter, int wait_ms, tu_error *err);
+tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+                      tu_error *err);
 tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err);
 tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err);
 void follow_stop(void *handle);

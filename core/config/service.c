@@ -1,0 +1,106 @@
+#include "config/service.h"
+
+#include <arpa/inet.h>
+#include <stdlib.h>
+
+enum { SHORTEST_TOKEN = 16 };
+
+typedef struct verify_draft {
+    verify_config c;
+    const char *at;
+} verify_draft;
+
+#define AT(member) .offset = offsetof(verify_draft, member)
+
+const tu_option verify_options[] = {
+    {"at", TU_OPT_STRING, AT(at),
+     .help = "With `verify_every`, the local time of day at which to start, such as \"03:30\"."},
+    {"max_rate", TU_OPT_SIZE, AT(c.max_rate), .fallback = "20MiB", .min = 1024,
+     .help = "Bytes a second that a scheduled run reads from each side."},
+    {"parallelism", TU_OPT_INT, AT(c.parallelism), .fallback = "4", .min = 1, .max = 64,
+     .help = "Tables and ranges that are read at once. A scheduled run reads one."},
+    {"max_hold", TU_OPT_DURATION, AT(c.max_hold), .fallback = "10m", .min = 100,
+     .help = "The longest that the pipeline is held for a comparison."},
+    {"max_repairs", TU_OPT_INT, AT(c.max_repairs), .fallback = "1000", .min = 1, .max = 100000,
+     .help = "The most rows of one table that `--repair` mends."},
+    {"wal_pause", TU_OPT_BOOL, AT(c.wal_pause), .fallback = "false",
+     .help = "Read a replica of the source, whose replay is paused meanwhile."},
+    {0},
+};
+
+#define IN_CONTROL(member) .offset = offsetof(control_config, member)
+
+const tu_option control_options[] = {
+    {"listen", TU_OPT_STRING, IN_CONTROL(listen),
+     .help = "ADDRESS:PORT on which to serve the control API, beside the Unix socket."},
+    {"token", TU_OPT_STRING, TU_OPT_SECRET, IN_CONTROL(token),
+     .help = "What each request there must bring, as `Authorization: Bearer TOKEN`. Needed beyond "
+             "loopback."},
+    {"cert_file", TU_OPT_PATH, IN_CONTROL(cert_file),
+     .help = "A certificate in PEM, to serve HTTPS."},
+    {"key_file", TU_OPT_PATH, IN_CONTROL(key_file), .help = "Its private key, in PEM."},
+    {0},
+};
+
+void read_verify(reading *r, const tu_node *node, verify_config *verify)
+{
+    verify_draft d = {.c = {.every = verify->every, .minute = -1}};
+    options_read(r, node, "\"verify\"", &(option_set){verify_options, &d}, 1);
+    if (d.at) {
+        char *colon, *end = "";
+        long hour = strtol(d.at, &colon, 10),
+             minute = *colon == ':' ? strtol(colon + 1, &end, 10) : -1;
+        if (colon == d.at || *end || strlen(colon) != 3 || hour < 0 || hour > 23 || minute < 0 ||
+            minute > 59)
+            reading_mistake(r, node_find(node, "at"), "Write it as \"03:30\".",
+                            "\"%s\" is no time of day", d.at);
+        else if (!d.c.every)
+            reading_mistake(r, node_find(node, "at"), "Add `verify_every: 24h`.",
+                            "\"at\" needs \"verify_every\"");
+        else
+            d.c.minute = (int)(60 * hour + minute);
+    }
+    *verify = d.c;
+}
+
+static bool parse_address(tu_arena *arena, control_config *c)
+{
+    struct sockaddr_in *v4 = (struct sockaddr_in *)&c->address;
+    struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)&c->address;
+    const char *colon = strrchr(c->listen, ':');
+    char *end;
+    long port = colon ? strtol(colon + 1, &end, 10) : 0;
+    if (port < 1 || port > UINT16_MAX || *end)
+        return false;
+    size_t size = (size_t)(colon - c->listen);
+    if (size > 2 && *c->listen == '[' && colon[-1] == ']') {
+        *v6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons((uint16_t)port)};
+        bool good = inet_pton(AF_INET6, tu_arena_strndup(arena, c->listen + 1, size - 2),
+                              &v6->sin6_addr) == 1;
+        c->is_loopback = memcmp(&v6->sin6_addr, &in6addr_loopback, sizeof v6->sin6_addr) == 0;
+        return good;
+    }
+    const char *host = tu_arena_strndup(arena, c->listen, size);
+    *v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};
+    bool good =
+        inet_pton(AF_INET, strcmp(host, "localhost") == 0 ? "127.0.0.1" : host, &v4->sin_addr) == 1;
+    c->is_loopback = ntohl(v4->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return good;
+}
+
+void read_control(reading *r, const tu_node *node, control_config *c)
+{
+    options_read(r, node, "\"control\"", &(option_set){control_options, c}, 1);
+    if (!c->listen && (c->token || c->cert_file))
+        reading_mistake(r, node, NULL, "\"control\" needs \"listen\"");
+    else if (c->listen && !parse_address(r->arena, c))
+        reading_mistake(r, node_find(node, "listen"), "Write \"127.0.0.1:8080\" or \"[::1]:8080\".",
+                        "\"%s\" is no address with a port", c->listen);
+    else if (c->listen && !c->is_loopback && (!c->token || strlen(c->token) < SHORTEST_TOKEN))
+        reading_mistake(r, node_find(node, "listen"),
+                        "Set \"token\", and for HTTPS \"cert_file\" and \"key_file\".",
+                        "to listen beyond loopback, it needs a token of %d characters or more",
+                        SHORTEST_TOKEN);
+    if (!c->cert_file != !c->key_file)
+        reading_mistake(r, node, NULL, "\"cert_file\" and \"key_file\" go together");
+}

@@ -1,0 +1,236 @@
+/* One subject, lent to the verifiers in turn. */
+#include "verify/verification.h"
+
+#include <stdlib.h>
+
+/* A read that gave way to DDL, or lost its connection, starts its table over. */
+enum { ATTEMPTS = 3 };
+
+typedef struct comparing {
+    tu_comparison public;
+    verification *verification;
+    subject *subject;
+    tu_suspect *suspects;
+} comparing;
+
+/* A copy without one column, which is none of the key's unless all of the key goes. */
+static tu_schema *without(const tu_schema *schema, size_t column)
+{
+    tu_schema *rest = tu_schema_new(schema->space, schema->name, schema->flags);
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (i != column)
+            tu_schema_add_copy(rest, schema->columns[i]);
+    for (size_t i = 0; i < schema->key_count && !tu_schema_is_key(schema, column); i++)
+        tu_schema_add_key(rest, schema->key[i] - (schema->key[i] > column));
+    return rest;
+}
+
+tu_schema *subject_schema(const subject *s)
+{
+    const tu_schema *stored = s->target.stored, *given = s->given;
+    tu_schema *schema = tu_schema_new(given->space, given->name, given->flags);
+    for (size_t i = 0; i < given->column_count; i++)
+        tu_schema_add_copy(schema,
+                           stored->columns[tu_schema_find_id(stored, given->columns[i]->id)]);
+    for (size_t i = 0; i < given->key_count; i++)
+        tu_schema_add_key(schema, given->key[i]);
+    return schema;
+}
+
+static void leave_out(tu_comparison *public, size_t column)
+{
+    const tu_schema *schema = public->schema;
+    report_list(((comparing *)public)->subject->report, "not_compared", "%s",
+                schema->columns[column]->name);
+    public->schema = without(schema, column);
+    tu_schema_unref(schema);
+}
+
+static tu_status scan(tu_comparison *public, tu_scan *job, tu_error *err)
+{
+    const comparing *c = (comparing *)public;
+    return reads_scan(c->verification, c->subject, public->schema, job, err);
+}
+
+static tu_status fetch(tu_comparison *public, tu_side side, const tu_batch *keys, tu_rows *rows,
+                       tu_error *err)
+{
+    const comparing *c = (comparing *)public;
+    return reads_fetch(c->verification, c->subject, public->schema, side, keys, rows, err);
+}
+
+static tu_status digest(tu_comparison *public, tu_digest_kind kind, tu_digest *digests,
+                        tu_error *err)
+{
+    const comparing *c = (comparing *)public;
+    return reads_digest(c->verification, c->subject, public->schema, kind, digests, err);
+}
+
+static void note(tu_comparison *public, const char *text)
+{
+    report_list(((comparing *)public)->subject->report, "notes", "%s", text);
+}
+
+static void cut_short(tu_comparison *public, const char *why)
+{
+    subject *s = ((comparing *)public)->subject;
+    s->cut_short = true;
+    json_set_bool(s->report, "cut_short", true);
+    note(public, why);
+}
+
+static void conclude(tu_comparison *public, const tu_conclusion *conclusion)
+{
+    json_t *report = ((comparing *)public)->subject->report;
+    public->outcome = conclusion->outcome;
+    json_set_text(report, "method", conclusion->method);
+    json_set_int(report, "source_rows", conclusion->rows[TU_SIDE_SOURCE]);
+    json_set_int(report, "sink_rows", conclusion->rows[TU_SIDE_SINK]);
+    json_set_text(report, "source_checksum", conclusion->checksums[TU_SIDE_SOURCE]);
+    json_set_text(report, "sink_checksum", conclusion->checksums[TU_SIDE_SINK]);
+}
+
+static void suspect(tu_comparison *public, const tu_suspect *range)
+{
+    comparing *c = (comparing *)public;
+    TU_PUSH(c->suspects, public->suspect_count, *range);
+    public->suspects = c->suspects;
+}
+
+static void keep_key(subject *s, tu_side side, const tu_schema *schema, const tu_batch *batch,
+                     size_t row)
+{
+    if (!s->keys[side]) {
+        tu_schema *key = key_schema(schema);
+        s->keys[side] = tu_batch_new(key);
+        tu_schema_unref(key);
+    }
+    tu_batch_add_row(s->keys[side], TU_OP_COPY, 0, NULL);
+    for (size_t i = 0; i < schema->key_count; i++)
+        tu_vector_append(s->keys[side]->vectors[i], batch->vectors[schema->key[i]], row, 1);
+}
+
+static void differs(tu_comparison *public, const tu_batch *source, size_t source_row,
+                    const tu_batch *sink, size_t sink_row)
+{
+    const comparing *c = (comparing *)public;
+    const tu_batch *const batches[] = {source, sink};
+    const size_t rows[] = {source_row, sink_row};
+    public->outcome = TU_OUTCOME_DIFFERENT;
+    report_difference(c->subject, public->schema, c->verification->request->values, batches, rows);
+    bool mends =
+        c->subject->differences++ < c->verification->max_repairs && public->schema->key_count;
+    for (tu_side side = 0; side < TU_SIDES && mends; side++)
+        if (batches[side])
+            keep_key(c->subject, side, public->schema, batches[side], rows[side]);
+}
+
+/* Where a value would park its table, it is better shown as a difference. */
+static void loosen(comparing *c)
+{
+    tu_schema *schema = subject_schema(c->subject);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        tu_column *column = schema->columns[i];
+        if (column->on_unfit == TU_UNFIT_PARK)
+            column->flags = (column->flags & ~(uint32_t)(TU_COLUMN_BOUNDED | TU_COLUMN_DENSE)) |
+                            TU_COLUMN_NULLABLE;
+    }
+    c->public.schema = schema;
+    for (size_t i = c->subject->given->column_count; i-- > 0;)
+        if (c->subject->given->columns[i]->flags & TU_COLUMN_PROVENANCE)
+            leave_out(&c->public, i);
+}
+
+static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome, tu_error *err)
+{
+    comparing c = {.public = {.size = sizeof(tu_comparison),
+                              .table = s->table.name,
+                              .row_estimate = s->row_estimate,
+                              .lanes = v->lanes.count,
+                              .memory_budget = (size_t)v->pipeline->config->memory_limit / 2 /
+                                               TU_MIN(v->lanes.count, v->count),
+                              .scan = scan,
+                              .fetch = fetch,
+                              .digest = digest,
+                              .leave_out = leave_out,
+                              .note = note,
+                              .conclude = conclude,
+                              .suspect = suspect,
+                              .differs = differs,
+                              .cut_short = cut_short},
+                   .verification = v,
+                   .subject = s};
+    tu_status st = TU_OK;
+    loosen(&c);
+    for (size_t i = 0; i < v->verifier_count && st == TU_OK; i++) {
+        handle *h = NULL;
+        if (c.public.outcome == TU_OUTCOME_EQUAL || c.public.outcome == TU_OUTCOME_SKIPPED)
+            break;
+        st = handle_open(v->pipeline, &v->verifiers[i], &v->cancel, &h, err);
+        if (st == TU_OK)
+            st = h->plugin->verifier.verify(h->self, &c.public, err);
+        handle_close(&h);
+    }
+    *outcome = c.public.outcome;
+    tu_schema_unref(c.public.schema);
+    free(c.suspects);
+    return st;
+}
+
+static void start_over(subject *s, const json_t *blank)
+{
+    json_decref(s->report);
+    s->report = json_deep_copy(blank);
+    s->differences = 0;
+    s->cut_short = false;
+    for (tu_side side = 0; side < TU_SIDES; side++) {
+        tu_batch_free(s->keys[side]);
+        s->keys[side] = NULL;
+    }
+}
+
+static void decide(verification *v, subject *s, tu_status st, tu_outcome outcome, tu_error *err)
+{
+    if (st == TU_OK && outcome == TU_OUTCOME_OPEN)
+        st = tu_error_set(err, TU_E_FAILED, "no verifier has compared it");
+    if (st == TU_E_RECOPY)
+        tu_error_prefix(err, "it changed while it was compared");
+    if (st != TU_OK) {
+        report_status(s, "error", err);
+    } else if (outcome == TU_OUTCOME_SKIPPED) {
+        s->decided = true;
+    } else if (outcome == TU_OUTCOME_DIFFERENT && v->needs_hold && !s->target.frozen &&
+               !hold_is_on(&v->hold)) {
+        tu_error_fill(err, TU_E_FAILED, "the pipeline went on before it was compared");
+        tu_error_advise(err,
+                        "Raise \"max_hold\" under \"verify\", or verify fewer tables at once.");
+        report_status(s, "error", err);
+    } else {
+        report_status(s, outcome == TU_OUTCOME_EQUAL ? "pass" : "fail", NULL);
+    }
+}
+
+void subject_compare(verification *v, subject *s)
+{
+    tu_error err = {0};
+    size_t number = lane_take(v);
+    worker *w = &v->lanes.workers[number];
+    if (worker_open_sink(w, &w->sink, &err) == TU_OK)
+        subject_bind(v, w->sink, s);
+    else
+        report_status(s, "error", &err);
+    lane_give_back(v, number);
+    if (s->decided)
+        return;
+
+    json_t *blank = json_deep_copy(s->report);
+    tu_outcome outcome;
+    tu_status st;
+    for (int attempt = 1;
+         (st = run_verifiers(v, s, &outcome, &err)) == TU_E_RETRY && attempt < ATTEMPTS; attempt++)
+        start_over(s, blank);
+    decide(v, s, st, outcome, &err);
+    if (tu_text_equal(json_get_text(s->report, "status"), "error"))
+        json_object_del(s->report, "differences");
+    json_decref(blank);
+}

@@ -1,0 +1,336 @@
+/* The point in time at which both sides are compared: a snapshot of the source, and the sink when
+ * it has exactly what that shows. */
+#include "util/crash.h"
+#include "util/text.h"
+#include "verify/verification.h"
+
+#include <stdlib.h>
+
+enum { ATTEMPTS = 4, PAUSE_MS = 1000, POLL_MS = 100 };
+
+static uint32_t snapshot_flags(const verification *v, bool with_position)
+{
+    return (with_position ? TU_SETUP_STREAM : 0U) |
+           (v->pipeline->config->verify.wal_pause ? TU_SETUP_PAUSE_REPLICA : 0U);
+}
+
+static tu_status thaw(verification *v, tu_error *err)
+{
+    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    return ops->thaw && v->sink && v->request->running ? ops->thaw(v->sink->self, err) : TU_OK;
+}
+
+static void forget_point(verification *v)
+{
+    hold_end(&v->hold);
+    subjects_free(v);
+    handle_close(&v->source);
+    text_replace(&v->snapshot, NULL);
+}
+
+/* A spoiled row may have any version, and a repair must outrank it. */
+static tu_status reserve_repairs(verification *v, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    if (!v->request->repair || v->request->dry_run)
+        return TU_OK;
+    for (size_t i = 0; i < v->count; i++) {
+        subject *s = v->subjects[i];
+        tu_target_facts facts = {.size = sizeof facts};
+        if (s->decided ||
+            p->sink_ops->inspect(v->sink->self, &s->target, true, &facts, err) != TU_OK)
+            continue;
+        if (facts.max_version < (uint64_t)INT64_MAX / 8 * 7)
+            state_raise_versions(&p->state, facts.max_version);
+        else
+            s->unmendable = "it holds a version that no repair can outrank";
+    }
+    return versions_take(v->sink, 2, &v->repair_version, err);
+}
+
+static tu_status freeze(verification *v, tu_error *err)
+{
+    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    v->needs_hold = false;
+    for (size_t i = 0; i < v->count; i++) {
+        subject *s = v->subjects[i];
+        if (s->decided)
+            continue;
+        tu_status st = ops->freeze ? ops->freeze(v->sink->self, &s->target, err)
+                                   : tu_error_set(err, TU_E_UNABLE, "the sink keeps no older rows");
+        if (st != TU_OK && st != TU_E_UNABLE)
+            return st;
+        s->target.frozen = st == TU_OK;
+        v->needs_hold |= st != TU_OK;
+        if (st != TU_OK)
+            report_list(s->report, "notes", "the pipeline was held while it was read: %s",
+                        err->message);
+    }
+    return TU_OK;
+}
+
+static tu_status begin_hold(verification *v, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    while (!hold_begin(&v->hold)) {
+        pipeline_lock(p);
+        *err = p->in_session ? (tu_error){0} : p->trouble;
+        pipeline_unlock(p);
+        if (err->status != TU_OK)
+            return tu_error_wrap(err, "the pipeline is not ready");
+        TU_TRY(tu_sleep(&v->source->host, POLL_MS / 2, err));
+    }
+    if (!pipeline_is_paused(p) && p->reading)
+        return TU_OK;
+    tu_error_fill(err, TU_E_FAILED, "the pipeline is %s", p->reading ? "paused" : "copying");
+    return tu_error_hint(err, "%s",
+                         p->reading ? "`trueup resume` lets it go on." : "Wait for its end.");
+}
+
+static tu_status meet_running(verification *v, bool last, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    bool unsettled = false;
+    TU_TRY(thaw(v, err));
+    TU_TRY(begin_hold(v, err));
+    TU_TRY(hold_snapshot(&v->hold, v->source, snapshot_flags(v, true), p->config->verify.max_hold,
+                         &v->snapshot, err));
+    TU_TRY(hold_at_snapshot(&v->hold, v->source, &v->position, err));
+    int64_t began = tu_clock_ms();
+    TU_TRY(subjects_collect(v, &unsettled, err));
+    if (unsettled && !last) {
+        pipeline_lock(p);
+        p->survey_due = true;
+        pipeline_unlock(p);
+        return tu_error_set(err, TU_E_RETRY, "a table has just changed");
+    }
+    TU_TRY(reserve_repairs(v, err));
+    TU_TRY(freeze(v, err));
+    crash_point("after_freeze");
+    if (!v->needs_hold && !hold_is_on(&v->hold))
+        return tu_error_set(err, TU_E_RETRY, "the pipeline went on before the sink was ready");
+    if (!v->needs_hold) {
+        hold_end(&v->hold);
+        json_set_int(v->report, "held_ms", (uint64_t)(tu_clock_ms() - began));
+    }
+    return TU_OK;
+}
+
+/* Reads the log from the saved position to the snapshot, only to see which tables it touches. */
+typedef struct lookahead {
+    tu_emitter public;
+    verification *verification;
+    char *reached;
+    bool lost; /* a table has changed its shape, so the rest cannot be read */
+} lookahead;
+
+static void fall_behind(const lookahead *l, const char *qualified)
+{
+    tu_error why;
+    tu_error_fill(&why, TU_E_FAILED, "the pipeline is stopped, and the sink is behind the source");
+    tu_error_advise(
+        &why, "That is no damage. Verify while it runs, or after `trueup run --until-caught-up`.");
+    for (size_t i = 0; i < l->verification->count; i++) {
+        subject *s = l->verification->subjects[i];
+        if (!s->decided && (!qualified || strcmp(s->table.name, qualified) == 0))
+            report_status(s, "error", &why);
+    }
+}
+
+static void on_batch(tu_emitter *emitter, tu_batch *batch)
+{
+    fall_behind((lookahead *)emitter, batch->schema->qualified);
+    tu_batch_free(batch);
+}
+
+static void on_position(tu_emitter *emitter, const char *position, bool whole)
+{
+    (void)whole;
+    text_replace(&((lookahead *)emitter)->reached, position);
+}
+
+static void on_change(tu_emitter *emitter, const tu_change *change)
+{
+    lookahead *l = (lookahead *)emitter;
+    l->lost |= change->kind != TU_CHANGE_CREATE && change->kind != TU_CHANGE_TRUNCATE;
+    if (change->kind != TU_CHANGE_CREATE)
+        fall_behind(l, l->lost ? NULL : change->table);
+}
+
+static void on_fault(tu_emitter *emitter, const char *qualified, const tu_error *fault)
+{
+    (void)fault;
+    fall_behind((lookahead *)emitter, qualified);
+}
+
+static bool any_is_open(const verification *v)
+{
+    for (size_t i = 0; i < v->count; i++)
+        if (!v->subjects[i]->decided)
+            return true;
+    return false;
+}
+
+static tu_status look_ahead(verification *v, const stream *s, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    const tu_source_ops *ops = p->source_ops;
+    lookahead l = {
+        {sizeof(tu_emitter), on_batch, on_position, on_change, on_fault}, v, tu_strdup(s->saved)};
+    table_setup setup = setup_make(p, true);
+    char *until = NULL;
+    tu_status st = ops->locate(v->source->self, s->name, TU_PLACE_SNAPSHOT, &until, err);
+    if (st == TU_OK)
+        st = ops->start(p->source->self, s->name, s->saved, &setup.public, err);
+    while (st == TU_OK && any_is_open(v) && ops->compare(l.reached, until) < 0) {
+        st = ops->acknowledge(p->source->self, s->saved, err);
+        if (st == TU_OK)
+            st = ops->poll(p->source->self, &l.public, until, POLL_MS, err);
+    }
+    ops->stop(p->source->self);
+    setup_free(&setup);
+    free(l.reached);
+    if (s == p->streams)
+        text_replace(&v->position, until);
+    free(until);
+    return st;
+}
+
+static tu_status meet_stopped(verification *v, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    bool follows = config_follows_log(p->config) && p->streams[0].saved, unsettled;
+    state_begin_run(&p->state);
+    TU_TRY(hold_snapshot(&v->hold, v->source, snapshot_flags(v, follows), INT64_MAX, &v->snapshot,
+                         err));
+    TU_TRY(subjects_collect(v, &unsettled, err));
+    for (size_t i = 0; i < p->stream_count && follows; i++)
+        TU_TRY(look_ahead(v, &p->streams[i], err));
+    if (!follows)
+        report_list(v->report, "notes",
+                    "no log is followed, so all that was written since the copy differs");
+    return reserve_repairs(v, err);
+}
+
+static tu_status hold_connectors(verification *v, tu_error *err)
+{
+    for (size_t i = 0; i < v->verifier_count; i++) {
+        const tu_verifier_ops *ops = &v->verifiers[i].plugin->verifier;
+        if (!ops->hold)
+            continue;
+        TU_TRY(handle_open(v->pipeline, &v->verifiers[i], &v->never, &v->verifier_handles[i], err));
+        tu_status st = ops->hold(v->verifier_handles[i]->self, err);
+        if (st == TU_E_UNABLE)
+            handle_close(&v->verifier_handles[i]);
+        else
+            v->verifiers_holding++;
+        if (st != TU_E_UNABLE)
+            TU_TRY(st);
+    }
+    return TU_OK;
+}
+
+/* A connector that reads a paused replica can catch up with it. One that reads the primary is ahead
+ * of any snapshot that was taken before it stopped. */
+static tu_status meet_foreign(verification *v, tu_error *err)
+{
+    bool pauses = v->pipeline->config->verify.wal_pause, unsettled;
+    if (v->request->repair) {
+        tu_error_fill(err, TU_E_INVALID,
+                      "no pipeline of this name has filled these tables, so it repairs none");
+        return tu_error_hint(err, "Leave out --repair.");
+    }
+    if (!pauses)
+        TU_TRY(hold_connectors(v, err));
+    TU_TRY(
+        hold_snapshot(&v->hold, v->source, snapshot_flags(v, false), INT64_MAX, &v->snapshot, err));
+    if (pauses)
+        TU_TRY(hold_connectors(v, err));
+    if (!pauses || !v->verifiers_holding)
+        report_list(v->report, "notes",
+                    "no pipeline of this name fills these tables, so a row that is "
+                    "written around now may differ only by lag");
+    return subjects_collect(v, &unsettled, err);
+}
+
+static tu_status meet(verification *v, bool last, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    TU_TRY(handle_open(p, &p->config->source, &v->cancel, &v->source, err));
+    TU_TRY(handle_open(p, &p->config->sink, &v->cancel, &v->sink, err));
+    if (v->request->running)
+        return meet_running(v, last, err);
+    TU_TRY(pipeline_open(p, err));
+    TU_TRY(pipeline_load(p, err));
+    v->foreign = !p->table_count && pipeline_is_new(p);
+    if (v->foreign)
+        return meet_foreign(v, err);
+    /* Once more, now that no other process can be at work on it. */
+    TU_TRY(pipeline_claim(p, NULL, err));
+    TU_TRY(pipeline_load(p, err));
+    return meet_stopped(v, err);
+}
+
+typedef struct chunk_list {
+    tu_texts public;
+    tu_arena *arena;
+    subject *subject;
+} chunk_list;
+
+static void add_chunk(tu_texts *texts, const char *token)
+{
+    const chunk_list *list = (chunk_list *)texts;
+    TU_PUSH(list->subject->chunks, list->subject->chunk_count, tu_arena_strdup(list->arena, token));
+}
+
+tu_status point_reach(verification *v, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    tu_status st;
+    for (int attempt = 1; (st = meet(v, attempt == ATTEMPTS, err)) != TU_OK; attempt++) {
+        if (st != TU_E_RETRY || attempt == ATTEMPTS || !v->request->running)
+            return st;
+        forget_point(v);
+        TU_TRY(tu_sleep(&v->sink->host, (int64_t)attempt * PAUSE_MS, err));
+    }
+    for (size_t i = 0; i < v->count; i++) {
+        subject *s = v->subjects[i];
+        chunk_list chunks = {{sizeof(tu_texts), add_chunk}, v->arena, s};
+        tu_source_table wanted = {
+            .size = sizeof wanted, .schema = s->table.schema, .mark = s->table.mark};
+        if (!s->decided &&
+            p->source_ops->split(v->source->self, &wanted, (uint64_t)p->config->split_rows,
+                                 &chunks.public, err) != TU_OK)
+            report_status(s, "error", err);
+    }
+    return TU_OK;
+}
+
+static void complain(verification *v, const char *what, const tu_error *err)
+{
+    log_error(TU_LOG_ERROR, what, err);
+    report_list(v->report, "problems", "%s: %s", what, err->message);
+}
+
+void point_leave(verification *v)
+{
+    pipeline *p = v->pipeline;
+    tu_error err = {0};
+    for (size_t i = 0; v->verifier_handles && i < v->verifier_count; i++) {
+        handle *h = v->verifier_handles[i];
+        if (h && h->plugin->verifier.release && h->plugin->verifier.release(h->self, &err) != TU_OK)
+            complain(v, "the connector was not resumed", &err);
+        handle_close(&v->verifier_handles[i]);
+    }
+    handle_close(&v->source);
+    /* When the pipeline stops, its next start does this. */
+    if (v->sink)
+        v->sink->cancel = &p->stopping;
+    if (thaw(v, &err) != TU_OK && !p->stopping)
+        log_error(TU_LOG_WARNING, "the sink's frozen tables stay until the next verification",
+                  &err);
+    handle_close(&v->sink);
+    json_object_set_new(v->report, "position", json_text(v->position));
+    text_replace(&v->snapshot, NULL);
+    text_replace(&v->position, NULL);
+}

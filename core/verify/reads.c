@@ -1,0 +1,310 @@
+/* Both sides' rows in the same columns and types: the source's pass the transforms, and are
+ * converted as the sink would store them. A lane is one set of handles, so their number bounds all
+ * reads. */
+#include "verify/verification.h"
+
+#include <stdlib.h>
+
+void lanes_open(verification *v)
+{
+    lane_pool *pool = &v->lanes;
+    pool->count = v->request->scheduled ? 1 : (size_t)v->pipeline->config->verify.parallelism;
+    pool->workers = tu_arena_alloc(v->arena, pool->count * sizeof(worker));
+    pool->busy = tu_arena_alloc(v->arena, pool->count * sizeof(bool));
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->freed, NULL);
+    for (size_t i = 0; i < pool->count; i++)
+        pool->workers[i] = (worker){.pipeline = v->pipeline, .cancel = &v->cancel};
+}
+
+void lanes_close(verification *v)
+{
+    for (size_t i = 0; i < v->lanes.count; i++)
+        worker_close(&v->lanes.workers[i]);
+    pthread_mutex_destroy(&v->lanes.lock);
+    pthread_cond_destroy(&v->lanes.freed);
+}
+
+size_t lane_take(verification *v)
+{
+    lane_pool *pool = &v->lanes;
+    size_t number = 0;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->busy[number])
+        if (++number == pool->count) {
+            pthread_cond_wait(&pool->freed, &pool->lock);
+            number = 0;
+        }
+    pool->busy[number] = true;
+    pthread_mutex_unlock(&pool->lock);
+    return number;
+}
+
+void lane_give_back(verification *v, size_t number)
+{
+    pthread_mutex_lock(&v->lanes.lock);
+    v->lanes.busy[number] = false;
+    pthread_cond_signal(&v->lanes.freed);
+    pthread_mutex_unlock(&v->lanes.lock);
+}
+
+/* A pass over both sides. Its first piece is the sink, and each other a chunk of the source. */
+typedef struct pass pass;
+
+struct pass {
+    verification *verification;
+    const subject *subject;
+    const tu_schema *schema;
+    tu_status (*do_piece)(pass *p, size_t piece, size_t number, tu_error *err);
+    atomic_size_t next;
+    atomic_bool failed;
+    tu_error failure;
+    tu_scan *scan;
+    tu_digest_kind kind;
+    tu_digest *digests;
+};
+
+static void *work_on(void *argument)
+{
+    pass *p = argument;
+    for (size_t piece; !p->failed && (piece = p->next++) <= p->subject->chunk_count;) {
+        tu_error err = {0};
+        size_t number = lane_take(p->verification);
+        tu_status st = p->do_piece(p, piece, number, &err);
+        lane_give_back(p->verification, number);
+        if (st != TU_OK && !atomic_exchange(&p->failed, true))
+            p->failure = err;
+    }
+    return NULL;
+}
+
+static tu_status make_pass(pass *p, size_t threads, tu_error *err)
+{
+    size_t helpers = TU_MIN(threads - 1, p->subject->chunk_count);
+    pthread_t *ids = tu_alloc(helpers * sizeof *ids);
+    for (size_t i = 0; i < helpers; i++)
+        thread_start(&ids[i], "verify", work_on, p);
+    work_on(p);
+    for (size_t i = 0; i < helpers; i++)
+        pthread_join(ids[i], NULL);
+    free(ids);
+    *err = p->failure;
+    return p->failed ? tu_error_status(err) : TU_OK;
+}
+
+typedef struct passage {
+    tu_rows public;
+    pass *pass;
+    tu_side side;
+    size_t number;
+} passage;
+
+static tu_status pace(const passage *job, const tu_batch *batch, tu_error *err)
+{
+    verification *v = job->pass->verification;
+    const worker *w = &v->lanes.workers[job->number];
+    int64_t *paid = &v->lanes.paid_until[job->side], now = tu_clock_ms() * 1000;
+    if (!v->request->scheduled)
+        return TU_OK;
+    *paid = TU_MAX(*paid, now - 500000) +
+            (int64_t)tu_batch_bytes(batch) * 1000000 / v->pipeline->config->verify.max_rate;
+    return tu_sleep(job->side == TU_SIDE_SINK ? &w->sink->host : &w->source->host,
+                    (*paid - now) / 1000, err);
+}
+
+static tu_status hand_over(const passage *job, const tu_batch *batch, tu_error *err)
+{
+    const pass *p = job->pass;
+    tu_batch *cast = NULL;
+    if (job->side == TU_SIDE_SOURCE && !tu_batch_fits(batch, p->schema))
+        TU_TRY(tu_batch_cast(batch, p->schema, &cast, err));
+    tu_status st = p->scan->take(p->scan, job->side, job->number, cast ? cast : batch, err);
+    tu_batch_free(cast);
+    return st;
+}
+
+static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    const passage *job = (passage *)rows;
+    verification *v = job->pass->verification;
+    const subject *s = job->pass->subject;
+    if (job->pass->failed)
+        return tu_error_set(err, TU_E_CANCELLED, "another part of it has failed");
+    TU_TRY(pace(job, batch, err));
+    if (job->side == TU_SIDE_SINK || !table_has_transforms(v->pipeline, &s->table))
+        return hand_over(job, batch, err);
+    batch_list results = {0};
+    tu_status st =
+        worker_transform(&v->lanes.workers[job->number], &s->table, batch, &results, err);
+    for (size_t i = 0; i < results.count && st == TU_OK; i++)
+        if (strcmp(results.items[i]->schema->qualified, s->given->qualified) == 0)
+            st = hand_over(job, results.items[i], err);
+    batch_list_free(&results);
+    return st;
+}
+
+/* Opens the side's handle, and says what to ask of it. The caller unrefs the read's schema. */
+static tu_status plan_read(const pass *p, tu_side side, size_t number, handle **h, tu_read *read,
+                           tu_error *err)
+{
+    verification *v = p->verification;
+    const subject *s = p->subject;
+    worker *w = &v->lanes.workers[number];
+    TU_TRY(side == TU_SIDE_SINK ? worker_open_sink(w, &w->sink, err) : worker_open_source(w, err));
+    *h = side == TU_SIDE_SINK ? w->sink : w->source;
+    if (side == TU_SIDE_SINK)
+        *read = (tu_read){
+            .size = sizeof *read, .schema = tu_schema_ref(p->schema), .target = &s->target};
+    else
+        *read = (tu_read){.size = sizeof *read,
+                          .schema = table_has_transforms(v->pipeline, &s->table)
+                                        ? tu_schema_ref(s->table.schema)
+                                        : in_source_types(s->table.schema, p->schema),
+                          .mark = s->table.mark,
+                          .snapshot = v->snapshot};
+    return TU_OK;
+}
+
+static tu_status scan_piece(pass *p, size_t piece, size_t number, tu_error *err)
+{
+    passage job = {{sizeof(tu_rows), take_rows}, p, piece ? TU_SIDE_SOURCE : TU_SIDE_SINK, number};
+    handle *h;
+    tu_read read;
+    TU_TRY(plan_read(p, job.side, number, &h, &read, err));
+    read.chunk = piece ? p->subject->chunks[piece - 1] : NULL;
+    tu_status st = h->plugin->reader.scan(h->self, &read, &job.public, err);
+    tu_schema_unref(read.schema);
+    return st;
+}
+
+tu_status reads_scan(verification *v, const subject *s, const tu_schema *schema, tu_scan *scan,
+                     tu_error *err)
+{
+    return make_pass(&(pass){v, s, schema, scan_piece, .scan = scan}, v->lanes.count, err);
+}
+
+/* Passes on the rows that have one of some keys. */
+typedef struct sieve {
+    tu_scan public;
+    const tu_schema *schema;
+    map keys;
+    tu_rows *rows;
+} sieve;
+
+static tu_status sift(tu_scan *scan, tu_side side, size_t number, const tu_batch *batch,
+                      tu_error *err)
+{
+    const sieve *s = (sieve *)scan;
+    tu_batch *kept = tu_batch_new(s->schema);
+    tu_buffer key = {0};
+    (void)side;
+    (void)number;
+    for (size_t row = 0; row < batch->rows; row++) {
+        key.size = 0;
+        tu_row_canonical(&key, batch, row, s->schema->key, s->schema->key_count);
+        if (map_find(&s->keys, key.data, key.size))
+            tu_batch_append(kept, batch, row, 1);
+    }
+    tu_status st = kept->rows ? s->rows->take(s->rows, kept, err) : TU_OK;
+    tu_buffer_free(&key);
+    tu_batch_free(kept);
+    return st;
+}
+
+static tu_status fetch_by_key(pass *p, tu_side side, size_t number, const tu_batch *keys,
+                              tu_error *err)
+{
+    passage job = {{sizeof(tu_rows), take_rows}, p, side, number};
+    tu_batch *cast = NULL;
+    handle *h;
+    tu_read read;
+    TU_TRY(plan_read(p, side, number, &h, &read, err));
+    tu_schema *own = in_source_types(p->subject->table.schema, keys->schema);
+    tu_status st = side == TU_SIDE_SOURCE ? tu_batch_cast(keys, own, &cast, err) : TU_OK;
+    read.keys = cast ? cast : keys;
+    if (st == TU_OK)
+        st = h->plugin->reader.fetch(h->self, &read, &job.public, err);
+    tu_batch_free(cast);
+    tu_schema_unref(own);
+    tu_schema_unref(read.schema);
+    return st;
+}
+
+tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema, tu_side side,
+                      const tu_batch *keys, tu_rows *rows, tu_error *err)
+{
+    sieve job = {{sizeof(tu_scan), sift}, schema, .rows = rows};
+    pass p = {v, s, schema, scan_piece, .next = 1, .scan = &job.public};
+    tu_buffer key = {0};
+    tu_status st;
+    for (size_t row = 0; row < keys->rows; row++) {
+        key.size = 0;
+        tu_row_canonical(&key, keys, row, NULL, 0);
+        map_put(&job.keys, key.data, key.size);
+    }
+    /* A transform may have made the key, and then only a scan finds its row. */
+    if (side == TU_SIDE_SOURCE && (table_has_transforms(v->pipeline, &s->table) ||
+                                   !v->pipeline->config->source.plugin->reader.fetch)) {
+        st = make_pass(&p, 1, err);
+    } else {
+        size_t number = lane_take(v);
+        st = fetch_by_key(&p, side, number, keys, err);
+        lane_give_back(v, number);
+    }
+    tu_buffer_free(&key);
+    map_free(&job.keys);
+    return st;
+}
+
+static tu_status digest_piece(pass *p, size_t piece, size_t number, tu_error *err)
+{
+    tu_side side = piece ? TU_SIDE_SOURCE : TU_SIDE_SINK;
+    tu_digest part, *sum = &p->digests[side];
+    handle *h;
+    tu_read read;
+    TU_TRY(plan_read(p, side, number, &h, &read, err));
+    tu_schema_unref(read.schema);
+    read.schema = p->schema;
+    read.chunk = piece ? p->subject->chunks[piece - 1] : NULL;
+    if (!h->plugin->reader.digest)
+        return tu_error_set(err, TU_E_UNABLE, "\"%s\" computes no checksums",
+                            h->plugin->about.name);
+    TU_TRY(h->plugin->reader.digest(h->self, &read, p->kind, &part, err));
+    pthread_mutex_lock(&p->verification->lanes.lock);
+    sum->rows += part.rows;
+    for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
+        sum->words[i] = p->kind == TU_DIGEST_MD5
+                            ? sum->words[i] + part.words[i]
+                            : (uint64_t)TU_MAX((int64_t)sum->words[i], (int64_t)part.words[i]);
+    pthread_mutex_unlock(&p->verification->lanes.lock);
+    return TU_OK;
+}
+
+static tu_status check_unconverted(const subject *s, const tu_schema *schema, tu_error *err)
+{
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const tu_column *stored = schema->columns[i];
+        const tu_column *given = s->given->columns[tu_schema_find_id(s->given, stored->id)];
+        bool time_as_text = given->type.id == TU_TIME && stored->type.id == TU_TEXT &&
+                            given->type.array == stored->type.array;
+        if (given->on_unfit != TU_UNFIT_PARK)
+            return tu_error_set(err, TU_E_UNABLE, "no server knows what \"on_unfit_value\" does");
+        if (!time_as_text && !tu_type_widens(given->type, stored->type))
+            return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is converted to %s", stored->name,
+                                tu_type_print(stored->type).text);
+    }
+    return TU_OK;
+}
+
+tu_status reads_digest(verification *v, const subject *s, const tu_schema *schema,
+                       tu_digest_kind kind, tu_digest *digests, tu_error *err)
+{
+    if (table_has_transforms(v->pipeline, &s->table))
+        return tu_error_set(err, TU_E_UNABLE, "no server knows what the transforms do");
+    TU_TRY(check_unconverted(s, schema, err));
+    memset(digests, 0, TU_SIDES * sizeof *digests);
+    for (size_t i = 0; kind == TU_DIGEST_MAXIMA && i < TU_DIGEST_WORDS; i++)
+        digests[TU_SIDE_SOURCE].words[i] = digests[TU_SIDE_SINK].words[i] = (uint64_t)INT64_MIN;
+    return make_pass(&(pass){v, s, schema, digest_piece, .kind = kind, .digests = digests},
+                     v->lanes.count, err);
+}

@@ -1,0 +1,173 @@
+/* Mends rows with what the snapshot has. They get the versions that were set aside at its position,
+ * so that every later change outranks them. */
+#include "engine/shape.h"
+#include "util/crash.h"
+#include "verify/verification.h"
+
+typedef struct gatherer {
+    tu_rows public;
+    tu_batch *batch;
+    tu_op op;
+    uint64_t version;
+} gatherer;
+
+static tu_status gather(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    const gatherer *g = (gatherer *)rows;
+    size_t first = g->batch->rows;
+    (void)err;
+    tu_batch_append(g->batch, batch, 0, batch->rows);
+    for (size_t row = first; row < g->batch->rows; row++) {
+        g->batch->ops[row] = (uint8_t)g->op;
+        g->batch->versions[row] = g->version;
+    }
+    return TU_OK;
+}
+
+/* The sink's rows are deleted first, since a spoiled value may have put one in another partition.
+ */
+static tu_status read_rows(verification *v, const subject *s, tu_batch *batch, tu_error *err)
+{
+    gatherer deletes = {{sizeof(tu_rows), gather}, batch, TU_OP_DELETE, v->repair_version};
+    gatherer inserts = {{sizeof(tu_rows), gather}, batch, TU_OP_INSERT, v->repair_version + 1};
+    if (s->keys[TU_SIDE_SINK])
+        TU_TRY(reads_fetch(v, s, batch->schema, TU_SIDE_SINK, s->keys[TU_SIDE_SINK],
+                           &deletes.public, err));
+    if (s->keys[TU_SIDE_SOURCE])
+        TU_TRY(reads_fetch(v, s, batch->schema, TU_SIDE_SOURCE, s->keys[TU_SIDE_SOURCE],
+                           &inserts.public, err));
+    return TU_OK;
+}
+
+/* Keeps the pipeline from altering the target meanwhile. */
+static tu_status hold_still(verification *v, const subject *s, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    if (!v->request->running)
+        return TU_OK;
+    if (!s->target.frozen && !hold_is_on(&v->hold))
+        return tu_error_set(err, TU_E_FAILED, "the pipeline has gone on since it was compared");
+    while (!hold_is_on(&v->hold) && !hold_begin(&v->hold))
+        TU_TRY(tu_sleep(&v->sink->host, 50, err));
+    TU_TRY(hold_here(&v->hold, err));
+    pipeline_lock(p);
+    const table *t = hold_is_on(&v->hold) ? table_find_live(p, s->table.name) : NULL;
+    bool same =
+        t && t->phase == TABLE_STREAMING && t->copy_version == s->copy_version &&
+        !(schema_diff(t->schema, s->table.schema, NULL) & ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE));
+    pipeline_unlock(p);
+    return same ? TU_OK
+                : tu_error_set(err, TU_E_FAILED, "its schema has changed since it was compared");
+}
+
+static tu_status write_rows(verification *v, const subject *s, const tu_batch *batch, tu_error *err)
+{
+    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    tu_target live = s->target;
+    tu_schema *stored = NULL;
+    live.frozen = false;
+    crash_point("before_repair");
+    TU_TRY(hold_still(v, s, err));
+    if (ops->bind)
+        TU_TRY(ops->bind(v->sink->self, &live, &stored, err));
+    live.stored = stored ? stored : live.stored;
+    tu_status st = sink_begin(v->sink, err);
+    if (st == TU_OK && tu_schema_differs(live.stored, s->target.stored, NULL))
+        st = tu_error_set(err, TU_E_FAILED, "its target was altered since it was compared");
+    if (st == TU_OK && batch->rows)
+        st = ops->write(v->sink->self, &live, batch, err);
+    st = sink_end(v->sink, st, NULL, 0, err);
+    tu_schema_unref(stored);
+    return st;
+}
+
+static tu_status mend_rows(verification *v, const subject *s, tu_error *err)
+{
+    tu_schema *schema = subject_schema(s);
+    tu_batch *batch = tu_batch_new(schema);
+    tu_status st = read_rows(v, s, batch, err);
+    if (st == TU_OK)
+        st = write_rows(v, s, batch, err);
+    if (!v->needs_hold)
+        hold_end(&v->hold);
+    tu_batch_free(batch);
+    tu_schema_unref(schema);
+    return st;
+}
+
+/* Later deletes may already have chosen among rows without a key, so only a new copy is safe. */
+static tu_status copy_again(verification *v, const subject *s, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    json_t *tables = json_pack("[o]", json_text(s->table.name));
+    tu_status st;
+    if (v->request->running) {
+        st = pipeline_resync(p, tables, err);
+    } else {
+        pipeline_apply_resync(p, tables);
+        st = sink_save_state(v->sink, err);
+    }
+    json_decref(tables);
+    return st;
+}
+
+static void mend(verification *v, subject *s)
+{
+    size_t rows = TU_MIN(s->differences, v->max_repairs);
+    bool keyed = s->given->key_count;
+    tu_error err = {0};
+    if (!s->unmendable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
+        s->unmendable = "no row was named";
+    if (s->unmendable) {
+        report_list(s->report, "notes", "not repaired: %s. `trueup resync` copies it anew",
+                    s->unmendable);
+    } else if (v->request->dry_run) {
+        json_set_int(s->report, "would_repair", rows);
+        if (!keyed)
+            report_list(s->report, "notes", "it has no key, so a repair would be a new copy");
+    } else if ((keyed ? mend_rows(v, s, &err) : copy_again(v, s, &err)) != TU_OK) {
+        report_list(s->report, "notes", "not repaired: %s", err.message);
+    } else if (!keyed) {
+        s->recopies = v->request->running;
+        report_list(s->report, "notes", "it has no key, so it is repaired by a new copy%s",
+                    s->recopies ? "" : ", which the next `trueup run` makes");
+    } else {
+        json_set_int(s->report, "repaired", rows);
+        if (rows == s->differences && !s->cut_short)
+            report_status(s, "repaired", NULL);
+        else
+            report_list(s->report, "notes",
+                        "only %zu rows were repaired; run it again, or `trueup resync`", rows);
+    }
+}
+
+static tu_status await_copy(verification *v, subject *s, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    for (;;) {
+        pipeline_lock(p);
+        const table *t = p->in_session ? table_find_live(p, s->table.name) : NULL;
+        bool copied = t && t->phase == TABLE_STREAMING && t->copy_version != s->copy_version;
+        bool lost = p->in_session && (!t || t->phase == TABLE_PARKED);
+        pipeline_unlock(p);
+        if (copied)
+            report_status(s, "repaired", NULL);
+        if (copied || lost)
+            return TU_OK;
+        TU_TRY(tu_sleep(&v->sink->host, 100, err));
+    }
+}
+
+void subjects_repair(verification *v)
+{
+    tu_error cancelled;
+    for (size_t i = 0; i < v->count && !v->cancel; i++)
+        if (tu_text_equal(json_get_text(v->subjects[i]->report, "status"), "fail") &&
+            v->subjects[i]->given)
+            mend(v, v->subjects[i]);
+    hold_end(&v->hold);
+    handle_close(&v->source);
+    for (size_t i = 0; i < v->count; i++)
+        if (v->subjects[i]->recopies)
+            await_copy(v, v->subjects[i], &cancelled);
+}

@@ -1,0 +1,168 @@
+/* One verification from start to end. */
+#include "verify/verification.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { WATCH_MS = 50, TEND_MS = 500 };
+
+tu_status verify_request_read(const json_t *body, verify_request *request, tu_error *err)
+{
+    static const char *const flags[] = {"diff", "repair", "dry_run", "values"};
+    const json_t *tables = json_object_get(body, "tables"),
+                 *cap = json_object_get(body, "max_repairs");
+    size_t known = (size_t)(tables != NULL) + (cap != NULL);
+    bool good = (!tables || json_is_array(tables)) && (!cap || json_integer_value(cap) > 0);
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        good &= json_is_string(json_array_get(tables, i));
+    for (size_t i = 0; i < TU_COUNT(flags); i++)
+        known += json_is_boolean(json_object_get(body, flags[i]));
+    if (!good || known != json_object_size(body))
+        return tu_error_set(
+            err, TU_E_INVALID,
+            "a request to verify may have \"tables\" (a list of names), \"max_repairs\" (a "
+            "number above 0), and \"diff\", \"repair\", \"dry_run\" and \"values\" (true or "
+            "false)");
+    *request = (verify_request){.tables = tables,
+                                .diff = json_get_bool(body, "diff"),
+                                .repair = json_get_bool(body, "repair"),
+                                .dry_run = json_get_bool(body, "dry_run"),
+                                .values = json_get_bool(body, "values"),
+                                .max_repairs = json_integer_value(cap),
+                                .asker = -1};
+    if (request->dry_run && !request->repair)
+        return tu_error_set(err, TU_E_INVALID, "a dry run is one of a repair");
+    return TU_OK;
+}
+
+static tu_status choose_verifiers(verification *v, tu_error *err)
+{
+    static const char *const usual[] = {"checksum", "auto_diff"};
+    const config *c = v->pipeline->config;
+    bool names_rows = false;
+    v->verifiers =
+        tu_arena_alloc(v->arena, (c->verifier_count + TU_COUNT(usual)) * sizeof(plugin_use));
+    for (; v->verifier_count < c->verifier_count; v->verifier_count++) {
+        v->verifiers[v->verifier_count] = c->verifiers[v->verifier_count];
+        names_rows |=
+            c->verifiers[v->verifier_count].plugin->verifier.flags & TU_VERIFIER_NAMES_ROWS;
+    }
+    bool needs_rows = (v->request->diff || v->request->repair) && !names_rows;
+    for (size_t i = 0; i < TU_COUNT(usual); i++)
+        if (!c->verifier_count || (i && needs_rows))
+            TU_TRY(config_default_use(c, TU_PLUGIN_VERIFIER, usual[i], v->arena,
+                                      &v->verifiers[v->verifier_count++], err));
+    v->verifier_handles = tu_arena_alloc(v->arena, v->verifier_count * sizeof(handle *));
+    return TU_OK;
+}
+
+/* Ends the verification with the one who asked for it, and has its reads give way to DDL. */
+static void *watch(void *argument)
+{
+    verification *v = argument;
+    pipeline *p = v->pipeline;
+    handle *source = NULL;
+    tu_error ignored;
+    for (int64_t tend_at = tu_clock_ms() + TEND_MS; !v->ended;) {
+        struct pollfd asker = {v->request->asker, POLLRDHUP, 0};
+        if (poll(&asker, 1, WATCH_MS) > 0 || p->stopping) {
+            v->cancel = true;
+            break;
+        }
+        if (tu_clock_ms() < tend_at || !p->source_ops->tend)
+            continue;
+        if (handle_open(p, &p->config->source, &v->ended, &source, &ignored) == TU_OK)
+            p->source_ops->tend(source->self, &ignored);
+        tend_at = tu_clock_ms() + TEND_MS;
+    }
+    handle_close(&source);
+    return NULL;
+}
+
+typedef struct crew {
+    verification *verification;
+    atomic_size_t next;
+} crew;
+
+static void *compare_subjects(void *argument)
+{
+    crew *c = argument;
+    verification *v = c->verification;
+    for (size_t i; !v->cancel && (i = c->next++) < v->count;)
+        if (!v->subjects[i]->decided)
+            subject_compare(v, v->subjects[i]);
+    return NULL;
+}
+
+static void compare_all(verification *v)
+{
+    crew c = {.verification = v};
+    size_t count = TU_MIN(v->lanes.count, v->count);
+    pthread_t *threads = tu_arena_alloc(v->arena, count * sizeof *threads);
+    for (size_t i = 0; i < count; i++)
+        thread_start(&threads[i], "verify", compare_subjects, &c);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static tu_status verify(verification *v, tu_error *err)
+{
+    pipeline *p = v->pipeline;
+    const plugin *source = p->config->source.plugin, *sink = p->config->sink.plugin;
+    if (!source->reader.scan || !source->source.begin_snapshot || !source->source.tables)
+        return tu_error_set(err, TU_E_INVALID,
+                            "the source \"%s\" cannot be read at one point in time",
+                            source->about.name);
+    if (!sink->reader.scan || !sink->reader.fetch || !sink->sink.inspect)
+        return tu_error_set(err, TU_E_INVALID, "the sink \"%s\" cannot be read back",
+                            sink->about.name);
+    TU_TRY(choose_verifiers(v, err));
+    tu_status st = point_reach(v, err);
+    if (st == TU_OK)
+        compare_all(v);
+    if (st == TU_OK && v->request->repair && !v->cancel)
+        subjects_repair(v);
+    return v->cancel ? tu_error_set(err, TU_E_CANCELLED, "the verification was stopped") : st;
+}
+
+static bool set_verifying(pipeline *p, bool verifying)
+{
+    pipeline_lock(p);
+    bool was = p->verifying;
+    p->verifying = verifying;
+    pipeline_unlock(p);
+    return was;
+}
+
+tu_status verify_run(pipeline *p, const verify_request *request, json_t **report, tu_error *err)
+{
+    if (set_verifying(p, true)) {
+        tu_error_fill(err, TU_E_BUSY, "a verification is under way");
+        return tu_error_hint(err, "`trueup status` shows when it has ended.");
+    }
+    verification v = {.pipeline = p, .request = request, .arena = tu_arena_new()};
+    pthread_t watcher;
+    v.hold = hold_new(p, &v.cancel);
+    v.max_repairs =
+        (size_t)(request->max_repairs ? request->max_repairs : p->config->verify.max_repairs);
+    report_begin(&v);
+    lanes_open(&v);
+    thread_start(&watcher, "verify", watch, &v);
+
+    tu_status st = verify(&v, err);
+    hold_end(&v.hold);
+    lanes_close(&v);
+    point_leave(&v);
+    v.ended = true;
+    pthread_join(watcher, NULL);
+    if (st == TU_OK) {
+        report_end(&v);
+        *report = json_incref(v.report);
+    }
+    subjects_free(&v);
+    json_decref(v.report);
+    tu_arena_free(v.arena);
+    set_verifying(p, false);
+    return st;
+}

@@ -1,0 +1,69 @@
+/* `verify_every`. */
+#include "verify/verify.h"
+
+#include <time.h>
+
+enum { HALF_A_DAY = 12 * 3600, AGAIN_AFTER_SECONDS = 600 };
+
+int64_t verify_next_time(const verify_config *c, int64_t last, int64_t started)
+{
+    int64_t every = c->every / 1000;
+    if (c->minute < 0)
+        return (last ? last : started) + every;
+    /* The slack keeps a daily run that started a little late from missing the next day. A run that
+     * was missed waits for its time of day too. */
+    time_t earliest = TU_MAX(last ? last + every - TU_MIN(every / 2, HALF_A_DAY) : 0, started);
+    struct tm day;
+    localtime_r(&earliest, &day);
+    for (;; day.tm_mday++) {
+        struct tm moment = {.tm_year = day.tm_year,
+                            .tm_mon = day.tm_mon,
+                            .tm_mday = day.tm_mday,
+                            .tm_hour = c->minute / 60,
+                            .tm_min = c->minute % 60,
+                            .tm_isdst = -1};
+        time_t next = mktime(&moment);
+        if (next >= earliest)
+            return next;
+    }
+}
+
+/* Without a time of day, a pipeline that restarts more often than its period must still come to it.
+ */
+static int64_t last_run(pipeline *p, int64_t now)
+{
+    json_t *saved = state_header_get(&p->state, "verified_at");
+    int64_t last = json_integer_value(saved);
+    json_decref(saved);
+    if (!last && p->config->verify.minute < 0)
+        state_header_set(&p->state, "verified_at", json_integer(last = now));
+    return last;
+}
+
+void *verify_on_schedule(void *argument)
+{
+    pipeline *p = argument;
+    const verify_config *c = &p->config->verify;
+    int64_t started = time(NULL), tried = 0, not_before = 0;
+    while (!p->stopping) {
+        int64_t now = time(NULL);
+        pipeline_lock(p);
+        bool due = p->in_session && !p->verifying && !pipeline_is_paused(p) && now >= not_before &&
+                   !tables_in(p, TABLE_COPYING) &&
+                   now >= verify_next_time(c, TU_MAX(tried, last_run(p, now)), started);
+        pipeline_unlock(p);
+        json_t *report = NULL;
+        tu_error err = {0};
+        if (!due) {
+            nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+        } else if (verify_run(p, &(verify_request){.running = true, .scheduled = true, .asker = -1},
+                              &report, &err) == TU_OK) {
+            tried = now;
+        } else if (!p->stopping) {
+            log_error(TU_LOG_ERROR, "the scheduled verification has failed", &err);
+            not_before = time(NULL) + TU_MIN(AGAIN_AFTER_SECONDS, c->every / 1000);
+        }
+        json_decref(report);
+    }
+    return NULL;
+}

@@ -1,0 +1,105 @@
+/* What the parts of one verification share. */
+#ifndef VERIFY_VERIFICATION_H
+#define VERIFY_VERIFICATION_H
+
+#include "engine/session.h"
+#include "verify/verify.h"
+
+/* A table and one of its targets. It shares nothing with the pipeline's tables, which may change.
+ */
+typedef struct subject {
+    table table; /* only name, schema and mark */
+    tu_schema *given;
+    tu_target target;
+    uint64_t copy_version, row_estimate;
+    const char *unmendable; /* why no repair is made, or NULL */
+    const char **chunks;
+    size_t chunk_count;
+
+    json_t *report;
+    bool decided; /* it has its status, or is skipped */
+    bool cut_short;
+    bool recopies; /* the running pipeline repairs it by a new copy */
+    size_t differences;
+    tu_batch *keys[TU_SIDES]; /* of the rows to mend, on each side that has one */
+} subject;
+
+typedef struct lane_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t freed;
+    worker *workers;
+    bool *busy;
+    size_t count;
+    int64_t paid_until[TU_SIDES]; /* microseconds: when max_rate allows the next batch */
+} lane_pool;
+
+typedef struct verification {
+    pipeline *pipeline;
+    const verify_request *request;
+    tu_arena *arena;
+    int64_t began; /* microseconds since 1970 */
+    atomic_bool cancel, ended;
+    atomic_bool never; /* cancels what must be done in any case */
+    bool foreign;      /* no pipeline of ours has filled the targets */
+
+    plugin_use *verifiers;
+    handle **verifier_handles;
+    size_t verifier_count, verifiers_holding;
+    handle *source, *sink; /* the first holds the snapshot */
+    char *snapshot, *position;
+    hold hold;
+    bool needs_hold;         /* the targets themselves are read, while the pipeline runs */
+    uint64_t repair_version; /* this and the next rank above the snapshot, and below all after it */
+    size_t max_repairs;
+
+    subject **subjects;
+    size_t count;
+    lane_pool lanes;
+    json_t *report;
+} verification;
+
+/* ---- point.c, subjects.c ---- */
+
+/* Brings both sides to one point in time, and lists the subjects as of then. */
+tu_status point_reach(verification *v, tu_error *err);
+void point_leave(verification *v);
+/* `*unsettled` says that a table is not yet in the pipeline as the snapshot shows it. */
+tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err);
+void subjects_free(verification *v);
+/* Reads the target's columns, or gives the subject its status. */
+void subject_bind(verification *v, handle *sink, subject *s);
+
+/* ---- reads.c ---- */
+
+void lanes_open(verification *v);
+void lanes_close(verification *v);
+size_t lane_take(verification *v);
+void lane_give_back(verification *v, size_t number);
+/* These three are those of tu_comparison, for the columns of `schema`. */
+tu_status reads_scan(verification *v, const subject *s, const tu_schema *schema, tu_scan *scan,
+                     tu_error *err);
+tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema, tu_side side,
+                      const tu_batch *keys, tu_rows *rows, tu_error *err);
+tu_status reads_digest(verification *v, const subject *s, const tu_schema *schema,
+                       tu_digest_kind kind, tu_digest *digests, tu_error *err);
+
+/* ---- compare.c, repair.c ---- */
+
+/* The target's own columns in the types that it stores, with the source's key. */
+tu_schema *subject_schema(const subject *s);
+void subject_compare(verification *v, subject *s);
+void subjects_repair(verification *v);
+
+/* ---- report.c ---- */
+
+/* Appends text to a list in an object. */
+void report_list(json_t *object, const char *list, const char *format, ...) TU_PRINTF(3, 4);
+/* Gives the subject its status, with the reason if there is one. */
+void report_status(subject *s, const char *status, const tu_error *why);
+void report_difference(subject *s, const tu_schema *schema, bool values,
+                       const tu_batch *const *batches, const size_t *rows);
+void report_begin(verification *v);
+/* Sums the subjects up, and keeps the evidence. */
+void report_end(verification *v);
+
+#endif

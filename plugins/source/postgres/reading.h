@@ -1,0 +1,29 @@
+/* A read of one table, which read.c and digest.c share. */
+#ifndef POSTGRES_READING_H
+#define POSTGRES_READING_H
+
+#include "source/postgres/source.h"
+
+typedef struct reading {
+    source *source;
+    const tu_read *read;
+    tu_arena *arena;
+    pg_table table; /* as its mark has it */
+    const pg_column **columns;
+    const char *name;   /* as SQL, of what is read; this and `names` are those of now */
+    const char **names; /* of the table's columns */
+    bool *binary;
+    tu_buffer sql;
+} reading;
+
+/* Runs `how` inside a transaction, under the read's snapshot if it has one. */
+tu_status reading_run(source *s, const tu_read *read,
+                      tu_status (*how)(reading *, void *, tu_error *), void *context,
+                      tu_error *err);
+/* Locks the read's chunk, and gives the FROM and WHERE that select it, as t. */
+tu_status reading_chunk(reading *r, const char **clauses, tu_error *err);
+/* A column of t, and its text as the log prints it. */
+const char *reading_value(const reading *r, const pg_column *column);
+const char *reading_text(tu_arena *arena, const char *value);
+
+#endif

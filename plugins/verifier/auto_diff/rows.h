@@ -1,0 +1,15 @@
+/* Names the rows that differ in some ranges of places. */
+#ifndef AUTO_DIFF_ROWS_H
+#define AUTO_DIFF_ROWS_H
+
+#include "common/tally/tally.h"
+
+/* What holding one row costs, beside its key. */
+enum { HELD_ROW_BYTES = 128 };
+
+/* Names at most `*wanted` rows, and takes their number off it; `*more` is set if there are others.
+ * TU_E_RANGE if the ranges' rows exceed the memory budget, or after `deadline`. */
+tu_status name_rows(tu_comparison *c, const tu_suspect *ranges, size_t count, int64_t deadline,
+                    size_t *wanted, bool *more, tu_error *err);
+
+#endif
