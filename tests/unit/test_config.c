@@ -43,11 +43,11 @@ static void expect_the_usual(config *c)
     config_free(c);
 }
 
-static void a_file_reads_the_same_however_it_is_saved(void **state)
+static void a_file_reads_the_same_however_it_is_saved(void **unused)
 {
     const char *plain = "name: 007\nmemory_limit: 64MiB\nsnapshot:\n  parallelism: 8\n" PLUGINS;
     char wide[512] = "\xff\xfe";
-    (void)state;
+    (void)unused;
     expect_the_usual(load(plain));
     expect_the_usual(load(text_replace_all(plain, "\n", "\r\n")));
     expect_the_usual(load(textf("\xef\xbb\xbf%s", plain)));
@@ -59,9 +59,9 @@ static void a_file_reads_the_same_however_it_is_saved(void **state)
     expect_the_usual(load_bytes(wide, 2 + 2 * strlen(plain)));
 }
 
-static void variables_are_values_and_never_yaml(void **state)
+static void variables_are_values_and_never_yaml(void **unused)
 {
-    (void)state;
+    (void)unused;
     setenv("FOLDER", "/a: #b", 1);
     config *c = load("name: ${UNSET_NAME:-p}\nstate_dir: ${FOLDER}/$${x}\n" PLUGINS);
     assert_string_equal(c->name, "p");
@@ -69,7 +69,7 @@ static void variables_are_values_and_never_yaml(void **state)
     config_free(c);
 }
 
-static void each_mistake_names_its_place_and_the_way_out(void **state)
+static void each_mistake_names_its_place_and_the_way_out(void **unused)
 {
     static const char *const cases[][2] = {
         {"snapshot:\n  paralelism: 2", ":5:3: unknown key \"paralelism\" in \"snapshot\". The "
@@ -91,7 +91,7 @@ static void each_mistake_names_its_place_and_the_way_out(void **state)
         {"---\nname: second", "One file describes one pipeline."},
         {"include: \xe9t\xe9", "Save the file as UTF-8."},
     };
-    (void)state;
+    (void)unused;
     for (size_t i = 0; i < TU_COUNT(cases); i++) {
         config *c = load(textf("name: p\n" PLUGINS "%s\n", cases[i][0]));
         assert_true(c->mistakes > 0);
@@ -100,18 +100,18 @@ static void each_mistake_names_its_place_and_the_way_out(void **state)
     }
 }
 
-static void all_mistakes_are_told_at_once(void **state)
+static void all_mistakes_are_told_at_once(void **unused)
 {
-    (void)state;
+    (void)unused;
     config *c = load("name: a b\nsource: {plugin: twin}\nbatch: {max_interval: 5}\n");
     assert_int_equal(c->mistakes, 5);
     expect_text(findings, "needs \"sink\"");
     config_free(c);
 }
 
-static void include_and_exclude(void **state)
+static void include_and_exclude(void **unused)
 {
-    (void)state;
+    (void)unused;
     config *c = load("name: p\ninclude: ['a.*', 'b.[x]']\nexclude: '*.tmp_*'\n" PLUGINS);
     assert_true(config_selects(c, "a.orders"));
     assert_true(config_selects(c, "b.[x]"));
@@ -120,11 +120,11 @@ static void include_and_exclude(void **state)
     config_free(c);
 }
 
-static void a_schedule_keeps_its_time_of_day(void **state)
+static void a_schedule_keeps_its_time_of_day(void **unused)
 {
     /* 03:30 in Berlin on 29 March 2025. The clocks go forward in the next night. */
     const int64_t first = 1743215400, hour = 3600, second = first + 23 * hour;
-    (void)state;
+    (void)unused;
     setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
     tzset();
     config *c = load("name: p\nverify_every: 24h\nverify: {at: '03:30'}\n" PLUGINS);
