@@ -13,6 +13,9 @@ sink:
   password: ${SINK_PASSWORD}
   database: shop
 
+verify_every: 24h
+verify: {at: "03:30"}
+
 include: ["public.*"]
 exclude: ["public.tmp_*"]
 

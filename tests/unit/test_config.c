@@ -77,6 +77,8 @@ static void each_mistake_names_its_place_and_the_way_out(void **unused)
         {"memory_limit: 1MiB", "it must be at least 16777216 bytes"},
         {"memory_limit: [1]", "it must be one value"},
         {"start: soon", "must be initial, latest, snapshot_only or"},
+        {"verify: {at: '24:00'}", "is no time of day"},
+        {"verify: {at: '03:30'}", "Add `verify_every: 24h`."},
         {"recopy: never", "is not auto or manual"},
         {"name: again", "was given on line 1 already"},
         {"state_dir: ${UNSET_FOLDER}", "UNSET_FOLDER is not set"},
@@ -136,8 +138,6 @@ static void a_schedule_keeps_its_time_of_day(void **unused)
     c->verify.minute = -1;
     assert_int_equal(verify_next_time(&c->verify, first, second), first + 168 * hour);
     config_free(c);
-    assert_null(load("name: p\nverify_every: 24h\nverify: {at: '24:00'}\n" PLUGINS));
-    assert_non_null(strstr(findings, "is no time of day"));
 }
 
 int main(void)
