@@ -104,6 +104,8 @@ static void print_verification(const json_t *status)
                json_get_text(last, "time"), json_get_text(last, "id"),
                (int)json_get_int(last, "pass"), (int)json_get_int(last, "fail"),
                (int)json_get_int(last, "repaired"), (int)json_get_int(last, "error"));
+    if (json_get_text(last, "problem"))
+        cli_print_line(stdout, "  it has ended early: ", json_get_text(last, "problem"));
     if (json_get_bool(status, "verifying"))
         puts("a verification is under way");
 }

@@ -30,6 +30,8 @@ static tu_status serve_pause(route_call *call, tu_error *err)
 {
     const json_t *time = json_object_get(call->body, "for");
     int64_t milliseconds = 0;
+    if (json_object_size(call->body) != (time != NULL))
+        return tu_error_set(err, TU_E_INVALID, "a request to pause may have only \"for\"");
     if (time &&
         (!json_is_string(time) ||
          tu_duration_parse(json_string_value(time), &milliseconds, err) != TU_OK || !milliseconds))

@@ -119,8 +119,11 @@ static bool stands_still(const pipeline *p)
     return !p->queue.first;
 }
 
+/* Or cannot get there, since it is paused. */
 static bool stands_at_limits(const pipeline *p)
 {
+    if (tu_clock_ms() < p->paused_until)
+        return true;
     for (size_t i = 0; i < p->stream_count; i++)
         if (p->source_ops->compare(p->streams[i].read, p->streams[i].limit) < 0)
             return false;
@@ -175,6 +178,8 @@ tu_status hold_at_snapshot(hold *h, handle *source, char **position, tu_error *e
     pipeline *p = h->pipeline;
     TU_TRY(limit_to(h, source, TU_PLACE_SNAPSHOT, position, err));
     TU_TRY(await(h, stands_at_limits, err));
+    if (pipeline_is_paused(p))
+        return tu_error_set(err, TU_E_RETRY, "the pipeline is paused");
     start_clock(h);
     pipeline_lock(p);
     bool exact = hold_is_on(h) && p->source_ops->compare(p->streams[0].saved, *position) == 0;

@@ -98,6 +98,7 @@ struct table {
     chunk *chunks;
     size_t chunk_count, chunks_done;
     uint64_t row_estimate, rows_copied, changes, unfit_values;
+    int64_t read_back_at; /* tu_clock_ms, when the source last gave values that its log lacked */
     int64_t parked_since;
     char *parked_reason, *parked_hint;
     output **outputs;

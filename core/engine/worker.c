@@ -168,6 +168,9 @@ static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_de
                         .max_bytes = max_bytes};
         st = reader->fetch(w->source->self, &read, &g.public, err);
     }
+    pipeline_lock(w->pipeline);
+    f->table->read_back_at = tu_clock_ms();
+    pipeline_unlock(w->pipeline);
     free(mark);
     tu_batch_free(source_keys);
     tu_schema_unref(key_columns);
@@ -175,7 +178,7 @@ static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_de
     return st;
 }
 
-row_finder source_finder(worker *w, const table *t)
+row_finder source_finder(worker *w, table *t)
 {
     return (row_finder){{find_in_source}, w, t, NULL};
 }

@@ -32,11 +32,11 @@ tu_schema *in_source_types(const tu_schema *source, const tu_schema *wanted);
 typedef struct row_finder {
     finder public;
     worker *worker;
-    const table *table;
+    table *table;
     const output *output;
 } row_finder;
 
-row_finder source_finder(worker *w, const table *t);
+row_finder source_finder(worker *w, table *t);
 row_finder sink_finder(worker *w, const output *o);
 
 /* How rows of a table without a key are numbered, and where their removals go. */

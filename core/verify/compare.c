@@ -134,11 +134,28 @@ static void loosen(comparing *c)
         if (column->on_unfit == TU_UNFIT_PARK)
             column->flags = (column->flags & ~(uint32_t)(TU_COLUMN_BOUNDED | TU_COLUMN_DENSE)) |
                             TU_COLUMN_NULLABLE;
+        if (column->on_unfit == TU_UNFIT_PARK && column->type.id >= TU_TIMESTAMP &&
+            !tu_schema_is_key(schema, i))
+            column->type.scale = TU_MAX(column->type.scale, 6);
     }
     c->public.schema = schema;
     for (size_t i = c->subject->given->column_count; i-- > 0;)
         if (c->subject->given->columns[i]->flags & TU_COLUMN_PROVENANCE)
             leave_out(&c->public, i);
+}
+
+static void leave_out_unlogged(comparing *c)
+{
+    const tu_schema *given = c->subject->given;
+    size_t count = c->public.schema->column_count;
+    for (size_t i = count; i-- > 0;) {
+        int own = tu_schema_find_id(given, c->public.schema->columns[i]->id);
+        if (given->columns[own]->flags & TU_COLUMN_UNLOGGED)
+            leave_out(&c->public, i);
+    }
+    if (c->public.schema->column_count < count)
+        note(&c->public, "columns that the source does not log are compared only while their table "
+                         "is not written, or the pipeline is stopped");
 }
 
 static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome, tu_error *err)
@@ -162,10 +179,17 @@ static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome,
                    .subject = s};
     tu_status st = TU_OK;
     loosen(&c);
+    if (s->ahead)
+        leave_out_unlogged(&c);
     for (size_t i = 0; i < v->verifier_count && st == TU_OK; i++) {
         handle *h = NULL;
         if (c.public.outcome == TU_OUTCOME_EQUAL || c.public.outcome == TU_OUTCOME_SKIPPED)
             break;
+        if (c.public.outcome == TU_OUTCOME_DIFFERENT && s->given->key_count &&
+            !c.public.schema->key_count) {
+            note(&c.public, "no row can be named, since its key was not compared");
+            break;
+        }
         st = handle_open(v->pipeline, &v->verifiers[i], &v->cancel, &h, err);
         if (st == TU_OK)
             st = h->plugin->verifier.verify(h->self, &c.public, err);
@@ -204,6 +228,13 @@ static void decide(verification *v, subject *s, tu_status st, tu_outcome outcome
         tu_error_fill(err, TU_E_FAILED, "the pipeline went on before it was compared");
         tu_error_advise(err,
                         "Raise \"max_hold\" under \"verify\", or verify fewer tables at once.");
+        report_status(s, "error", err);
+    } else if (outcome == TU_OUTCOME_DIFFERENT && s->ahead &&
+               table_has_transforms(v->pipeline, &s->table)) {
+        tu_error_fill(
+            err, TU_E_FAILED,
+            "it differs, but its transforms may have got values that are newer than the snapshot");
+        tu_error_advise(err, "Verify again, or have the source log whole rows.");
         report_status(s, "error", err);
     } else {
         report_status(s, outcome == TU_OUTCOME_EQUAL ? "pass" : "fail", NULL);

@@ -37,10 +37,11 @@ static tu_status reserve_repairs(verification *v, tu_error *err)
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
         tu_target_facts facts = {.size = sizeof facts};
-        if (s->decided ||
-            p->sink_ops->inspect(v->sink->self, &s->target, true, &facts, err) != TU_OK)
+        if (s->decided)
             continue;
-        if (facts.max_version < (uint64_t)INT64_MAX / 8 * 7)
+        if (p->sink_ops->inspect(v->sink->self, &s->target, true, &facts, err) != TU_OK)
+            s->unmendable = tu_arena_strdup(v->arena, err->message);
+        else if (facts.max_version < (uint64_t)INT64_MAX / 8 * 7)
             state_raise_versions(&p->state, facts.max_version);
         else
             s->unmendable = "it holds a version that no repair can outrank";
@@ -93,6 +94,7 @@ static tu_status meet_running(verification *v, bool last, tu_error *err)
     bool unsettled = false;
     TU_TRY(thaw(v, err));
     TU_TRY(begin_hold(v, err));
+    v->held_since = tu_clock_ms();
     TU_TRY(hold_snapshot(&v->hold, v->source, snapshot_flags(v, true), p->config->verify.max_hold,
                          &v->snapshot, err));
     TU_TRY(hold_at_snapshot(&v->hold, v->source, &v->position, err));
@@ -107,7 +109,7 @@ static tu_status meet_running(verification *v, bool last, tu_error *err)
     TU_TRY(reserve_repairs(v, err));
     TU_TRY(freeze(v, err));
     crash_point("after_freeze");
-    if (!v->needs_hold && !hold_is_on(&v->hold))
+    if (!hold_is_on(&v->hold))
         return tu_error_set(err, TU_E_RETRY, "the pipeline went on before the sink was ready");
     if (!v->needs_hold) {
         hold_end(&v->hold);

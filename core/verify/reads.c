@@ -236,10 +236,13 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
     sieve job = {{sizeof(tu_scan), sift}, schema, .rows = rows};
     pass p = {v, s, schema, scan_piece, .next = 1, .scan = &job.public};
     tu_buffer key = {0};
+    tu_batch *distinct = tu_batch_new(keys->schema);
     tu_status st;
     for (size_t row = 0; row < keys->rows; row++) {
         key.size = 0;
         tu_row_canonical(&key, keys, row, NULL, 0);
+        if (!map_find(&job.keys, key.data, key.size))
+            tu_batch_append(distinct, keys, row, 1);
         map_put(&job.keys, key.data, key.size);
     }
     /* A transform may have made the key, and then only a scan finds its row. */
@@ -248,10 +251,11 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
         st = make_pass(&p, 1, err);
     } else {
         size_t number = lane_take(v);
-        st = fetch_by_key(&p, side, number, keys, err);
+        st = fetch_by_key(&p, side, number, distinct, err);
         lane_give_back(v, number);
     }
     tu_buffer_free(&key);
+    tu_batch_free(distinct);
     map_free(&job.keys);
     return st;
 }

@@ -26,13 +26,20 @@ static tu_status gather(tu_rows *rows, tu_batch *batch, tu_error *err)
 
 /* The sink's rows are deleted first, since a spoiled value may have put one in another partition.
  */
-static tu_status read_rows(verification *v, const subject *s, tu_batch *batch, tu_error *err)
+static tu_status read_rows(verification *v, subject *s, tu_batch *batch, tu_error *err)
 {
     gatherer deletes = {{sizeof(tu_rows), gather}, batch, TU_OP_DELETE, v->repair_version};
     gatherer inserts = {{sizeof(tu_rows), gather}, batch, TU_OP_INSERT, v->repair_version + 1};
     if (s->keys[TU_SIDE_SINK])
         TU_TRY(reads_fetch(v, s, batch->schema, TU_SIDE_SINK, s->keys[TU_SIDE_SINK],
                            &deletes.public, err));
+    /* A good row that shares its key with a spoiled one goes too, and must come back. */
+    if (s->keys[TU_SIDE_SINK] && batch->rows > s->keys[TU_SIDE_SINK]->rows) {
+        const tu_batch *shared = s->keys[TU_SIDE_SINK];
+        if (!s->keys[TU_SIDE_SOURCE])
+            s->keys[TU_SIDE_SOURCE] = tu_batch_new(shared->schema);
+        tu_batch_append(s->keys[TU_SIDE_SOURCE], shared, 0, shared->rows);
+    }
     if (s->keys[TU_SIDE_SOURCE])
         TU_TRY(reads_fetch(v, s, batch->schema, TU_SIDE_SOURCE, s->keys[TU_SIDE_SOURCE],
                            &inserts.public, err));
@@ -81,7 +88,7 @@ static tu_status write_rows(verification *v, const subject *s, const tu_batch *b
     return st;
 }
 
-static tu_status mend_rows(verification *v, const subject *s, tu_error *err)
+static tu_status mend_rows(verification *v, subject *s, tu_error *err)
 {
     tu_schema *schema = subject_schema(s);
     tu_batch *batch = tu_batch_new(schema);
@@ -116,6 +123,7 @@ static void mend(verification *v, subject *s)
     size_t rows = TU_MIN(s->differences, v->max_repairs);
     bool keyed = s->given->key_count;
     tu_error err = {0};
+    v->mended = true;
     if (!s->unmendable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
         s->unmendable = "no row was named";
     if (s->unmendable) {

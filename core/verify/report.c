@@ -162,7 +162,7 @@ static void keep_summary(verification *v, json_t *summary)
         pipeline_wait(p, 50);
     if (!v->foreign && (p->in_session || !v->request->running)) {
         state_put_json(&p->state, "verification", "", json_incref(summary));
-        if (v->request->scheduled)
+        if (v->request->scheduled && !json_object_get(summary, "problem"))
             state_header_set(&p->state, "verified_at", json_integer(v->began / 1000000));
     }
     pipeline_wake(p);
@@ -172,7 +172,7 @@ static void keep_summary(verification *v, json_t *summary)
         report_list(v->report, "problems", "cannot note this run in the state: %s", err.message);
 }
 
-void report_end(verification *v)
+void report_end(verification *v, const tu_error *failure)
 {
     static const char *const statuses[] = {"pass", "fail", "repaired", "error"};
     json_t *tables = json_array(), *counts = json_object();
@@ -181,6 +181,8 @@ void report_end(verification *v)
     for (size_t i = 0; i < v->count; i++) {
         json_t *entry = v->subjects[i]->report;
         const char *status = json_get_text(entry, "status");
+        if (failure && !v->subjects[i]->decided)
+            report_status(v->subjects[i], status = "error", failure);
         if (!status) {
             report_list(v->report, "skipped", "%s", v->subjects[i]->table.name);
             continue;
@@ -190,7 +192,8 @@ void report_end(verification *v)
         json_set_int(counts, status, (uint64_t)json_get_int(counts, status) + 1);
         json_array_append(tables, entry);
     }
-    json_set_bool(v->report, "ok", !json_get_int(counts, "fail") && !json_get_int(counts, "error"));
+    json_set_bool(v->report, "ok",
+                  !failure && !json_get_int(counts, "fail") && !json_get_int(counts, "error"));
     json_set_text(v->report, "pipeline",
                   v->foreign            ? "none"
                   : v->request->running ? "running"
@@ -203,6 +206,10 @@ void report_end(verification *v)
                 json_get_text(v->report, "id"), (int)json_get_int(counts, "pass"),
                 (int)json_get_int(counts, "fail"), (int)json_get_int(counts, "repaired"),
                 (int)json_get_int(counts, "error"));
+    if (failure) {
+        report_list(v->report, "problems", "%s", failure->message);
+        json_object_set_new(counts, "problem", json_printable(failure->message));
+    }
     append_evidence(v);
     keep_summary(v, counts);
 }

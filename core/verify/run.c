@@ -156,10 +156,10 @@ tu_status verify_run(pipeline *p, const verify_request *request, json_t **report
     point_leave(&v);
     v.ended = true;
     pthread_join(watcher, NULL);
-    if (st == TU_OK) {
-        report_end(&v);
+    if (st == TU_OK || v.mended || (request->scheduled && !p->stopping))
+        report_end(&v, st == TU_OK ? NULL : err);
+    if (st == TU_OK)
         *report = json_incref(v.report);
-    }
     subjects_free(&v);
     json_decref(v.report);
     tu_arena_free(v.arena);

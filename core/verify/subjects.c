@@ -78,6 +78,7 @@ static void add_target(verification *v, const tu_table_info *info, const table *
     if (!t)
         return;
     s->copy_version = t->copy_version;
+    s->ahead = v->request->running && t->read_back_at >= v->held_since;
     if (t->keeps_rows)
         s->unmendable = "a repair would undo what \"schema_changes\" has kept";
     if (t->keeps_rows)

@@ -15,6 +15,7 @@ typedef struct subject {
     const char *unmendable; /* why no repair is made, or NULL */
     const char **chunks;
     size_t chunk_count;
+    bool ahead; /* values that the log lacks were read for it after the snapshot, perhaps */
 
     json_t *report;
     bool decided; /* it has its status, or is skipped */
@@ -48,6 +49,8 @@ typedef struct verification {
     handle *source, *sink; /* the first holds the snapshot */
     char *snapshot, *position;
     hold hold;
+    int64_t held_since;      /* tu_clock_ms */
+    bool mended;             /* a repair has been tried */
     bool needs_hold;         /* the targets themselves are read, while the pipeline runs */
     uint64_t repair_version; /* this and the next rank above the snapshot, and below all after it */
     size_t max_repairs;
@@ -99,7 +102,7 @@ void report_status(subject *s, const char *status, const tu_error *why);
 void report_difference(subject *s, const tu_schema *schema, bool values,
                        const tu_batch *const *batches, const size_t *rows);
 void report_begin(verification *v);
-/* Sums the subjects up, and keeps the evidence. */
-void report_end(verification *v);
+/* Sums the subjects up, and keeps the evidence. `failure`, unless NULL, has ended the run early. */
+void report_end(verification *v, const tu_error *failure);
 
 #endif

@@ -1,5 +1,6 @@
 /* The step `shuffle SEED STEPS`: statements that the source's next_statement() makes up, mixed with
- * kills, deaths at crash points, and comparisons. TRUEUP_TEST_SEED takes the seed's place. */
+ * kills, deaths at crash points, and comparisons. TRUEUP_TEST_SEED and TRUEUP_TEST_STEPS take the
+ * two numbers' places. */
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -73,7 +74,8 @@ const char *step_shuffle(const char *text)
 {
     const char *given = script_word(&text), *chosen = getenv("TRUEUP_TEST_SEED");
     uint64_t seed = strtoull(chosen ? chosen : given, NULL, 10);
-    long steps = strtol(text, NULL, 10), done = 0, kills = 0;
+    const char *length = getenv("TRUEUP_TEST_STEPS");
+    long steps = strtol(length ? length : text, NULL, 10), done = 0, kills = 0;
     start_run("");
     for (long i = 1; i <= steps; i++) {
         if (random_next(&seed) % 100 < 6) {

@@ -58,7 +58,7 @@ static const char *field_of(tu_arena *arena, const ch_column *column, tu_type wa
     if (!form || !column->type.array)
         return form;
     return tu_arena_format(arena,
-                           "if(%s AND empty(%s), '~', concat('[', "
+                           "if(%s, if(empty(%s), '~', '?'), concat('[', "
                            "arrayStringConcat(arrayMap(_trueup_e -> %s, %s), ','), ']'))",
                            column->null_flag ? sql_name(arena, column->null_flag) : "0", name, form,
                            name);

@@ -85,6 +85,9 @@ static void read_value(cursor *c, const ch_column *column, tu_vector *vector)
     size_t count = cursor_size(c);
     for (size_t i = 0; i < count && !c->overrun; i++)
         read_scalar(c, &column->type, vector->elements);
+    /* Elements under the flag are damage, which must not read as either value. */
+    if (is_null && count)
+        tu_vector_put_null(vector->elements);
     if (is_null && !count)
         tu_vector_put_null(vector);
     else

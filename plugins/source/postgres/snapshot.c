@@ -10,8 +10,8 @@ enum { LOOK_MS = 100, REPORT_AFTER_MS = 3000, GUESSED_ROWS_A_PAGE = 50 };
 void snapshot_end(void *handle)
 {
     source *s = handle;
-    pg_close(&s->holder);
     standby_resume(s);
+    pg_close(&s->holder);
     free(s->snapshot);
     s->snapshot = NULL;
     s->snapshot_is_stale = false;

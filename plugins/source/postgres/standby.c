@@ -114,11 +114,21 @@ tu_status standby_snapshot(source *s, tu_waiting *waiting, tu_error *err)
     return st;
 }
 
+/* The guardian alone is not enough: someone may have cancelled its long wait. */
 void standby_resume(source *s)
 {
-    bool ready;
-    tu_error ignored;
-    if (s->guardian.conn)
-        pg_await(&s->guardian, RESUME_WAIT_MS, &ready, &ignored);
+    bool ready = false;
+    tu_error err = {0};
+    if (!s->guardian.conn)
+        return;
+    bool resumed =
+        s->holder.conn && pg_run(&s->holder, NULL, &err, "SELECT pg_wal_replay_resume()") == TU_OK;
+    pg_close(&s->holder);
+    if (pg_await(&s->guardian, RESUME_WAIT_MS, &ready, &err) == TU_OK && ready)
+        resumed |= pg_finish(&s->guardian, NULL, &err) == TU_OK;
+    if (!resumed)
+        tu_log(s->host, TU_LOG_WARNING,
+               "the standby has not confirmed that it replays again; if it does not, call "
+               "pg_wal_replay_resume() there");
     pg_close(&s->guardian);
 }
