@@ -119,6 +119,16 @@ int tu_schema_find_id(const tu_schema *schema, uint32_t id)
     return -1;
 }
 
+tu_schema *tu_schema_of_key(const tu_schema *schema)
+{
+    tu_schema *keys = tu_schema_new(schema->space, schema->name, schema->flags);
+    for (size_t i = 0; i < schema->key_count; i++) {
+        tu_schema_add_copy(keys, schema->columns[schema->key[i]]);
+        tu_schema_add_key(keys, i);
+    }
+    return keys;
+}
+
 bool tu_schema_is_key(const tu_schema *schema, size_t column)
 {
     for (size_t i = 0; i < schema->key_count; i++)

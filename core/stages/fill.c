@@ -282,8 +282,8 @@ tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *er
     f.superseded = tu_arena_alloc(arena, f.rows * sizeof *f.superseded);
     f.where = tu_arena_alloc(arena, schema->column_count * sizeof *f.where);
     f.asked_index = tu_arena_alloc(arena, schema->column_count * sizeof *f.asked_index);
-    f.keys = key_schema(schema);
-    f.asked = key_schema(schema);
+    f.keys = tu_schema_of_key(schema);
+    f.asked = tu_schema_of_key(schema);
     f.result = tu_batch_new(schema);
     for (size_t c = 0; c < schema->column_count; c++) {
         if (!has_gaps(batches, c))

@@ -201,7 +201,7 @@ tu_status identity_remove(const removal_list *removals, const batch_list *born,
                           size_t *unmatched, tu_error *err)
 {
     timeline t = {0};
-    tu_schema *asked = key_schema(stored);
+    tu_schema *asked = tu_schema_of_key(stored);
     tu_schema_add_copy(asked, stored->columns[stored->column_count - ADDED_COLUMNS + LAST_CHANGE]);
     tu_batch *keys = add_removals(&t, removals, stored), *held = tu_batch_new(asked);
     event *victims = tu_alloc(removals->count * sizeof *victims);

@@ -18,16 +18,6 @@ void key_pack(tu_buffer *out, const tu_batch *batch, size_t row, const size_t *c
         tu_value_pack(out, batch->vectors[columns[i]], row);
 }
 
-tu_schema *key_schema(const tu_schema *schema)
-{
-    tu_schema *keys = tu_schema_new(schema->space, schema->name, schema->flags);
-    for (size_t i = 0; i < schema->key_count; i++) {
-        tu_schema_add_copy(keys, schema->columns[schema->key[i]]);
-        tu_schema_add_key(keys, i);
-    }
-    return keys;
-}
-
 bool key_changed(const tu_batch *batch, size_t row, const tu_schema *schema)
 {
     if (!row || batch->ops[row - 1] != TU_OP_BEFORE)

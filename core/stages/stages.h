@@ -22,8 +22,6 @@ typedef struct finder {
 /* Replaces the contents of `out` with a row's values in the given columns. */
 void key_pack(tu_buffer *out, const tu_batch *batch, size_t row, const size_t *columns,
               size_t count);
-/* A schema of the same table with only the key's columns, which stay its key. */
-tu_schema *key_schema(const tu_schema *schema);
 /* Whether the update at `row` has an old row in front of it whose key is another. */
 bool key_changed(const tu_batch *batch, size_t row, const tu_schema *schema);
 

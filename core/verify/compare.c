@@ -101,7 +101,7 @@ static void keep_key(subject *s, tu_side side, const tu_schema *schema, const tu
                      size_t row)
 {
     if (!s->keys[side]) {
-        tu_schema *key = key_schema(schema);
+        tu_schema *key = tu_schema_of_key(schema);
         s->keys[side] = tu_batch_new(key);
         tu_schema_unref(key);
     }

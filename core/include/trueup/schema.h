@@ -108,6 +108,8 @@ TU_EXPORT tu_column *tu_schema_add(tu_schema *schema, const char *name, const ch
                                    uint32_t id, tu_type type) TU_NONNULL;
 TU_EXPORT tu_column *tu_schema_add_copy(tu_schema *schema, const tu_column *column) TU_NONNULL;
 TU_EXPORT void tu_schema_add_key(tu_schema *schema, size_t column);
+/* A new schema of the same table with only the key's columns, which stay its key. */
+TU_EXPORT tu_schema *tu_schema_of_key(const tu_schema *schema) TU_NONNULL;
 
 /* The index of a column, or -1. */
 TU_EXPORT int tu_schema_find(const tu_schema *schema, const char *name);

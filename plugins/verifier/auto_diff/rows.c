@@ -33,14 +33,7 @@ typedef struct search {
 
 static tu_schema *what_to_keep(const tu_schema *schema)
 {
-    if (!schema->key_count)
-        return tu_schema_ref(schema);
-    tu_schema *key = tu_schema_new(schema->space, schema->name, schema->flags);
-    for (size_t i = 0; i < schema->key_count; i++) {
-        tu_schema_add_copy(key, schema->columns[schema->key[i]]);
-        tu_schema_add_key(key, i);
-    }
-    return key;
+    return schema->key_count ? tu_schema_of_key(schema) : tu_schema_ref(schema);
 }
 
 static held hold_row(lane *l, const tu_schema *schema, tu_side side, const tu_batch *batch,
