@@ -112,7 +112,8 @@ fit moment_confine(const tu_column *column, int64_t *value)
     if (column->type.id != TU_DATE && column->type.scale < 6) {
         int64_t step = steps[column->type.scale];
         int64_t rest = (*value % step + step) % step;
-        *value = *value < INT64_MIN + step ? *value + (step - rest) : *value - rest;
+        /* Down, unless that leads to -infinity or past it. */
+        *value = rest && *value <= INT64_MIN + rest ? *value + (step - rest) : *value - rest;
         result = result == FIT_EXACT && rest ? FIT_TOO_FINE : result;
     }
     return result;

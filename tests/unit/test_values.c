@@ -64,6 +64,7 @@ static void values_that_fit_print_in_their_canonical_form(void **state)
         {"date", "-infinity", "-infinity"},
         {"time", "24:00:00", "24:00:00"},
         {"timestamp", "1969-12-31 23:59:59.500", "1969-12-31 23:59:59.5"},
+        {"timestamp(0)", "290309-12-21 19:59:06 BC", "290309-12-21 19:59:06 BC"},
         {"timestamptz", "2024-03-01 05:00:00+05:45", "2024-02-29 23:15:00+00"},
     };
     (void)state;
