@@ -6,12 +6,12 @@
 #include <yaml.h>
 
 /* Aliases can make a short file unfold without end. */
-enum { MAX_DEPTH = 32, MAX_NODES = 1000000 };
+enum { MAX_DEPTH = 32, MAX_NODES = 1000000, MAX_TEXT_MIB = 16 };
 
 typedef struct converter {
     reading *r;
     yaml_document_t *document;
-    size_t nodes;
+    size_t nodes, text_bytes; /* of all documents so far */
 } converter;
 
 void reading_mistake(reading *r, const tu_node *where, const char *remedy, const char *format, ...)
@@ -97,6 +97,17 @@ static void place(tu_node *node, yaml_mark_t mark)
     node->column = (unsigned)mark.column + 1;
 }
 
+/* Counts it against the file's limit. */
+static const char *scalar_text(converter *c, const yaml_node_t *scalar, const tu_node *where)
+{
+    const char *text = (const char *)scalar->data.scalar.value;
+    c->text_bytes += scalar->data.scalar.length;
+    if (strlen(text) != scalar->data.scalar.length)
+        reading_mistake(c->r, where, "In single quotes, a backslash stands for itself.",
+                        "a key or a value cannot hold the character NUL");
+    return text;
+}
+
 static tu_node *convert(converter *c, int index, int depth);
 
 static bool convert_map(converter *c, const yaml_node_t *from, tu_node *map, int depth)
@@ -115,7 +126,7 @@ static bool convert_map(converter *c, const yaml_node_t *from, tu_node *map, int
             reading_mistake(c->r, item, NULL, "a key must be text");
             continue;
         }
-        item->key = tu_arena_strdup(c->r->arena, (const char *)key->data.scalar.value);
+        item->key = tu_arena_strdup(c->r->arena, scalar_text(c, key, item));
         const tu_node *twin = node_find(map, item->key);
         if (twin)
             reading_mistake(c->r, item, "Keep one of them.", "\"%s\" was given on line %u already",
@@ -131,10 +142,11 @@ static tu_node *convert(converter *c, int index, int depth)
     const yaml_node_t *from = yaml_document_get_node(c->document, index);
     tu_node *node = tu_arena_alloc(c->r->arena, sizeof *node);
     place(node, from->start_mark);
-    if (depth > MAX_DEPTH || ++c->nodes > MAX_NODES) {
-        reading_mistake(c->r, node, "Look for an alias that refers to itself.",
-                        "the file is nested more than %d deep, or has over %d values", MAX_DEPTH,
-                        MAX_NODES);
+    if (depth > MAX_DEPTH || ++c->nodes > MAX_NODES || c->text_bytes > MAX_TEXT_MIB << 20) {
+        reading_mistake(
+            c->r, node, "Look for an alias that refers to itself.",
+            "the file is nested more than %d deep, or has over %d values or %d MiB of text",
+            MAX_DEPTH, MAX_NODES, MAX_TEXT_MIB);
         return NULL;
     }
     if (from->type == YAML_MAPPING_NODE)
@@ -151,7 +163,7 @@ static tu_node *convert(converter *c, int index, int depth)
         }
     } else if (!is_null(from)) {
         node->kind = TU_NODE_TEXT;
-        node->text = expand(c->r, node, (const char *)from->data.scalar.value);
+        node->text = expand(c->r, node, scalar_text(c, from, node));
     }
     return node;
 }
@@ -173,12 +185,38 @@ static void report_syntax(reading *r, const yaml_parser_t *parser, const char *t
     reading_mistake(r, &where, "Save the file as UTF-8.", "%s", parser->problem);
 }
 
+/* libyaml takes time by the square of the depth, so a file is looked through before it is loaded.
+ * Mistakes of syntax are left to the loading. */
+static bool is_too_deep(reading *r, const char *text, size_t size)
+{
+    yaml_parser_t parser;
+    yaml_event_t event;
+    tu_node where = {0};
+    int depth = 0;
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
+    for (bool more = true; more && yaml_parser_parse(&parser, &event); yaml_event_delete(&event)) {
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+        place(&where, event.start_mark);
+        more = event.type != YAML_STREAM_END_EVENT && depth <= MAX_DEPTH;
+    }
+    yaml_parser_delete(&parser);
+    if (depth > MAX_DEPTH)
+        reading_mistake(r, &where, "Look for brackets that are not closed.",
+                        "the file is nested more than %d deep", MAX_DEPTH);
+    return depth > MAX_DEPTH;
+}
+
 const tu_node *yaml_read(reading *r, const char *text, size_t size)
 {
     yaml_parser_t parser;
     yaml_document_t document;
     const tu_node *root = NULL;
+    converter c = {r, &document};
     size_t mistakes = r->mistakes;
+    if (is_too_deep(r, text, size))
+        return NULL;
     yaml_parser_initialize(&parser);
     yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
     for (bool more = true; more;) {
@@ -188,7 +226,8 @@ const tu_node *yaml_read(reading *r, const char *text, size_t size)
             break;
         }
         more = yaml_document_get_root_node(&document) != NULL;
-        const tu_node *node = more ? convert(&(converter){r, &document, 0}, 1, 0) : NULL;
+        const tu_node *node = more ? convert(&c, 1, 0) : NULL;
+        more = node != NULL;
         if (node && node->kind != TU_NODE_NULL) {
             if (root)
                 reading_mistake(r, node, "One file describes one pipeline.",

@@ -91,12 +91,42 @@ static void each_mistake_names_its_place_and_the_way_out(void **unused)
         {"\tbatch: 1", "Indent with spaces"},
         {"include: &a [*a]", "an alias that refers to itself"},
         {"---\nname: second", "One file describes one pipeline."},
+        {"state_dir: \"C:\\0\"", "cannot hold the character NUL"},
         {"include: \xe9t\xe9", "Save the file as UTF-8."},
     };
     (void)unused;
     for (size_t i = 0; i < TU_COUNT(cases); i++) {
         config *c = load(textf("name: p\n" PLUGINS "%s\n", cases[i][0]));
         assert_true(c->mistakes > 0);
+        expect_text(findings, cases[i][1]);
+        config_free(c);
+    }
+}
+
+static const char *repeated(const char *text, size_t times)
+{
+    tu_buffer all = {0};
+    for (size_t i = 0; i < times; i++)
+        tu_buffer_add_text(&all, text);
+    const char *kept = textf("%s", tu_buffer_text(&all));
+    tu_buffer_free(&all);
+    return kept;
+}
+
+static void a_file_without_bounds_is_refused(void **unused)
+{
+    const char *const cases[][2] = {
+        {textf("a: %s%s", repeated("[", 31), repeated("]", 31)), "unknown key \"a\""},
+        {textf("a: %s", repeated("[", 1000000)), ":1:35: the file is nested more than 32 deep"},
+        {repeated("{a: ", 1000000), "nested more than 32 deep"},
+        {repeated("- ", 1000000), "nested more than 32 deep"},
+        {textf("a: &a %s\nb: [%s]", repeated("x", 100000), repeated("*a,", 200)), "16 MiB of text"},
+        {textf("a: &a [%s]\nb: [%s]", repeated("~,", 1000), repeated("*a,", 1000)),
+         "over 1000000 values"},
+    };
+    (void)unused;
+    for (size_t i = 0; i < TU_COUNT(cases); i++) {
+        config *c = load(cases[i][0]);
         expect_text(findings, cases[i][1]);
         config_free(c);
     }
@@ -146,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_file_reads_the_same_however_it_is_saved),
         cmocka_unit_test(variables_are_values_and_never_yaml),
         cmocka_unit_test(each_mistake_names_its_place_and_the_way_out),
+        cmocka_unit_test(a_file_without_bounds_is_refused),
         cmocka_unit_test(all_mistakes_are_told_at_once),
         cmocka_unit_test(include_and_exclude),
         cmocka_unit_test(a_schedule_keeps_its_time_of_day),
