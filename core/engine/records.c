@@ -41,7 +41,8 @@ static tu_status damaged(const char *name, tu_error *err)
 static tu_schema *schema_from_json(const json_t *json)
 {
     const char *space = json_get_text(json, "space"), *name = json_get_text(json, "name");
-    if (!space || !name)
+    if (!space || !name || !json_is_array(json_object_get(json, "columns")) ||
+        !json_is_array(json_object_get(json, "key")))
         return NULL;
     tu_schema *schema = tu_schema_new(space, name, (uint32_t)json_get_int(json, "flags"));
     bool good = true;
@@ -60,12 +61,22 @@ static tu_schema *schema_from_json(const json_t *json)
             tu_schema_add_copy(schema, &column);
     }
     json_array_foreach (json_object_get(json, "key"), i, item) {
-        good = good && (size_t)json_integer_value(item) < schema->column_count;
-        tu_schema_add_key(schema, (size_t)json_integer_value(item));
+        size_t column = (size_t)json_integer_value(item);
+        good = good && json_is_integer(item) && column < schema->column_count &&
+               !tu_schema_is_key(schema, column);
+        tu_schema_add_key(schema, column);
     }
     if (!good)
         tu_schema_unref(schema);
     return good ? schema : NULL;
+}
+
+/* False if it is damaged. A record may be without it. */
+static bool get_schema(const json_t *record, const char *member, tu_schema **schema)
+{
+    const json_t *json = json_object_get(record, member);
+    *schema = schema_from_json(json);
+    return *schema || !json;
 }
 
 json_t *table_to_json(const table *t)
@@ -109,8 +120,8 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
     while (t->phase < TABLE_LEFT &&
            !tu_text_equal(phase_names[t->phase], json_get_text(json, "phase")))
         t->phase++;
-    t->schema = schema_from_json(json_object_get(json, "schema"));
-    t->whole = schema_from_json(json_object_get(json, "whole"));
+    if (!get_schema(json, "schema", &t->schema) || !get_schema(json, "whole", &t->whole))
+        return damaged(t->name, err);
     t->id = tu_strdup(json_get_text(json, "id"));
     t->target = tu_strdup(json_get_text(json, "target"));
     t->rekeyed = json_get_bool(json, "rekeyed");
@@ -158,9 +169,9 @@ json_t *output_to_json(const output *o)
 
 tu_status output_from_json(output *o, const json_t *json, tu_error *err)
 {
-    o->saved = schema_from_json(json_object_get(json, "schema"));
-    o->replaced = schema_from_json(json_object_get(json, "replaced"));
-    o->wanted = schema_from_json(json_object_get(json, "alter_to"));
+    if (!get_schema(json, "schema", &o->saved) || !get_schema(json, "replaced", &o->replaced) ||
+        !get_schema(json, "alter_to", &o->wanted))
+        return damaged(o->name, err);
     o->given = tu_schema_ref(o->wanted ? o->wanted : o->saved);
     o->copy_version = (uint64_t)json_get_int(json, "copy_version");
     o->shadowed = o->target.shadow = json_get_bool(json, "shadow");
@@ -168,5 +179,6 @@ tu_status output_from_json(output *o, const json_t *json, tu_error *err)
     o->former_name = tu_strdup(json_get_text(json, "rename_from"));
     for (doom d = DOOM_NONE; d <= DOOM_TARGET; d++)
         o->doom = tu_text_equal(doom_names[d], json_get_text(json, "drop")) ? d : o->doom;
-    return o->saved && o->table_name ? TU_OK : damaged(o->name, err);
+    bool knows_doom = o->doom != DOOM_NONE || !json_object_get(json, "drop");
+    return o->saved && o->table_name && knows_doom ? TU_OK : damaged(o->name, err);
 }

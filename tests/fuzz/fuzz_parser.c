@@ -1,7 +1,6 @@
-/* The libFuzzer target. scripts/fuzz links it once with each parser. */
+/* DDL. scripts/fuzz links this once with each parser. */
+#include "fuzz/fuzz.h"
 #include "parsers/receiver.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* The second half is read again, so that it meets known tables without the parser's notes. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -10,9 +9,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tu_error err;
     receiver_init(&to);
     receiver_parse(&to, tu_plugin_describe(), (const char *)data, size, &err);
-    if (to.count)
+    if (to.count) {
+        fuzz_reached();
         receiver_parse(&to, tu_plugin_describe(), (const char *)data + size / 2, size - size / 2,
                        &err);
+    }
     receiver_free(&to);
     return 0;
 }

@@ -3,11 +3,14 @@
 
 enum {
     DAYS_TO_2000 = 10957,
+    NUMERIC_BASE = 10000,
     NUMERIC_NEGATIVE = 0x4000,
     NUMERIC_NAN = 0xC000,
     NUMERIC_INFINITY = 0xD000,
     NUMERIC_MINUS_INFINITY = 0xF000
 };
+
+#define DAY_MICROS UINT64_C(86400000000)
 
 static void put_scaled(tu_vector *vector, __int128 value)
 {
@@ -48,7 +51,7 @@ static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exp
     if (count > 4 || exponent < -3 || exponent > 18)
         return false;
     for (int i = 0; i < count; i++)
-        value = value * 10000 + wire_u16(&digits);
+        value = value * NUMERIC_BASE + wire_u16(&digits);
     if (exponent < 0 && value % powers[-exponent])
         return false;
     __int128 scaled = exponent < 0 ? value / powers[-exponent] : (__int128)value * powers[exponent];
@@ -58,16 +61,26 @@ static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exp
     return true;
 }
 
+static bool holds_digits(wire w, int count)
+{
+    bool good = !w.overrun && w.end - w.at == (ptrdiff_t)count * 2;
+    for (int i = 0; i < count && good; i++)
+        good = wire_u16(&w) < NUMERIC_BASE;
+    return good;
+}
+
 static tu_status put_numeric(tu_vector *vector, wire w, tu_error *err)
 {
     int count = wire_u16(&w), weight = (int16_t)wire_u16(&w), sign = wire_u16(&w);
     wire_u16(&w); /* how many digits it prints with */
-    if (w.overrun || w.end - w.at != (ptrdiff_t)count * 2)
+    if (!holds_digits(w, count))
         return pg_malformed(vector, err);
     if (sign == NUMERIC_NAN)
         return tu_value_put_text(vector, "NaN", 3, err);
     if (sign == NUMERIC_INFINITY || sign == NUMERIC_MINUS_INFINITY)
         return tu_value_put_text(vector, sign == NUMERIC_INFINITY ? "+inf" : "-inf", 4, err);
+    if (sign && sign != NUMERIC_NEGATIVE)
+        return pg_malformed(vector, err);
     int exponent = 4 * (weight - count + 1);
     if (put_small_numeric(vector, w, count, exponent + vector->column->type.scale,
                           sign == NUMERIC_NEGATIVE))
@@ -109,6 +122,14 @@ static void put_float(tu_vector *vector, uint64_t bits)
     tu_vector_put_float(vector, vector->width == 4 ? single : value);
 }
 
+/* Whether the server's type has such a value. */
+static bool is_in_range(pg_kind kind, uint64_t bits)
+{
+    if (kind == PG_DATE)
+        return (int32_t)bits < INT32_MAX - DAYS_TO_2000 || bits == INT32_MAX;
+    return kind == PG_BOOL ? bits <= 1 : kind != PG_TIME || bits <= DAY_MICROS;
+}
+
 static tu_status put_fixed(pg_kind kind, tu_vector *vector, wire w, tu_error *err)
 {
     size_t size = (size_t)(w.end - w.at);
@@ -119,6 +140,8 @@ static tu_status put_fixed(pg_kind kind, tu_vector *vector, wire w, tu_error *er
         return TU_OK;
     }
     uint64_t bits = size == 8 ? wire_u64(&w) : size == 4 ? wire_u32(&w) : wire_number(&w, size);
+    if (!is_in_range(kind, bits))
+        return pg_malformed(vector, err);
     switch (kind) {
     case PG_TIMESTAMP:
         return put_timestamp(vector, (int64_t)bits, err);

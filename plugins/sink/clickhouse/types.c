@@ -9,6 +9,8 @@
 #define LAST_DAY INT64_C(2932896)
 #define DAY INT64_C(86400000000)
 
+enum { LONGEST_FIXED_STRING = 0xFFFFFF }; /* ClickHouse's own limit */
+
 static const int64_t powers[] = {1, 10, 100, 1000, 10000, 100000, 1000000};
 
 static const struct {
@@ -48,9 +50,21 @@ const char *type_for(tu_arena *arena, const tu_column *column)
                                               : scalar;
 }
 
+/* One that is too large stays so. */
 static int number(const char *text)
 {
-    return (int)strtol(text, NULL, 10);
+    long value = strtol(text, NULL, 10);
+    return (int)TU_MAX(TU_MIN(value, INT32_MAX), INT32_MIN);
+}
+
+/* The parts inside NAME(…) if that is all of `text`; else none. */
+static words arguments_of(tu_arena *arena, const char *text, const char *name)
+{
+    words arguments = sql_arguments(arena, text, name);
+    if (!arguments.count)
+        return arguments;
+    const char *inside = text + strlen(name) + 1, *end = sql_find(arena, inside, ")");
+    return end && !end[1] && !sql_find(arena, inside, "]") ? arguments : (words){0};
 }
 
 static bool parse_enum(tu_arena *arena, words labels, size_t width, ch_type *type)
@@ -89,7 +103,7 @@ static bool parse_scalar(tu_arena *arena, const char *text, ch_type *type)
     if (strcmp(text, "DateTime") == 0)
         return parse_ticks(arena, 0, 4, NULL, type);
     const char *name = sql_unquote(arena, text, NULL);
-    words arguments = sql_arguments(arena, text, name);
+    words arguments = arguments_of(arena, text, name);
     if (!arguments.count)
         return false;
     type->holds = tu_type_of(TU_TEXT);
@@ -103,19 +117,19 @@ static bool parse_scalar(tu_arena *arena, const char *text, ch_type *type)
     if (strcmp(name, "FixedString") == 0) {
         type->form = CH_FIXED_STRING;
         type->width = (size_t)number(arguments.items[0]);
-        return type->width > 0;
+        return type->width > 0 && type->width <= LONGEST_FIXED_STRING;
     }
     if (strcmp(name, "Decimal") != 0 || arguments.count != 2)
         return false;
-    type->holds = (tu_type){TU_DECIMAL, (uint8_t)number(arguments.items[0]),
-                            (uint8_t)number(arguments.items[1]), false};
+    int precision = number(arguments.items[0]), scale = number(arguments.items[1]);
+    type->holds = (tu_type){TU_DECIMAL, (uint8_t)precision, (uint8_t)scale, false};
     type->width = tu_type_width(type->holds);
-    return true;
+    return precision >= 1 && precision <= TU_DECIMAL_MAX_DIGITS && scale >= 0 && scale <= precision;
 }
 
 static bool unwrap(tu_arena *arena, const char **text, const char *wrapper)
 {
-    words inside = sql_arguments(arena, *text, wrapper);
+    words inside = arguments_of(arena, *text, wrapper);
     *text = inside.count == 1 ? inside.items[0] : *text;
     return inside.count == 1;
 }

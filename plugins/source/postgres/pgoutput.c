@@ -46,7 +46,7 @@ bool decoder_reads_binary(const decoder *d)
     for (size_t i = 0; i < d->set->table_count; i++) {
         const followed *t = &d->set->tables[i];
         for (size_t c = 0; c < t->schema->column_count; c++)
-            if (!pg_codec_reads_binary(&t->columns[c]->codec, t->schema->columns[c]->type))
+            if (!t->reads_binary[c])
                 return false;
     }
     return true;
@@ -95,8 +95,10 @@ static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, b
             tu_vector_put_null(vector);
         else if (c->kind == 't')
             TU_TRY(pg_decode_text(&t->columns[i]->codec, vector, c->data, c->size, err));
-        else
+        else if (t->reads_binary[i])
             TU_TRY(pg_decode_binary(&t->columns[i]->codec, vector, c->data, c->size, err));
+        else
+            return pg_malformed(vector, err);
     }
     return TU_OK;
 }
@@ -281,6 +283,7 @@ static void take_commit(decoder *d, wire *w, tu_emitter *emitter, bool *emitted)
     w->overrun |= wire_u64(w) != d->commit_lsn;
     uint64_t end = wire_u64(w);
     wire_u64(w);
+    w->overrun |= end <= d->commit_lsn;
     if (!wire_is_spent(w))
         return;
     d->done = (position){end, 0};

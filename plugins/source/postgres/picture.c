@@ -170,6 +170,21 @@ static void read_leaf(const pg_table *table, const json_t *json, pg_leaf *leaf)
     free(qualified);
 }
 
+/* Whether it keeps what its readers rely on: the catalog's ranges, and leaves in order. */
+static bool is_sound(const pg_table *table)
+{
+    bool sound = table->oid && table->slots >= -1 && table->slots <= INT16_MAX;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const pg_column *column = &table->columns[i];
+        tu_type type = column->codec.natural;
+        sound &= column->number >= 1 && column->number <= INT16_MAX &&
+                 (type.id != TU_DECIMAL || (type.precision && type.scale <= type.precision));
+    }
+    for (size_t i = 1; i < table->leaf_count; i++)
+        sound &= table->leaves[i - 1].oid <= table->leaves[i].oid;
+    return sound;
+}
+
 bool picture_read(json_t *mark, pg_table *table)
 {
     const json_t *columns = json_object_get(mark, "columns"),
@@ -199,7 +214,7 @@ bool picture_read(json_t *mark, pg_table *table)
         whole_rows &= table->leaves[i].identity == 'f' || !table->leaves[i].identifies;
     }
     table->schema->flags |= whole_rows ? TU_SCHEMA_FULL_BEFORE : 0U;
-    return number_in(mark, "format") == PICTURE_FORMAT && table->oid;
+    return number_in(mark, "format") == PICTURE_FORMAT && is_sound(table);
 }
 
 bool picture_parse(const char *mark, pg_table *table)

@@ -1,6 +1,7 @@
 #include "source/postgres/source.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +23,10 @@ bool position_parse(const char *text, position *result)
     result->lsn = high << 32 | low;
     if (*text == '+' && isdigit((uint8_t)text[1])) {
         char *end;
+        errno = 0;
         result->changes = strtoull(text + 1, &end, 10);
+        if (errno)
+            return false;
         text = end;
     }
     return !*text;

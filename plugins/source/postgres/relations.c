@@ -56,6 +56,10 @@ static tu_status follow_table(relations *set, followed *t, const tu_source_table
         tu_error_fill(err, TU_E_FAILED, "the saved picture of %s is damaged", t->schema->qualified);
         return tu_error_hint(err, "`trueup resync` copies it anew.");
     }
+    t->reads_binary = tu_arena_alloc(set->arena, count * sizeof(bool));
+    for (size_t i = 0; i < count; i++)
+        t->reads_binary[i] =
+            pg_codec_reads_binary(&t->columns[i]->codec, t->schema->columns[i]->type);
     for (size_t i = 0; i < t->table.leaf_count; i++) {
         relation *r = find_or_add(set, t->table.leaves[i].oid);
         binding *b = tu_arena_alloc(set->arena, sizeof *b);
@@ -118,15 +122,16 @@ void relations_describe(relations *set, wire *w)
     wire_string(w); /* its schema and its name, which the oid stands for */
     wire_string(w);
     r->identity = (char)wire_u8(w);
-    r->column_count = wire_u16(w);
+    size_t count = wire_u16(w);
     tu_arena_free(r->arena);
     r->arena = tu_arena_new();
-    r->columns = tu_arena_alloc(r->arena, r->column_count * sizeof *r->columns);
-    for (size_t i = 0; i < r->column_count; i++) {
-        r->columns[i].identifies = wire_u8(w) & 1;
-        r->columns[i].name = tu_arena_strdup(r->arena, wire_string(w));
-        r->columns[i].type = wire_u32(w);
-        r->columns[i].modifier = (int32_t)wire_u32(w);
+    r->columns = tu_arena_alloc(r->arena, count * sizeof *r->columns);
+    for (r->column_count = 0; r->column_count < count && !w->overrun; r->column_count++) {
+        described_column *column = &r->columns[r->column_count];
+        column->identifies = wire_u8(w) & 1;
+        column->name = tu_arena_strdup(r->arena, wire_string(w));
+        column->type = wire_u32(w);
+        column->modifier = (int32_t)wire_u32(w);
     }
     for (binding *b = r->bindings; b; b = b->next)
         b->state = BINDING_UNTRIED;

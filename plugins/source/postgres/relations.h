@@ -10,6 +10,7 @@ typedef struct followed {
     const tu_schema *schema;
     pg_table table; /* as it is at this point of the log */
     const pg_column **columns;
+    bool *reads_binary; /* for each of those, whether its values can be taken in binary */
     uint64_t after;
     size_t row_bytes;
     bool failed;

@@ -1,0 +1,81 @@
+/* What the PostgreSQL source saves and reads again: marks and positions.
+ *
+ * The input is two of either, with an empty line between them. */
+#include "fuzz/fuzz.h"
+#include "source/postgres/source.h"
+
+static void try_position(const char *text)
+{
+    position p, again;
+    if (!position_parse(text, &p))
+        return;
+    position_text printed = position_print(p);
+    REQUIRE(position_parse(printed.text, &again));
+    REQUIRE(p.lsn == again.lsn && p.changes == again.changes);
+    /* A count is not cut down to fit. */
+    const char *count = text + strcspn(text, "+");
+    count += strspn(count, "+0");
+    REQUIRE(strcmp(count, p.changes ? strchr(printed.text, '+') + 1 : "") == 0);
+}
+
+static void require_sound(const pg_table *table)
+{
+    const tu_schema *schema = table->schema;
+    const pg_column **columns =
+        tu_arena_alloc(table->arena, schema->column_count * sizeof(pg_column *));
+    tu_error err;
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const tu_column *column = schema->columns[i];
+        require_type(column->type);
+        REQUIRE(column->id < TU_COLUMN_ID_ENGINE);
+        if (!column->fill || column->type.array)
+            continue;
+        tu_batch *one = fuzz_batch(*column);
+        REQUIRE(tu_value_put_text(one->vectors[0], column->fill, strlen(column->fill), &err) ==
+                TU_OK);
+        tu_batch_free(one);
+    }
+    for (size_t i = 0; i < schema->key_count; i++)
+        REQUIRE(schema->key[i] < schema->column_count);
+    for (size_t i = 0; i < table->leaf_count; i++)
+        REQUIRE(picture_leaf(table, table->leaves[i].oid));
+    REQUIRE(picture_match(table, schema, columns, &err) == TU_OK);
+
+    pg_table again;
+    REQUIRE(picture_parse(picture_print(table), &again));
+    REQUIRE(!tu_schema_differs(schema, again.schema, NULL));
+    picture_free(&again);
+}
+
+static void try_marks(const char *first, const char *second)
+{
+    pg_table before, after;
+    bool readable = picture_parse(first, &before);
+    if (readable)
+        require_sound(&before);
+    if (picture_parse(second, &after) && readable) {
+        require_sound(&after);
+        /* What the trigger tells only ever excuses a difference. */
+        evidence told = {true, json_object_get(after.json, "empty"), true};
+        REQUIRE(!(picture_judge(&before, &after, &told) & ~picture_judge(&before, &after, NULL)));
+        fuzz_reached();
+    } else {
+        REQUIRE(source_judge(first, second) == TU_UNSEEN_GAP);
+    }
+    picture_free(&before);
+    picture_free(&after);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    fuzz_input in = fuzz_open(data, size);
+    const char *all = fuzz_rest(&in), *gap = strstr(all, "\n\n");
+    const char *first = gap ? tu_arena_strndup(in.arena, all, (size_t)(gap - all)) : all;
+    const char *second = gap ? gap + 2 : all;
+    try_position(first);
+    try_position(second);
+    REQUIRE(position_compare(first, second) == -position_compare(second, first));
+    try_marks(first, second);
+    tu_arena_free(in.arena);
+    return 0;
+}

@@ -1,0 +1,214 @@
+/* What else the PostgreSQL source reads from its server. The first line says what the rest is:
+ *
+ *     copy      the messages of a binary COPY, one a line
+ *     stream    the same of a replication connection: keepalives, and the frames around pgoutput
+ *     history   a timeline's history file
+ *
+ * The connection is replaced, so nothing is sent. */
+#include "fuzz/fuzz.h"
+#include "fuzz/marks.h"
+#include "source/postgres/pgoutput.h"
+
+static fuzz_input in;
+
+/* One row, or with a longer list several, of three columns. The list ends with NULL. */
+static PGresult *result_of(const char *const *cells)
+{
+    PGresAttDesc columns[3] = {{"a"}, {"b"}, {"c"}};
+    PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
+    REQUIRE(PQsetResultAttrs(result, TU_COUNT(columns), columns));
+    for (int i = 0; cells[i]; i++)
+        REQUIRE(PQsetvalue(result, i / 3, i % 3, (char *)cells[i], (int)strlen(cells[i])));
+    return result;
+}
+
+tu_status __wrap_pg_run(pg_link *link, PGresult **result, tu_error *err, const char *format, ...)
+{
+    static const char *const columns[] = {"1", "23", "id",   "2", "1700",
+                                          "n", "3",  "1186", "s", NULL};
+    (void)link;
+    (void)err;
+    if (!result)
+        return TU_OK;
+    if (strstr(format, "pg_attribute"))
+        *result = result_of(columns);
+    else if (strcmp(format, "%s") == 0) /* TIMELINE_HISTORY */
+        *result = result_of((const char *[]){"file", fuzz_rest(&in), NULL});
+    else /* the table's name, oid and file, and the timeline */
+        *result = result_of((const char *[]){"3", "3", NULL});
+    return TU_OK;
+}
+
+int __wrap_PQgetCopyData(PGconn *conn, char **message, int async)
+{
+    (void)conn;
+    (void)async;
+    fuzz_bytes bytes = fuzz_binary_line(&in, true);
+    *message = bytes.size ? memcpy(tu_alloc(bytes.size), bytes.data, bytes.size) : NULL;
+    return bytes.size ? (int)bytes.size : -1;
+}
+
+/* Nothing has been acknowledged, so no answer may let the server drop any of its log. */
+int __wrap_PQputCopyData(PGconn *conn, const char *message, int size)
+{
+    wire w = wire_over(message, (size_t)size);
+    (void)conn;
+    REQUIRE(wire_u8(&w) == 'r' && wire_bytes(&w, 8) && wire_u64(&w) == 0);
+    return 1;
+}
+
+int __wrap_PQflush(PGconn *conn)
+{
+    (void)conn;
+    return 0;
+}
+
+tu_status __wrap_pg_connect(pg_link *link, const pg_address *address, const char *purpose,
+                            bool replication, tu_error *err)
+{
+    (void)link, (void)address, (void)purpose, (void)replication, (void)err;
+    return TU_OK;
+}
+
+tu_status __wrap_pg_finish(pg_link *link, PGresult **result, tu_error *err)
+{
+    (void)link, (void)result, (void)err;
+    return TU_OK;
+}
+
+tu_status __wrap_pg_receive(pg_link *link, int wait_ms, tu_error *err)
+{
+    (void)link, (void)wait_ms, (void)err;
+    return TU_OK;
+}
+
+void __wrap_pg_close(pg_link *link)
+{
+    (void)link;
+}
+
+bool __wrap_pg_is_standby(const pg_link *link)
+{
+    return !link;
+}
+
+pg_address standby_address(const source *s)
+{
+    return s->config->address;
+}
+
+tu_status source_control(source *s, tu_error *err)
+{
+    (void)s, (void)err;
+    return TU_OK;
+}
+
+tu_status slot_verify(source *s, const char *from, tu_error *err)
+{
+    (void)from;
+    return source_control(s, err);
+}
+
+tu_status catalog_read(pg_link *link, const char *publication, catalog_filter *filter,
+                       void *context, pg_catalog **catalog, tu_error *err)
+{
+    (void)link, (void)publication, (void)filter, (void)context, (void)err;
+    *catalog = tu_arena_alloc(in.arena, sizeof **catalog);
+    (*catalog)->arena = in.arena;
+    return TU_OK;
+}
+
+void catalog_free(pg_catalog *catalog)
+{
+    (void)catalog;
+}
+
+/* The stream follows no table here; the target pgoutput has those. */
+tu_status changes_emit(source *s, relations *set, const incident *met, tu_emitter *emitter,
+                       tu_error *err)
+{
+    (void)set, (void)emitter;
+    REQUIRE(met->kind == INCIDENT_EVENT);
+    return source_control(s, err);
+}
+
+static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    (void)rows, (void)err;
+    require_batch(batch);
+    fuzz_reached();
+    return TU_OK;
+}
+
+static void try_copy(source *s)
+{
+    static const char mark[] = TABLE(
+        3, 3, "", KEY "," COLUMN(2, "n", 1700, ",\"array\":true") "," COLUMN(3, "s", 1186, ""),
+        LEAF(3, "d"));
+    pg_table table;
+    tu_error err;
+    REQUIRE(picture_parse(mark, &table));
+    tu_read read = {sizeof read, table.schema, .mark = mark, .chunk = "3 3 0 0"};
+    tu_status st = read_scan(s, &read, &(tu_rows){sizeof(tu_rows), take_rows}, &err);
+    REQUIRE(st == TU_OK || st == TU_E_TABLE || st == TU_E_FAILED);
+    picture_free(&table);
+}
+
+typedef struct listener {
+    tu_emitter public;
+    position last;
+} listener;
+
+static void take_position(tu_emitter *emitter, const char *text, bool whole)
+{
+    listener *l = (listener *)emitter;
+    REQUIRE(position_compare(position_print(l->last).text, text) <= 0);
+    REQUIRE(position_parse(text, &l->last) && whole == !l->last.changes);
+}
+
+static void try_stream(source *s)
+{
+    listener l = {{sizeof(tu_emitter), .position = take_position}};
+    tu_error err;
+    REQUIRE(follow_start(s, "main", "0/10", &(tu_setup){sizeof(tu_setup)}, &err) == TU_OK);
+    /* Up to one position, and then to the last that there is. The input's end fails the poll. */
+    const position ends[] = {{0x200, 0}, {UINT64_MAX, 0}};
+    tu_status st = TU_OK;
+    for (size_t i = 0; i < TU_COUNT(ends); i++)
+        while (st == TU_OK && l.last.lsn < ends[i].lsn)
+            st = follow_poll(s, &l.public, position_print(ends[i]).text, 1000, &err);
+    follow_stop(s);
+}
+
+static char *recall(const tu_host *host, const char *key)
+{
+    (void)host, (void)key;
+    return tu_strdup("2 0");
+}
+
+/* The state is of timeline 2, and the server on 3. */
+static void try_history(source *s)
+{
+    bool names_it = memchr(in.at, '2', (size_t)(in.end - in.at));
+    tu_error err;
+    tu_status st = timeline_check(s, 0x100, false, &err);
+    REQUIRE(st == TU_E_POSITION_LOST || (st == TU_OK && names_it));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    tu_host host = fuzz_host;
+    host.recall = recall;
+    source s = {.host = &host, .config = &(source_config){0}, .slot = "s", .publication = "p"};
+    s.reader.host = s.control.host = &host;
+    in = fuzz_open(data, size);
+    const char *subject = fuzz_line(&in);
+    if (strcmp(subject, "copy") == 0)
+        try_copy(&s);
+    else if (strcmp(subject, "stream") == 0)
+        try_stream(&s);
+    else
+        try_history(&s);
+    tu_arena_free(in.arena);
+    return 0;
+}

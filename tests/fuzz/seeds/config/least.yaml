@@ -1,0 +1,4 @@
+name: p
+source: {plugin: any}
+sink: {plugin: any}
+start: latest
