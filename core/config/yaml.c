@@ -74,7 +74,9 @@ static const char *expand(reading *r, const tu_node *node, const char *text)
         } else if (strncmp(text, "${", 2) == 0) {
             text = expand_variable(r, node, text + 2, &out);
         } else {
-            tu_buffer_add_char(&out, *text++);
+            size_t plain = 1 + strcspn(text + 1, "$");
+            tu_buffer_add(&out, text, plain);
+            text += plain;
         }
     }
     const char *result = tu_arena_strdup(r->arena, tu_buffer_text(&out));
