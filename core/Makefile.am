@@ -66,6 +66,7 @@ libcore_la_SOURCES = \
 	core/engine/book.c \
 	core/engine/book.h \
 	core/engine/check.c \
+	core/engine/commit.c \
 	core/engine/copy.c \
 	core/engine/deliver.c \
 	core/engine/diff.c \
@@ -75,6 +76,8 @@ libcore_la_SOURCES = \
 	core/engine/handle.h \
 	core/engine/hold.c \
 	core/engine/hold.h \
+	core/engine/limits.c \
+	core/engine/limits.h \
 	core/engine/load.c \
 	core/engine/output.c \
 	core/engine/pipeline.c \
@@ -85,6 +88,7 @@ libcore_la_SOURCES = \
 	core/engine/queue.h \
 	core/engine/records.c \
 	core/engine/requests.c \
+	core/engine/retention.c \
 	core/engine/session.c \
 	core/engine/session.h \
 	core/engine/settle.c \

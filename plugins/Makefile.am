@@ -10,10 +10,13 @@ plugins_libpostgres_la_LIBADD = libtrueup.la $(SOURCE_POSTGRES_LIBS) $(JANSSON_L
 plugins_libpostgres_la_SOURCES = \
 	plugins/common/pg/codec.c \
 	plugins/common/pg/codec.h \
+	plugins/common/pg/connect.c \
 	plugins/common/pg/connection.c \
 	plugins/common/pg/connection.h \
 	plugins/common/pg/decode_binary.c \
 	plugins/common/pg/decode_text.c \
+	plugins/common/pg/link.h \
+	plugins/common/pg/silence.c \
 	plugins/common/pg/wire.h \
 	plugins/source/postgres/capture.c \
 	plugins/source/postgres/capture.h \
@@ -26,6 +29,7 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/judge.c \
 	plugins/source/postgres/ledger.c \
 	plugins/source/postgres/ledger.h \
+	plugins/source/postgres/needs.c \
 	plugins/source/postgres/pgoutput.c \
 	plugins/source/postgres/pgoutput.h \
 	plugins/source/postgres/picture.c \
@@ -33,6 +37,7 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/picture_query.c \
 	plugins/source/postgres/plugin.c \
 	plugins/source/postgres/position.c \
+	plugins/source/postgres/primary.c \
 	plugins/source/postgres/publish.c \
 	plugins/source/postgres/read.c \
 	plugins/source/postgres/reading.h \
@@ -43,7 +48,8 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/snapshot.c \
 	plugins/source/postgres/source.h \
 	plugins/source/postgres/standby.c \
-	plugins/source/postgres/tables.c
+	plugins/source/postgres/tables.c \
+	plugins/source/postgres/timeline.c
 
 pkglib_LTLIBRARIES += plugins/source-postgres.la
 plugins_source_postgres_la_SOURCES =

@@ -35,6 +35,25 @@ build() {
     quietly make -C "$folder" -j"$(nproc)"
 }
 
+# build_tests POSTGRES_VERSION SANITIZERS: either may be empty. Installs and builds what the tests
+# need, sets their variables, and enters the build's folder.
+build_tests() {
+    local folder=build/test flags=(--enable-werror)
+    [ -z "$2" ] || folder=build/${2%%,*} flags+=("--enable-sanitizers=$2" "CFLAGS=-O1 -g")
+    "$root/scripts/setup" --tests ${1:+--postgres "$1"}
+    export TRUEUP_CHDB=${TRUEUP_CHDB:-$chdb}
+    export TRUEUP_TEST_CLICKHOUSE_SERVER=$cache/clickhouse-server/usr/sbin/clickhouse-server
+    export TRUEUP_TEST_PGBIN=$cache/postgresql-$1/bin
+    [ -n "$1" ] || TRUEUP_TEST_PGBIN=$(system_postgres)
+    export UBSAN_OPTIONS=print_stacktrace=1
+
+    say "Building in $folder"
+    build "$folder" "${flags[@]}" --enable-source-postgres --enable-sink-clickhouse \
+        --enable-parser-postgres --enable-parser-mysql --enable-verifier-checksum --enable-verifier-auto_diff
+    cd "$root/$folder" || exit
+    quietly make -j"$(nproc)" check TESTS=
+}
+
 # The folder of the newest PostgreSQL server that the system has, or nothing.
 system_postgres() {
     local found

@@ -1,5 +1,5 @@
-EXTRA_DIST += tests/README.md $(srcdir)/tests/scenarios/*.scenario tests/scenarios/shuffle.sql \
-	tests/scenarios/canonical.tsv
+EXTRA_DIST += tests/README.md $(srcdir)/tests/scenarios/*.scenario tests/scenarios/canonical.tsv \
+	$(srcdir)/tests/torture/*
 TEST_EXTENSIONS = .scenario
 SCENARIO_LOG_COMPILER = tests/bin/run-scenarios
 
@@ -81,6 +81,16 @@ tests_bin_wire_SOURCES = tests/program/test_wire.c
 tests_bin_wire_CPPFLAGS = $(test_cppflags)
 tests_bin_wire_LDADD = tests/libsupport.la
 
+check_LTLIBRARIES += tests/plugins/sink-hasty.la tests/plugins/sink-backward.la
+tests_plugins_sink_hasty_la_SOURCES = tests/plugins/sink_hasty.c
+tests_plugins_sink_hasty_la_CPPFLAGS = $(test_cppflags)
+tests_plugins_sink_hasty_la_LIBADD = libtrueup.la
+tests_plugins_sink_hasty_la_LDFLAGS = $(test_plugin_ldflags)
+tests_plugins_sink_backward_la_SOURCES = tests/plugins/sink_hasty.c
+tests_plugins_sink_backward_la_CPPFLAGS = $(test_cppflags) -DROWS_LAST=1
+tests_plugins_sink_backward_la_LIBADD = libtrueup.la
+tests_plugins_sink_backward_la_LDFLAGS = $(test_plugin_ldflags)
+
 check_PROGRAMS += tests/bin/run-scenarios tests/bin/clickhouse-front
 tests_bin_run_scenarios_CPPFLAGS = $(test_cppflags)
 tests_bin_run_scenarios_LDADD = tests/libsupport.la $(SOURCE_POSTGRES_LIBS) $(SINK_CLICKHOUSE_LIBS) \
@@ -96,22 +106,29 @@ tests_bin_run_scenarios_SOURCES = \
 	tests/runner/postgres_side.c \
 	tests/runner/script.c \
 	tests/runner/script.h \
-	tests/runner/shuffle.c \
 	tests/runner/side.h \
+	tests/runner/soak.c \
 	tests/runner/steps.c \
 	tests/runner/steps.h \
+	tests/runner/torture.c \
+	tests/runner/torture.h \
 	tests/support/postgres.c \
-	tests/support/postgres.h
+	tests/support/postgres.h \
+	tests/support/relay.c \
+	tests/support/relay.h
 
 # Never with sanitizers: ClickHouse is not under test, and brings its own allocator.
 tests_bin_clickhouse_front_CPPFLAGS = $(test_cppflags)
 tests_bin_clickhouse_front_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all
+tests_bin_clickhouse_front_LDFLAGS = -Wl,--export-dynamic-symbol=statvfs
 tests_bin_clickhouse_front_LDADD = $(MHD_LIBS) $(SINK_CLICKHOUSE_LIBS)
 tests_bin_clickhouse_front_SOURCES = \
 	core/lib/base.c \
 	core/lib/buffer.c \
 	tests/front/cluster.c \
 	tests/front/cluster.h \
+	tests/front/disk.c \
+	tests/front/disk.h \
 	tests/front/engine.c \
 	tests/front/engine.h \
 	tests/front/faults.c \
@@ -120,8 +137,12 @@ tests_bin_clickhouse_front_SOURCES = \
 	tests/front/main.c
 
 scenarios = \
-	tests/scenarios/shuffle.scenario \
+	tests/scenarios/torture.scenario \
 	tests/scenarios/verify.scenario \
+	tests/scenarios/survival.scenario \
+	tests/scenarios/failover.scenario \
+	tests/scenarios/safety.scenario \
+	tests/scenarios/limits.scenario \
 	tests/scenarios/repair.scenario \
 	tests/scenarios/api.scenario \
 	tests/scenarios/columns.scenario \

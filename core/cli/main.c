@@ -174,6 +174,7 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     int result = dispatch(argc, argv);
     if (fflush(stdout) != 0 && result == EXIT_DONE) {
         perror("trueup: cannot write the result");

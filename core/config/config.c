@@ -53,6 +53,19 @@ static const tu_option top_options[] = {
     {"recopy", TU_OPT_CHOICE, AT(c.recopy), .fallback = "auto",
      .choices = (const char *const[]){"auto", "manual", NULL},
      .help = "With manual, a table that needs a new copy is parked until `resync`."},
+    {"on_position_lost", TU_OPT_CHOICE, AT(c.on_position_lost),
+     .choices = (const char *const[]){"stop", "resync", NULL},
+     .help = "When the source's log cannot take the sink on from where it is: end the run, or copy "
+             "every table anew. Default: stop, or resync with `on_retained_log: give_up`."},
+    {"max_retained_log", TU_OPT_SIZE, AT(c.max_retained_log), .min = 1,
+     .help = "How much log the source may keep for this pipeline. Default: no limit."},
+    {"on_retained_log", TU_OPT_CHOICE, AT(c.on_retained_log), .fallback = "warn",
+     .choices = (const char *const[]){"warn", "give_up", NULL},
+     .help = "Past `max_retained_log`: only warn, or let the source discard the log."},
+    {"max_value_size", TU_OPT_SIZE, AT(c.max_value_size), .fallback = "512MiB", .min = 1 << 10,
+     .max = 1 << 30, .help = "A larger value parks its table."},
+    {"max_tables", TU_OPT_INT, AT(c.max_tables), .fallback = "10000", .min = 1,
+     .help = "A new table beyond this number is refused."},
     {"verifiers", TU_OPT_NODE, AT(verifiers),
      .help = "A list of verifiers, each with its `plugin`. Default: checksum, then auto_diff."},
     {"verify_every", TU_OPT_DURATION, AT(c.verify.every), .min = 1000,
@@ -75,6 +88,8 @@ static const tu_option snapshot_options[] = {
      .help = "About how many rows a chunk has. A copy resumes by chunks."},
     {"max_rate", TU_OPT_STRING, AT(max_rate),
      .help = "Limit for the whole copy: rows a second (50000) or bytes a second (20MiB)."},
+    {"max_age", TU_OPT_DURATION, AT(c.snapshot_age), .fallback = "10m", .min = 100,
+     .help = "A copy then goes on under a new snapshot, so that the source can clean up old rows."},
     {"keep_position", TU_OPT_BOOL, AT(c.keep_position), .fallback = "false",
      .help = "With `start: snapshot_only`, keep the slot, so that a later run can stream on."},
     {0},
@@ -315,6 +330,17 @@ static void read_name(reading *r, const tu_node *root, config *c)
         c->state_dir = reading_path(r, tu_arena_format(r->arena, "%s.state", c->name));
 }
 
+static void read_retention(reading *r, const tu_node *root, config *c)
+{
+    if (c->on_retained_log != RETAINED_GIVE_UP)
+        return;
+    if (!c->max_retained_log)
+        reading_mistake(r, node_find(root, "on_retained_log"), "Set it to a size, such as 20GiB.",
+                        "\"on_retained_log\" needs \"max_retained_log\"");
+    if (!node_find(root, "on_position_lost"))
+        c->on_position_lost = LOST_RESYNC;
+}
+
 static void read_root(reading *r, const tu_node *root, draft *d)
 {
     options_read(r, root, "the file", &(option_set){top_options, d}, 1);
@@ -330,6 +356,7 @@ static void read_root(reading *r, const tu_node *root, draft *d)
     read_control(r, d->control, &d->c.control);
     read_name(r, root, &d->c);
     read_start(r, d);
+    read_retention(r, root, &d->c);
     if (d->max_rate)
         read_rate(r, d);
     read_plugins(r, d);
@@ -408,6 +435,7 @@ void config_reload(config *c, config *newer)
     c->table_count = newer->table_count;
     c->other_tables = newer->other_tables;
     c->recopy = newer->recopy;
+    c->max_tables = newer->max_tables;
     memcpy(c->policies, newer->policies, sizeof c->policies);
     newer->reloaded = c->reloaded;
     c->reloaded = newer;

@@ -25,6 +25,8 @@ typedef struct table_config {
 enum { START_INITIAL, START_LATEST, START_SNAPSHOT_ONLY, START_POSITION };
 enum { WITHOUT_IDENTITY_FULL, WITHOUT_IDENTITY_PARK };
 enum { RECOPY_AUTO, RECOPY_MANUAL };
+enum { LOST_STOP, LOST_RESYNC };
+enum { RETAINED_WARN, RETAINED_GIVE_UP };
 enum { POLICY_APPLY, POLICY_KEEP, POLICY_PARK };
 
 /* The keys of `schema_changes`. */
@@ -74,10 +76,13 @@ typedef struct config {
     const char *start_position;
     int without_identity;
     int recopy;
+    int on_position_lost, on_retained_log;
+    int64_t max_retained_log; /* 0 if there is no limit */
+    int64_t max_value_size, max_tables;
     int policies[DDL_KINDS];
     const tu_node *include, *exclude;
 
-    int64_t parallelism, split_rows;
+    int64_t parallelism, split_rows, snapshot_age;
     int64_t max_rate;
     bool max_rate_is_bytes;
     bool keep_position;

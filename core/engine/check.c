@@ -6,8 +6,9 @@
 static void add_error(pipeline *p, tu_report *report, const char *about, tu_error *err)
 {
     pipeline_advise(p, err);
-    tu_report_add(report, err->status == TU_E_BUSY ? TU_FINDING_WARNING : TU_FINDING_PROBLEM,
-                  err->hint, NULL, "%s: %s", about, err->message);
+    bool passes = err->status == TU_E_BUSY || pipeline_mends(p, err->status);
+    tu_report_add(report, passes ? TU_FINDING_WARNING : TU_FINDING_PROBLEM, err->hint, NULL,
+                  "%s: %s", about, err->message);
 }
 
 static tu_status check_output(pipeline *p, output *o, tu_report *report, tu_error *err)

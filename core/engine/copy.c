@@ -11,6 +11,8 @@ struct copiers {
     pthread_t *threads;
     size_t count;
     atomic_size_t finished;
+    int64_t expires_at; /* when the snapshot has been held for long enough */
+    bool has_begun;
     int64_t paid_until; /* microseconds: when max_rate allows the next row */
 };
 
@@ -131,15 +133,37 @@ static tu_status try_chunk(job *j, tu_error *err)
     return table_absorb(p, j->table, st, err);
 }
 
+/* An old snapshot serves only the tables that would otherwise start over. It needs the lock. */
+static bool may_read(const copiers *c, const table *t)
+{
+    if (!c->has_begun || tu_clock_ms() < c->expires_at)
+        return true;
+    for (size_t i = 0; i < t->chunk_count && !table_is_resumable(c->pipeline, t); i++)
+        if (t->chunks[i].taken)
+            return true;
+    return false;
+}
+
+static bool has_work(const copiers *c)
+{
+    pipeline *p = c->pipeline;
+    for (size_t i = 0; i < p->table_count; i++)
+        if (p->tables[i]->phase == TABLE_COPYING && may_read(c, p->tables[i]))
+            return true;
+    return false;
+}
+
 static bool take_job(pipeline *p, job *j)
 {
     j->table = NULL;
     pipeline_lock(p);
-    while (pipeline_is_paused(p) && !p->ending)
+    while (pipeline_is_paused(p) && !p->ending && has_work(j->copiers))
         pipeline_wait(p, 100);
     for (size_t i = 0; i < p->table_count && !j->table; i++) {
         table *t = p->tables[i];
-        for (size_t c = 0; t->phase == TABLE_COPYING && c < t->chunk_count && !j->table; c++) {
+        if (t->phase != TABLE_COPYING || !may_read(j->copiers, t))
+            continue;
+        for (size_t c = 0; c < t->chunk_count && !j->table; c++) {
             if (t->chunks[c].taken || t->chunks[c].done)
                 continue;
             t->chunks[c].taken = true;
@@ -150,8 +174,25 @@ static bool take_job(pipeline *p, job *j)
         }
     }
     p->chunks_in_hand += j->table != NULL;
+    j->copiers->has_begun |= j->table != NULL;
     pipeline_unlock(p);
     return j->table;
+}
+
+/* A chunk that fails until the snapshot is old is left to the next. */
+static tu_status finish_job(job *j, tu_error *err)
+{
+    pipeline *p = j->worker->pipeline;
+    retry attempts = {0};
+    for (bool wanted = true; wanted && try_chunk(j, err) != TU_OK;) {
+        if (!retry_again(p, &attempts, &p->ending, err))
+            return tu_error_wrap(err, "while copying %s", j->table->name);
+        pipeline_lock(p);
+        wanted = may_read(j->copiers, j->table);
+        pipeline_unlock(p);
+    }
+    retry_reset(p, &attempts);
+    return TU_OK;
 }
 
 static void *copier_main(void *argument)
@@ -161,18 +202,9 @@ static void *copier_main(void *argument)
     worker w = {.pipeline = p, .cancel = &p->ending};
     job j = {.public = {sizeof(tu_rows), take_rows}, .copiers = c, .worker = &w};
     while (!p->ending && take_job(p, &j)) {
-        retry attempts = {0};
         tu_error err = {0};
-        tu_status st;
-        do
-            st = try_chunk(&j, &err);
-        while (st != TU_OK && retry_again(p, &attempts, &p->ending, &err));
-        if (st == TU_OK) {
-            retry_reset(p, &attempts);
-        } else {
-            tu_error_prefix(&err, "while copying %s", j.table->name);
+        if (finish_job(&j, &err) != TU_OK)
             pipeline_fail(p, &err);
-        }
         tu_schema_unref(j.schema);
         free(j.mark);
         pipeline_lock(p);
@@ -191,6 +223,10 @@ copiers *copiers_start(pipeline *p, const char *snapshot)
     c->pipeline = p;
     c->snapshot = snapshot;
     c->paid_until = tu_clock_ms() * 1000;
+    /* A sink that only appends would get the rows that change meanwhile out of order. */
+    bool renews = (p->traits.flags & (TU_SINK_VERSIONED | TU_SINK_LAST_ROW)) &&
+                  p->config->start != START_SNAPSHOT_ONLY;
+    c->expires_at = renews ? tu_clock_ms() + p->config->snapshot_age : INT64_MAX;
     c->threads = tu_alloc(wanted * sizeof *c->threads);
     for (; c->count < wanted; c->count++)
         thread_start(&c->threads[c->count], "copy", copier_main, c);

@@ -1,6 +1,8 @@
 /* The way of one output's rows through the stages and into the sink. */
 #include "engine/worker.h"
 
+#include "engine/limits.h"
+
 #include <stdlib.h>
 
 typedef struct passage {
@@ -99,6 +101,8 @@ static tu_status run_stages(passage *pass, numbering *n, tu_error *err)
     uint32_t flags = p->traits.flags;
     flags |= flags & TU_SINK_LAST_ROW ? TU_SINK_SPLIT_KEYS | TU_SINK_FILL : 0;
 
+    for (size_t i = 0; i < pass->rows.count; i++)
+        TU_TRY(limits_check_batch(p->config, pass->rows.items[i], err));
     if (output_has_identity(o))
         TU_TRY(assign_identity(pass, n, err));
     TU_TRY(cast_to_stored(pass, err));

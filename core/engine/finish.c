@@ -9,10 +9,13 @@
 
 enum { REMOVALS_AT_ONCE = 32768 };
 
-static tu_status spill_failed(const pipeline *p, tu_error *err)
+static tu_status spill_failed(const pipeline *p, const output *o, tu_error *err)
 {
-    return tu_error_set(err, TU_E_TABLE, "cannot keep its deletes in %s until its copy ends: %s",
-                        p->config->state_dir, strerror(errno));
+    tu_error_fill(err, tu_write_status(errno) == TU_E_RETRY ? TU_E_RETRY : TU_E_TABLE,
+                  "cannot keep the deletes of \"%s\" in %s until its copy ends: %s", o->name,
+                  p->config->state_dir, strerror(errno));
+    err->subject = &o->target;
+    return tu_error_status(err);
 }
 
 tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_error *err)
@@ -29,10 +32,13 @@ tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_
         }
         free(path);
     }
+    /* Over what an epoch that failed has left. */
     if (!o->deferred ||
-        fwrite(removals->items, sizeof(removal), removals->count, o->deferred) != removals->count ||
-        fflush(o->deferred) != 0)
-        return spill_failed(p, err);
+        lseek(fileno(o->deferred), (off_t)(o->deferred_count * sizeof(removal)), SEEK_SET) < 0 ||
+        !tu_buffer_write(
+            &(tu_buffer){(char *)removals->items, removals->count * sizeof(removal), 0},
+            fileno(o->deferred)))
+        return spill_failed(p, o, err);
     return TU_OK;
 }
 
@@ -53,16 +59,13 @@ static tu_status apply_deferred(worker *w, output *o, tu_error *err)
 {
     numbering n = {.removals = {tu_alloc(REMOVALS_AT_ONCE * sizeof(removal)), 0}};
     tu_status st = TU_OK;
-    for (off_t offset = 0; st == TU_OK;) {
-        ssize_t got = pread(fileno(o->deferred), n.removals.items,
-                            REMOVALS_AT_ONCE * sizeof(removal), offset);
-        if (got <= 0) {
-            st = got < 0 ? spill_failed(w->pipeline, err) : TU_OK;
-            break;
-        }
-        n.removals.count = (size_t)got / sizeof(removal);
-        offset += (off_t)(n.removals.count * sizeof(removal));
-        st = apply_removals(w, o, &n, err);
+    for (size_t done = 0; done < o->deferred_count && st == TU_OK; done += n.removals.count) {
+        n.removals.count = TU_MIN(o->deferred_count - done, REMOVALS_AT_ONCE);
+        size_t size = n.removals.count * sizeof(removal);
+        st = pread(fileno(o->deferred), n.removals.items, size, (off_t)(done * sizeof(removal))) ==
+                     (ssize_t)size
+                 ? apply_removals(w, o, &n, err)
+                 : spill_failed(w->pipeline, o, err);
     }
     free(n.removals.items);
     return st;

@@ -1,7 +1,5 @@
 #include "engine/handle.h"
 
-#include "util/crash.h"
-
 #include <stdlib.h>
 
 /* memory_limit is shared out so: two epochs and the stages' copy of one take three eighths, and
@@ -116,57 +114,4 @@ void handle_close(handle **h)
         (*h)->plugin->about.close((*h)->self);
     free(*h);
     *h = NULL;
-}
-
-tu_status sink_begin(handle *sink, tu_error *err)
-{
-    pipeline *p = sink->pipeline;
-    if (!(p->traits.flags & TU_SINK_PARALLEL))
-        pthread_mutex_lock(&p->sink_turn);
-    return p->sink_ops->begin ? p->sink_ops->begin(sink->self, err) : TU_OK;
-}
-
-static tu_status commit(handle *sink, const tu_record *records, size_t count, tu_error *err)
-{
-    pipeline *p = sink->pipeline;
-    bool in_sink = p->sink_ops->load_state != NULL;
-    state_commit pending = state_collect(&p->state, records, count);
-    tu_status st =
-        p->sink_ops->commit(sink->self, pending.records, in_sink ? pending.count : 0, err);
-    if (st == TU_OK && !in_sink && pending.count) {
-        crash_point("before_state_file");
-        st = state_file_save(&p->state, p->config->state_dir, &pending, err);
-    }
-    state_settle(&p->state, &pending, st == TU_OK);
-    return st;
-}
-
-tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
-                   tu_error *err)
-{
-    pipeline *p = sink->pipeline;
-    if (st == TU_OK)
-        st = commit(sink, records, count, err);
-    if (st != TU_OK && p->sink_ops->abort)
-        p->sink_ops->abort(sink->self);
-    if (!(p->traits.flags & TU_SINK_PARALLEL))
-        pthread_mutex_unlock(&p->sink_turn);
-    return st;
-}
-
-tu_status sink_save_state(handle *sink, tu_error *err)
-{
-    if (!state_is_dirty(&sink->pipeline->state))
-        return TU_OK;
-    return sink_end(sink, sink_begin(sink, err), NULL, 0, err);
-}
-
-tu_status versions_take(handle *sink, uint64_t count, uint64_t *first, tu_error *err)
-{
-    state *s = &sink->pipeline->state;
-    while (!state_take_versions(s, count, first)) {
-        TU_TRY(state_reserve_versions(s, count, err));
-        TU_TRY(sink_save_state(sink, err));
-    }
-    return TU_OK;
 }

@@ -107,12 +107,13 @@ static void add_name(tu_texts *texts, const char *name)
     json_array_append_new(((name_list *)texts)->names, json_text(name));
 }
 
-static tu_status list_streams(pipeline *p, name_list *list, tu_error *err)
+tu_status streams_list(handle *source, json_t **names, tu_error *err)
 {
-    if (p->source && p->source_ops->streams)
-        TU_TRY(p->source_ops->streams(p->source->self, &list->public, err));
-    if (!json_array_size(list->names))
-        add_name(&list->public, "main");
+    name_list list = {{sizeof(tu_texts), add_name}, *names = json_array()};
+    if (source && source->plugin->source.streams)
+        TU_TRY(source->plugin->source.streams(source->self, &list.public, err));
+    if (!json_array_size(list.names))
+        add_name(&list.public, "main");
     return TU_OK;
 }
 
@@ -121,8 +122,8 @@ tu_status pipeline_load(pipeline *p, tu_error *err)
     enum { TABLES, CHUNKS, TARGETS, STREAMS, KINDS };
     static const char *const prefixes[KINDS] = {"table/", "chunk/", "target/", "stream/"};
     json_t *records[KINDS] = {0};
-    name_list streams = {{sizeof(tu_texts), add_name}, json_array()};
-    tu_status st = list_streams(p, &streams, err);
+    json_t *streams;
+    tu_status st = streams_list(p->source, &streams, err);
     if (st == TU_OK && p->sink)
         st = state_load(&p->state, p->sink_ops, p->sink->self, p->config->state_dir, err);
     for (int i = 0; i < KINDS && st == TU_OK; i++)
@@ -136,11 +137,11 @@ tu_status pipeline_load(pipeline *p, tu_error *err)
     if (st == TU_OK)
         st = load_outputs(p, records[TARGETS], err);
     if (!p->stream_count)
-        load_streams(p, streams.names, records[STREAMS]);
+        load_streams(p, streams, records[STREAMS]);
     pipeline_unlock(p);
 
     for (int i = 0; i < KINDS; i++)
         json_decref(records[i]);
-    json_decref(streams.names);
+    json_decref(streams);
     return st;
 }

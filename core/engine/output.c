@@ -1,4 +1,5 @@
 #include "engine/handle.h"
+#include "engine/limits.h"
 #include "engine/shape.h"
 #include "stages/stages.h"
 #include "util/crash.h"
@@ -110,6 +111,7 @@ tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **fo
 {
     tu_status st = TU_OK;
     output *o = NULL;
+    TU_TRY(limits_check_schema(schema, err));
     pipeline_lock(p);
     for (size_t i = 0; i < t->output_count && !o; i++)
         if (strcmp(t->outputs[i]->given->qualified, schema->qualified) == 0)
@@ -209,6 +211,7 @@ tu_status output_apply(handle *sink, output *o, tu_change change, tu_error *err)
         return tu_error_set(err, TU_E_TABLE, "the sink cannot empty \"%s\"", o->name);
     if (!p->sink_ops->apply)
         return TU_OK;
+    TU_TRY(sink_check_state(sink, err));
     tu_schema *marked = mark_kept(p->config, change.before, change.after);
     tu_target target = {.size = sizeof target,
                         .name = o->name,

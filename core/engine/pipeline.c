@@ -52,6 +52,7 @@ void pipeline_free(pipeline *p)
     state_destroy(&p->state);
     json_decref(p->counters);
     json_decref(p->resyncs);
+    json_decref(p->own_tables);
     if (p->reloaded)
         config_free(p->reloaded);
     if (p->lock_file >= 0)
@@ -144,6 +145,10 @@ tu_status pipeline_claim(pipeline *p, char **identity, tu_error *err)
 {
     char *name = NULL;
     tu_status st = p->source_ops->claim ? p->source_ops->claim(p->source->self, &name, err) : TU_OK;
+    pipeline_lock(p);
+    p->owns_source = st == TU_OK || (p->owns_source && st != TU_E_BUSY);
+    p->has_claimed |= st == TU_OK;
+    pipeline_unlock(p);
     if (identity)
         *identity = name;
     else
@@ -228,10 +233,24 @@ char *pipeline_resync_command(const pipeline *p, const char *table_name)
     return tu_buffer_take(&command);
 }
 
-void pipeline_advise(const pipeline *p, tu_error *err)
+/* A wrong URL must not replace the targets with another database's rows. */
+bool pipeline_mends(pipeline *p, tu_status st)
+{
+    pipeline_lock(p);
+    bool mends = st == TU_E_POSITION_LOST && p->config->on_position_lost == LOST_RESYNC &&
+                 p->source_ops->begin_snapshot && !p->source_differs && !p->position_lost;
+    pipeline_unlock(p);
+    return mends;
+}
+
+void pipeline_advise(pipeline *p, tu_error *err)
 {
     if (err->status != TU_E_POSITION_LOST)
         return;
+    if (pipeline_mends(p, err->status)) {
+        tu_error_advise(err, "As \"on_position_lost\" says, `run` copies every table anew.");
+        return;
+    }
     char *command = pipeline_resync_command(p, NULL), *earlier = tu_strdup(err->hint);
     tu_error_advise(err, "%s%sTo copy every table anew, run `%s`.", earlier, *earlier ? " " : "",
                     command);
@@ -256,30 +275,48 @@ tu_status pipeline_judge_parked(pipeline *p, tu_error *err)
     return st;
 }
 
-tu_status pipeline_run(pipeline *p, tu_error *err)
+static tu_status run_sessions(pipeline *p, tu_error *err)
 {
     retry attempts = {0};
-    bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
     tu_status st = TU_OK;
-    pipeline_lock(p);
-    p->flushes_asked += ends_by_itself;
-    pipeline_unlock(p);
     for (bool done = false; !done && !p->stopping;) {
         int64_t began = tu_clock_ms();
         st = session_run(p, &done, err);
         if (st == TU_OK || (p->writer_done && tu_clock_ms() - began > LONGEST_DELAY_MS))
             attempts = (retry){0};
         /* After a cut connection, the source may take a while to see that the owner was us. */
-        if (st == TU_E_BUSY && p->planned_once)
+        if (st == TU_E_BUSY && p->has_claimed)
             st = err->status = TU_E_RETRY;
-        if (st != TU_OK && !retry_again(p, &attempts, &p->stopping, err)) {
-            st = tu_error_status(err);
-            break;
+        if (pipeline_mends(p, st)) {
+            tu_error_advise(err, "Every table will be copied anew.");
+            st = err->status = TU_E_RETRY;
+            pipeline_lock(p);
+            p->position_lost = true;
+            pipeline_unlock(p);
         }
+        if (st != TU_OK && !retry_again(p, &attempts, &p->stopping, err))
+            return tu_error_status(err);
         done &= st == TU_OK;
     }
+    return st;
+}
+
+tu_status pipeline_run(pipeline *p, tu_error *err)
+{
+    bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
+    bool watches =
+        p->config->max_retained_log && p->source_ops->measure && config_follows_log(p->config);
+    pthread_t watcher;
+    pipeline_lock(p);
+    p->flushes_asked += ends_by_itself;
+    pipeline_unlock(p);
+    if (watches)
+        thread_start(&watcher, "retention", retention_main, p);
+    tu_status st = run_sessions(p, err);
     bool stopped = atomic_exchange(&p->stopping, true);
     pipeline_wake(p);
+    if (watches)
+        pthread_join(watcher, NULL);
     if (st != TU_OK && st != TU_E_CANCELLED && !(stopped && st == TU_E_RETRY)) {
         pipeline_advise(p, err);
         return st;

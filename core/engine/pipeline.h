@@ -41,9 +41,10 @@ struct pipeline {
     atomic_bool abandoned; /* the writer's time to finish is up */
 
     state state;
-    pthread_mutex_t sink_turn;    /* held through an epoch, if the sink takes one at a time */
-    pthread_mutex_t outputs_lock; /* held while an output is opened */
-    handle *source, *sink;        /* the supervisor's */
+    _Atomic int64_t state_checked_at; /* when the sink was last seen to have it */
+    pthread_mutex_t sink_turn;        /* held through an epoch, if the sink takes one at a time */
+    pthread_mutex_t outputs_lock;     /* held while an output is opened */
+    handle *source, *sink;            /* the supervisor's */
 
     pthread_mutex_t lock; /* guards all below; recursive */
     pthread_cond_t changed;
@@ -57,16 +58,22 @@ struct pipeline {
     size_t stream_count;
     queue queue;
 
-    bool planned_once; /* in this process */
-    bool in_session;   /* tables and streams are those of a running session */
-    bool reading;      /* this session reads the streams */
+    bool planned_once;   /* in this process */
+    bool has_claimed;    /* the source, in this process */
+    bool owns_source;    /* no other process had it, when it was last claimed */
+    bool source_differs; /* it is not the one that the state belongs to */
+    bool position_lost;  /* and the next plan is to start the streams anew */
+    bool in_session;     /* tables and streams are those of a running session */
+    bool reading;        /* this session reads the streams */
     bool writer_done;
     tu_error failure;      /* why the session ends, if not by wish */
     tu_error trouble;      /* what is being retried */
     int64_t stalled_since; /* when the writer began to fail, or 0 */
+    int64_t working_since; /* when it began what it has in hand */
     uint64_t flushes_asked, flushes_done;
     bool hurry;         /* a flush waits: commit without delay */
     json_t *resyncs;    /* asked of the running pipeline: table names, or true for all */
+    json_t *own_tables; /* those that the last session filled, until the next has begun */
     config *reloaded;   /* read on SIGHUP, for the next plan */
     size_t drift_count; /* of tables that have some */
     bool survey_due;    /* the stream has told of a new table */
@@ -130,12 +137,21 @@ void pipeline_wait(pipeline *p, int64_t milliseconds);
 void pipeline_fail(pipeline *p, const tu_error *err);
 /* TU_E_TABLE if any table is parked. */
 tu_status pipeline_judge_parked(pipeline *p, tu_error *err);
+/* Whether `run` would answer this failure by copying every table anew. */
+bool pipeline_mends(pipeline *p, tu_status st);
 /* Adds the `resync` remedy to a TU_E_POSITION_LOST. */
-void pipeline_advise(const pipeline *p, tu_error *err);
+void pipeline_advise(pipeline *p, tu_error *err);
 /* "trueup resync FILE TABLE", or with --all for NULL. The caller frees it. */
 char *pipeline_resync_command(const pipeline *p, const char *table_name);
 
+/* The thread that holds the source's log against `max_retained_log`, until the run ends. */
+void *retention_main(void *argument);
+/* TU_E_RANGE if the source keeps more for a stream than it may. */
+tu_status retention_judge(const pipeline *p, const tu_lag *lag, tu_error *err);
+
 void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* The names of the streams, which the caller unrefs whatever the result. `source` may be NULL. */
+tu_status streams_list(handle *source, json_t **names, tu_error *err);
 /* The first stream if there is none of that name. */
 stream *stream_find(pipeline *p, const char *name);
 

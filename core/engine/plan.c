@@ -39,24 +39,31 @@ static void note_mistake(tu_report *report, tu_finding finding, const char *mess
         log_error(finding == TU_FINDING_PROBLEM ? TU_LOG_ERROR : TU_LOG_WARNING, NULL, &err);
 }
 
-static tu_status check_positions(plan *pl, tu_error *err)
+static tu_status check_identity(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     json_t *known = state_header_get(&p->state, "source");
-    tu_status st = TU_OK;
-    if (known && !tu_text_equal(json_string_value(known), pl->identity))
-        st = tu_error_set(err, TU_E_POSITION_LOST,
-                          "the state in the sink belongs to the source %s, "
-                          "but this is %s",
-                          json_string_value(known), pl->identity);
+    bool differs = known && !tu_text_equal(json_string_value(known), pl->identity);
+    if (differs)
+        tu_error_fill(err, TU_E_POSITION_LOST,
+                      "the state in the sink belongs to the source %s, but this is %s",
+                      json_string_value(known), pl->identity);
     json_decref(known);
-    for (size_t i = 0; i < p->stream_count && st == TU_OK && p->source_ops->measure; i++) {
+    pipeline_lock(p);
+    p->source_differs = differs;
+    pipeline_unlock(p);
+    return differs ? TU_E_POSITION_LOST : TU_OK;
+}
+
+static tu_status check_positions(pipeline *p, tu_error *err)
+{
+    for (size_t i = 0; i < p->stream_count && p->source_ops->measure; i++) {
         tu_lag lag = {sizeof lag, -1, -1};
         if (p->streams[i].saved && config_follows_log(p->config))
-            st = p->source_ops->measure(p->source->self, p->streams[i].name, p->streams[i].saved,
-                                        &lag, err);
+            TU_TRY(p->source_ops->measure(p->source->self, p->streams[i].name, p->streams[i].saved,
+                                          &lag, err));
     }
-    return st;
+    return TU_OK;
 }
 
 static void forget_positions(pipeline *p)
@@ -69,16 +76,37 @@ static void forget_positions(pipeline *p)
     pipeline_unlock(p);
 }
 
+/* The targets that this process has filled are known for its own, even to a state that was emptied.
+ */
+static void note_own_tables(pipeline *p)
+{
+    if (p->own_tables || !p->planned_once)
+        return;
+    p->own_tables = json_array();
+    for (size_t i = 0; i < p->table_count; i++)
+        if (table_flows(p, p->tables[i]) && !p->tables[i]->keeps_rows)
+            json_array_append_new(p->own_tables, json_text(p->tables[i]->name));
+}
+
 /* Decides whether the streams go on from where they are. */
 static tu_status judge_streams(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     const config *c = p->config;
     bool anew = state_header_flag(&p->state, "resync_all");
-    if (anew)
+    if (!anew)
+        TU_TRY(check_identity(pl, err));
+    pipeline_hold(p);
+    if (anew || p->position_lost)
         forget_positions(p);
-    else
-        TU_TRY(check_positions(pl, err));
+    /* Unlike `resync`, this gives no leave to replace rows that are not known to be ours. */
+    if (p->position_lost) {
+        state_header_set(&p->state, "establishing", json_true());
+        state_header_set(&p->state, "begun", json_true());
+        pipeline_apply_resync(p, p->table_count ? NULL : p->own_tables);
+    }
+    pipeline_release(p);
+    TU_TRY(check_positions(p, err));
     if (!config_follows_log(c)) {
         /* What is copied now no longer matches a position that an earlier run left. */
         forget_positions(p);
@@ -103,13 +131,14 @@ static void judge_tables(plan *pl)
     bool anew = state_header_flag(&p->state, "resync_all");
     for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
-        /* Rows without a key, or without a log to mend them, need one snapshot throughout. */
-        bool resumable = t->schema && t->schema->key_count && config_follows_log(p->config);
+        bool resumable = table_is_resumable(p, t);
         bool untried =
             t->phase == TABLE_PARKED && !t->copy_version && !t->declined && !p->planned_once;
         bool gap = pl->establishing && p->source_ops->begin_snapshot && table_flows(p, t);
         t->replace |= anew;
-        if (anew || untried || gap || (t->phase == TABLE_COPYING && !resumable))
+        if (gap && t->keeps_rows && !t->replace)
+            table_absorb(p, t, TU_E_RECOPY, &(tu_error){.message = "the position is lost"});
+        else if (anew || untried || gap || (t->phase == TABLE_COPYING && !resumable))
             table_enter(p, t, TABLE_WAITING);
     }
 }
@@ -393,6 +422,7 @@ static tu_status make_plan(plan *pl, tu_error *err)
     if (p->reloaded)
         config_reload(p->config, p->reloaded);
     p->reloaded = NULL;
+    note_own_tables(p);
     pipeline_unlock(p);
     TU_TRY(pipeline_load(p, err));
     state_begin_run(&p->state);
@@ -431,6 +461,11 @@ tu_status session_plan(pipeline *p, char **snapshot, tu_error *err)
     /* A copy that was resumed is whole only once the changes since its start have been applied. */
     p->reading = p->config->start != START_SNAPSHOT_ONLY || pl.resumes;
     p->planned_once |= st == TU_OK;
+    if (st == TU_OK) {
+        p->position_lost = false;
+        json_decref(p->own_tables);
+        p->own_tables = NULL;
+    }
     pipeline_unlock(p);
     return st;
 }

@@ -157,19 +157,22 @@ static tu_status tend_copy(session *s, tu_error *err)
     return p->source_ops->tend(p->source->self, err);
 }
 
-/* A table that waits needs a new snapshot, hence a new session, but not at the price of the copies
- * that are under way. */
+/* A table that waits, or whose snapshot has grown old, needs a new one, hence a new session, but
+ * not at the price of the copies that are under way. */
 static bool wants_new_plan(const session *s)
 {
     pipeline *p = s->pipeline;
+    bool wanted = p->resyncs, busy = s->copiers;
     if (p->holder || pipeline_is_paused(p))
         return false;
-    if (p->reloaded && !s->copiers)
+    if (json_is_true(p->resyncs) || (p->reloaded && !s->copiers))
         return true;
-    return json_is_true(p->resyncs) ||
-           ((p->resyncs || tables_in(p, TABLE_WAITING)) && !s->copiers &&
-            !tables_in(p, TABLE_COPYING) && !tables_in(p, TABLE_SWAPPING) &&
-            tu_clock_ms() >= s->replan_at);
+    for (size_t i = 0; i < p->table_count; i++) {
+        const table *t = p->tables[i];
+        wanted |= t->phase <= TABLE_COPYING;
+        busy |= table_is_copied(t);
+    }
+    return wanted && !busy && !p->stalled_since && tu_clock_ms() >= s->replan_at;
 }
 
 /* Gets the next plan's snapshot while the streams still run. `*ready` is false if it must wait. */

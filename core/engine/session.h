@@ -57,7 +57,8 @@ void *writer_main(void *argument); /* the pipeline */
 /* The record of a stream at a position. The caller frees key and value. */
 tu_record stream_record(pipeline *p, const stream *s, const char *position, int64_t time);
 
-/* Keeps removals of a table without a key until its copy has ended. */
+/* Keeps removals of a table without a key until its copy has ended. They count once they are added
+ * to `deferred_count`. */
 tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_error *err);
 /* Takes a table whose chunks are all done, or that is swapping, to streaming. */
 tu_status finish_copy(worker *w, table *t, tu_error *err);

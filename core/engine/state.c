@@ -23,7 +23,7 @@ static void clear(state *s)
     free(s->entries);
     map_free(&s->index);
     s->entries = NULL;
-    s->count = s->dirty_count = 0;
+    s->count = s->dirty_count = s->newest_saved = 0;
     json_object_clear(s->header);
 }
 
@@ -59,6 +59,7 @@ static void add_loaded(tu_records *records, const tu_record *record)
         text_replace(&entry->value, record->value);
         entry->sequence = record->sequence;
     }
+    s->newest_saved = TU_MAX(s->newest_saved, record->value ? record->sequence : 0);
     pthread_mutex_unlock(&s->lock);
 }
 
@@ -87,7 +88,8 @@ static tu_status read_header(state *s, tu_error *err)
         return tu_error_hint(err, "Run the newer trueup that wrote it.");
     }
     s->saved_limit = (uint64_t)json_get_int(s->header, "version_limit");
-    s->next_version = TU_MAX(s->saved_limit, 1);
+    /* A write of this process may yet land in a sink that has forgotten its versions. */
+    s->next_version = TU_MAX(s->next_version, TU_MAX(s->saved_limit, 1));
     return TU_OK;
 }
 
@@ -109,7 +111,8 @@ tu_status state_load(state *s, const tu_sink_ops *ops, void *sink, const char *f
 void state_begin_run(state *s)
 {
     pthread_mutex_lock(&s->lock);
-    uint64_t run = (uint64_t)json_get_int(s->header, "run") + 1;
+    uint64_t saved = (uint64_t)json_get_int(s->header, "run");
+    uint64_t run = TU_MAX(saved, TU_MAX(s->next_sequence, s->newest_saved) >> SEQUENCE_BITS) + 1;
     s->next_sequence = run << SEQUENCE_BITS;
     json_set_int(s->header, "format", STATE_FORMAT);
     state_header_set(s, "run", json_integer((json_int_t)run));
@@ -175,6 +178,22 @@ bool state_is_dirty(state *s)
     return dirty;
 }
 
+uint64_t state_newest_saved(state *s)
+{
+    pthread_mutex_lock(&s->lock);
+    uint64_t sequence = s->newest_saved;
+    pthread_mutex_unlock(&s->lock);
+    return sequence;
+}
+
+bool state_is_of_later_run(state *s, uint64_t sequence)
+{
+    pthread_mutex_lock(&s->lock);
+    bool later = s->next_sequence && sequence >> SEQUENCE_BITS > s->next_sequence >> SEQUENCE_BITS;
+    pthread_mutex_unlock(&s->lock);
+    return later;
+}
+
 json_t *state_header_get(state *s, const char *member)
 {
     pthread_mutex_lock(&s->lock);
@@ -238,6 +257,8 @@ void state_settle(state *s, state_commit *commit, bool saved)
             s->dirty_count -= entry->dirty;
             entry->dirty = false;
         }
+        if (saved && record->value)
+            s->newest_saved = TU_MAX(s->newest_saved, record->sequence);
         free((char *)record->key);
         free((char *)record->value);
     }

@@ -25,6 +25,7 @@ typedef struct state {
     json_t *header; /* the record "pipeline" */
     json_t *file;   /* what the state file holds */
     uint64_t next_sequence;
+    uint64_t newest_saved; /* the highest sequence of a record that is in the sink */
     uint64_t next_version;
     uint64_t saved_limit; /* versions below it may be used */
 } state;
@@ -48,6 +49,8 @@ void state_put(state *s, const char *key, const char *value);
 /* Takes `value` over. */
 void state_put_json(state *s, const char *prefix, const char *name, json_t *value);
 bool state_is_dirty(state *s);
+uint64_t state_newest_saved(state *s);
+bool state_is_of_later_run(state *s, uint64_t sequence);
 
 /* Members of the record "pipeline". The getter gives a reference; NULL removes. */
 json_t *state_header_get(state *s, const char *member);

@@ -84,8 +84,8 @@ tu_status state_file_save(state *s, const char *folder, const state_commit *comm
             json_object_set(kept, key, value);
     tu_status st = TU_OK;
     if (!replace_file(folder, kept))
-        st = tu_error_set(err, errno == ENOSPC || errno == EDQUOT ? TU_E_RETRY : TU_E_FAILED,
-                          "cannot save the state in %s: %s", folder, strerror(errno));
+        st = tu_error_set(err, tu_write_status(errno), "cannot save the state in %s: %s", folder,
+                          strerror(errno));
     json_decref(kept);
     pthread_mutex_unlock(&s->lock);
     return st;

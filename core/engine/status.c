@@ -81,6 +81,9 @@ static void measure_streams(pipeline *p, json_t *status)
                                         json_get_text(item, "position"), &lag, &err);
         json_object_set_new(item, "lag_bytes", known_or_null(lag.behind_bytes));
         json_object_set_new(item, "retained_bytes", known_or_null(lag.retained_bytes));
+        tu_error excess;
+        if (retention_judge(p, &lag, &excess) != TU_OK)
+            add_problem(p, status, "source", &excess);
         if (lag.behind_bytes == 0)
             json_object_set_new(item, "lag_seconds", json_real(0));
     }

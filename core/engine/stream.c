@@ -8,7 +8,7 @@ enum {
     POLL_MS = 100,
     ACKNOWLEDGE_MS = 500,
     /* A source may wait for its readers before it shuts down, so it is let go of when the sink has
-     * failed for this long. */
+     * failed for this long, or has been at one piece of work for twice that. */
     STALL_MS = 15000
 };
 
@@ -222,7 +222,9 @@ static tu_status acknowledge(reader *r, tu_error *err)
 
 static bool sink_is_stalled(const pipeline *p)
 {
-    return p->stalled_since && tu_clock_ms() - p->stalled_since > STALL_MS;
+    int64_t now = tu_clock_ms();
+    return (p->stalled_since && now - p->stalled_since > STALL_MS) ||
+           (p->working_since && (now - p->working_since) / 2 > STALL_MS);
 }
 
 static tu_status poll_source(reader *r, tu_error *err)

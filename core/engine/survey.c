@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#define TOO_MANY_TABLES "Raise that, or share the tables among pipelines with \"include\"."
+
 typedef struct survey {
     tu_table_visitor public;
     pipeline *pipeline;
@@ -250,7 +252,11 @@ static void meet_new(survey *s, const tu_table_info *info)
     }
     table *t = table_add(p, name);
     admit(s, t, info);
-    if (policy == POLICY_PARK && t->phase == TABLE_WAITING) {
+    if (s->count > (size_t)p->config->max_tables && t->phase == TABLE_WAITING) {
+        tu_error_fill(&err, TU_E_TABLE, "with it there are more tables than \"max_tables\"");
+        t->declined = true;
+        table_absorb(p, t, tu_error_hint(&err, TOO_MANY_TABLES), &err);
+    } else if (policy == POLICY_PARK && t->phase == TABLE_WAITING) {
         t->declined = true;
         table_absorb(p, t, verdict_on_kind(p->config, DDL_CREATE_TABLE, "it is new", &err), &err);
     } else if (t->phase == TABLE_WAITING && p->config->policies[DDL_CREATE_TABLE] != POLICY_APPLY) {
@@ -278,6 +284,17 @@ static void check_names(survey *s)
                           "A glob is held against schema.table, such as public.*.", NULL,
                           "\"%s\" of \"include\" selects no table", one.items[0]->text);
     }
+}
+
+/* A pipeline that has begun is not ended by tables that are created; they are parked. */
+static tu_status check_count(const survey *s, tu_error *err)
+{
+    int64_t limit = s->pipeline->config->max_tables;
+    if (s->count <= (size_t)limit || !pipeline_is_new(s->pipeline))
+        return TU_OK;
+    tu_error_fill(err, TU_E_INVALID, "%zu tables are selected, and \"max_tables\" is %lld",
+                  s->count, (long long)limit);
+    return tu_error_hint(err, TOO_MANY_TABLES);
 }
 
 static void merge(survey *s)
@@ -339,6 +356,8 @@ tu_status survey_tables(pipeline *p, survey_kind kind, tu_report *report, tu_err
         p->tables[i]->undisturbed = true;
     pipeline_unlock(p);
     tu_status st = p->source_ops->tables(p->source->self, &s.public, err);
+    if (st == TU_OK)
+        st = check_count(&s, err);
     pipeline_hold(p);
     if (st == TU_OK)
         merge(&s);

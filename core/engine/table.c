@@ -78,6 +78,18 @@ bool table_flows(pipeline *p, const table *t)
     return flows;
 }
 
+/* Rows without a key, or without a log to mend them, need one snapshot throughout. */
+bool table_is_resumable(const pipeline *p, const table *t)
+{
+    return t->schema && t->schema->key_count && config_follows_log(p->config);
+}
+
+bool table_is_copied(const table *t)
+{
+    return t->phase == TABLE_SWAPPING ||
+           (t->phase == TABLE_COPYING && t->chunks_done == t->chunk_count);
+}
+
 size_t tables_in(pipeline *p, table_phase phase)
 {
     size_t count = 0;

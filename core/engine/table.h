@@ -47,6 +47,7 @@ typedef struct output {
     /* Tables without a key. Only the writer uses these. */
     uint64_t changes, changes_pending; /* numbered so far: saved, and with the epoch in hand */
     FILE *deferred;                    /* removals that wait for the end of the copy */
+    size_t deferred_count;             /* of them, those whose epochs are committed */
 
     uint64_t lane_epoch; /* the queue's note of where this output's batches are */
     size_t lane;
@@ -113,6 +114,10 @@ table *table_add(pipeline *p, const char *name);
 void table_free(table *t);
 /* Whether its changes are wanted. */
 bool table_flows(pipeline *p, const table *t);
+/* Whether its copy can go on under a later snapshot. */
+bool table_is_resumable(const pipeline *p, const table *t);
+/* Whether all of its chunks are in the sink, and the writer is yet to end the copy. */
+bool table_is_copied(const table *t);
 size_t tables_in(pipeline *p, table_phase phase);
 
 /* Each of these puts the table's record. */

@@ -168,6 +168,8 @@ static tu_status write_lanes(writing *job, tu_error *err)
         if (result->written)
             TU_TRY(worker_deliver(job->worker, o, &l->batches, &result->numbering, &result->unfit,
                                   err));
+        if (result->numbering.defer)
+            TU_TRY(finish_defer(p, o, &result->numbering.removals, err));
         o->changes_pending = result->numbering.next - IDENTITY_FIRST_CHANGE;
     }
     return TU_OK;
@@ -221,12 +223,12 @@ static bool blame(const writing *job, tu_status st, tu_error *err)
     return false;
 }
 
-static tu_status settle_lane(pipeline *p, const lane *l, const outcome *result, tu_error *err)
+static void settle_lane(pipeline *p, const lane *l, const outcome *result)
 {
     output *o = l->output;
     o->changes = o->changes_pending;
     if (!result->written)
-        return TU_OK;
+        return;
     pipeline_lock(p);
     for (size_t i = 0; i < l->batches.count; i++) {
         const tu_batch *batch = l->batches.items[i];
@@ -238,8 +240,7 @@ static tu_status settle_lane(pipeline *p, const lane *l, const outcome *result, 
         table_save(p, o->table);
     pipeline_unlock(p);
     if (result->numbering.defer)
-        return finish_defer(p, o, &result->numbering.removals, err);
-    return TU_OK;
+        o->deferred_count += result->numbering.removals.count;
 }
 
 static tu_status commit_epoch(writing *job, tu_error *err)
@@ -256,10 +257,9 @@ static tu_status commit_epoch(writing *job, tu_error *err)
     if (e->lane_count)
         crash_point("after_commit");
 
-    for (size_t i = 0; i < e->lane_count; i++) {
-        st = settle_lane(p, &e->lanes[i], &job->outcomes[i], err);
-        table_absorb(p, e->lanes[i].output->table, st, err);
-    }
+    for (size_t i = 0; i < e->lane_count; i++)
+        settle_lane(p, &e->lanes[i], &job->outcomes[i]);
+
     /* Only now may the source be told. */
     pipeline_lock(p);
     for (size_t i = 0; i < p->stream_count; i++)
@@ -273,12 +273,9 @@ static tu_status commit_epoch(writing *job, tu_error *err)
 
 static table *copied_table(pipeline *p)
 {
-    for (size_t i = 0; i < p->table_count; i++) {
-        table *t = p->tables[i];
-        if (t->phase == TABLE_SWAPPING ||
-            (t->phase == TABLE_COPYING && t->chunks_done == t->chunk_count))
-            return t;
-    }
+    for (size_t i = 0; i < p->table_count; i++)
+        if (table_is_copied(p->tables[i]))
+            return p->tables[i];
     return NULL;
 }
 
@@ -323,6 +320,7 @@ static void set_stalled(pipeline *p, int64_t since)
 {
     pipeline_lock(p);
     p->stalled_since = since;
+    p->working_since = since ? p->working_since : tu_clock_ms();
     pipeline_unlock(p);
 }
 
@@ -346,6 +344,7 @@ void *writer_main(void *argument)
     retry attempts = {0};
     int64_t recheck_at = tu_clock_ms() + RECHECK_MS;
     size_t turn = 0;
+    set_stalled(p, 0);
     for (bool idle = false, ending = false; !(idle && ending) && !p->abandoned;) {
         tu_error err = {0};
         ending = p->ending;
@@ -355,8 +354,7 @@ void *writer_main(void *argument)
             recheck_at = tu_clock_ms() + RECHECK_MS;
         }
         if (st == TU_OK) {
-            if (attempts.since)
-                set_stalled(p, 0);
+            set_stalled(p, 0);
             retry_reset(p, &attempts);
         } else if (retry_again(p, &attempts, &p->ending, &err)) {
             set_stalled(p, attempts.since);
@@ -368,7 +366,7 @@ void *writer_main(void *argument)
     end_writing(&job);
     worker_close(&w);
     pipeline_lock(p);
-    p->stalled_since = 0;
+    p->stalled_since = p->working_since = 0;
     p->writer_done = true;
     pipeline_wake(p);
     pipeline_unlock(p);

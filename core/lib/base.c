@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,4 +101,9 @@ int64_t tu_clock_ms(void)
 int64_t tu_wall_micros(void)
 {
     return micros(CLOCK_REALTIME);
+}
+
+tu_status tu_write_status(int cause)
+{
+    return cause == ENOSPC || cause == EDQUOT || cause == EFBIG ? TU_E_RETRY : TU_E_FAILED;
 }

@@ -1,5 +1,7 @@
 #include "front/faults.h"
 
+#include "front/disk.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -41,6 +43,7 @@ static void clear(void)
 {
     while (rule_count)
         free(rules[--rule_count].text);
+    disk_fill(false);
     met = 0;
     clearings++;
     pthread_cond_broadcast(&changed);
@@ -54,6 +57,8 @@ bool faults_order(const char *order, tu_buffer *answer)
     pthread_mutex_lock(&lock);
     if (strcmp(order, "clear") == 0)
         clear();
+    else if (strcmp(order, "full") == 0)
+        disk_fill(true);
     else if (strcmp(order, "count") == 0)
         tu_buffer_printf(answer, "%u\n", met);
     else

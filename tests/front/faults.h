@@ -19,8 +19,9 @@ typedef struct fault {
     int code; /* ClickHouse's, or for a proxy the status */
 } fault;
 
-/* "KIND[:CODE] (TIMES|always) [TEXT]" for statements that hold TEXT; "clear"; or "count", which
- * answers how many requests have met a fault since the last "clear". */
+/* "KIND[:CODE] (TIMES|always) [TEXT]" for statements that hold TEXT, with their id at the end;
+ * "full", for the disk; "clear"; or "count", which answers how many requests have met a fault since
+ * the last "clear". */
 bool faults_order(const char *order, tu_buffer *answer);
 /* For FAULT_HOLD it returns only when the request is let go; faults_landed must follow. */
 fault faults_meet(const char *sql);

@@ -148,7 +148,10 @@ static unsigned run(request *r, runner *how)
 static unsigned run_with_faults(request *r)
 {
     const char *insert = parameter(r, "query");
-    fault f = faults_meet(insert ? insert : tu_buffer_text(&r->body));
+    const char *id = parameter(r, "query_id");
+    char *words = tu_format("%s %s", insert ? insert : tu_buffer_text(&r->body), id ? id : "");
+    fault f = faults_meet(words);
+    free(words);
     switch (f.kind) {
     case FAULT_REFUSE:
         return refuse(r, f.code, "The test has ordered this.");

@@ -10,9 +10,11 @@
 #include "runner/pipeline.h"
 #include "runner/script.h"
 #include "runner/side.h"
+#include "support/relay.h"
 
 static process front;
-static int port;
+static int port, relay_port;
+static relay *network;
 static CURL *curl;
 static const char *server_config;
 
@@ -214,6 +216,35 @@ static void become_cluster(void)
     start_front();
 }
 
+/* ClickHouse stands still meanwhile, so the copy is what a crash would leave. */
+static void copy_folder(const char *from, const char *to)
+{
+    stop_front();
+    folder_remove(scratch(to));
+    process_expect(0, (launch){WORDS("cp", "-a", scratch(from), scratch(to))});
+}
+
+static void use_relay(const char *order)
+{
+    if (*order)
+        relay_order(network, order);
+    else if (!is_embedded())
+        pipeline_configure("sink", textf("url: https://127.0.0.1:%d", relay_port));
+}
+
+static const char *saved(void)
+{
+    tu_buffer reply = {0};
+    bool known = (is_embedded() ? pipeline_runs() : process_runs(&front)) &&
+                 ask("SELECT JSONExtractString(value, 'position') FROM _trueup_state_shop FINAL "
+                     "WHERE key = 'stream/main'",
+                     &reply) &&
+                 reply.size;
+    const char *position = known ? textf("%.*s", (int)reply.size - 1, reply.data) : NULL;
+    tu_buffer_free(&reply);
+    return position;
+}
+
 static const char *order(const char *text)
 {
     const char *verb = script_word(&text);
@@ -229,6 +260,12 @@ static const char *order(const char *text)
         start_front();
     else if (strcmp(verb, "cluster") == 0)
         become_cluster();
+    else if (strcmp(verb, "relay") == 0)
+        use_relay(text);
+    else if (strcmp(verb, "backup") == 0)
+        copy_folder("clickhouse", "backup");
+    else if (strcmp(verb, "restore") == 0)
+        copy_folder("backup", "clickhouse");
     else
         test_fail("ClickHouse takes no order \"%s\"", verb);
     return "";
@@ -247,6 +284,7 @@ static void close_side(void)
 
 static void reset(void)
 {
+    relay_order(network, "heal");
     if (is_embedded() || server_config) {
         close_side();
         folder_remove(scratch("clickhouse"));
@@ -269,6 +307,8 @@ static void open_side(void)
     if (access(textf("%s", getenv("TRUEUP_CHDB")), R_OK) != 0)
         test_skip_all("there is no libchdb.so; scripts/setup fetches it");
     port = free_port();
+    relay_port = free_port();
+    network = relay_new(relay_port, port);
     make_certificate("clickhouse");
     setenv("SINK_PORT", textf("%d", port), 1);
     setenv("SINK_PASSWORD", FRONT_PASSWORD, 1);
@@ -290,7 +330,7 @@ static const char *config(void)
     {                                                                                              \
         .name = (label), .open = open_side, .close = close_side, .reset = reset, .config = config, \
         .query = query, .has = has, .order = order, .tables = tables, .dump = dump,                \
-        .columns = columns, .release = release                                                     \
+        .columns = columns, .release = release, .saved = saved, .plugin = "clickhouse"             \
     }
 
 const side clickhouse_over_https = CLICKHOUSE_SIDE("https");

@@ -48,7 +48,8 @@ static const char *readable(const char *names)
 }
 
 /* The order of the columns does not count. */
-static void compare_columns(const char *table, const column_list *columns, const char *without)
+static const char *compare_columns(const char *table, const column_list *columns,
+                                   const char *without)
 {
     const char *wanted = source->column_names(table), *found = "";
     bool equal = true;
@@ -58,8 +59,9 @@ static void compare_columns(const char *table, const column_list *columns, const
         equal = equal && lists(wanted, name) && !lists(without, name);
     }
     if (!equal || strlen(found) + strlen(without) != strlen(wanted))
-        test_fail("%s has the columns %s\nbut its target has %s", table, readable(wanted),
-                  readable(found));
+        return textf("%s has the columns %s\nbut its target has %s", table, readable(wanted),
+                     readable(found));
+    return NULL;
 }
 
 static const char *differences(const row_list *left, const row_list *right)
@@ -79,10 +81,14 @@ static const char *differences(const row_list *left, const row_list *right)
     return report;
 }
 
-void compare_table(const char *table, const char *target, const char *without)
+static const char *table_difference(const char *table, const char *target, const char *without)
 {
     column_list columns = sink->columns(target);
-    compare_columns(table, &columns, without);
+    const char *mismatch = compare_columns(table, &columns, without);
+    if (mismatch) {
+        free(columns.items);
+        return mismatch;
+    }
     for (size_t i = 0; i < columns.count; i++)
         if (columns.items[i].form == FORM_TEXT && source->is_binary(table, columns.items[i].name))
             columns.items[i].form = FORM_BYTES;
@@ -94,11 +100,12 @@ void compare_table(const char *table, const char *target, const char *without)
     tu_buffer_free(&left.text);
     tu_buffer_free(&right.text);
     if (*report)
-        test_fail("%s has %zu rows, and %s has %zu:\n%s", table, left.count, target, right.count,
-                  report);
+        return textf("%s has %zu rows, and %s has %zu:\n%s", table, left.count, target, right.count,
+                     report);
+    return NULL;
 }
 
-void compare_all(void)
+const char *find_difference(void)
 {
     char *tables = textf("%s", source->tables());
     const char *targets = sink->tables();
@@ -109,10 +116,29 @@ void compare_all(void)
                                  ? dot + 1
                                  : textf("%.*s_%s", (int)(dot - table), table, dot + 1);
         if (!lists(targets, target))
-            test_fail("%s has no target among: %s", table, readable(targets));
-        compare_table(table, target, "");
+            return textf("%s has no target among: %s", table, readable(targets));
+        const char *difference = table_difference(table, target, "");
+        if (difference)
+            return difference;
         matched += strlen(target) + 1;
     }
     if (matched != strlen(targets))
-        test_fail("the sink has more targets than the source has tables: %s", readable(targets));
+        return textf("the sink has more targets than the source has tables: %s", readable(targets));
+    return NULL;
+}
+
+static void expect_none(const char *difference)
+{
+    if (difference)
+        test_fail("%s", difference);
+}
+
+void compare_table(const char *table, const char *target, const char *without)
+{
+    expect_none(table_difference(table, target, without));
+}
+
+void compare_all(void)
+{
+    expect_none(find_difference());
 }

@@ -7,19 +7,10 @@
 #include "runner/side.h"
 #include "runner/steps.h"
 
-const side *source = &postgres_source, *sink;
+const side *source, *sink;
 
 static scenario *scenarios;
 static const step *in_hand; /* NULL once the scenario has passed */
-
-/* Every scenario is also a search for the secrets that it was given. */
-static void check_log(void)
-{
-    static const char *const secrets[] = {"SOURCE_PASSWORD", "SINK_PASSWORD"};
-    for (size_t i = 0; i < TU_COUNT(secrets); i++)
-        expect_no_text(pipeline_log(), textf("%s", getenv(secrets[i])));
-    expect_no_text(pipeline_log(), "Sanitizer");
-}
 
 static void run_scenario(void **state)
 {
@@ -33,7 +24,7 @@ static void run_scenario(void **state)
         step_take(in_hand = &s->steps[i]);
     if (pipeline_runs())
         assert_int_equal(pipeline_end(SIGTERM), 0);
-    check_log();
+    pipeline_check_log();
     in_hand = NULL;
     printf("%.1f s\n", (double)(tu_clock_ms() - began) / 1000);
 }
@@ -42,10 +33,22 @@ static int end_scenario(void **state)
 {
     const scenario *s = *state;
     pipeline_end(SIGKILL);
+    rival_end();
     if (in_hand)
         fprintf(stderr, "%s:%u: at `%s %.80s`. trueup logged:\n%s", s->file, in_hand->line,
                 in_hand->verb, in_hand->text, pipeline_log());
     return 0;
+}
+
+/* The first, unless the variable names another. */
+static const side *choose(const char *variable, const side *const *sides)
+{
+    const char *name = getenv(variable);
+    for (; *sides; sides++)
+        if (!name || strcmp((*sides)->name, name) == 0)
+            return *sides;
+    fprintf(stderr, "%s: there is no \"%s\"\n", variable, name);
+    exit(EXIT_FAILURE);
 }
 
 int main(int argc, char **argv)
@@ -56,8 +59,9 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    sink = tu_text_equal(getenv("TRUEUP_TEST_SINK"), "embedded") ? &clickhouse_embedded
-                                                                 : &clickhouse_over_https;
+    source = choose("TRUEUP_TEST_SOURCE", (const side *const[]){&postgres_source, NULL});
+    sink = choose("TRUEUP_TEST_SINK",
+                  (const side *const[]){&clickhouse_over_https, &clickhouse_embedded, NULL});
     setenv("TEST_PLUGINS", built("tests/plugins/.libs"), 1);
     setenv("CONTROL_PORT", textf("%d", free_port()), 1);
     scenarios = script_read(argv[1], &count);
@@ -72,5 +76,7 @@ int main(int argc, char **argv)
     free(tests);
     sink->close();
     source->close();
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (!chosen && argc > 2)
+        fputs("no such scenario applies to these servers\n", stderr);
+    return failed || (!chosen && argc > 2) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@ typedef struct entry {
 
 static entry entries[MOST_KEYS];
 static size_t entry_count;
-static process run;
+static process run, rival;
 static long peak_kib;
 
 static void set_entry(const char *section, const char *text)
@@ -116,6 +117,54 @@ void pipeline_note(const char *text)
     }
 }
 
+/* Every scenario is also a search for the secrets that it was given. */
+static void expect_no_secret(const char *text)
+{
+    static const char *const secrets[] = {"SOURCE_PASSWORD", "SINK_PASSWORD"};
+    for (size_t i = 0; i < TU_COUNT(secrets); i++)
+        expect_no_text(text, textf("%s", getenv(secrets[i])));
+}
+
+void pipeline_check_log(void)
+{
+    const char *log = pipeline_log();
+    expect_no_secret(log);
+    expect_no_text(log, "Sanitizer");
+    expect_no_text(log, "runtime error");
+}
+
+void pipeline_archive_log(const char *file)
+{
+    FILE *archive = fopen(file, "ae");
+    if (!archive || fputs(pipeline_log(), archive) < 0 || fclose(archive) != 0)
+        test_fail("cannot write %s", file);
+    file_write(scratch("pipeline/log"), "");
+}
+
+const process *pipeline_process(void)
+{
+    return &run;
+}
+
+void rival_start(void)
+{
+    rival_end();
+    mkdir(scratch("rival"), 0700);
+    file_write(scratch("rival/shop.yaml"), file_read(scratch("pipeline/shop.yaml")));
+    rival = process_start(&(launch){WORDS(built("trueup"), "run", "shop.yaml"),
+                                    .folder = scratch("rival"), .output = scratch("pipeline/log")});
+}
+
+bool rival_runs(void)
+{
+    return process_runs(&rival);
+}
+
+void rival_end(void)
+{
+    process_end(&rival, SIGKILL);
+}
+
 outcome pipeline_command(const char *command, const char *const *words, const char *crash_at)
 {
     const char *argv[MOST_WORDS + 4] = {built("trueup"), command, "shop.yaml"};
@@ -125,6 +174,8 @@ outcome pipeline_command(const char *command, const char *const *words, const ch
     outcome o = process_run((launch){argv, WORDS(textf("TRUEUP_CRASH_AT=%s", crash_at)),
                                      .folder = scratch("pipeline")});
     pipeline_note(o.errors);
+    if (strcmp(command, "query") != 0)
+        expect_no_secret(o.output);
     if (strcmp(command, "run") == 0)
         peak_kib = o.peak_kib;
     return o;

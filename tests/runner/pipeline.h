@@ -21,6 +21,17 @@ void pipeline_await_start(void);
 /* What the scenario's runs and commands have logged. */
 const char *pipeline_log(void);
 void pipeline_note(const char *text);
+/* Fails if the log holds a secret or a sanitizer's report. */
+void pipeline_check_log(void);
+/* Moves the log to the end of another file. */
+void pipeline_archive_log(const char *file);
+const process *pipeline_process(void);
+
+/* A second run of the same pipeline, from another folder. It logs into the same file. */
+void rival_start(void);
+bool rival_runs(void);
+void rival_end(void);
+
 /* The most memory that the last run held. */
 long pipeline_peak_kib(void);
 

@@ -4,9 +4,11 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "runner/pipeline.h"
 #include "runner/script.h"
 #include "runner/side.h"
 #include "support/postgres.h"
+#include "support/relay.h"
 
 enum { MOST_SESSIONS = 8 };
 
@@ -22,7 +24,10 @@ typedef struct session {
 
 static session sessions[MOST_SESSIONS];
 static int port, version;
-static bool is_usual; /* running, with its usual settings */
+static relay *network;
+static bool is_up;
+static bool is_promoted; /* the standby has taken the primary's place */
+static bool is_usual;    /* running, with its usual settings */
 
 static session *session_named(const char *name)
 {
@@ -33,7 +38,7 @@ static session *session_named(const char *name)
     s->name = name;
     if (!s->connection) {
         s->connection = postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
-                                         strcmp(name, "standby") == 0);
+                                         is_promoted || strcmp(name, "standby") == 0);
         /* Whatever the database's defaults are, values print as docs/types.md says. */
         PQclear(PQexec(s->connection, "SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
                                       "SET TimeZone = UTC; SET extra_float_digits = 1;"
@@ -143,13 +148,17 @@ static void create_database(const char *options)
 static void restart(const char *setting)
 {
     close_sessions();
+    postgres_stop_standby();
     postgres_stop(SIGINT);
     postgres_start(setting);
+    is_up = true;
+    is_promoted = false;
     is_usual = !setting;
 }
 
 static void reset(void)
 {
+    relay_order(network, "heal");
     if (!is_usual)
         restart(NULL);
     create_database("");
@@ -160,7 +169,10 @@ static void reset(void)
 
 static void open_side(void)
 {
+    int relay_port = free_port();
     port = postgres_create();
+    network = relay_new(relay_port, port);
+    setenv("RELAY_PORT", textf("%d", relay_port), 1);
     restart(NULL);
     version = PQserverVersion(session_named("elsewhere")->connection) / 10000;
     setenv("PGHOST", "127.0.0.1", 1);
@@ -171,6 +183,7 @@ static void open_side(void)
 static void close_side(void)
 {
     close_sessions();
+    postgres_stop_standby();
     postgres_stop(SIGQUIT);
 }
 
@@ -201,6 +214,14 @@ static const char *run_program(const char *text)
         .output;
 }
 
+static void use_relay(const char *order)
+{
+    if (*order)
+        relay_order(network, order);
+    else
+        pipeline_configure("source", text_replace_all(config(), "PGPORT", "RELAY_PORT"));
+}
+
 static const char *order(const char *text)
 {
     const char *verb = script_word(&text);
@@ -210,12 +231,18 @@ static const char *order(const char *text)
         create_database(text);
     } else if (strcmp(verb, "standby") == 0) {
         is_usual = false;
-        setenv("STANDBY_PORT", textf("%d", postgres_start_standby()), 1);
+        setenv("STANDBY_PORT", textf("%d", postgres_start_standby(text)), 1);
+    } else if (strcmp(verb, "promote") == 0) {
+        is_promoted = is_up = true;
+        close_sessions();
+        side_query(source, "SELECT pg_promote()");
+    } else if (strcmp(verb, "relay") == 0) {
+        use_relay(text);
     } else if (strcmp(verb, "start") == 0) {
         restart(*text ? text : NULL);
     } else if (strcmp(verb, "stop") == 0 || strcmp(verb, "crash") == 0) {
         close_sessions();
-        is_usual = false;
+        is_usual = is_up = false;
         postgres_stop(strcmp(verb, "stop") == 0 ? SIGINT : SIGQUIT);
     } else {
         test_fail("PostgreSQL takes no order \"%s\"", verb);
@@ -314,8 +341,25 @@ static void dump(const char *table, const column_list *columns, tu_buffer *rows)
     PQclear(result);
 }
 
+static const char *released(void)
+{
+    const char *lsn =
+        is_up ? one_value("SELECT max(confirmed_flush_lsn) FROM pg_replication_slots "
+                          "WHERE slot_name = 'trueup_shop' HAVING count(confirmed_flush_lsn) > 0")
+              : "";
+    return *lsn ? lsn : NULL;
+}
+
+static bool is_after(const char *a, const char *b)
+{
+    return *one_value(textf("SELECT '%s'::pg_lsn > split_part('%s', '+', 1)::pg_lsn", a, b)) == 't';
+}
+
 const side postgres_source = {
     .name = "postgres",
+    .plugin = "postgres",
+    .released = released,
+    .is_after = is_after,
     .open = open_side,
     .close = close_side,
     .reset = reset,

@@ -34,7 +34,7 @@ typedef struct column_list {
 #define ROW_END "\x1e"
 
 typedef struct side {
-    const char *name;
+    const char *name, *plugin;
     /* Once for each file. */
     void (*open)(void);
     void (*close)(void);
@@ -59,9 +59,15 @@ typedef struct side {
     void (*begin)(const char *session, const char *sql, bool repeat);
     void (*join)(const char *session);
 
+    /* The position before which it has let go of its log, or NULL; and the order of two. */
+    const char *(*released)(void);
+    bool (*is_after)(const char *a, const char *b);
+
     /* Sinks. `release` lets go of what trueup may need for itself. */
     column_list (*columns)(const char *target);
     void (*release)(void);
+    /* The position in its state, or NULL if it has none or cannot be asked now. */
+    const char *(*saved)(void);
 } side;
 
 extern const side postgres_source, clickhouse_over_https, clickhouse_embedded;
@@ -73,5 +79,7 @@ const char *side_query(const side *s, const char *sql);
 /* `without` names columns of the source, each with NAME_END, that the target must lack. */
 void compare_table(const char *table, const char *target, const char *without);
 void compare_all(void);
+/* The same, but gives the difference, or NULL, in place of failing. */
+const char *find_difference(void);
 
 #endif

@@ -2,7 +2,9 @@
 #include "runner/steps.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runner/pipeline.h"
 #include "runner/side.h"
@@ -137,9 +139,50 @@ static const char *do_reload(const char *text)
     return do_nothing(text);
 }
 
-static const char *do_load(const char *text)
+static const char *do_sleep(const char *text)
 {
-    return side_query(source, file_read(in_sources(textf("tests/scenarios/%s", text))));
+    usleep((useconds_t)(strtod(text, NULL) * 1e6));
+    return "";
+}
+
+static const char *do_freeze(const char *text)
+{
+    pipeline_signal(SIGSTOP);
+    return do_nothing(text);
+}
+
+static const char *do_thaw(const char *text)
+{
+    pipeline_signal(SIGCONT);
+    return do_nothing(text);
+}
+
+static const char *do_disk(const char *text)
+{
+    process_fill_disk(pipeline_process(), strcmp(text, "full") == 0);
+    return "";
+}
+
+static const char *do_runs(const char *text)
+{
+    return (*text ? rival_runs() : pipeline_runs()) ? "yes\n" : "no\n";
+}
+
+static const char *do_rival(const char *text)
+{
+    (strcmp(text, "start") == 0 ? rival_start : rival_end)();
+    return "";
+}
+
+/* How much more it holds than at the last such step. */
+static const char *do_growth(const char *text)
+{
+    static long last_kib;
+    long kib = process_footprint(pipeline_process()).kib, growth = kib - last_kib;
+    printf("it holds %ld KiB\n", last_kib = kib);
+    if (*text && growth > strtol(text, NULL, 10) * 1024)
+        test_fail("it has grown by %ld KiB", growth);
+    return "";
 }
 
 static const char *do_ends(const char *text)
@@ -241,7 +284,7 @@ static const char *do_same(const char *text)
 /* A sanitizer holds on to freed memory, and an embedded ClickHouse has its own. */
 static const char *do_memory(const char *text)
 {
-#ifndef __SANITIZE_ADDRESS__
+#if !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
     if (!sink->has("embedded") && pipeline_peak_kib() > strtol(text, NULL, 10) * 1024)
         test_fail("the run held %ld MiB", pipeline_peak_kib() / 1024);
 #endif
@@ -301,9 +344,13 @@ static const struct {
     {"same", do_same},       {"memory", do_memory},
     {"golden", step_golden}, {"http", step_http},
     {"times", do_times},     {"spawn", do_spawn},
-    {"reap", do_reap},       {"shuffle", step_shuffle},
-    {"reload", do_reload},   {"load", do_load},
-    {"program", do_program}, {"replay", do_replay},
+    {"reap", do_reap},       {"torture", step_torture},
+    {"soak", step_soak},     {"sleep", do_sleep},
+    {"freeze", do_freeze},   {"thaw", do_thaw},
+    {"disk", do_disk},       {"runs", do_runs},
+    {"rival", do_rival},     {"growth", do_growth},
+    {"reload", do_reload},   {"program", do_program},
+    {"replay", do_replay},
 };
 
 static const char *output_of(const char *verb, const char *text)
@@ -324,6 +371,11 @@ static const char *judge(const step *s, const char *output)
             return textf("%s \"%s\" in:\n%s", *s->parts[i] == '~' ? "expected" : "did not expect",
                          s->parts[i] + 2, output);
     return NULL;
+}
+
+const char *step_try(const step *s)
+{
+    return judge(s, output_of(s->verb, s->text));
 }
 
 void step_take(const step *s)

@@ -7,9 +7,13 @@
 bool steps_apply(const scenario *s);
 /* Takes the step, and holds its output against what it expects. */
 void step_take(const step *s);
+/* The same, but gives what is wrong with the output, or NULL. */
+const char *step_try(const step *s);
+
 /* Steps with a file of their own. */
 const char *step_golden(const char *text);
 const char *step_http(const char *text);
-const char *step_shuffle(const char *text);
+const char *step_torture(const char *text);
+const char *step_soak(const char *text);
 
 #endif

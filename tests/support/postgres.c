@@ -63,29 +63,34 @@ void postgres_start(const char *setting)
         patience_spend(&p, "PostgreSQL to start");
 }
 
-int postgres_start_standby(void)
+int postgres_start_standby(const char *settings)
 {
     const char *data = scratch("standby"), *log = scratch("standby.log");
+    const char *file = scratch("standby/postgresql.conf");
     standby_port = standby_port ? standby_port : free_port();
     folder_remove(data);
     mkdir(data, 0700);
     give_to_server(data);
     process_expect(0, (launch){WORDS(postgres_program("pg_basebackup"), "-D", data, "-d",
                                      address(port, "postgres"), "--write-recovery-conf",
-                                     "--checkpoint=fast", "--no-sync"),
+                                     "--checkpoint=fast", "--no-sync", "-C", "--slot=standby"),
                                .as_server = true});
-    standby = process_start(
-        &(launch){WORDS(postgres_program("postgres"), "-D", data, "-p", textf("%d", standby_port)),
-                  .output = log, .as_server = true, .parting_signal = SIGQUIT});
+    file_write(file, textf("%sport = %d\n%s\n", file_read(file), standby_port, settings));
+    standby = process_start(&(launch){WORDS(postgres_program("postgres"), "-D", data),
+                                      .output = log, .as_server = true, .parting_signal = SIGQUIT});
     await_server(&standby, standby_port, log);
     for (patience p = {0}; PQping(address(standby_port, "postgres")) != PQPING_OK;)
         patience_spend(&p, "the standby to start");
     return standby_port;
 }
 
-void postgres_stop(int signal)
+void postgres_stop_standby(void)
 {
     process_end(&standby, SIGQUIT);
+}
+
+void postgres_stop(int signal)
+{
     if (process_end(&server, signal) < 0)
         test_fail("PostgreSQL did not shut down:\n%s", file_read(scratch("postgres.log")));
 }

@@ -19,7 +19,8 @@ void postgres_stop(int signal);
 const char *postgres_program(const char *name);
 /* As the superuser. */
 PGconn *postgres_connect(const char *database, bool to_standby);
-/* Gives its port. It ends with postgres_stop. */
-int postgres_start_standby(void);
+/* Gives its port. `settings` are lines for its configuration. It reads by the slot "standby". */
+int postgres_start_standby(const char *settings);
+void postgres_stop_standby(void);
 
 #endif

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <grp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -79,6 +80,36 @@ int process_end(process *p, int signal)
     if (process_runs(p))
         kill(p->pid, signal);
     return process_wait(p);
+}
+
+void process_fill_disk(const process *p, bool full)
+{
+    struct rlimit limit;
+    if (!p->pid || prlimit(p->pid, RLIMIT_FSIZE, NULL, &limit) != 0)
+        return;
+    limit.rlim_cur = full ? 0 : limit.rlim_max;
+    if (prlimit(p->pid, RLIMIT_FSIZE, &limit, NULL) != 0)
+        test_fail("cannot limit process %d: %s", p->pid, strerror(errno));
+}
+
+static long figure(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+    if (!line)
+        test_fail("the process has no %s", label);
+    return strtol(line + strlen(label), NULL, 10);
+}
+
+footprint process_footprint(const process *p)
+{
+    const char *status = file_read(textf("/proc/%d/status", p->pid));
+    footprint f = {figure(status, "RssAnon:"), 0, figure(status, "Threads:")};
+    glob_t found;
+    if (glob(textf("/proc/%d/fd/*", p->pid), GLOB_NOSORT, NULL, &found) == 0) {
+        f.descriptors = (long)found.gl_pathc;
+        globfree(&found);
+    }
+    return f;
 }
 
 outcome process_run(launch l)
@@ -159,10 +190,10 @@ void make_certificate(const char *name)
     const char *key = scratch(textf("%s.key", name));
     if (access(key, F_OK) == 0)
         return;
-    process_expect(0,
-                   (launch){WORDS("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                                  "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2", "-subj",
-                                  textf("/CN=%s", name), "-addext", "subjectAltName=IP:127.0.0.1",
-                                  "-keyout", key, "-out", scratch(textf("%s.crt", name)))});
+    process_expect(0, (launch){WORDS("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                                     "ec_paramgen_curve:prime256v1", "-nodes", "-days", "2",
+                                     "-subj", textf("/CN=%s", name), "-addext",
+                                     "subjectAltName=IP:127.0.0.1,IP:127.0.0.2", "-keyout", key,
+                                     "-out", scratch(textf("%s.crt", name)))});
     give_to_server(key);
 }

@@ -33,6 +33,14 @@ int process_wait(process *p);
 /* Does nothing if it has ended. */
 int process_end(process *p, int signal);
 
+/* While its disk is full, it can write no byte to any file. */
+void process_fill_disk(const process *p, bool full);
+
+typedef struct footprint {
+    long kib, descriptors, threads;
+} footprint;
+footprint process_footprint(const process *p);
+
 typedef struct outcome {
     int status;
     const char *output, *errors;
@@ -50,7 +58,7 @@ void give_to_server(const char *path);
 int free_port(void);
 /* Waits until the server listens. If it ends instead, the test fails and shows its log. */
 void await_server(process *server, int port, const char *log);
-/* Makes NAME.crt, which is for 127.0.0.1 and its own authority, and NAME.key in scratch. */
+/* Makes NAME.crt, which is for 127.0.0.1 and .2 and its own authority, and NAME.key in scratch. */
 void make_certificate(const char *name);
 
 #endif

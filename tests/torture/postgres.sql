@@ -1,5 +1,5 @@
--- next_statement(SEED) makes up a statement that fits the tables as they are. Names come from small
--- sets, so that they are used again and again.
+-- next_work(SEED) makes up a statement that fits the tables as they are, and churn() writes beside it.
+-- Names come from small sets, so that they are used again and again.
 CREATE SCHEMA other;
 CREATE TYPE mood AS ENUM ('sad', 'fine');
 CREATE SEQUENCE ids;
@@ -119,13 +119,12 @@ BEGIN
 END
 $body$;
 
-CREATE FUNCTION next_statement(seed float) RETURNS text LANGUAGE plpgsql AS $body$
+CREATE FUNCTION some_statement() RETURNS text LANGUAGE plpgsql AS $body$
 DECLARE
   tables text[] := ARRAY(SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
     AND relnamespace IN ('public'::regnamespace, 'other'::regnamespace) ORDER BY 1);
   target regclass; roll float;
 BEGIN
-  PERFORM setseed(seed);
   target := pick(VARIADIC tables);
   roll := random();
   RETURN CASE WHEN roll < 0.55 THEN some_write(target)
@@ -140,3 +139,60 @@ $body$;
 CREATE TABLE u (id int PRIMARY KEY, a int NOT NULL, b varchar(10), c mood);
 CREATE TABLE w (id int PRIMARY KEY, a smallint) PARTITION BY RANGE (id);
 CREATE TABLE part0 PARTITION OF w DEFAULT;
+
+-- No DDL touches these, so no new copy covers up what a fault has done to them.
+CREATE SCHEMA steady;
+CREATE TABLE steady.docs (id int PRIMARY KEY, n int, body text, appendix text);
+ALTER TABLE steady.docs ALTER body SET STORAGE EXTERNAL;
+CREATE TABLE steady.bag (a int, b text);
+CREATE TABLE steady.bulk (id int PRIMARY KEY, n int, pad text);
+CREATE TABLE steady.trail (id bigint PRIMARY KEY, at timestamptz);
+CREATE TABLE steady.tally (a bigint);
+CREATE SEQUENCE steady.ticks;
+INSERT INTO steady.docs SELECT g, 0, toasted(g), toasted(-g) FROM generate_series(1, 40) g;
+INSERT INTO steady.bag SELECT g % 10, 'b' FROM generate_series(1, 6000) g;
+INSERT INTO steady.bulk SELECT g, 0, repeat(md5(g::text), 5) FROM generate_series(1, 15000) g;
+
+CREATE FUNCTION steady_write() RETURNS text LANGUAGE sql RETURN format(pick(
+  'UPDATE steady.docs SET n = n + 1 WHERE id %% 7 = %1$s %% 7',
+  'UPDATE steady.docs SET id = -id WHERE abs(id) %% 5 = %1$s %% 5',
+  'UPDATE steady.docs SET appendix = toasted(%1$s) WHERE abs(id) = 1 + %1$s %% 40',
+  'DELETE FROM steady.docs WHERE abs(id) = 1 + %1$s %% 40; '
+    'INSERT INTO steady.docs VALUES (1 + %1$s %% 40, 0, toasted(%1$s), NULL)',
+  'INSERT INTO steady.bag SELECT %1$s %% 10, ''b'' FROM generate_series(1, 5)',
+  'UPDATE steady.bag SET a = %1$s %% 10 WHERE ctid IN (SELECT ctid FROM steady.bag WHERE a = %1$s / 10 %% 10 LIMIT 3)',
+  'DELETE FROM steady.bag WHERE ctid IN (SELECT ctid FROM steady.bag WHERE a = %1$s %% 10 LIMIT 5)',
+  'UPDATE steady.bulk SET id = -id WHERE abs(id) BETWEEN %1$s AND %1$s + 20'), floor(random() * 10000));
+
+-- Larger than an epoch. It leaves some rows out, so that the next does not mend what this one lost.
+CREATE FUNCTION huge_write() RETURNS text LANGUAGE sql RETURN
+  format('%s; UPDATE steady.bulk SET n = n + 1 WHERE abs(id) %% 4 <> %s; %s', steady_write(), floor(random() * 4),
+    steady_write());
+
+CREATE FUNCTION next_work(seed float) RETURNS text LANGUAGE plpgsql AS $body$
+DECLARE
+  roll float;
+BEGIN
+  -- A statement may wait for a reader whose connection is stalled.
+  SET lock_timeout = '5s';
+  PERFORM setseed(seed);
+  roll := random();
+  RETURN CASE WHEN roll < 0.55 THEN some_statement()
+    WHEN roll < 0.85 THEN steady_write()
+    WHEN roll < 0.87 THEN huge_write()
+    WHEN roll < 0.89 THEN format('BEGIN; %s; ROLLBACK', huge_write())
+    WHEN roll < 0.94 THEN format('DO $undo$ BEGIN EXECUTE %L; RAISE SQLSTATE ''TU001''; '
+      'EXCEPTION WHEN SQLSTATE ''TU001'' THEN END $undo$', some_statement())
+    ELSE format('BEGIN; %s; SAVEPOINT s; %s; ROLLBACK TO s; %s; COMMIT', steady_write(), steady_write(),
+      steady_write()) END;
+END
+$body$;
+
+-- Each row is written once and stays for long, so whatever epoch is lost, it shows.
+CREATE PROCEDURE churn() LANGUAGE sql AS $body$
+  INSERT INTO steady.trail VALUES (nextval('steady.ticks'), now());
+  INSERT INTO steady.tally VALUES (currval('steady.ticks') / 3);
+  DELETE FROM steady.trail WHERE id = (SELECT currval('steady.ticks') - 3000);
+  DELETE FROM steady.tally WHERE a < (SELECT currval('steady.ticks') / 3 - 1000);
+  SELECT pg_sleep(0.04);
+$body$;

@@ -65,6 +65,9 @@ static inline tu_status tu_error_status(const tu_error *err)
     return err->status != TU_OK ? err->status : TU_E_FAILED;
 }
 
+/* For a write that failed with this errno: TU_E_RETRY if there was no room, else TU_E_FAILED. */
+TU_EXPORT tu_status tu_write_status(int cause);
+
 /* These end the process when memory runs out, which loses nothing: a pipeline survives a kill at
  * any moment. Release the result with free(). tu_alloc zeroes; tu_strdup passes NULL through. */
 TU_EXPORT void *tu_alloc(size_t size) TU_NONNULL;

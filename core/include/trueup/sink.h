@@ -88,6 +88,10 @@ typedef struct tu_sink_ops {
 
     /* Without `load_state` the engine keeps the state in files, and `commit` gets no records. */
     tu_status (*load_state)(void *handle, tu_records *records, tu_error *err);
+    /* The highest sequence among the records, or 0. By it the engine notices a sink that was
+     * restored, or that another process has taken over. A lagging replica must not answer less
+     * than `expected`. It may be called in an epoch, whose rows are then to be sent first. */
+    tu_status (*newest_record)(void *handle, uint64_t expected, uint64_t *sequence, tu_error *err);
     /* Reports the state, and removes it if `really`. Tables and their rows stay. */
     tu_status (*drop_state)(void *handle, bool really, tu_report *report, tu_error *err);
 

@@ -130,6 +130,9 @@ typedef struct tu_source_ops {
     /* Makes the source keep a stream's log from now on. Without it, a stream starts at "". */
     tu_status (*establish)(void *handle, const char *stream, tu_establish how, char **position,
                            tu_error *err);
+    /* Lets the source discard a stream's log, whoever is reading it. TU_E_UNABLE if that log is
+     * not kept for trueup alone. */
+    tu_status (*give_up)(void *handle, const char *stream, tu_error *err);
     /* HEAD: a position that the stream will reach, past all that is committed now.
      * SNAPSHOT: the one that parts what this handle's snapshot shows from what it does not. */
     tu_status (*locate)(void *handle, const char *stream, tu_place place, char **position,

@@ -5,7 +5,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { CONNECT_TIMEOUT_MS = 10000 };
+enum {
+    CONNECT_TIMEOUT_MS = 10000,
+    /* libcurl reports every second. After a longer gap the process has stood still, and another
+     * may have taken its place, so the caller must not go on as if nothing had happened. */
+    STANDSTILL_MS = 3000
+};
 
 struct http_client {
     const tu_host *host;
@@ -14,7 +19,8 @@ struct http_client {
     char *url; /* without user and password, so fit for messages up to its ? */
     char message[CURL_ERROR_SIZE];
     curl_off_t moved;
-    int64_t moved_at;
+    int64_t moved_at, reported_at;
+    bool stood_still;
     tu_buffer *reply;
     http_drain *drain;
     tu_error drain_failure;
@@ -64,12 +70,25 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     http_client *client = context;
     (void)to_get;
     (void)to_send;
+    int64_t now = tu_clock_ms();
+    client->stood_still |= !client->drain && now - client->reported_at > STANDSTILL_MS;
+    client->reported_at = now;
     if (got + sent != client->moved) {
         client->moved = got + sent;
-        client->moved_at = tu_clock_ms();
+        client->moved_at = now;
     }
-    return client->host->cancelled(client->host) ||
-           tu_clock_ms() - client->moved_at > client->server->timeout;
+    return client->host->cancelled(client->host) || client->stood_still ||
+           now - client->moved_at > client->server->timeout;
+}
+
+/* A request that was given up, or whose process was killed, must not be delivered by the kernel
+ * minutes later. So closing discards what is unsent. */
+static int on_socket(void *context, curl_socket_t fd, curlsocktype kind)
+{
+    (void)context;
+    (void)kind;
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    return CURL_SOCKOPT_OK;
 }
 
 /* Moves a part of the URL into an option, unless the configuration gives one. */
@@ -106,6 +125,7 @@ http_client *http_new(const tu_host *host, const http_server *server)
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_socket);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 512L * 1024);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 128L * 1024);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
@@ -125,6 +145,11 @@ void http_free(http_client *client)
 {
     if (!client)
         return;
+    curl_socket_t fd = CURL_SOCKET_BAD;
+    /* An idle connection ends politely. */
+    if (curl_easy_getinfo(client->curl, CURLINFO_ACTIVESOCKET, &fd) == CURLE_OK &&
+        fd != CURL_SOCKET_BAD)
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
     curl_easy_cleanup(client->curl);
     curl_free(client->url);
     free(client);
@@ -147,7 +172,8 @@ static tu_status explain(const http_client *client, CURLcode code, tu_error *err
     if (client->host->cancelled(client->host))
         return tu_error_set(err, TU_E_CANCELLED, "cancelled");
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        cause = "it was silent for longer than \"timeout\"";
+        cause = client->stood_still ? "this process stood still meanwhile"
+                                    : "it was silent for longer than \"timeout\"";
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         hint = "Name the server as its certificate does, and set \"ca_file\" if its authority is "
                "your own.";
@@ -188,6 +214,8 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
     client->drain_failure.status = TU_OK;
     client->message[0] = '\0';
     client->moved = -1;
+    client->reported_at = tu_clock_ms();
+    client->stood_still = false;
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
     curl_slist_free_all(headers);

@@ -1,4 +1,5 @@
-#include "common/pg/connection.h"
+/* Statements on an open connection. */
+#include "common/pg/link.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -6,50 +7,13 @@
 
 enum { TICK_MS = 100, MAX_PARAMETERS = 8 };
 
-/* The copy and the stream must print a value alike, whatever the role's defaults are. Timeouts that
- * suit an application would end a copy. With row_security off, a policy is an error, not a filter.
- */
-static const char settings[] =
-    "SET search_path = pg_catalog, pg_temp; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = "
-    "postgres;"
-    "SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
-    "SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET array_nulls = on;"
-    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
-    "SET default_transaction_isolation = 'read committed'; SET row_security = off; SET jit = off;"
-    "SET max_parallel_workers_per_gather = 0; SET tcp_keepalives_idle = 30;"
-    "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
-    "SELECT set_config(name, '0', false) FROM pg_settings"
-    " WHERE name IN ('idle_session_timeout', 'transaction_timeout');"
-    /* Such a server does not know what its bytes mean, and would refuse those that are no UTF-8. */
-    "SELECT set_config('client_encoding', 'SQL_ASCII', false)"
-    " WHERE current_setting('server_encoding') = 'SQL_ASCII'";
-
-tu_status pg_check_url(const char *url, tu_error *err)
-{
-    /* libpq's message may quote the password. */
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
-    bool good = options != NULL;
-    PQconninfoFree(options);
-    if (good)
-        return TU_OK;
-    tu_error_fill(err, TU_E_INVALID, "\"url\" is not a PostgreSQL connection string");
-    return tu_error_hint(err, "Write postgresql://USER@HOST:PORT/DATABASE?sslmode=MODE, with other "
-                              "characters than letters and digits percent-encoded.");
-}
-
-char *pg_application_name(const tu_host *host, const char *purpose)
-{
-    return tu_format("trueup %s%s%s", host->pipeline, *purpose ? " " : "", purpose);
-}
-
 void pg_close(pg_link *link)
 {
     PQfinish(link->conn);
     link->conn = NULL;
 }
 
-/* libpq's text on one line, without the lines that locate it in the server's code. */
-static void set_message(tu_error *err, tu_status status, const char *text)
+void pg_set_message(tu_error *err, tu_status status, const char *text)
 {
     tu_buffer line = {0};
     while (*text) {
@@ -61,6 +25,11 @@ static void set_message(tu_error *err, tu_status status, const char *text)
     }
     tu_error_fill(err, status, "%s", tu_buffer_text(&line));
     tu_buffer_free(&line);
+}
+
+bool pg_is_standby(const pg_link *link)
+{
+    return tu_text_equal(PQparameterStatus(link->conn, "in_hot_standby"), "on");
 }
 
 bool pg_failed_with(const pg_link *link, const char *sqlstate_prefix)
@@ -83,7 +52,7 @@ tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
     for (size_t i = 0; i < TU_COUNT(passing); i++)
         status = pg_failed_with(link, passing[i]) ? TU_E_RETRY : status;
     message = message ? message : PQerrorMessage(link->conn);
-    set_message(err, status, *message ? message : "the server ended the connection");
+    pg_set_message(err, status, *message ? message : "the server ended the connection");
     tu_error_prefix(err, "PostgreSQL");
     tu_error_advise(err, "%s", hint ? hint : "");
     if (lost)
@@ -91,99 +60,28 @@ tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
     return status;
 }
 
-static tu_status refuse_connection(pg_link *link, const char *text, tu_error *err)
-{
-    static const struct {
-        const char *sign, *hint;
-    } lasting[] = {
-        {" 28P01:", "Check the user in \"url\", and \"password\"."},
-        {"no password supplied", "Set \"password\" or \"password_file\"."},
-        {" 28000:", "Check the user in \"url\", and the server's pg_hba.conf."},
-        {" 3D000:", "Check the database in \"url\"."},
-        {" 42501:", "`trueup check --sql` prints the grants that are missing."},
-        {"certificate", "Check sslmode and sslrootcert in \"url\"."},
-        {"does not support SSL", "Turn ssl on in the server, or change sslmode in \"url\"."},
-        {"invalid ", "Check the parameters in \"url\"."},
-    };
-    set_message(err, TU_E_RETRY, text);
-    tu_error_prefix(err, "cannot connect to PostgreSQL");
-    for (size_t i = 0; i < TU_COUNT(lasting) && err->status == TU_E_RETRY; i++)
-        if (strstr(text, lasting[i].sign)) {
-            err->status = TU_E_FAILED;
-            tu_error_advise(err, "%s", lasting[i].hint);
-        }
-    pg_close(link);
-    return tu_error_status(err);
-}
-
-static tu_status check_cancelled(pg_link *link, tu_error *err)
-{
-    if (!link->host->cancelled(link->host))
-        return TU_OK;
-    pg_close(link);
-    return tu_error_set(err, TU_E_CANCELLED, "cancelled");
-}
-
-static bool wait_for_socket(const pg_link *link, short events, int wait_ms)
+tu_status pg_wait(pg_link *link, short events, int wait_ms, bool *ready, tu_error *err)
 {
     struct pollfd socket = {.fd = PQsocket(link->conn), .events = events};
-    return poll(&socket, 1, wait_ms) > 0;
-}
-
-static void on_notice(void *host, const char *message)
-{
-    tu_log(host, TU_LOG_DEBUG, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
-}
-
-tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpose,
-                     bool replication, tu_error *err)
-{
-    if (link->conn)
-        return TU_OK;
-    char *name = pg_application_name(link->host, purpose);
-    /* The URL overrides what stands before it, and is overridden by what follows. */
-    const char *keys[] = {
-        "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout", "dbname",
-        "password",        "application_name",    "client_encoding",  "replication",      NULL};
-    const char *values[] = {"30",    "10",         "3",
-                            "60000", address->url, address->password,
-                            name,    "UTF8",       replication ? "database" : "false",
-                            NULL};
-    link->conn = PQconnectStartParams(keys, values, 1);
-    free(name);
-    PQsetErrorVerbosity(link->conn, PQERRORS_VERBOSE);
-    PQsetNoticeProcessor(link->conn, on_notice, (void *)link->host);
-
-    int64_t deadline = tu_clock_ms() + address->connect_timeout;
-    for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;) {
-        if (step == PGRES_POLLING_FAILED || PQstatus(link->conn) == CONNECTION_BAD)
-            return refuse_connection(link, PQerrorMessage(link->conn), err);
-        if (tu_clock_ms() > deadline)
-            return refuse_connection(link, "the server did not answer within connect_timeout", err);
-        TU_TRY(check_cancelled(link, err));
-        if (wait_for_socket(link, step == PGRES_POLLING_READING ? POLLIN : POLLOUT, TICK_MS))
-            step = PQconnectPoll(link->conn);
-    }
-    PQsetErrorVerbosity(link->conn, PQERRORS_DEFAULT);
-    PQsetnonblocking(link->conn, 1);
-    tu_status st = pg_run(link, NULL, err, "%s", settings);
-    /* Lets the server notice a killed client during a long statement; not every server can. */
-    if (st == TU_OK &&
-        pg_run(link, NULL, err, "SET client_connection_check_interval = 1000") != TU_OK &&
-        !link->conn)
-        st = tu_error_status(err);
-    if (st != TU_OK)
+    if (!link->is_errand && link->host->cancelled(link->host)) {
         pg_close(link);
-    return st;
+        return tu_error_set(err, TU_E_CANCELLED, "cancelled");
+    }
+    *ready = wait_ms && poll(&socket, 1, TU_MIN(wait_ms, TICK_MS)) > 0;
+    return TU_OK;
 }
 
 tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err)
 {
-    TU_TRY(check_cancelled(link, err));
     int unsent = PQflush(link->conn);
-    if (unsent >= 0 && wait_ms)
-        wait_for_socket(link, unsent ? POLLIN | POLLOUT : POLLIN, TU_MIN(wait_ms, TICK_MS));
-    return unsent >= 0 && PQconsumeInput(link->conn) ? TU_OK : pg_fail(link, NULL, err);
+    bool ready;
+    if (unsent < 0)
+        return pg_fail(link, NULL, err);
+    TU_TRY(pg_wait(link, unsent ? POLLIN | POLLOUT : POLLIN, wait_ms, &ready, err));
+    link->silent_ms = ready ? 0 : link->silent_ms + TU_MIN(wait_ms, TICK_MS);
+    if (link->silent_ms > link->address.timeout)
+        TU_TRY(pg_judge_silence(link, err));
+    return PQconsumeInput(link->conn) ? TU_OK : pg_fail(link, NULL, err);
 }
 
 tu_status pg_await(pg_link *link, int wait_ms, bool *ready, tu_error *err)
@@ -224,6 +122,7 @@ tu_status pg_finish(pg_link *link, PGresult **result, tu_error *err)
 
 tu_status pg_send(pg_link *link, const char *sql, tu_error *err)
 {
+    link->silent_ms = 0;
     return PQsendQuery(link->conn, sql) ? TU_OK : pg_fail(link, NULL, err);
 }
 
@@ -248,6 +147,7 @@ tu_status pg_ask(pg_link *link, PGresult **result, tu_error *err, const char *sq
     while (count < MAX_PARAMETERS && (values[count] = va_arg(arguments, const char *)))
         count++;
     va_end(arguments);
+    link->silent_ms = 0;
     if (!PQsendQueryParams(link->conn, sql, count, NULL, values, NULL, NULL, 0))
         return pg_fail(link, NULL, err);
     return pg_finish(link, result, err);

@@ -9,12 +9,18 @@ typedef struct pg_address {
     const char *url;
     const char *password;
     int64_t connect_timeout;
+    int64_t timeout; /* the longest silence of a server that is not at work */
+    bool is_replica; /* among several hosts a standby is wanted, not the primary */
 } pg_address;
 
 typedef struct pg_link {
     const tu_host *host;
     PGconn *conn;     /* NULL while closed; a lost connection closes itself */
     char sqlstate[6]; /* of the last failure */
+    pg_address address;
+    int pid; /* of its session, also once it is closed; 0 if that is not known */
+    int64_t silent_ms;
+    bool is_errand; /* it is short, so it is neither cancelled nor asked after */
 } pg_link;
 
 tu_status pg_check_url(const char *url, tu_error *err);
@@ -22,6 +28,13 @@ tu_status pg_check_url(const char *url, tu_error *err);
 tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpose,
                      bool replication, tu_error *err);
 void pg_close(pg_link *link);
+/* Closes it, and has the server end its session, which may not notice otherwise. */
+void pg_end_session(pg_link *link);
+bool pg_has_several_hosts(const pg_address *address);
+/* What ends "the connection …", if others could read it; else NULL. */
+const char *pg_exposure(const pg_link *link);
+/* As the server has last told. */
+bool pg_is_standby(const pg_link *link);
 /* The caller frees it. */
 char *pg_application_name(const tu_host *host, const char *purpose);
 

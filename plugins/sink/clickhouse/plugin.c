@@ -176,6 +176,12 @@ static tu_status commit(void *handle, const tu_record *records, size_t count, tu
     return count ? state_save(handle, records, count, err) : TU_OK;
 }
 
+static tu_status newest_record(void *handle, uint64_t expected, uint64_t *sequence, tu_error *err)
+{
+    TU_TRY(end_insert(handle, err));
+    return state_newest(handle, expected, sequence, err);
+}
+
 static void abort_epoch(void *handle)
 {
     sink *s = handle;
@@ -193,6 +199,7 @@ static const tu_sink_ops ops = {
     .commit = commit,
     .abort = abort_epoch,
     .load_state = state_load,
+    .newest_record = newest_record,
     .drop_state = state_drop,
     .inspect = sink_inspect,
     .bind = sink_bind,

@@ -145,6 +145,7 @@ tu_status sink_render(const void *config, const tu_target *target, const tu_chan
 tu_status ddl_create_database(sink *s, tu_error *err);
 tu_status state_load(void *handle, tu_records *records, tu_error *err);
 tu_status state_save(sink *s, const tu_record *records, size_t count, tu_error *err);
+tu_status state_newest(sink *s, uint64_t expected, uint64_t *sequence, tu_error *err);
 tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err);
 
 /* ---- native.c, fetch.c ---- */

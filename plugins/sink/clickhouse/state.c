@@ -8,6 +8,13 @@ static const char *state_name(const sink *s, tu_arena *arena)
     return tu_arena_format(arena, "_trueup_state_%s", s->host->pipeline);
 }
 
+/* Records that belong together are written under this id, and a load waits for it. So what a
+ * killed run has sent cannot land among the records of the next. */
+static const char *statement_id(const sink *s, tu_arena *arena)
+{
+    return name_of_statement(s, arena, &(tu_target){.name = state_name(s, arena)});
+}
+
 static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *err)
 {
     ch_table table;
@@ -17,6 +24,7 @@ static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *e
     s->state_is_new = !table.engine;
     if (s->state_is_new)
         return TU_OK;
+    TU_TRY(sink_run(s, statement_id(s, arena), err, "SELECT 1"));
     TU_TRY(sink_catch_up(s, arena, &table, err));
     TU_TRY(sink_select(s, arena, 3, &r, err,
                        "SELECT key, value, toString(sequence) FROM %s FINAL WHERE NOT removed",
@@ -32,6 +40,32 @@ tu_status state_load(void *handle, tu_records *records, tu_error *err)
     tu_status st = load(handle, arena, records, err);
     tu_arena_free(arena);
     return st;
+}
+
+static tu_status read_newest(sink *s, tu_arena *arena, uint64_t *sequence, tu_error *err)
+{
+    result r;
+    tu_status st = sink_select(s, arena, 1, &r, err, "SELECT toString(max(sequence)) FROM %s",
+                               sink_table(s, arena, state_name(s, arena)));
+    *sequence = r.rows ? strtoull(r.cells[0], NULL, 10) : 0;
+    if (s->transport->code == CH_UNKNOWN_TABLE || s->transport->code == CH_UNKNOWN_DATABASE)
+        return TU_OK;
+    if (st == TU_OK && !r.rows)
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+    return st;
+}
+
+tu_status state_newest(sink *s, uint64_t expected, uint64_t *sequence, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    ch_table table;
+    tu_status st = read_newest(s, arena, sequence, err);
+    bool lags = st == TU_OK && *sequence < expected;
+    if (lags && (st = table_read(s, arena, state_name(s, arena), &table, err)) == TU_OK &&
+        (st = sink_catch_up(s, arena, &table, err)) == TU_OK)
+        st = read_newest(s, arena, sequence, err);
+    tu_arena_free(arena);
+    return st == TU_OK ? st : tu_error_wrap(err, "cannot read the state");
 }
 
 static tu_status create(sink *s, tu_arena *arena, tu_error *err)
@@ -69,7 +103,9 @@ static tu_status save(sink *s, tu_arena *arena, const tu_record *records, size_t
     }
     const char *sql = tu_arena_format(arena, "INSERT INTO %s (key, value, sequence, removed)",
                                       sink_table(s, arena, state_name(s, arena)));
-    TU_TRY(t->begin(t, &(statement){.sql = sql, .format = "RowBinary"}, err));
+    statement insert = {
+        .sql = sql, .format = "RowBinary", .id = count > 1 ? statement_id(s, arena) : NULL};
+    TU_TRY(t->begin(t, &insert, err));
     TU_TRY(t->add(t, &s->block, err));
     return t->end(t, err);
 }

@@ -58,8 +58,8 @@ static void close_sink(void *handle)
 
 static tu_status fail(const sink *s, tu_error *err)
 {
-    return tu_error_set(err, errno == ENOSPC || errno == EDQUOT ? TU_E_RETRY : TU_E_FAILED,
-                        "cannot write to %s: %s", s->path ? s->path : "stdout", strerror(errno));
+    return tu_error_set(err, tu_write_status(errno), "cannot write to %s: %s",
+                        s->path ? s->path : "stdout", strerror(errno));
 }
 
 /* A kill or a full disk may have cut the last line short; that change will come again. */

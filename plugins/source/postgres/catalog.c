@@ -12,7 +12,8 @@ static const char tables_query[] =
 
 /* to_jsonb reaches the columns that only some versions have. */
 static const char publication_query[] =
-    "SELECT scale(0::money::numeric), p.oid, pg_has_role(pubowner, 'USAGE'),"
+    "SELECT scale(0::money::numeric), p.oid, pg_has_role(pubowner, 'USAGE') AND NOT "
+    "pg_is_in_recovery(),"
     " pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot,"
     " to_jsonb(p) ->> 'pubgencols' = 's', obj_description(p.oid, 'pg_publication') "
     "FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1";
@@ -22,7 +23,7 @@ static const char capture_query[] =
     "  WHERE evtfoid = f.oid AND evtenabled = 'A'),\n"
     " EXISTS (SELECT FROM pg_publication WHERE oid = $1 AND puballtables)\n"
     "  OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $1 AND prrelid = l.oid),\n"
-    " pg_has_role(l.relowner, 'USAGE'),\n"
+    " pg_has_role(l.relowner, 'USAGE') AND NOT pg_is_in_recovery(),\n"
     " EXISTS (SELECT FROM pg_roles WHERE rolsuper AND rolname = current_user OR rolname IN\n"
     "  ('rds_superuser', 'cloudsqlsuperuser', 'azure_pg_admin') AND pg_has_role(oid, 'USAGE')),\n"
     " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid <> $1 AND prrelid = l.oid),\n"

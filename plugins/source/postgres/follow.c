@@ -57,9 +57,11 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     TU_TRY(relations_follow(&f->relations, setup, err));
     f->decoder = decoder_new(&f->relations, f->catalog->capture.log, start, s->host->memory_budget);
     f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
-    TU_TRY(start_replication(s, start, err));
+    tu_status st = start_replication(s, start, err);
+    if (st != TU_OK && st != TU_E_FAILED)
+        return st;
     /* Again, now that the slot is ours: the server would start later than asked, without a word. */
-    tu_status st = slot_verify(s, from, err);
+    TU_TRY(slot_verify(s, from, err));
     pg_close(&s->control);
     return st;
 }
@@ -161,6 +163,9 @@ static tu_status explain_end(source *s, tu_error *err)
         /* A type without a binary form has joined the publication. */
         s->needs_text = true;
         err->status = TU_E_RETRY;
+    } else if (pg_failed_with(&f->link, "54000")) {
+        tu_error_advise(err, "The server sends no row of more than 1 GiB. Take its table out with "
+                             "\"exclude\", and run `trueup resync --all`.");
     } else if (pg_failed_with(&f->link, "42704") || pg_failed_with(&f->link, "58P01")) {
         /* The publication did not exist at this point of the log, or the log is gone. */
         err->status = TU_E_POSITION_LOST;
@@ -214,6 +219,7 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int 
                 PQfreemem(message);
             TU_TRY(st);
             f->busy = true;
+            f->link.silent_ms = 0;
             drained = false;
             if (emitted || !decoder_can_flush(f->decoder))
                 continue;

@@ -229,6 +229,7 @@ tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *er
     source *s = handle;
     pg_catalog *catalog = NULL;
     TU_TRY(slot_drop(s, really, report, err));
+    TU_TRY(primary_of(s, &s, err));
     tu_status st = catalog_read(&s->control, s->publication, NULL, NULL, &catalog, err);
     if (st == TU_OK && catalog->publication.oid && ledger_is_ours(s, &catalog->publication))
         st = drop_publication(s, catalog, really, report, err);

@@ -12,7 +12,10 @@ static const tu_option options[] = {
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
      .help = "The user's password."},
     {"read_url", TU_OPT_URL, AT(read_url),
-     .help = "A standby of that server, which `verify` reads with `wal_pause`. Default: `url`."},
+     .help = "A standby of that server, on which tables are copied and verified. Default: `url`."},
+    {"primary_url", TU_OPT_URL, AT(primary_url),
+     .help = "If `url` is a standby: its primary, on which tables are published. Default: an "
+             "administrator does that."},
     {"slot", TU_OPT_STRING, AT(slot),
      .help = "A pgoutput slot of your own, which trueup reads and never drops. Default: it makes "
              "trueup_NAME."},
@@ -21,6 +24,9 @@ static const tu_option options[] = {
          "A publication of your own, which trueup never alters. Default: it makes trueup_NAME."},
     {"connect_timeout", TU_OPT_DURATION, AT(address.connect_timeout), .fallback = "10s", .min = 100,
      .help = "How long one attempt to connect may take."},
+    {"timeout", TU_OPT_DURATION, AT(address.timeout), .fallback = "30s", .min = 1000,
+     .help = "After this much silence the server is asked whether it is at work. If not, the "
+             "connection is made anew."},
     {"slot_timeout", TU_OPT_DURATION, AT(slot_timeout), .fallback = "10m", .min = 100,
      .help = "How long one attempt to make a slot waits for open transactions."},
     {"ddl_trigger", TU_OPT_CHOICE, AT(ddl_trigger), .fallback = "auto",
@@ -34,15 +40,16 @@ static tu_status validate(const void *config, tu_error *err)
 {
     const source_config *c = config;
     TU_TRY(pg_check_url(c->address.url, err));
-    return c->read_url && pg_check_url(c->read_url, err) != TU_OK
-               ? tu_error_wrap(err, "\"read_url\"")
-               : TU_OK;
+    if (c->read_url && pg_check_url(c->read_url, err) != TU_OK)
+        return tu_error_wrap(err, "\"read_url\"");
+    if (c->primary_url && pg_check_url(c->primary_url, err) != TU_OK)
+        return tu_error_wrap(err, "\"primary_url\"");
+    return TU_OK;
 }
 
-static tu_status open_source(const tu_host *host, const void *config, void **handle, tu_error *err)
+source *source_new(const tu_host *host, const source_config *config)
 {
     source *s = tu_alloc(sizeof *s);
-    (void)err;
     s->host = s->control.host = s->holder.host = s->guardian.host = s->reader.host = host;
     s->config = config;
     s->arena = tu_arena_new();
@@ -52,19 +59,32 @@ static tu_status open_source(const tu_host *host, const void *config, void **han
         *at = (char)(*at == '-' ? '_' : tolower((uint8_t)*at));
     s->slot = s->config->slot ? s->config->slot : name;
     s->publication = s->config->publication ? s->config->publication : name;
-    *handle = s;
+    return s;
+}
+
+static tu_status open_source(const tu_host *host, const void *config, void **handle, tu_error *err)
+{
+    (void)err;
+    *handle = source_new(host, config);
     return TU_OK;
 }
 
-static void close_source(void *handle)
+static void free_source(source *s)
 {
-    source *s = handle;
     follow_stop(s);
     snapshot_end(s);
     pg_close(&s->reader);
     pg_close(&s->control);
     tu_arena_free(s->arena);
     free(s);
+}
+
+static void close_source(void *handle)
+{
+    source *s = handle;
+    if (s->primary)
+        free_source(s->primary);
+    free_source(s);
 }
 
 static const tu_reader_ops reader = {
@@ -80,6 +100,7 @@ static const tu_source_ops ops = {
     .prepare = source_prepare,
     .drop = source_drop,
     .establish = slot_establish,
+    .give_up = slot_give_up,
     .locate = slot_locate,
     .compare = position_compare,
     .measure = slot_measure,

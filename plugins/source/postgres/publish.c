@@ -10,10 +10,14 @@
 
 #define ASK_ADMINISTRATOR "`trueup check --sql` prints the script for an administrator."
 
+#define ON_THE_PRIMARY                                                                             \
+    "Set \"primary_url\", or run the script of `trueup check --sql` on the primary."
+
 enum { LOCK_TRIES = 4 };
 
 typedef struct publishing {
-    source *source;
+    source *followed;
+    source *source; /* that, or its primary */
     const tu_setup *setup;
     tu_report *report;
     bool really;
@@ -186,6 +190,10 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
                       "set REPLICA IDENTITY FULL on %s, which has no key that the log can use",
                       leaf->sql_name);
     }
+    if (pg_is_standby(&p->source->control)) {
+        obstacle(p, wanted, ON_THE_PRIMARY, sql, "it cannot be published on a standby");
+        return TU_OK;
+    }
     if (!allowed) {
         obstacle(
             p, wanted, NULL, sql,
@@ -251,6 +259,11 @@ static tu_status create_publication(publishing *p, bool may_create, tu_error *er
                                       ledger_statement(s, p->ledger, p->arena));
     /* If an administrator must add some of the tables, the script does all of it. */
     p->may_edit = may_create && (p->really || owns_every_leaf(p->catalog));
+    if (pg_is_standby(&s->control)) {
+        tu_report_add(p->report, TU_FINDING_PROBLEM, ON_THE_PRIMARY, sql,
+                      "the publication %s cannot be created on a standby", p->publication);
+        return TU_OK;
+    }
     if (!p->may_edit) {
         tu_report_add(p->report, TU_FINDING_PROBLEM, p->really ? ASK_ADMINISTRATOR : NULL, sql,
                       "the role %s may not create the publication %s for these tables", p->role,
@@ -353,13 +366,13 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
 {
     source *s = p->source;
     PGresult *r;
-    TU_TRY(source_check_server(s, p->setup->flags, p->report, err));
+    TU_TRY(source_check_server(p->followed, p->setup->flags, p->report, err));
     TU_TRY(catalog_read_some(&s->control, s->publication, p->oids, p->setup->table_count,
                              &p->catalog, err));
     TU_TRY(pg_run(
         &s->control, &r, err,
         "SELECT quote_ident(current_user), has_database_privilege(current_database(), 'CREATE')"));
-    bool may_create = pg_bool(r, 0, 1);
+    bool may_create = pg_bool(r, 0, 1) && !pg_is_standby(&s->control);
     p->arena = p->catalog->arena;
     p->role = tu_arena_strdup(p->arena, PQgetvalue(r, 0, 0));
     p->publication = pg_name(p->arena, s->publication);
@@ -379,7 +392,8 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
 static tu_status publish(source *s, const tu_setup *setup, tu_report *report, const journal *j,
                          tu_error *err)
 {
-    publishing p = {.source = s, .setup = setup, .report = report, .really = j != NULL};
+    publishing p = {.followed = s, .setup = setup, .report = report, .really = j != NULL};
+    TU_TRY(primary_of(s, &p.source, err));
     p.oids = tu_alloc(setup->table_count * sizeof(Oid));
     for (size_t i = 0; i < setup->table_count; i++) {
         pg_table known;
@@ -391,12 +405,24 @@ static tu_status publish(source *s, const tu_setup *setup, tu_report *report, co
     free(p.oids);
     json_decref(p.ledger);
     catalog_free(p.catalog);
-    return st;
+    if (p.source == s)
+        return st;
+    s->snapshot_is_stale |= p.source->snapshot_is_stale;
+    p.source->snapshot_is_stale = false;
+    /* No survey may show the tables as they were before. */
+    return st == TU_OK && p.really ? primary_await(s, &s->control, NULL, err) : st;
 }
 
 tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
 {
-    TU_TRY(publish(handle, setup, report, NULL, err));
+    source *s = handle;
+    TU_TRY(publish(s, setup, report, NULL, err));
+    const char *exposure = pg_exposure(&s->control);
+    if (exposure)
+        tu_report_add(report, TU_FINDING_WARNING, "Put sslmode=verify-full into \"url\".", NULL,
+                      "the connection to the source %s", exposure);
+    if (s->config->read_url)
+        TU_TRY(standby_check(s, setup->flags, report, err));
     return setup->flags & TU_SETUP_STREAM ? slot_check(handle, setup, report, err) : TU_OK;
 }
 

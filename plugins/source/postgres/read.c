@@ -151,6 +151,7 @@ static tu_status receive_rows(reading *r, tu_batch *batch, tu_rows *rows, tu_err
             TU_TRY(size == -1 ? pg_finish(link, NULL, err) : pg_fail(link, NULL, err));
             return batch->rows ? rows->take(rows, batch, err) : TU_OK;
         }
+        link->silent_ms = 0;
         wire w = wire_over(message, (size_t)size);
         if (first)
             wire_bytes(&w, COPY_HEADER_BYTES);

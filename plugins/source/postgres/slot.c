@@ -5,6 +5,7 @@ typedef struct slot_facts {
     bool exists, ours /* in this database, and for pgoutput */, invalid, active;
     uint64_t confirmed, restart, head;
     int free_slots;
+    bool mirrored; /* a standby's copy of the primary's */
 } slot_facts;
 
 static uint64_t lsn_at(const PGresult *r, int column)
@@ -26,12 +27,13 @@ static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
         " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE "
         "pg_current_wal_flush_lsn() END,"
         " current_setting('max_replication_slots')::int - (SELECT count(*) FROM "
-        "pg_replication_slots) "
+        "pg_replication_slots),"
+        " pg_is_in_recovery() AND (to_jsonb(s) ->> 'synced')::bool "
         "FROM (SELECT) one LEFT JOIN pg_replication_slots s ON slot_name = $1",
         s->slot, NULL));
-    *facts =
-        (slot_facts){pg_bool(r, 0, 0), pg_bool(r, 0, 1), pg_bool(r, 0, 2), pg_bool(r, 0, 3),
-                     lsn_at(r, 4),     lsn_at(r, 5),     lsn_at(r, 6),     (int)pg_int(r, 0, 7)};
+    *facts = (slot_facts){pg_bool(r, 0, 0), pg_bool(r, 0, 1),     pg_bool(r, 0, 2),
+                          pg_bool(r, 0, 3), lsn_at(r, 4),         lsn_at(r, 5),
+                          lsn_at(r, 6),     (int)pg_int(r, 0, 7), pg_bool(r, 0, 8)};
     PQclear(r);
     return TU_OK;
 }
@@ -43,7 +45,14 @@ static tu_status refuse_foreign(const source *s, tu_error *err)
     return tu_error_hint(err, "Choose another \"%s\".", s->config->slot ? "slot" : "name");
 }
 
-static tu_status judge(const source *s, const slot_facts *facts, const char *from, bool may_move,
+static tu_status refuse_mirrored(const source *s, tu_error *err)
+{
+    tu_error_fill(err, TU_E_RETRY, "the server is a standby, whose slot \"%s\" is the primary's",
+                  s->slot);
+    return tu_error_hint(err, "It can be read once this server is promoted.");
+}
+
+static tu_status judge(source *s, const slot_facts *facts, const char *from, bool is_onlooker,
                        tu_error *err)
 {
     position p;
@@ -53,20 +62,26 @@ static tu_status judge(const source *s, const slot_facts *facts, const char *fro
     }
     if (facts->exists && !facts->ours)
         return refuse_foreign(s, err);
+    if (facts->mirrored)
+        return refuse_mirrored(s, err);
     if (!facts->exists)
         tu_error_fill(err, TU_E_POSITION_LOST, "the slot \"%s\" does not exist", s->slot);
     else if (facts->invalid)
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "the server has invalidated the slot \"%s\", and removed its log", s->slot);
-    else if (facts->confirmed > p.lsn && !may_move)
+    /* To an onlooker, the running pipeline may have moved on since `from` was read. */
+    else if (facts->confirmed > p.lsn && !(is_onlooker && facts->active))
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "the slot \"%s\" is at %s already: it was made anew, "
                       "something else read it, or the sink was restored from a backup",
                       s->slot, position_print((position){facts->confirmed, 0}).text);
+    else if (facts->head < p.lsn && pg_is_standby(&s->control))
+        tu_error_fill(err, TU_E_RETRY, "the standby has not replayed so far");
     else if (facts->head < p.lsn)
         tu_error_fill(err, TU_E_POSITION_LOST, "the server's log ends at %s",
                       position_print((position){facts->head, 0}).text);
-    else
+    /* Inside a transaction, the commit at that place has been read too. */
+    else if (timeline_check(s, p.lsn + (p.changes != 0), !is_onlooker, err) == TU_OK)
         return TU_OK;
     return tu_error_wrap(err, "cannot go on from %s", from);
 }
@@ -91,8 +106,7 @@ tu_status slot_measure(void *handle, const char *stream, const char *from, tu_la
         lag->behind_bytes = (int64_t)(facts.head - TU_MIN(reached, facts.head));
         lag->retained_bytes = (int64_t)(facts.head - TU_MIN(facts.restart, facts.head));
     }
-    /* To an onlooker, the running pipeline may have moved on since `from` was read. */
-    return from ? judge(s, &facts, from, facts.active && !s->claimed, err) : TU_OK;
+    return from ? judge(s, &facts, from, !s->claimed, err) : TU_OK;
 }
 
 static tu_status refuse_missing(const source *s, tu_error *err)
@@ -112,6 +126,8 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
     TU_TRY(read_slot(s, &facts, err));
     if (facts.exists && !facts.ours)
         return refuse_foreign(s, err);
+    if (facts.mirrored)
+        return refuse_mirrored(s, err);
     if (s->config->slot && (!facts.exists || facts.invalid))
         return refuse_missing(s, err);
     if (how == TU_ESTABLISH_PROBE) {
@@ -127,8 +143,12 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
         TU_TRY(
             pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot, NULL));
     /* The user's slot stays as it is; the stream just starts later than it does. */
-    TU_TRY(snapshot_with_slot(s, s->config->slot != NULL, err));
+    snapshot_end(s);
+    TU_TRY(snapshot_with_slot(s, s->config->slot != NULL, NULL, err));
+    TU_TRY(timeline_note_snapshot(s, true, err));
     *result = tu_strdup(position_print((position){s->snapshot_lsn, 0}).text);
+    if (s->config->read_url)
+        snapshot_end(s);
     return TU_OK;
 }
 
@@ -145,11 +165,13 @@ tu_status slot_locate(void *handle, const char *stream, tu_place place, char **r
     /* An asynchronous commit may lie beyond what is flushed, so the head is where the log is being
      * written. The stream gets there only once that is flushed, which taking a transaction id
      * brings about: its commit follows. */
-    TU_TRY(source_control(s, err));
-    TU_TRY(pg_run(
-        &s->control, &r, err,
-        "SELECT head, CASE WHEN head > pg_current_wal_flush_lsn() THEN pg_current_xact_id() END "
-        "FROM pg_current_wal_insert_lsn() head"));
+    TU_TRY(primary_of(s, &s, err));
+    TU_TRY(pg_run(&s->control, &r, err,
+                  pg_is_standby(&s->control)
+                      ? "SELECT pg_last_wal_replay_lsn()"
+                      : "SELECT head, CASE WHEN head > pg_current_wal_flush_lsn() THEN "
+                        "pg_current_xact_id() END "
+                        "FROM pg_current_wal_insert_lsn() head"));
     *result = tu_strdup(PQgetvalue(r, 0, 0));
     PQclear(r);
     return TU_OK;
@@ -177,11 +199,25 @@ tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_err
     return TU_OK;
 }
 
+tu_status slot_give_up(void *handle, const char *stream, tu_error *err)
+{
+    source *s = handle;
+    (void)stream;
+    if (s->config->slot)
+        return tu_error_set(err, TU_E_UNABLE, "trueup never drops the slot that \"slot\" names");
+    TU_TRY(source_control(s, err));
+    return pg_ask(
+        &s->control, NULL, err,
+        "SELECT pg_terminate_backend(active_pid, 2000), pg_drop_replication_slot($1) "
+        "FROM pg_replication_slots WHERE slot_name = $1 AND database = current_database()",
+        s->slot, NULL);
+}
+
 tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err)
 {
     slot_facts facts;
     TU_TRY(read_slot(s, &facts, err));
-    if (!facts.ours || s->config->slot)
+    if (!facts.ours || facts.mirrored || s->config->slot)
         return TU_OK;
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the replication slot \"%s\"", s->slot);
     return really ? pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot,

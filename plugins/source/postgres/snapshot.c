@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LOOK_MS = 100, REPORT_AFTER_MS = 3000, GUESSED_ROWS_A_PAGE = 50 };
+enum { LOOK_MS = 100, LOOKS_A_NUDGE = 5, REPORT_AFTER_MS = 3000, GUESSED_ROWS_A_PAGE = 50 };
 
 void snapshot_end(void *handle)
 {
@@ -14,21 +14,28 @@ void snapshot_end(void *handle)
     pg_close(&s->holder);
     free(s->snapshot);
     s->snapshot = NULL;
-    s->snapshot_is_stale = false;
+    s->snapshot_is_stale = s->snapshot_is_remote = false;
     s->snapshot_lsn = 0;
+}
+
+pg_address snapshot_address(const source *s)
+{
+    return s->snapshot_is_remote ? standby_address(s) : s->config->address;
 }
 
 /* A slot's own snapshot ends with its next command, so a plain transaction takes it over. */
 tu_status snapshot_hold(source *s, const char *exported, tu_error *err)
 {
     PGresult *r;
-    TU_TRY(pg_connect(&s->holder, &s->config->address, "snapshot", false, err));
+    pg_address address = snapshot_address(s);
+    TU_TRY(pg_connect(&s->holder, &address, "snapshot", false, err));
     TU_TRY(pg_run(&s->holder, NULL, err, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
     if (exported)
         TU_TRY(pg_run(&s->holder, NULL, err, "SET TRANSACTION SNAPSHOT %s",
                       pg_literal(s->arena, exported)));
     TU_TRY(pg_run(&s->holder, &r, err, "SELECT pg_export_snapshot()"));
-    s->snapshot = tu_format("%s%s", s->guardian.conn ? STANDBY_SNAPSHOT : "", PQgetvalue(r, 0, 0));
+    s->snapshot =
+        tu_format("%s%s", s->snapshot_is_remote ? STANDBY_SNAPSHOT : "", PQgetvalue(r, 0, 0));
     PQclear(r);
     return TU_OK;
 }
@@ -36,7 +43,7 @@ tu_status snapshot_hold(source *s, const char *exported, tu_error *err)
 static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
 {
     PGresult *r;
-    TU_TRY(source_control(s, err));
+    TU_TRY(primary_of(s, &s, err));
     TU_TRY(pg_run(&s->control, &r, err,
                   "SELECT what FROM (SELECT age(backend_xid), format('the transaction of process "
                   "%%s (user %%s, "
@@ -47,8 +54,15 @@ static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
                   "pg_prepared_xacts"
                   ") t(age, what) ORDER BY age DESC LIMIT 1"));
     tu_error_fill(obstacle, TU_E_RETRY, "making a replication slot waits for %s",
-                  PQntuples(r) ? PQgetvalue(r, 0, 0) : "the server");
-    tu_error_advise(obstacle, "It goes on when every transaction that has written has ended.");
+                  pg_is_standby(&s->control)
+                      ? "the primary: for a transaction there, or for it to log which are open"
+                  : PQntuples(r) ? PQgetvalue(r, 0, 0)
+                                 : "the server");
+    tu_error_advise(
+        obstacle, "It goes on when every transaction that has written has ended.%s",
+        pg_is_standby(&s->control)
+            ? " On an idle primary, call pg_log_standby_snapshot(), or set \"primary_url\"."
+            : "");
     PQclear(r);
     return TU_OK;
 }
@@ -67,7 +81,7 @@ static tu_status tell_progress(source *s, const pg_link *link, tu_waiting *waiti
         pg_run(&s->control, &r, err,
                "SELECT FROM unnest(pg_blocking_pids(%d)) blocker WHERE blocker = 0 OR blocker "
                "IN (SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL)",
-               PQbackendPID(link->conn));
+               link->pid);
     if (st == TU_OK) {
         *go_on = waiting->passed(waiting, "main", PQntuples(r) ? head : NULL);
         PQclear(r);
@@ -80,12 +94,17 @@ static tu_status await_slot(source *s, pg_link *link, tu_waiting *waiting, tu_er
 {
     tu_error obstacle, said = {0};
     int64_t began = tu_clock_ms(), report_at = began + REPORT_AFTER_MS;
-    while (!s->host->cancelled(s->host)) {
+    bool on_standby = pg_is_standby(link);
+    for (unsigned looks = 0; !s->host->cancelled(s->host);) {
         bool ready, go_on = true;
         TU_TRY(pg_await(link, LOOK_MS, &ready, err));
         if (ready)
             return TU_OK;
-        if (waiting)
+        if (on_standby && looks++ % LOOKS_A_NUDGE == 0)
+            TU_TRY(primary_nudge(s, err));
+        if (waiting && on_standby)
+            go_on = waiting->passed(waiting, "main", NULL);
+        else if (waiting)
             TU_TRY(tell_progress(s, link, waiting, &go_on, err));
         go_on &= tu_clock_ms() - began < s->config->slot_timeout;
         if (go_on && tu_clock_ms() < report_at)
@@ -96,7 +115,7 @@ static tu_status await_slot(source *s, pg_link *link, tu_waiting *waiting, tu_er
             return TU_E_RETRY;
         }
         if (strcmp(obstacle.message, said.message) != 0)
-            tu_log(s->host, TU_LOG_WARNING, "%s", obstacle.message);
+            tu_log(s->host, TU_LOG_WARNING, "%s. %s", obstacle.message, obstacle.hint);
         said = obstacle;
         report_at = tu_clock_ms() + REPORT_AFTER_MS;
     }
@@ -108,23 +127,25 @@ static tu_status create_slot(source *s, pg_link *link, bool temporary, tu_waitin
 {
     PGresult *r;
     position start;
-    TU_TRY(pg_connect(link, &s->config->address, "", true, err));
-    const char *name =
-        temporary ? tu_arena_format(s->arena, "trueup_copy_%d", PQbackendPID(link->conn)) : s->slot;
-    TU_TRY(pg_send(link,
-                   tu_arena_format(s->arena,
-                                   "CREATE_REPLICATION_SLOT %s %s LOGICAL pgoutput EXPORT_SNAPSHOT",
-                                   pg_name(s->arena, name), temporary ? "TEMPORARY" : ""),
-                   err));
-    /* The server does not notice a closed connection while it waits, so it must be told. */
-    PGcancel *cancel = PQgetCancel(link->conn);
-    char ignored[256];
+    pg_address address = snapshot_address(s);
+    TU_TRY(pg_connect(link, &address, "", true, err));
+    TU_TRY(pg_connect(&s->holder, &address, "snapshot", false, err));
+    if (pg_is_standby(link))
+        TU_TRY(primary_await(s, &s->holder, waiting, err));
+    const char *name = temporary ? tu_arena_format(s->arena, "trueup_copy_%d", link->pid) : s->slot;
+    /* Standbys that synchronize slots then keep a copy of it. */
+    bool fails_over = !temporary && !pg_is_standby(link) && PQserverVersion(link->conn) >= 170000;
+    TU_TRY(
+        pg_send(link,
+                tu_arena_format(s->arena, "CREATE_REPLICATION_SLOT %s %s LOGICAL pgoutput %s",
+                                pg_name(s->arena, name), temporary ? "TEMPORARY" : "",
+                                fails_over ? "(SNAPSHOT 'export', FAILOVER)" : "EXPORT_SNAPSHOT"),
+                err));
     tu_status st = await_slot(s, link, waiting, err);
-    if (st != TU_OK && cancel)
-        PQcancel(cancel, ignored, sizeof ignored);
-    PQfreeCancel(cancel);
+    /* The server does not notice a closed connection while it waits. */
+    if (st != TU_OK)
+        pg_end_session(link);
     TU_TRY(st);
-
     TU_TRY(pg_finish(link, &r, err));
     position_parse(PQgetvalue(r, 0, 1), &start);
     s->snapshot_lsn = start.lsn;
@@ -133,10 +154,9 @@ static tu_status create_slot(source *s, pg_link *link, bool temporary, tu_waitin
     return st;
 }
 
-static tu_status take_with_slot(source *s, bool temporary, tu_waiting *waiting, tu_error *err)
+tu_status snapshot_with_slot(source *s, bool temporary, tu_waiting *waiting, tu_error *err)
 {
     pg_link link = {.host = s->host};
-    snapshot_end(s);
     tu_status st = create_slot(s, &link, temporary, waiting, err);
     pg_close(&link);
     if (st != TU_OK)
@@ -144,9 +164,22 @@ static tu_status take_with_slot(source *s, bool temporary, tu_waiting *waiting, 
     return st;
 }
 
-tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err)
+static tu_status take_snapshot(source *s, uint32_t flags, tu_waiting *waiting, tu_error *err)
 {
-    return take_with_slot(s, temporary, NULL, err);
+    tu_status st = TU_E_UNABLE;
+    if (s->config->read_url || (flags & TU_SETUP_PAUSE_REPLICA))
+        st = standby_snapshot(s, flags, waiting, err);
+    if (st == TU_E_UNABLE) {
+        snapshot_end(s);
+        st = flags & TU_SETUP_STREAM ? snapshot_with_slot(s, true, waiting, err)
+                                     : snapshot_hold(s, NULL, err);
+    }
+    /* Only a copy, which is the owner's work, brings what it shows into the sink. */
+    if (st == TU_OK && s->claimed && (flags & TU_SETUP_STREAM))
+        st = timeline_note_snapshot(s, false, err);
+    if (st != TU_OK)
+        snapshot_end(s);
+    return st;
 }
 
 tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
@@ -155,12 +188,8 @@ tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char
     source *s = handle;
     if (s->snapshot_is_stale)
         snapshot_end(s);
-    if (!s->snapshot && (flags & TU_SETUP_PAUSE_REPLICA))
-        TU_TRY(standby_snapshot(s, waiting, err));
-    else if (!s->snapshot && (flags & TU_SETUP_STREAM))
-        TU_TRY(take_with_slot(s, true, waiting, err));
-    else if (!s->snapshot)
-        TU_TRY(snapshot_hold(s, NULL, err));
+    if (!s->snapshot)
+        TU_TRY(take_snapshot(s, flags, waiting, err));
     *name = tu_strdup(s->snapshot);
     return TU_OK;
 }

@@ -6,7 +6,7 @@
 
 typedef struct source_config {
     pg_address address;
-    const char *read_url;
+    const char *read_url, *primary_url;
     const char *slot, *publication; /* the user's own; NULL for trueup's */
     int64_t slot_timeout;
     int ddl_trigger;
@@ -25,12 +25,14 @@ typedef struct source {
     pg_link control;
     bool claimed;
     bool warned_of_capture;
+    struct source *primary; /* for `primary_url`, once it is needed */
 
     pg_link holder;   /* keeps the snapshot alive */
     pg_link guardian; /* on a standby: resumes its replay when `holder` ends */
     char *snapshot;
     uint64_t snapshot_lsn;
-    bool snapshot_is_stale; /* a table was published after it */
+    bool snapshot_is_remote; /* it is on the server of `read_url` */
+    bool snapshot_is_stale;  /* a table was published after it */
 
     pg_link reader;
     bool reads_standby;
@@ -39,11 +41,33 @@ typedef struct source {
     bool needs_text; /* the server has failed to send a value in binary */
 } source;
 
+source *source_new(const tu_host *host, const source_config *config);
 /* Opens the control connection, and takes the claim again if it was lost with an earlier one. */
 tu_status source_control(source *s, tu_error *err);
 tu_status source_claim(void *handle, char **identity, tu_error *err);
 /* Reports what keeps the server or the role from serving a pipeline with these tu_setup flags. */
 tu_status source_check_server(source *s, uint32_t flags, tu_report *report, tu_error *err);
+
+/* The cluster and the database. The caller frees it. */
+tu_status source_identify(pg_link *link, char **identity, tu_error *err);
+/* TU_E_INVALID unless `link`, which is that of the option, leads to the database of "url". */
+tu_status source_check_same(source *s, pg_link *link, const char *option, tu_error *err);
+
+/* The handle through which to write: `s`, or if that is on a standby one for `primary_url`, if it
+ * is set. Its control connection is open. */
+tu_status primary_of(source *s, source **primary, tu_error *err);
+/* Waits until the standby at `link` has all that is committed now. `waiting` may be NULL. */
+tu_status primary_await(source *s, pg_link *link, tu_waiting *waiting, tu_error *err);
+/* Has the primary log its open transactions, without which no slot is made on a standby. */
+tu_status primary_nudge(source *s, tu_error *err);
+
+/* TU_E_POSITION_LOST if the server's history lacks some of what the pipeline has read: the log up
+ * to `lsn`, and its snapshots. With `adopts`, that is the history from now on. */
+tu_status timeline_check(source *s, uint64_t lsn, bool adopts, tu_error *err);
+/* Notes the snapshot that `s` holds. With `anew`, nothing older counts. */
+tu_status timeline_note_snapshot(source *s, bool anew, tu_error *err);
+/* TU_E_RETRY unless the standby replays the history that the server of "url" has. */
+tu_status timeline_check_standby(source *s, const pg_address *standby, tu_error *err);
 
 tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err);
 uint32_t source_judge(const char *before, const char *after);
@@ -72,11 +96,13 @@ tu_status slot_measure(void *handle, const char *stream, const char *from, tu_la
                        tu_error *err);
 /* TU_E_POSITION_LOST unless the slot can give all that follows `from`. */
 tu_status slot_verify(source *s, const char *from, tu_error *err);
+tu_status slot_give_up(void *handle, const char *stream, tu_error *err);
 tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_error *err);
 tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err);
 
-/* Creates a slot, and holds the snapshot that belongs to its first position. */
-tu_status snapshot_with_slot(source *s, bool temporary, tu_error *err);
+/* Creates a slot, and holds the snapshot that belongs to its first position. `waiting` may be NULL.
+ */
+tu_status snapshot_with_slot(source *s, bool temporary, tu_waiting *waiting, tu_error *err);
 tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
                          tu_error *err);
 void snapshot_end(void *handle);
@@ -89,10 +115,14 @@ tu_status snapshot_hold(source *s, const char *exported, tu_error *err);
 /* The name of a snapshot on the standby starts so. */
 #define STANDBY_SNAPSHOT "standby:"
 pg_address standby_address(const source *s);
-/* Pauses the standby's replay once it has all that is committed now, and takes a snapshot there. */
-tu_status standby_snapshot(source *s, tu_waiting *waiting, tu_error *err);
-/* After s->holder has closed. */
+/* The server on which the snapshot is, or is being taken. */
+pg_address snapshot_address(const source *s);
+/* Takes a snapshot on the standby once it has all that is committed now. TU_E_UNABLE if that has
+ * become the primary. */
+tu_status standby_snapshot(source *s, uint32_t flags, tu_waiting *waiting, tu_error *err);
+/* Lets a replay that was paused go on. */
 void standby_resume(source *s);
+tu_status standby_check(source *s, uint32_t flags, tu_report *report, tu_error *err);
 
 /* A commit is in the log before other sessions can see it, long before if a standby is slow. */
 tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err);

@@ -1,4 +1,5 @@
-/* A snapshot on a standby whose replay stands still, so that no conflict ends a long read.
+/* A snapshot on a standby. Its place in the log is known if the replay stands still as it is taken,
+ * or from 16 on by a slot. For `wal_pause` the replay stays so, and no conflict ends a long read.
  *
  * The replay must go on whatever becomes of trueup. So the server itself resumes it: a second
  * session waits for a lock that the snapshot's session holds, and then gives the order. */
@@ -14,6 +15,7 @@ pg_address standby_address(const source *s)
 {
     pg_address address = s->config->address;
     address.url = s->config->read_url ? s->config->read_url : address.url;
+    address.is_replica = s->config->read_url != NULL;
     return address;
 }
 
@@ -40,43 +42,19 @@ static tu_status await_yes(source *s, tu_waiting *waiting, const char *sql, cons
     }
 }
 
-static tu_status check_standby(source *s, tu_error *err)
+static tu_status may_pause(pg_link *link, bool *allowed, tu_error *err)
 {
-    bool good;
-    TU_TRY(ask(&s->holder, "SELECT pg_is_in_recovery()", &good, err));
-    if (!good) {
-        tu_error_fill(err, TU_E_INVALID, "\"wal_pause\" needs a standby");
-        return tu_error_hint(err, "Set the source's \"read_url\" to one.");
-    }
-    TU_TRY(ask(&s->holder,
+    return ask(link,
                "SELECT has_function_privilege('pg_wal_replay_pause()', 'EXECUTE') AND "
                "has_function_privilege('pg_wal_replay_resume()', 'EXECUTE')",
-               &good, err));
-    if (!good) {
-        tu_error_fill(err, TU_E_FAILED, "this role may not pause and resume the standby");
-        return tu_error_hint(
-            err, "Grant it EXECUTE on pg_wal_replay_pause() and pg_wal_replay_resume().");
-    }
-    TU_TRY(ask(&s->holder,
-               "SELECT pg_try_advisory_lock(" TURN ") AND NOT pg_is_wal_replay_paused()", &good,
-               err));
-    return good ? TU_OK
-                : tu_error_set(err, TU_E_BUSY, "someone else has paused the standby's replay");
+               allowed, err);
 }
 
-static tu_status await_head(source *s, tu_waiting *waiting, tu_error *err)
+static tu_status refuse_pause(tu_error *err)
 {
-    char *head = NULL;
-    bool is_standby;
-    TU_TRY(source_control(s, err));
-    TU_TRY(ask(&s->control, "SELECT pg_is_in_recovery()", &is_standby, err));
-    if (is_standby)
-        return TU_OK;
-    TU_TRY(slot_locate(s, "main", TU_PLACE_HEAD, &head, err));
-    const char *sql = tu_arena_format(s->arena, "SELECT pg_last_wal_replay_lsn() >= %s",
-                                      pg_literal(s->arena, head));
-    free(head);
-    return await_yes(s, waiting, sql, "the standby to catch up", err);
+    tu_error_fill(err, TU_E_FAILED, "this role may not pause and resume the standby");
+    return tu_error_hint(err,
+                         "Grant it EXECUTE on pg_wal_replay_pause() and pg_wal_replay_resume().");
 }
 
 static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
@@ -84,18 +62,23 @@ static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
     pg_address address = standby_address(s);
     position reached;
     PGresult *r;
-    TU_TRY(pg_connect(&s->holder, &address, "snapshot", false, err));
-    TU_TRY(check_standby(s, err));
-    TU_TRY(await_head(s, waiting, err));
+    bool is_free;
+    TU_TRY(ask(&s->holder,
+               "SELECT pg_try_advisory_lock(" TURN ") AND NOT pg_is_wal_replay_paused()", &is_free,
+               err));
+    if (!is_free)
+        return tu_error_set(err, TU_E_BUSY, "someone else has paused the standby's replay");
+    TU_TRY(primary_await(s, &s->holder, waiting, err));
+
     TU_TRY(pg_connect(&s->guardian, &address, "guardian", false, err));
     TU_TRY(pg_run(&s->guardian, NULL, err, "SET client_connection_check_interval = 0"));
     TU_TRY(pg_send(&s->guardian,
                    "SELECT pg_wal_replay_resume() FROM pg_advisory_xact_lock(" TURN ")", err));
     TU_TRY(pg_receive(&s->guardian, 0, err));
-    TU_TRY(await_yes(s, waiting,
-                     tu_arena_format(s->arena, "SELECT pg_blocking_pids(%d) <> '{}'",
-                                     PQbackendPID(s->guardian.conn)),
-                     "the session that is to resume the standby", err));
+    TU_TRY(
+        await_yes(s, waiting,
+                  tu_arena_format(s->arena, "SELECT pg_blocking_pids(%d) <> '{}'", s->guardian.pid),
+                  "the session that is to resume the standby", err));
     TU_TRY(pg_run(&s->holder, NULL, err, "SELECT pg_wal_replay_pause()"));
     TU_TRY(await_yes(s, waiting, "SELECT pg_get_wal_replay_pause_state() = 'paused'",
                      "the standby to pause", err));
@@ -106,12 +89,61 @@ static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
     return snapshot_hold(s, NULL, err);
 }
 
-tu_status standby_snapshot(source *s, tu_waiting *waiting, tu_error *err)
+static tu_status connect_standby(source *s, pg_link *link, uint32_t flags, tu_error *err)
 {
-    tu_status st = pause_and_hold(s, waiting, err);
-    if (st != TU_OK)
-        snapshot_end(s);
-    return st;
+    pg_address address = standby_address(s);
+    if (pg_connect(link, &address, "snapshot", false, err) != TU_OK)
+        return s->config->read_url ? tu_error_wrap(err, "\"read_url\"") : tu_error_status(err);
+    TU_TRY(source_check_same(s, link, "read_url", err));
+    if (!pg_is_standby(link)) {
+        tu_error_fill(err, flags & TU_SETUP_PAUSE_REPLICA ? TU_E_INVALID : TU_E_UNABLE, "%s",
+                      flags & TU_SETUP_PAUSE_REPLICA
+                          ? "\"wal_pause\" needs a standby"
+                          : "\"read_url\" is no standby, so tables are read at \"url\"");
+        return tu_error_hint(err, "Set the source's \"read_url\" to one.");
+    }
+    return flags & TU_SETUP_STREAM ? timeline_check_standby(s, &address, err) : TU_OK;
+}
+
+tu_status standby_snapshot(source *s, uint32_t flags, tu_waiting *waiting, tu_error *err)
+{
+    bool stays = flags & TU_SETUP_PAUSE_REPLICA, allowed;
+    tu_status st = connect_standby(s, &s->holder, flags, err);
+    if (st == TU_E_UNABLE)
+        tu_log(s->host, TU_LOG_WARNING, "%s", err->message);
+    TU_TRY(st);
+    s->snapshot_is_remote = true;
+    if (!stays && !(flags & TU_SETUP_STREAM)) {
+        TU_TRY(primary_await(s, &s->holder, waiting, err));
+        return snapshot_hold(s, NULL, err);
+    }
+
+    TU_TRY(may_pause(&s->holder, &allowed, err));
+    if (!allowed && !stays && PQserverVersion(s->holder.conn) >= 160000)
+        return snapshot_with_slot(s, true, waiting, err);
+    st = allowed ? pause_and_hold(s, waiting, err) : refuse_pause(err);
+    if (stays)
+        return st;
+    standby_resume(s);
+    if (st == TU_OK && !s->holder.conn)
+        return tu_error_set(err, TU_E_RETRY, "the standby has ended the snapshot");
+    return st == TU_E_BUSY ? err->status = TU_E_RETRY : st;
+}
+
+tu_status standby_check(source *s, uint32_t flags, tu_report *report, tu_error *err)
+{
+    pg_link link = {.host = s->host};
+    bool allowed = true;
+    tu_status st = connect_standby(s, &link, flags, err);
+    if (st == TU_OK && (flags & TU_SETUP_STREAM) && PQserverVersion(link.conn) < 160000)
+        st = may_pause(&link, &allowed, err);
+    if (st == TU_OK && !allowed)
+        st = refuse_pause(err);
+    if (st != TU_OK && st != TU_E_CANCELLED)
+        tu_report_add(report, st == TU_E_UNABLE ? TU_FINDING_WARNING : TU_FINDING_PROBLEM,
+                      err->hint, NULL, "%s", err->message);
+    pg_close(&link);
+    return st == TU_E_CANCELLED ? st : TU_OK;
 }
 
 /* The guardian alone is not enough: someone may have cancelled its long wait. */
@@ -121,9 +153,11 @@ void standby_resume(source *s)
     tu_error err = {0};
     if (!s->guardian.conn)
         return;
-    bool resumed =
-        s->holder.conn && pg_run(&s->holder, NULL, &err, "SELECT pg_wal_replay_resume()") == TU_OK;
-    pg_close(&s->holder);
+    bool resumed = s->holder.conn &&
+                   pg_run(&s->holder, NULL, &err,
+                          "SELECT pg_wal_replay_resume(), pg_advisory_unlock(" TURN ")") == TU_OK;
+    if (!resumed)
+        pg_close(&s->holder);
     if (pg_await(&s->guardian, RESUME_WAIT_MS, &ready, &err) == TU_OK && ready)
         resumed |= pg_finish(&s->guardian, NULL, &err) == TU_OK;
     if (!resumed)

@@ -1,0 +1,83 @@
+/* Epochs on a sink handle, and the state that is saved with them. */
+#include "engine/handle.h"
+
+#include "util/crash.h"
+
+/* After so long without a look at the state, rows too wait for one. */
+enum { TRUST_MS = 3000 };
+
+tu_status sink_check_state(handle *sink, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    uint64_t expected = state_newest_saved(&p->state), found = 0;
+    if (!p->sink_ops->newest_record || !expected)
+        return TU_OK;
+    TU_TRY(p->sink_ops->newest_record(sink->self, expected, &found, err));
+    if (found < expected)
+        return tu_error_set(err, TU_E_BUSY,
+                            "the sink lacks state that it had saved: it was restored or emptied");
+    if (state_is_of_later_run(&p->state, found))
+        return tu_error_set(err, TU_E_BUSY, "another process has saved this pipeline's state");
+    p->state_checked_at = tu_clock_ms();
+    return TU_OK;
+}
+
+tu_status sink_begin(handle *sink, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    if (!(p->traits.flags & TU_SINK_PARALLEL))
+        pthread_mutex_lock(&p->sink_turn);
+    if (tu_clock_ms() - p->state_checked_at > TRUST_MS)
+        TU_TRY(sink_check_state(sink, err));
+    return p->sink_ops->begin ? p->sink_ops->begin(sink->self, err) : TU_OK;
+}
+
+static tu_status commit(handle *sink, const tu_record *records, size_t count, tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    bool in_sink = p->sink_ops->load_state != NULL;
+    /* A position that is saved on top of an older sink would hide what that sink lacks. */
+    TU_TRY(sink_check_state(sink, err));
+    state_commit pending = state_collect(&p->state, records, count);
+    crash_point("before_state");
+    tu_status st =
+        p->sink_ops->commit(sink->self, pending.records, in_sink ? pending.count : 0, err);
+    if (st == TU_OK && !in_sink && pending.count) {
+        crash_point("before_state_file");
+        st = state_file_save(&p->state, p->config->state_dir, &pending, err);
+    }
+    if (st == TU_OK)
+        crash_point("after_state");
+    state_settle(&p->state, &pending, st == TU_OK);
+    return st;
+}
+
+tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
+                   tu_error *err)
+{
+    pipeline *p = sink->pipeline;
+    if (st == TU_OK)
+        st = commit(sink, records, count, err);
+    if (st != TU_OK && p->sink_ops->abort)
+        p->sink_ops->abort(sink->self);
+    if (!(p->traits.flags & TU_SINK_PARALLEL))
+        pthread_mutex_unlock(&p->sink_turn);
+    return st;
+}
+
+tu_status sink_save_state(handle *sink, tu_error *err)
+{
+    if (!state_is_dirty(&sink->pipeline->state))
+        return TU_OK;
+    return sink_end(sink, sink_begin(sink, err), NULL, 0, err);
+}
+
+tu_status versions_take(handle *sink, uint64_t count, uint64_t *first, tu_error *err)
+{
+    state *s = &sink->pipeline->state;
+    while (!state_take_versions(s, count, first)) {
+        TU_TRY(state_reserve_versions(s, count, err));
+        TU_TRY(sink_save_state(sink, err));
+    }
+    return TU_OK;
+}

@@ -1,0 +1,285 @@
+/* Opening a connection: which host, how far to trust it, and with which settings. */
+#include "common/pg/link.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The copy and the stream must print a value alike, whatever the role's defaults are. Timeouts that
+ * suit an application would end a copy. With row_security off, a policy is an error, not a filter.
+ */
+static const char settings[] =
+    "SET search_path = pg_catalog, pg_temp; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = "
+    "postgres;"
+    "SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
+    "SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET array_nulls = on;"
+    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
+    "SET default_transaction_isolation = 'read committed'; SET row_security = off; SET jit = off;"
+    "SET max_parallel_workers_per_gather = 0; SET tcp_keepalives_idle = 30;"
+    "SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
+    "SELECT set_config(name, '0', false) FROM pg_settings"
+    " WHERE name IN ('idle_session_timeout', 'transaction_timeout');"
+    /* Such a server does not know what its bytes mean, and would refuse those that are no UTF-8. */
+    "SELECT set_config('client_encoding', 'SQL_ASCII', false)"
+    " WHERE current_setting('server_encoding') = 'SQL_ASCII'; SELECT pg_backend_pid()";
+
+tu_status pg_check_url(const char *url, tu_error *err)
+{
+    /* libpq's message may quote the password. */
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    bool good = options != NULL;
+    PQconninfoFree(options);
+    if (good)
+        return TU_OK;
+    tu_error_fill(err, TU_E_INVALID, "\"url\" is not a PostgreSQL connection string");
+    return tu_error_hint(err, "Write postgresql://USER@HOST:PORT/DATABASE?sslmode=MODE, with other "
+                              "characters than letters and digits percent-encoded.");
+}
+
+char *pg_application_name(const tu_host *host, const char *purpose)
+{
+    return tu_format("trueup %s%s%s", host->pipeline, *purpose ? " " : "", purpose);
+}
+
+/* Where trueup's choice differs from libpq's. NULL leaves a parameter to the URL. */
+typedef struct dialing {
+    tu_arena *arena;
+    const char *name;
+    bool replication;
+    const char *hosts, *host_addresses, *ports; /* lists with commas */
+    const char *role;
+    const char *ssl_mode, *authorities;
+    bool may_be_plain; /* if the server has no TLS */
+    bool timed_out;
+} dialing;
+
+/* A parameter that the URL or the environment gives, or NULL. */
+static const char *given(tu_arena *arena, const char *url, const char *keyword)
+{
+    PQconninfoOption *options = PQconninfoParse(url, NULL);
+    const char *value = NULL;
+    for (const PQconninfoOption *o = options; o && o->keyword; o++)
+        if (strcmp(o->keyword, keyword) == 0)
+            value = tu_arena_strdup(arena, o->val || !o->envvar ? o->val : getenv(o->envvar));
+    PQconninfoFree(options);
+    return value && *value ? value : NULL;
+}
+
+static size_t count_items(const char *list)
+{
+    size_t count = 1;
+    for (; list && (list = strchr(list, ',')); list++)
+        count++;
+    return count;
+}
+
+static bool are_local(tu_arena *arena, const char *hosts)
+{
+    for (char *rest = tu_arena_strdup(arena, hosts); rest;) {
+        const char *host = strsep(&rest, ",");
+        if (!strchr("/@", *host) && strcmp(host, "localhost") != 0 &&
+            strcmp(host, "127.0.0.1") != 0 && strcmp(host, "::1") != 0)
+            return false;
+    }
+    return true;
+}
+
+/* libpq's own file if there is one, else the system's. */
+static const char *usual_authorities(tu_arena *arena)
+{
+    const char *home = getenv("HOME");
+    const char *const files[] = {
+        tu_arena_format(arena, "%s/.postgresql/root.crt", home ? home : ""),
+        "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"};
+    for (size_t i = 0; i < TU_COUNT(files); i++)
+        if (access(files[i], R_OK) == 0)
+            return files[i];
+    return NULL;
+}
+
+static dialing plan_dialing(tu_arena *arena, const pg_address *address)
+{
+    const char *url = address->url;
+    dialing d = {.arena = arena};
+    /* A service file is the user's whole choice. */
+    if (given(arena, url, "service"))
+        return d;
+    d.hosts = given(arena, url, "host");
+    d.host_addresses = given(arena, url, "hostaddr");
+    d.ports = given(arena, url, "port");
+    const char *reached = d.host_addresses ? d.host_addresses : d.hosts;
+    if (count_items(reached) > 1 && !given(arena, url, "target_session_attrs"))
+        d.role = address->is_replica ? "prefer-standby" : "primary";
+
+    /* libpq by itself would encrypt, but with whoever answers. */
+    bool names_authorities = given(arena, url, "sslrootcert");
+    if (!given(arena, url, "sslmode") && (names_authorities || !are_local(arena, reached))) {
+        d.ssl_mode = "verify-full";
+        d.authorities = names_authorities ? NULL : usual_authorities(arena);
+        d.may_be_plain = !names_authorities;
+    }
+    return d;
+}
+
+bool pg_has_several_hosts(const pg_address *address)
+{
+    tu_arena *arena = tu_arena_new();
+    dialing d = plan_dialing(arena, address);
+    bool several = count_items(d.hosts) > 1 || count_items(d.host_addresses) > 1;
+    tu_arena_free(arena);
+    return several;
+}
+
+const char *pg_exposure(const pg_link *link)
+{
+    tu_arena *arena = tu_arena_new();
+    const char *mode = given(arena, link->address.url, "sslmode"), *risk = NULL;
+    if (are_local(arena, PQhost(link->conn)))
+        risk = NULL;
+    else if (!PQsslInUse(link->conn))
+        risk = "is not encrypted";
+    else if (mode && strncmp(mode, "verify", strlen("verify")) != 0)
+        risk = "is encrypted, but the server's certificate is not verified";
+    tu_arena_free(arena);
+    return risk;
+}
+
+static tu_status refuse_connection(pg_link *link, const char *text, tu_error *err)
+{
+    static const struct {
+        const char *sign, *hint;
+    } lasting[] = {
+        {" 28P01:", "Check the user in \"url\", and \"password\"."},
+        {"no password supplied", "Set \"password\" or \"password_file\"."},
+        {" 28000:", "Check the user in \"url\", and the server's pg_hba.conf."},
+        {" 3D000:", "Check the database in \"url\"."},
+        {" 42501:", "`trueup check --sql` prints the grants that are missing."},
+        {"certificate", "Name the server as its certificate does, and its authority's file as "
+                        "sslrootcert in \"url\". sslmode=require encrypts without verifying."},
+        {"does not support SSL", "Turn ssl on in the server, or change sslmode in \"url\"."},
+        {"invalid ", "Check the parameters in \"url\"."},
+    };
+    pg_set_message(err, TU_E_RETRY, text);
+    tu_error_prefix(err, "cannot connect to PostgreSQL");
+    for (size_t i = 0; i < TU_COUNT(lasting) && err->status == TU_E_RETRY; i++)
+        if (strstr(text, lasting[i].sign)) {
+            err->status = TU_E_FAILED;
+            tu_error_advise(err, "%s", lasting[i].hint);
+        }
+    snprintf(link->sqlstate, sizeof link->sqlstate, "%s",
+             strstr(text, " 53300:") ? "53300" : "08001");
+    pg_close(link);
+    return tu_error_status(err);
+}
+
+static void on_notice(void *host, const char *message)
+{
+    tu_log(host, TU_LOG_DEBUG, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+static tu_status dial(pg_link *link, dialing *d, tu_error *err)
+{
+    const pg_address *address = &link->address;
+    /* The URL overrides what stands before it, and is overridden by what follows. */
+    const char *const parameters[][2] = {
+        {"keepalives_idle", "30"},
+        {"keepalives_interval", "10"},
+        {"keepalives_count", "3"},
+        {"tcp_user_timeout", "60000"},
+        {"dbname", address->url},
+        {"password", address->password},
+        {"application_name", d->name},
+        {"client_encoding", "UTF8"},
+        {"replication", d->replication ? "database" : "false"},
+        {"host", d->hosts},
+        {"hostaddr", d->host_addresses},
+        {"port", d->ports},
+        {"target_session_attrs", d->role},
+        {"sslmode", d->ssl_mode},
+        {"sslrootcert", d->authorities},
+    };
+    const char *keys[TU_COUNT(parameters) + 1] = {0}, *values[TU_COUNT(parameters) + 1] = {0};
+    for (size_t i = 0; i < TU_COUNT(parameters); i++) {
+        keys[i] = parameters[i][0];
+        values[i] = parameters[i][1];
+    }
+    link->conn = PQconnectStartParams(keys, values, 1);
+    PQsetErrorVerbosity(link->conn, PQERRORS_VERBOSE);
+    PQsetNoticeProcessor(link->conn, on_notice, (void *)link->host);
+
+    int64_t deadline = tu_clock_ms() + address->connect_timeout;
+    d->timed_out = false;
+    for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;) {
+        bool ready;
+        if (step == PGRES_POLLING_FAILED || PQstatus(link->conn) == CONNECTION_BAD)
+            return refuse_connection(link, PQerrorMessage(link->conn), err);
+        d->timed_out = tu_clock_ms() > deadline;
+        if (d->timed_out)
+            return refuse_connection(link, "the server did not answer within connect_timeout", err);
+        TU_TRY(pg_wait(link, step == PGRES_POLLING_READING ? POLLIN : POLLOUT, INT32_MAX, &ready,
+                       err));
+        if (ready)
+            step = PQconnectPoll(link->conn);
+    }
+    return TU_OK;
+}
+
+/* The first item goes to the end. */
+static const char *rotate(tu_arena *arena, const char *list)
+{
+    const char *comma = list ? strchr(list, ',') : NULL;
+    return comma ? tu_arena_format(arena, "%s,%.*s", comma + 1, (int)(comma - list), list) : list;
+}
+
+/* libpq goes on to the next host when one refuses, but not when one is silent. */
+static tu_status dial_each(pg_link *link, dialing *d, tu_error *err)
+{
+    size_t left = TU_MAX(count_items(d->hosts), count_items(d->host_addresses));
+    while (dial(link, d, err) != TU_OK) {
+        if (d->may_be_plain && strstr(err->message, "does not support SSL") &&
+            !strstr(err->message, "certificate")) {
+            d->ssl_mode = "disable";
+            d->may_be_plain = false;
+        } else if (d->timed_out && --left) {
+            d->hosts = rotate(d->arena, d->hosts);
+            d->host_addresses = rotate(d->arena, d->host_addresses);
+            d->ports = rotate(d->arena, d->ports);
+        } else {
+            return tu_error_status(err);
+        }
+    }
+    return TU_OK;
+}
+
+static tu_status set_up(pg_link *link, tu_error *err)
+{
+    PGresult *r;
+    PQsetErrorVerbosity(link->conn, PQERRORS_DEFAULT);
+    PQsetnonblocking(link->conn, 1);
+    TU_TRY(pg_run(link, &r, err, "%s", settings));
+    link->pid = (int)pg_int(r, 0, 0);
+    PQclear(r);
+    /* Lets the server notice a killed client during a long statement; not every server can. */
+    tu_status st = pg_run(link, NULL, err, "SET client_connection_check_interval = 1000");
+    return link->conn ? TU_OK : st;
+}
+
+tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpose,
+                     bool replication, tu_error *err)
+{
+    if (link->conn)
+        return TU_OK;
+    dialing d = plan_dialing(tu_arena_new(), address);
+    char *name = pg_application_name(link->host, purpose);
+    d.name = name;
+    d.replication = replication;
+    link->address = *address;
+    link->pid = 0;
+    tu_status st = dial_each(link, &d, err);
+    free(name);
+    tu_arena_free(d.arena);
+    if (st == TU_OK && (st = set_up(link, err)) != TU_OK)
+        pg_close(link);
+    return st;
+}
