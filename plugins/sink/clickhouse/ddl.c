@@ -306,7 +306,9 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
              name_of_table(arena, target, false),
              name_of_table(arena, target, true),
              script};
-    tu_status st = ways[change->kind](&j, err);
+    tu_status st = script ? TU_OK : sink_await(s, j.id, err);
+    if (st == TU_OK)
+        st = ways[change->kind](&j, err);
     tu_arena_free(arena);
     return st;
 }

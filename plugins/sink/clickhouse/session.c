@@ -63,6 +63,11 @@ tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, .
     return st;
 }
 
+tu_status sink_await(sink *s, const char *id, tu_error *err)
+{
+    return sink_is_unborn(s) ? TU_OK : sink_run(s, id, err, "SELECT 1");
+}
+
 const char *sink_table(const sink *s, tu_arena *arena, const char *name)
 {
     if (!s->database)

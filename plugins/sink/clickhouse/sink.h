@@ -81,6 +81,8 @@ tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_
                       const char *format, ...) TU_PRINTF(6, 7);
 /* `id` may be NULL. */
 tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, ...) TU_PRINTF(4, 5);
+/* Returns once no statement with this id runs. What is read before that may be about to change. */
+tu_status sink_await(sink *s, const char *id, tu_error *err);
 /* A table of the sink's database, as SQL. */
 const char *sink_table(const sink *s, tu_arena *arena, const char *name);
 /* Turns a failure that is a table's fault into TU_E_TABLE or TU_E_RECOPY, and names the target. */

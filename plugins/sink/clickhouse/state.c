@@ -24,7 +24,7 @@ static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *e
     s->state_is_new = !table.engine;
     if (s->state_is_new)
         return TU_OK;
-    TU_TRY(sink_run(s, statement_id(s, arena), err, "SELECT 1"));
+    TU_TRY(sink_await(s, statement_id(s, arena), err));
     TU_TRY(sink_catch_up(s, arena, &table, err));
     TU_TRY(sink_select(s, arena, 3, &r, err,
                        "SELECT key, value, toString(sequence) FROM %s FINAL WHERE NOT removed",

@@ -169,7 +169,9 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
     sink *s = handle;
     tu_arena *arena = tu_arena_new();
     ch_table table;
-    tu_status st = table_read(s, arena, name_in_use(s, arena, target), &table, err);
+    tu_status st = rows ? sink_await(s, name_of_statement(s, arena, target), err) : TU_OK;
+    if (st == TU_OK)
+        st = table_read(s, arena, name_in_use(s, arena, target), &table, err);
     facts->exists = st == TU_OK && table.engine;
     if (facts->exists && rows)
         st = count_rows(s, arena, &table, facts, err);
