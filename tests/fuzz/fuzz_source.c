@@ -171,12 +171,9 @@ static void try_stream(source *s)
     listener l = {{sizeof(tu_emitter), .position = take_position}};
     tu_error err;
     REQUIRE(follow_start(s, "main", "0/10", &(tu_setup){sizeof(tu_setup)}, &err) == TU_OK);
-    /* Up to one position, and then to the last that there is. The input's end fails the poll. */
-    const position ends[] = {{0x200, 0}, {UINT64_MAX, 0}};
-    tu_status st = TU_OK;
-    for (size_t i = 0; i < TU_COUNT(ends); i++)
-        while (st == TU_OK && l.last.lsn < ends[i].lsn)
-            st = follow_poll(s, &l.public, position_print(ends[i]).text, 1000, &err);
+    /* Up to a position, and then on to the end of the input, which fails the poll. */
+    while (follow_poll(s, &l.public, l.last.lsn < 0x200 ? "0/200" : NULL, 1000, &err) == TU_OK)
+        continue;
     follow_stop(s);
 }
 

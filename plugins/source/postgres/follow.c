@@ -128,8 +128,8 @@ static tu_status take_message(source *s, wire w, tu_emitter *emitter, bool *emit
     if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
         incident met = {0};
         wire peek = w;
-        if (wire_u8(&peek) == 'B' && wire_u64(&peek) >= f->until) {
-            decoder_advance(f->decoder, f->until);
+        if (wire_u8(&peek) == 'B' && f->until != UINT64_MAX && wire_u64(&peek) >= f->until &&
+            decoder_advance(f->decoder, f->until)) {
             decoder_flush(f->decoder, emitter);
             *emitted = *again = true;
             return TU_OK;

@@ -294,10 +294,11 @@ static void take_commit(decoder *d, wire *w, tu_emitter *emitter, bool *emitted)
     }
 }
 
-void decoder_advance(decoder *d, uint64_t lsn)
+bool decoder_advance(decoder *d, uint64_t lsn)
 {
     if (!d->in_transaction && !d->done.changes)
         d->done.lsn = TU_MAX(d->done.lsn, lsn);
+    return !d->in_transaction;
 }
 
 tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter *emitter,

@@ -33,8 +33,8 @@ bool decoder_reads_binary(const decoder *d);
  * and then decoder_flush. */
 tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter *emitter,
                        bool *emitted, incident *met, tu_error *err);
-/* The server has sent all that it will of the log before `lsn`. */
-void decoder_advance(decoder *d, uint64_t lsn);
+/* The server has sent all that it will of the log before `lsn`. False inside a transaction. */
+bool decoder_advance(decoder *d, uint64_t lsn);
 /* Whether there are rows or a position to emit, and no transaction is open. */
 bool decoder_can_flush(const decoder *d);
 void decoder_flush(decoder *d, tu_emitter *emitter);
