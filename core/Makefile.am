@@ -87,6 +87,7 @@ libcore_la_SOURCES = \
 	core/engine/queue.c \
 	core/engine/queue.h \
 	core/engine/records.c \
+	core/engine/renewal.c \
 	core/engine/requests.c \
 	core/engine/retention.c \
 	core/engine/session.c \

@@ -59,6 +59,11 @@ tests_bin_config_SOURCES = tests/unit/test_config.c
 tests_bin_config_CPPFLAGS = $(test_cppflags)
 tests_bin_config_LDADD = tests/libsupport.la libcore.la
 
+test_programs += tests/bin/limits
+tests_bin_limits_SOURCES = tests/unit/test_limits.c
+tests_bin_limits_CPPFLAGS = $(test_cppflags)
+tests_bin_limits_LDADD = tests/libsupport.la libcore.la
+
 test_programs += tests/bin/loader
 tests_bin_loader_SOURCES = tests/unit/test_loader.c
 tests_bin_loader_CPPFLAGS = $(test_cppflags)

@@ -11,8 +11,7 @@ struct copiers {
     pthread_t *threads;
     size_t count;
     atomic_size_t finished;
-    int64_t expires_at; /* when the snapshot has been held for long enough */
-    bool has_begun;
+    atomic_bool retired;
     int64_t paid_until; /* microseconds: when max_rate allows the next row */
 };
 
@@ -136,7 +135,7 @@ static tu_status try_chunk(job *j, tu_error *err)
 /* An old snapshot serves only the tables that would otherwise start over. It needs the lock. */
 static bool may_read(const copiers *c, const table *t)
 {
-    if (!c->has_begun || tu_clock_ms() < c->expires_at)
+    if (!c->retired)
         return true;
     for (size_t i = 0; i < t->chunk_count && !table_is_resumable(c->pipeline, t); i++)
         if (t->chunks[i].taken)
@@ -174,7 +173,6 @@ static bool take_job(pipeline *p, job *j)
         }
     }
     p->chunks_in_hand += j->table != NULL;
-    j->copiers->has_begun |= j->table != NULL;
     pipeline_unlock(p);
     return j->table;
 }
@@ -223,10 +221,6 @@ copiers *copiers_start(pipeline *p, const char *snapshot)
     c->pipeline = p;
     c->snapshot = snapshot;
     c->paid_until = tu_clock_ms() * 1000;
-    /* A sink that only appends would get the rows that change meanwhile out of order. */
-    bool renews = (p->traits.flags & (TU_SINK_VERSIONED | TU_SINK_LAST_ROW)) &&
-                  p->config->start != START_SNAPSHOT_ONLY;
-    c->expires_at = renews ? tu_clock_ms() + p->config->snapshot_age : INT64_MAX;
     c->threads = tu_alloc(wanted * sizeof *c->threads);
     for (; c->count < wanted; c->count++)
         thread_start(&c->threads[c->count], "copy", copier_main, c);
@@ -236,6 +230,11 @@ copiers *copiers_start(pipeline *p, const char *snapshot)
 bool copiers_are_done(const copiers *c)
 {
     return c->finished == c->count;
+}
+
+void copiers_retire(copiers *c)
+{
+    c->retired = true;
 }
 
 void copiers_join(copiers *c)

@@ -233,12 +233,14 @@ char *pipeline_resync_command(const pipeline *p, const char *table_name)
     return tu_buffer_take(&command);
 }
 
-/* A wrong URL must not replace the targets with another database's rows. */
+/* A wrong URL must not replace the targets with another database's rows, nor a new pipeline take
+ * the log of an old one that has its name. */
 bool pipeline_mends(pipeline *p, tu_status st)
 {
     pipeline_lock(p);
     bool mends = st == TU_E_POSITION_LOST && p->config->on_position_lost == LOST_RESYNC &&
-                 p->source_ops->begin_snapshot && !p->source_differs && !p->position_lost;
+                 p->source_ops->begin_snapshot && !p->source_differs && !p->position_lost &&
+                 (p->planned_once || !pipeline_is_new(p));
     pipeline_unlock(p);
     return mends;
 }

@@ -65,7 +65,8 @@ struct pipeline {
     bool position_lost;  /* and the next plan is to start the streams anew */
     bool in_session;     /* tables and streams are those of a running session */
     bool reading;        /* this session reads the streams */
-    bool writer_done;
+    bool writer_done;    /* it commits no more epochs */
+    bool writer_gone;
     tu_error failure;      /* why the session ends, if not by wish */
     tu_error trouble;      /* what is being retried */
     int64_t stalled_since; /* when the writer began to fail, or 0 */

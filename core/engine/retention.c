@@ -8,6 +8,7 @@ typedef struct watcher {
     pipeline *pipeline;
     handle *source;
     int64_t warn_at;
+    bool copy_overran; /* the last copy by itself took the log past the limit */
 } watcher;
 
 tu_status retention_judge(const pipeline *p, const tu_lag *lag, tu_error *err)
@@ -23,6 +24,16 @@ tu_status retention_judge(const pipeline *p, const tu_lag *lag, tu_error *err)
                               "source holds it.");
 }
 
+/* A sink that gets its copies before their changes would be copied into for ever. */
+static void end_run(pipeline *p)
+{
+    tu_error err;
+    tu_error_fill(&err, TU_E_FAILED,
+                  "twice in a row, more than \"max_retained_log\" was logged during the copy");
+    tu_error_advise(&err, "Raise it.");
+    pipeline_fail(p, &err);
+}
+
 static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
 {
     pipeline *p = w->pipeline;
@@ -30,7 +41,11 @@ static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
     tu_error excess;
     TU_TRY(p->source_ops->measure(w->source->self, name, NULL, &lag, err));
     pipeline_lock(p);
-    bool owns = p->owns_source;
+    bool owns = p->owns_source, streams = p->in_session && stream_find(p, name)->live;
+    bool copies = p->in_session && !(p->traits.flags & TU_SINK_VERSIONED) &&
+                  tables_in(p, TABLE_COPYING) && p->trouble.status == TU_OK &&
+                  !pipeline_is_paused(p);
+    w->copy_overran &= !streams;
     pipeline_unlock(p);
     if (!owns || retention_judge(p, &lag, &excess) == TU_OK)
         return TU_OK;
@@ -42,6 +57,9 @@ static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
     if (st == TU_OK) {
         log_message(TU_LOG_ERROR, "%s, so that log is given up; every table needs a new copy",
                     excess.message);
+        if (copies && w->copy_overran)
+            end_run(p);
+        w->copy_overran |= copies;
     } else if (tu_clock_ms() >= w->warn_at) {
         log_error(TU_LOG_WARNING, NULL, &excess);
         w->warn_at = tu_clock_ms() + WARN_AGAIN_MS;

@@ -24,6 +24,7 @@ typedef struct session {
     char *snapshot;
     copiers *copiers;
     int64_t tend_at, survey_at, progress_at, replan_at;
+    int64_t renew_at;  /* when the snapshot has been held for long enough */
     uint64_t flush;    /* the request that is being served, or 0 */
     int flush_surveys; /* how many more it may take */
 } session;
@@ -151,6 +152,8 @@ static tu_status tend_copy(session *s, tu_error *err)
         s->progress_at = now + PROGRESS_MS;
         log_copy_progress(p);
     }
+    if (now >= s->renew_at)
+        s->renew_at = renewal_try(p, s->copiers);
     if (now < s->tend_at || !p->source_ops->tend)
         return TU_OK;
     s->tend_at = now + TEND_MS;
@@ -243,7 +246,7 @@ static void wind_down(session *s, pthread_t writer)
     end_copy(s);
     pipeline_lock(p);
     pipeline_wake(p);
-    while (!p->writer_done && tu_clock_ms() < deadline)
+    while (!p->writer_gone && tu_clock_ms() < deadline)
         pipeline_wait(p, TICK_MS);
     pipeline_unlock(p);
     p->abandoned = true;
@@ -259,6 +262,7 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
     int64_t now = tu_clock_ms();
     s->progress_at = now + PROGRESS_MS;
     s->replan_at = now + REPLAN_MS;
+    s->renew_at = renewal_first(p);
 
     pipeline_lock(p);
     p->in_session = true;
@@ -289,7 +293,7 @@ tu_status session_run(pipeline *p, bool *done, tu_error *err)
 {
     session s = {.pipeline = p};
     p->failure.status = TU_OK;
-    p->ending = p->abandoned = p->writer_done = false;
+    p->ending = p->abandoned = p->writer_done = p->writer_gone = false;
     tu_status st = pipeline_open(p, err);
     if (st == TU_OK)
         st = session_plan(p, &s.snapshot, err);

@@ -67,6 +67,13 @@ typedef struct copiers copiers;
 copiers *copiers_start(pipeline *p, const char *snapshot);
 /* Whether every one of them has run out of chunks. */
 bool copiers_are_done(const copiers *c);
+/* They finish what needs their snapshot, and leave the rest to the next. */
+void copiers_retire(copiers *c);
 void copiers_join(copiers *c);
+
+/* `snapshot.max_age`. The second retires the copiers if it can. Both give the time at which to call
+ * it. */
+int64_t renewal_first(const pipeline *p);
+int64_t renewal_try(pipeline *p, copiers *c);
 
 #endif

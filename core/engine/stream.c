@@ -283,6 +283,7 @@ static void set_live(reader *r, bool live)
 {
     pipeline_lock(r->pipeline);
     r->stream->live = live;
+    pipeline_wake(r->pipeline);
     pipeline_unlock(r->pipeline);
 }
 
@@ -318,9 +319,9 @@ static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
         st = follow(r, attempts, err);
         if (p->ending)
             acknowledge_last(r);
-        set_live(r, false);
     }
     p->source_ops->stop(r->source->self);
+    set_live(r, false);
     delivery_clear(&r->delivery);
     setup_free(&r->setup);
     free(from);

@@ -150,7 +150,7 @@ static tu_status prepare(writing *job, tu_error *err)
             }
         job->numbered = true;
     }
-    return TU_OK;
+    return e->lane_count ? sink_save_state(w->sink, err) : TU_OK;
 }
 
 static tu_status write_lanes(writing *job, tu_error *err)
@@ -336,6 +336,30 @@ static tu_status recheck(worker *w, size_t turn, tu_error *err)
     return due ? table_absorb(p, o->table, output_recheck(w->sink, o, err), err) : TU_OK;
 }
 
+static bool a_stream_is_live(const pipeline *p)
+{
+    for (size_t i = 0; i < p->stream_count; i++)
+        if (p->streams[i].live)
+            return true;
+    return false;
+}
+
+/* The streams now stop, and a source may have something to remember as they do. */
+static void take_leave(worker *w, bool saves)
+{
+    pipeline *p = w->pipeline;
+    tu_error err = {0};
+    pipeline_lock(p);
+    p->stalled_since = p->working_since = 0;
+    p->writer_done = true;
+    pipeline_wake(p);
+    while (a_stream_is_live(p) && !p->abandoned)
+        pipeline_wait(p, 50);
+    pipeline_unlock(p);
+    if (saves && w->sink && sink_save_state(w->sink, &err) != TU_OK)
+        log_error(TU_LOG_DEBUG, "the last of the state is not saved", &err);
+}
+
 void *writer_main(void *argument)
 {
     pipeline *p = argument;
@@ -345,7 +369,8 @@ void *writer_main(void *argument)
     int64_t recheck_at = tu_clock_ms() + RECHECK_MS;
     size_t turn = 0;
     set_stalled(p, 0);
-    for (bool idle = false, ending = false; !(idle && ending) && !p->abandoned;) {
+    bool idle = false;
+    for (bool ending = false; !(idle && ending) && !p->abandoned;) {
         tu_error err = {0};
         ending = p->ending;
         tu_status st = step(&job, &idle, &err);
@@ -364,10 +389,10 @@ void *writer_main(void *argument)
         }
     }
     end_writing(&job);
+    take_leave(&w, idle && !p->abandoned);
     worker_close(&w);
     pipeline_lock(p);
-    p->stalled_since = p->working_since = 0;
-    p->writer_done = true;
+    p->writer_gone = true;
     pipeline_wake(p);
     pipeline_unlock(p);
     return NULL;

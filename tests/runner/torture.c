@@ -143,6 +143,9 @@ static bool take_step(torture *t, step s)
         int status = pipeline_end(SIGKILL);
         if (status != KILLED)
             t->violation = textf("the pipeline ended by itself, with %d", status);
+    } else if (strcmp(s.verb, "compare") == 0) {
+        compare(t, false);
+        source->begin("churn", "CALL churn()", true);
     } else if (strcmp(s.verb, "weight") != 0 && strcmp(s.verb, "loses") != 0) {
         step_take(&s);
     }

@@ -33,7 +33,8 @@ typedef struct tu_host {
     bool (*cancelled)(const struct tu_host *host);
 
     /* The plugin's own records in the pipeline's state. The caller frees what `recall` gives;
-     * NULL means none. What is remembered is saved no later than the next position. */
+     * NULL means none. What is remembered is saved no later than the next position, and before
+     * the rows of any epoch that begins later. */
     char *(*recall)(const struct tu_host *host, const char *key);
     void (*remember)(const struct tu_host *host, const char *key, const char *value);
 

@@ -51,7 +51,6 @@ typedef struct dialing {
     const char *role;
     const char *ssl_mode, *authorities;
     bool may_be_plain; /* if the server has no TLS */
-    bool timed_out;
 } dialing;
 
 /* A parameter that the URL or the environment gives, or NULL. */
@@ -109,7 +108,8 @@ static dialing plan_dialing(tu_arena *arena, const pg_address *address)
     d.host_addresses = given(arena, url, "hostaddr");
     d.ports = given(arena, url, "port");
     const char *reached = d.host_addresses ? d.host_addresses : d.hosts;
-    if (count_items(reached) > 1 && !given(arena, url, "target_session_attrs"))
+    d.role = given(arena, url, "target_session_attrs");
+    if (count_items(reached) > 1 && !d.role)
         d.role = address->is_replica ? "prefer-standby" : "primary";
 
     /* libpq by itself would encrypt, but with whoever answers. */
@@ -134,13 +134,17 @@ bool pg_has_several_hosts(const pg_address *address)
 const char *pg_exposure(const pg_link *link)
 {
     tu_arena *arena = tu_arena_new();
-    const char *mode = given(arena, link->address.url, "sslmode"), *risk = NULL;
+    PQconninfoOption *options = PQconninfo(link->conn);
+    const char *mode = NULL, *risk = NULL;
+    for (const PQconninfoOption *o = options; o && o->keyword; o++)
+        mode = strcmp(o->keyword, "sslmode") == 0 ? o->val : mode;
     if (are_local(arena, PQhost(link->conn)))
         risk = NULL;
     else if (!PQsslInUse(link->conn))
         risk = "is not encrypted";
-    else if (mode && strncmp(mode, "verify", strlen("verify")) != 0)
+    else if (!mode || strncmp(mode, "verify", strlen("verify")) != 0)
         risk = "is encrypted, but the server's certificate is not verified";
+    PQconninfoFree(options);
     tu_arena_free(arena);
     return risk;
 }
@@ -178,7 +182,7 @@ static void on_notice(void *host, const char *message)
     tu_log(host, TU_LOG_DEBUG, "PostgreSQL: %.*s", (int)strcspn(message, "\n"), message);
 }
 
-static tu_status dial(pg_link *link, dialing *d, tu_error *err)
+static tu_status dial(pg_link *link, const dialing *d, tu_error *err)
 {
     const pg_address *address = &link->address;
     /* The URL overrides what stands before it, and is overridden by what follows. */
@@ -209,13 +213,11 @@ static tu_status dial(pg_link *link, dialing *d, tu_error *err)
     PQsetNoticeProcessor(link->conn, on_notice, (void *)link->host);
 
     int64_t deadline = tu_clock_ms() + address->connect_timeout;
-    d->timed_out = false;
     for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;) {
         bool ready;
         if (step == PGRES_POLLING_FAILED || PQstatus(link->conn) == CONNECTION_BAD)
             return refuse_connection(link, PQerrorMessage(link->conn), err);
-        d->timed_out = tu_clock_ms() > deadline;
-        if (d->timed_out)
+        if (tu_clock_ms() > deadline)
             return refuse_connection(link, "the server did not answer within connect_timeout", err);
         TU_TRY(pg_wait(link, step == PGRES_POLLING_READING ? POLLIN : POLLOUT, INT32_MAX, &ready,
                        err));
@@ -225,31 +227,47 @@ static tu_status dial(pg_link *link, dialing *d, tu_error *err)
     return TU_OK;
 }
 
-/* The first item goes to the end. */
-static const char *rotate(tu_arena *arena, const char *list)
+/* A list of one item stands for every host. */
+static const char *item_of(tu_arena *arena, const char *list, size_t index, const char *if_empty)
 {
-    const char *comma = list ? strchr(list, ',') : NULL;
-    return comma ? tu_arena_format(arena, "%s,%.*s", comma + 1, (int)(comma - list), list) : list;
+    if (count_items(list) == 1)
+        return list;
+    for (; index && strchr(list, ','); index--)
+        list = strchr(list, ',') + 1;
+    size_t size = strcspn(list, ",");
+    return size ? tu_arena_strndup(arena, list, size) : if_empty;
 }
 
-/* libpq goes on to the next host when one refuses, but not when one is silent. */
-static tu_status dial_each(pg_link *link, dialing *d, tu_error *err)
+static tu_status dial_host(pg_link *link, dialing d, size_t index, tu_error *err)
 {
-    size_t left = TU_MAX(count_items(d->hosts), count_items(d->host_addresses));
-    while (dial(link, d, err) != TU_OK) {
-        if (d->may_be_plain && strstr(err->message, "does not support SSL") &&
-            !strstr(err->message, "certificate")) {
-            d->ssl_mode = "disable";
-            d->may_be_plain = false;
-        } else if (d->timed_out && --left) {
-            d->hosts = rotate(d->arena, d->hosts);
-            d->host_addresses = rotate(d->arena, d->host_addresses);
-            d->ports = rotate(d->arena, d->ports);
-        } else {
-            return tu_error_status(err);
-        }
+    d.hosts = item_of(d.arena, d.hosts, index, NULL);
+    d.host_addresses = item_of(d.arena, d.host_addresses, index, NULL);
+    d.ports = item_of(d.arena, d.ports, index, "5432");
+    tu_status st = dial(link, &d, err);
+    if (st == TU_OK || !d.may_be_plain || !strstr(err->message, "does not support SSL"))
+        return st;
+    d.ssl_mode = "disable";
+    return dial(link, &d, err);
+}
+
+/* One at a time, because libpq goes on to the next host when one refuses, but not when one is
+ * silent. */
+static tu_status dial_each(pg_link *link, dialing d, tu_error *err)
+{
+    size_t count = TU_MAX(count_items(d.hosts), count_items(d.host_addresses));
+    bool prefers = count > 1 && tu_text_equal(d.role, "prefer-standby");
+    tu_buffer earlier = {0};
+    tu_status st = TU_E_RETRY;
+    for (size_t i = 0; i < (prefers ? 2 : 1) * count && st == TU_E_RETRY; i++) {
+        if (i)
+            tu_buffer_printf(&earlier, "%s%.300s", i > 1 ? "; " : "", err->message);
+        d.role = !prefers ? d.role : i < count ? "standby" : "any";
+        st = dial_host(link, d, i % count, err);
     }
-    return TU_OK;
+    if (st == TU_E_RETRY && earlier.size)
+        tu_error_prefix(err, "%.1000s", tu_buffer_text(&earlier));
+    tu_buffer_free(&earlier);
+    return st;
 }
 
 static tu_status set_up(pg_link *link, tu_error *err)
@@ -276,7 +294,7 @@ tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpo
     d.replication = replication;
     link->address = *address;
     link->pid = 0;
-    tu_status st = dial_each(link, &d, err);
+    tu_status st = dial_each(link, d, err);
     free(name);
     tu_arena_free(d.arena);
     if (st == TU_OK && (st = set_up(link, err)) != TU_OK)

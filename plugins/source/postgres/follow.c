@@ -21,6 +21,7 @@ struct follower {
     bool binary;
     uint64_t acknowledged;
     uint64_t until;
+    uint64_t reach;        /* of the streams before it; 0 unless it has started */
     int64_t changed_at;    /* when the last incident was met */
     int64_t waiting_since; /* for a flush, or 0 */
     bool busy;             /* the last read brought something */
@@ -62,6 +63,8 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
         return st;
     /* Again, now that the slot is ours: the server would start later than asked, without a word. */
     TU_TRY(slot_verify(s, from, err));
+    if (st == TU_OK)
+        st = timeline_open_stream(s, &f->reach, err);
     pg_close(&s->control);
     return st;
 }
@@ -80,6 +83,10 @@ void follow_stop(void *handle)
     source *s = handle;
     if (!s->follower)
         return;
+    if (s->follower->reach) {
+        position read = decoder_position(s->follower->decoder);
+        timeline_close_stream(s, TU_MAX(s->follower->reach, read.lsn + (read.changes != 0)));
+    }
     pg_close(&s->follower->link);
     pg_close(&s->control);
     decoder_free(s->follower->decoder);

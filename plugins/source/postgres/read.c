@@ -284,7 +284,8 @@ static tu_status fetch(reading *r, void *rows, tu_error *err)
     tu_buffer_add_text(&r->sql, ") k WHERE true");
     for (size_t i = 0; i < keys->schema->column_count; i++)
         TU_TRY(add_key_condition(r, key_columns[i], i, err));
-    return copy_out(r, rows, err);
+    TU_TRY(copy_out(r, rows, err));
+    return r->read->snapshot ? TU_OK : timeline_note_lookup(r->source, err);
 }
 
 static tu_status begin(source *s, const char *snapshot, tu_arena *arena, tu_error *err)

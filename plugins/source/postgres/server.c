@@ -1,13 +1,58 @@
-/* The control connection, and the claim on the pipeline.
- */
+/* The control connection, and the claim on the pipeline. */
 #include "source/postgres/source.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* A process that was just killed may still have its sessions on the server. */
-enum { CLAIM_WAIT_MS = 4000, OLDEST_VERSION = 140000 };
+enum { CLAIM_WAIT_MS = 4000, PARTING_MS = 500, OLDEST_VERSION = 140000 };
 
 #define CLAIM "hashtextextended('trueup ' || $1, 0)"
+/* The sessions that hold the advisory lock with this key. */
+#define HOLDERS(key)                                                                               \
+    "pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND datname = "        \
+    "current_database() AND (classid::int8 << 32 | objid::int8) = " key
+
+/* A server may never learn that a connection has died, and then its session keeps its locks, its
+ * snapshot or the slot. This ends the pipeline's sessions that are older than this one: those that
+ * read tables, which is tried again, or `all`, once one of the others is found to be such. */
+static tu_status end_leftovers(source *s, bool all, tu_error *err)
+{
+    char *name = pg_application_name(s->host, "");
+    tu_status st = pg_ask(
+        &s->control, NULL, err,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = session_user"
+        " AND datname = current_database() AND (application_name = left($1 || ' read', 63) OR $2"
+        " AND application_name IN ($1, left($1 || ' snapshot', 63))) AND backend_start <"
+        " (SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())",
+        name, all ? "true" : "false", NULL);
+    free(name);
+    return st;
+}
+
+/* Marks the session as one of this state_dir, on this machine. Only one process at a time has that
+ * folder, so another session with the mark is a leftover. */
+static tu_status mark_session(source *s, bool *has_leftover, tu_error *err)
+{
+    struct stat folder;
+    tu_buffer mark = {0};
+    PGresult *r = NULL;
+    tu_status st = TU_OK;
+    if (stat(s->host->state_dir, &folder) == 0 &&
+        tu_buffer_add_file(&mark, "/proc/sys/kernel/random/boot_id")) {
+        tu_buffer_printf(&mark, "%s %ju %ju", s->slot, (uintmax_t)folder.st_dev,
+                         (uintmax_t)folder.st_ino);
+        st = pg_ask(&s->control, &r, err,
+                    "SELECT EXISTS (SELECT FROM " HOLDERS(CLAIM) " AND pid <> pg_backend_pid()), "
+                                                                 "pg_advisory_lock_shared(" CLAIM
+                                                                 ")",
+                    tu_buffer_text(&mark), NULL);
+    }
+    *has_leftover = r && pg_bool(r, 0, 0);
+    PQclear(r);
+    tu_buffer_free(&mark);
+    return st;
+}
 
 /* The lock ends with the connection, and unlike the slot it also covers the time before the stream
  * starts. */
@@ -30,22 +75,22 @@ static tu_status refuse_second_owner(source *s, const char *other, tu_error *err
 
 static tu_status take_lock(source *s, tu_error *err)
 {
-    bool locked = false;
+    bool locked = false, has_leftover;
+    TU_TRY(mark_session(s, &has_leftover, err));
     for (int64_t end = tu_clock_ms() + CLAIM_WAIT_MS; tu_clock_ms() < end;) {
         TU_TRY(lock(s, &locked, err));
         if (locked)
             return TU_OK;
+        if (has_leftover)
+            TU_TRY(end_leftovers(s, true, err));
         TU_TRY(tu_sleep(s->host, 50, err));
     }
     PGresult *r;
-    TU_TRY(
-        pg_ask(&s->control, &r, err,
-               "SELECT concat('another trueup', (SELECT format(' (process %s of the server, "
-               "from %s)', pid, coalesce(host(client_addr), 'its own host')) "
-               "FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory'"
-               " AND datname = current_database() AND (classid::int8 << 32 | objid::int8) = " CLAIM
-               " LIMIT 1))",
-               s->slot, NULL));
+    TU_TRY(pg_ask(&s->control, &r, err,
+                  "SELECT concat('another trueup', (SELECT format(' (process %s of the server, "
+                  "from %s)', pid, coalesce(host(client_addr), 'its own host')) "
+                  "FROM " HOLDERS(CLAIM) " LIMIT 1))",
+                  s->slot, NULL));
     tu_status st = refuse_second_owner(s, PQgetvalue(r, 0, 0), err);
     PQclear(r);
     return st;
@@ -69,27 +114,25 @@ tu_status source_control(source *s, tu_error *err)
     return s->claimed ? take_lock(s, err) : TU_OK;
 }
 
-static tu_status await_free_slot(source *s, const char *our_name, tu_error *err)
+/* With the lock in hand, a trueup that still has the slot is one that has lost its connection. */
+static tu_status await_free_slot(source *s, tu_error *err)
 {
-    for (int64_t end = tu_clock_ms() + CLAIM_WAIT_MS;;) {
+    for (int64_t began = tu_clock_ms();;) {
         PGresult *r;
-        /* A session that a killed trueup left waiting to create the slot never notices by itself.
-         */
-        TU_TRY(pg_ask(
-            &s->control, &r, err,
-            "SELECT format('process %s (%s)', active_pid, application_name), CASE WHEN"
-            " confirmed_flush_lsn IS NULL AND application_name = $2 AND usename = session_user"
-            " THEN pg_terminate_backend(pid) END "
-            "FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid "
-            "WHERE slot_name = $1 AND active",
-            s->slot, our_name, NULL));
+        TU_TRY(pg_ask(&s->control, &r, err,
+                      "SELECT format('process %s (%s)', active_pid, application_name) "
+                      "FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid "
+                      "WHERE slot_name = $1 AND active",
+                      s->slot, NULL));
         bool active = PQntuples(r) > 0;
-        tu_status st = active && tu_clock_ms() > end
+        tu_status st = active && tu_clock_ms() - began > CLAIM_WAIT_MS
                            ? refuse_second_owner(s, PQgetvalue(r, 0, 0), err)
                            : TU_OK;
         PQclear(r);
         if (st != TU_OK || !active)
             return st;
+        if (tu_clock_ms() - began > PARTING_MS)
+            TU_TRY(end_leftovers(s, true, err));
         TU_TRY(tu_sleep(s->host, 50, err));
     }
 }
@@ -127,12 +170,11 @@ tu_status source_claim(void *handle, char **identity, tu_error *err)
 {
     source *s = handle;
     TU_TRY(source_control(s, err));
-    if (!s->claimed)
+    if (!s->claimed) {
         TU_TRY(take_lock(s, err));
+        TU_TRY(end_leftovers(s, false, err));
+    }
     s->claimed = true;
-    char *our_name = pg_application_name(s->host, "");
-    tu_status st = await_free_slot(s, our_name, err);
-    free(our_name);
-    TU_TRY(st);
+    TU_TRY(await_free_slot(s, err));
     return source_identify(&s->control, identity, err);
 }

@@ -64,6 +64,9 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
         return refuse_foreign(s, err);
     if (facts->mirrored)
         return refuse_mirrored(s, err);
+    /* Inside a transaction, the commit at that place has been read too. */
+    if (timeline_check(s, p.lsn + (p.changes != 0), !is_onlooker && facts->exists, err) != TU_OK)
+        return tu_error_wrap(err, "cannot go on from %s", from);
     if (!facts->exists)
         tu_error_fill(err, TU_E_POSITION_LOST, "the slot \"%s\" does not exist", s->slot);
     else if (facts->invalid)
@@ -80,8 +83,7 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
     else if (facts->head < p.lsn)
         tu_error_fill(err, TU_E_POSITION_LOST, "the server's log ends at %s",
                       position_print((position){facts->head, 0}).text);
-    /* Inside a transaction, the commit at that place has been read too. */
-    else if (timeline_check(s, p.lsn + (p.changes != 0), !is_onlooker, err) == TU_OK)
+    else
         return TU_OK;
     return tu_error_wrap(err, "cannot go on from %s", from);
 }
@@ -145,7 +147,7 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
     /* The user's slot stays as it is; the stream just starts later than it does. */
     snapshot_end(s);
     TU_TRY(snapshot_with_slot(s, s->config->slot != NULL, NULL, err));
-    TU_TRY(timeline_note_snapshot(s, true, err));
+    TU_TRY(timeline_begin(s, err));
     *result = tu_strdup(position_print((position){s->snapshot_lsn, 0}).text);
     if (s->config->read_url)
         snapshot_end(s);

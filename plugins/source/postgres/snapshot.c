@@ -11,6 +11,9 @@ void snapshot_end(void *handle)
 {
     source *s = handle;
     standby_resume(s);
+    /* Only an answer shows that the server has let go of it. */
+    if (s->holder.conn && s->snapshot)
+        pg_run(&s->holder, NULL, &(tu_error){0}, "ROLLBACK");
     pg_close(&s->holder);
     free(s->snapshot);
     s->snapshot = NULL;
@@ -176,7 +179,7 @@ static tu_status take_snapshot(source *s, uint32_t flags, tu_waiting *waiting, t
     }
     /* Only a copy, which is the owner's work, brings what it shows into the sink. */
     if (st == TU_OK && s->claimed && (flags & TU_SETUP_STREAM))
-        st = timeline_note_snapshot(s, false, err);
+        st = timeline_note_snapshot(s, err);
     if (st != TU_OK)
         snapshot_end(s);
     return st;

@@ -62,10 +62,16 @@ tu_status primary_await(source *s, pg_link *link, tu_waiting *waiting, tu_error 
 tu_status primary_nudge(source *s, tu_error *err);
 
 /* TU_E_POSITION_LOST if the server's history lacks some of what the pipeline has read: the log up
- * to `lsn`, and its snapshots. With `adopts`, that is the history from now on. */
+ * to `lsn`, and what is noted. With `adopts`, that is the history from now on. */
 tu_status timeline_check(source *s, uint64_t lsn, bool adopts, tu_error *err);
-/* Notes the snapshot that `s` holds. With `anew`, nothing older counts. */
-tu_status timeline_note_snapshot(source *s, bool anew, tu_error *err);
+/* Starts over, with the snapshot that `s` holds. */
+tu_status timeline_begin(source *s, tu_error *err);
+/* Each notes how far a read has come: the snapshot that `s` holds, or what its reader has seen. */
+tu_status timeline_note_snapshot(source *s, tu_error *err);
+tu_status timeline_note_lookup(source *s, tu_error *err);
+/* Around a stream. `reach` is how far earlier ones may have come, never 0; then, with this one. */
+tu_status timeline_open_stream(source *s, uint64_t *reach, tu_error *err);
+void timeline_close_stream(source *s, uint64_t reach);
 /* TU_E_RETRY unless the standby replays the history that the server of "url" has. */
 tu_status timeline_check_standby(source *s, const pg_address *standby, tu_error *err);
 

@@ -79,14 +79,26 @@ static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
         await_yes(s, waiting,
                   tu_arena_format(s->arena, "SELECT pg_blocking_pids(%d) <> '{}'", s->guardian.pid),
                   "the session that is to resume the standby", err));
-    TU_TRY(pg_run(&s->holder, NULL, err, "SELECT pg_wal_replay_pause()"));
-    TU_TRY(await_yes(s, waiting, "SELECT pg_get_wal_replay_pause_state() = 'paused'",
-                     "the standby to pause", err));
+    TU_TRY(
+        await_yes(s, waiting,
+                  "SELECT pg_wal_replay_pause(); SELECT pg_get_wal_replay_pause_state() = 'paused'",
+                  "the standby to pause", err));
     TU_TRY(pg_run(&s->holder, &r, err, "SELECT pg_last_wal_replay_lsn()"));
     position_parse(PQgetvalue(r, 0, 0), &reached);
     PQclear(r);
     s->snapshot_lsn = reached.lsn;
-    return snapshot_hold(s, NULL, err);
+    TU_TRY(snapshot_hold(s, NULL, err));
+    /* The lock keeps out only those in this database. */
+    bool stood;
+    TU_TRY(ask(
+        &s->holder,
+        tu_arena_format(
+            s->arena,
+            "SELECT pg_get_wal_replay_pause_state() = 'paused' AND pg_last_wal_replay_lsn() = '%s'",
+            position_print(reached).text),
+        &stood, err));
+    return stood ? TU_OK
+                 : tu_error_set(err, TU_E_RETRY, "someone has resumed the standby's replay");
 }
 
 static tu_status connect_standby(source *s, pg_link *link, uint32_t flags, tu_error *err)

@@ -1,6 +1,6 @@
 /* A standby that is promoted may lack the end of what trueup has read. Its log then goes on from an
  * earlier place, with other transactions at the same positions. Only its history of timelines shows
- * that, so the state has the timeline that was read and the last snapshot taken on it.
+ * that, so the state has the timeline that was read, and how far on it each kind of read has come.
  *
  * A slot that was made on a standby stays on that server, whose history holds all that it has
  * sent. For it nothing is noted. */
@@ -9,29 +9,27 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define KEY "timeline"
+/* Each record is a number. Each has one writer at a time. */
+#define TIMELINE "timeline"
+#define SNAPSHOT "snapshot_reach"
+#define LOOKUP "lookup_reach"
+/* Rows land before their position does. So this is UNKNOWN while a stream runs, unless the server
+ * sends only what its standbys have. */
+#define STREAM "stream_reach"
+#define UNKNOWN UINT64_MAX
 
-typedef struct lineage {
-    uint64_t timeline; /* 0 if none is noted */
-    uint64_t snapshot;
-} lineage;
-
-static lineage recall(const source *s)
+static uint64_t recall(const source *s, const char *key)
 {
-    char *text = s->host->recall(s->host, KEY), *at = text;
-    lineage known = {0};
-    if (text) {
-        known.timeline = strtoull(at, &at, 10);
-        known.snapshot = strtoull(at, NULL, 10);
-    }
+    char *text = s->host->recall(s->host, key);
+    uint64_t number = text ? strtoull(text, NULL, 10) : 0;
     free(text);
-    return known;
+    return number;
 }
 
-static void remember(const source *s, lineage l)
+static void remember(const source *s, const char *key, uint64_t number)
 {
-    char *text = tu_format("%" PRIu64 " %" PRIu64, l.timeline, l.snapshot);
-    s->host->remember(s->host, KEY, pg_is_standby(&s->control) ? NULL : text);
+    char *text = tu_format("%" PRIu64, number);
+    s->host->remember(s->host, key, number ? text : NULL);
     free(text);
 }
 
@@ -56,15 +54,33 @@ static tu_status standby_timeline(const source *s, const pg_address *address, ui
     return TU_OK;
 }
 
-static tu_status own_timeline(source *s, uint64_t *timeline, tu_error *err)
+typedef struct standing {
+    uint64_t timeline, head;
+    bool awaits_standbys;
+} standing;
+
+static tu_status read_standing(pg_link *primary, standing *now, tu_error *err)
 {
     PGresult *r;
+    position head;
+    TU_TRY(
+        pg_run(primary, &r, err,
+               "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8), pg_current_wal_insert_lsn(),"
+               " current_setting('synchronized_standby_slots', true) <> ''"));
+    position_parse(PQgetvalue(r, 0, 1), &head);
+    *now = (standing){strtoull(PQgetvalue(r, 0, 0), NULL, 16), head.lsn, pg_bool(r, 0, 2)};
+    PQclear(r);
+    return TU_OK;
+}
+
+static tu_status own_timeline(source *s, uint64_t *timeline, tu_error *err)
+{
+    standing now;
     TU_TRY(source_control(s, err));
     if (pg_is_standby(&s->control))
         return standby_timeline(s, &s->config->address, timeline, err);
-    TU_TRY(pg_run(&s->control, &r, err, "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)"));
-    *timeline = strtoull(PQgetvalue(r, 0, 0), NULL, 16);
-    PQclear(r);
+    TU_TRY(read_standing(&s->control, &now, err));
+    *timeline = now.timeline;
     return TU_OK;
 }
 
@@ -74,8 +90,6 @@ static tu_status find_fork(source *s, uint64_t timeline, uint64_t former, uint64
 {
     PGresult *r = NULL;
     *fork = 0;
-    if (timeline < former)
-        return TU_OK;
     char *command = tu_format("TIMELINE_HISTORY %" PRIu64, timeline);
     tu_status st = ask_walsender(s, &s->config->address, command, &r, err);
     free(command);
@@ -91,39 +105,108 @@ static tu_status find_fork(source *s, uint64_t timeline, uint64_t former, uint64
     return st;
 }
 
+static tu_status check_fork(source *s, uint64_t timeline, uint64_t known, uint64_t lsn,
+                            tu_error *err)
+{
+    uint64_t fork;
+    /* Copying from it would replace newer rows with older ones, so this is never a lost position.
+     */
+    if (timeline < known) {
+        tu_error_fill(err, TU_E_RETRY,
+                      "the server is on timeline %" PRIu64
+                      ", and was replaced by one on timeline %" PRIu64,
+                      timeline, known);
+        return tu_error_hint(err,
+                             "Stop this former primary. To follow it all the same, stop trueup "
+                             "and run `trueup resync --all`.");
+    }
+    TU_TRY(find_fork(s, timeline, known, &fork, err));
+    bool is_known = recall(s, STREAM) != UNKNOWN;
+    lsn = TU_MAX(TU_MAX(lsn, recall(s, STREAM)), TU_MAX(recall(s, SNAPSHOT), recall(s, LOOKUP)));
+    if (lsn <= fork)
+        return TU_OK;
+    tu_error_fill(err, TU_E_POSITION_LOST,
+                  "after a failover or a restore, the server is on timeline %" PRIu64
+                  ", which %s some of what was read on timeline %" PRIu64 "%s",
+                  timeline, is_known ? "lacks" : "may lack", known,
+                  is_known ? "" : " by a run that did not stop in order");
+    return tu_error_hint(
+        err, "With synchronized_standby_slots, the stream never gets ahead of a standby.");
+}
+
+static void adopt(const source *s, uint64_t timeline)
+{
+    remember(s, TIMELINE, pg_is_standby(&s->control) ? 0 : timeline);
+}
+
 tu_status timeline_check(source *s, uint64_t lsn, bool adopts, tu_error *err)
 {
-    lineage known = recall(s);
-    uint64_t timeline, fork;
-    if (!known.timeline && (!adopts || pg_is_standby(&s->control)))
+    uint64_t known = recall(s, TIMELINE), timeline;
+    if (!known && (!adopts || pg_is_standby(&s->control)))
         return TU_OK;
     TU_TRY(own_timeline(s, &timeline, err));
-    if (known.timeline && timeline != known.timeline) {
-        TU_TRY(find_fork(s, timeline, known.timeline, &fork, err));
-        lsn = TU_MAX(lsn, known.snapshot);
-        if (lsn > fork) {
-            tu_error_fill(err, TU_E_POSITION_LOST,
-                          "after a failover or a restore, the server is on timeline %" PRIu64
-                          ", which lacks some of what was read on timeline %" PRIu64 " up to %s",
-                          timeline, known.timeline, position_print((position){lsn, 0}).text);
-            return tu_error_hint(err, "With synchronized_standby_slots, trueup never gets ahead "
-                                      "of a standby.");
-        }
-    }
+    if (known && timeline != known)
+        TU_TRY(check_fork(s, timeline, known, lsn, err));
     if (adopts)
-        remember(s, (lineage){timeline, known.snapshot});
+        adopt(s, timeline);
     return TU_OK;
 }
 
-tu_status timeline_note_snapshot(source *s, bool anew, tu_error *err)
+tu_status timeline_begin(source *s, tu_error *err)
 {
-    lineage known = anew ? (lineage){0} : recall(s);
     uint64_t timeline;
     TU_TRY(own_timeline(s, &timeline, err));
-    if (known.timeline && known.timeline != timeline)
-        return tu_error_set(err, TU_E_RETRY, "the server has changed its timeline");
-    remember(s, (lineage){timeline, TU_MAX(known.snapshot, s->snapshot_lsn)});
+    remember(s, STREAM, 0);
+    remember(s, LOOKUP, 0);
+    remember(s, SNAPSHOT, s->snapshot_lsn);
+    adopt(s, timeline);
     return TU_OK;
+}
+
+/* What is noted must be on the timeline that is known; the stream's next start sees to that. */
+static tu_status read_known(const source *s, pg_link *link, standing *now, tu_error *err)
+{
+    uint64_t known = recall(s, TIMELINE);
+    *now = (standing){0};
+    if (!known || pg_is_standby(link))
+        return TU_OK;
+    TU_TRY(read_standing(link, now, err));
+    return now->timeline == known
+               ? TU_OK
+               : tu_error_set(err, TU_E_RETRY, "the server has changed its timeline");
+}
+
+tu_status timeline_note_snapshot(source *s, tu_error *err)
+{
+    standing now;
+    TU_TRY(source_control(s, err));
+    TU_TRY(read_known(s, &s->control, &now, err));
+    remember(s, SNAPSHOT, TU_MAX(recall(s, SNAPSHOT), s->snapshot_lsn));
+    return TU_OK;
+}
+
+tu_status timeline_note_lookup(source *s, tu_error *err)
+{
+    standing now;
+    TU_TRY(read_known(s, &s->reader, &now, err));
+    remember(s, LOOKUP, TU_MAX(recall(s, LOOKUP), now.head));
+    return TU_OK;
+}
+
+tu_status timeline_open_stream(source *s, uint64_t *reach, tu_error *err)
+{
+    standing now;
+    TU_TRY(read_known(s, &s->control, &now, err));
+    uint64_t former = recall(s, STREAM) == UNKNOWN ? now.head : recall(s, STREAM);
+    *reach = TU_MAX(former, 1);
+    remember(s, STREAM, now.timeline && !now.awaits_standbys ? UNKNOWN : former);
+    return TU_OK;
+}
+
+void timeline_close_stream(source *s, uint64_t reach)
+{
+    if (recall(s, STREAM) == UNKNOWN)
+        remember(s, STREAM, reach);
 }
 
 tu_status timeline_check_standby(source *s, const pg_address *standby, tu_error *err)
