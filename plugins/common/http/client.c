@@ -21,6 +21,7 @@ struct http_client {
     curl_off_t moved;
     int64_t moved_at, reported_at;
     bool stood_still;
+    int sendings; /* of the request in hand */
     tu_buffer *reply;
     http_drain *drain;
     tu_error drain_failure;
@@ -91,6 +92,17 @@ static int on_socket(void *context, curl_socket_t fd, curlsocktype kind)
     return CURL_SOCKOPT_OK;
 }
 
+/* When a kept connection ends without a reply, libcurl would send the request again by itself. The
+ * server may have carried it out, so that is the caller's to decide. */
+static int on_sending(void *context, char *server, char *own, int server_port, int own_port)
+{
+    (void)server;
+    (void)own;
+    (void)server_port;
+    (void)own_port;
+    return ++((http_client *)context)->sendings > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 /* Moves a part of the URL into an option, unless the configuration gives one. */
 static void set_login(http_client *client, CURLU *parts, CURLUPart part, CURLoption option,
                       const char *given)
@@ -126,6 +138,8 @@ http_client *http_new(const tu_host *host, const http_server *server)
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, on_socket);
+    curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_sending);
+    curl_easy_setopt(curl, CURLOPT_PREREQDATA, client);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 512L * 1024);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 128L * 1024);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
@@ -171,7 +185,9 @@ static tu_status explain(const http_client *client, CURLcode code, tu_error *err
     const char *cause = *client->message ? client->message : curl_easy_strerror(code), *hint = NULL;
     if (client->host->cancelled(client->host))
         return tu_error_set(err, TU_E_CANCELLED, "cancelled");
-    if (code == CURLE_ABORTED_BY_CALLBACK)
+    if (client->sendings > 1)
+        cause = "the connection ended before the reply";
+    else if (code == CURLE_ABORTED_BY_CALLBACK)
         cause = client->stood_still ? "this process stood still meanwhile"
                                     : "it was silent for longer than \"timeout\"";
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
@@ -216,6 +232,7 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
     client->moved = -1;
     client->reported_at = tu_clock_ms();
     client->stood_still = false;
+    client->sendings = 0;
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
     curl_slist_free_all(headers);
