@@ -425,6 +425,12 @@ static tu_status make_plan(plan *pl, tu_error *err)
     note_own_tables(p);
     pipeline_unlock(p);
     TU_TRY(pipeline_load(p, err));
+    /* What was lost is a position that another process has since left behind. */
+    if (state_is_of_later_run(&p->state, state_newest_saved(&p->state))) {
+        pipeline_lock(p);
+        p->position_lost = false;
+        pipeline_unlock(p);
+    }
     state_begin_run(&p->state);
     TU_TRY(versions_take(p->sink, 1, &unused, err));
     pipeline_lock(p);

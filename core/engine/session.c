@@ -4,6 +4,7 @@
 #include "util/text.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 enum {
@@ -45,6 +46,8 @@ static tu_status survey(session *s, tu_error *err)
      * waits for. */
     if (p->prepare_due)
         TU_TRY(setup_prepare(p, err));
+    /* Each session's threads leave free memory in glibc's arenas, which it would keep for ever. */
+    malloc_trim(0);
     /* A large catalog is asked less often. */
     s->survey_at = tu_clock_ms() + TU_MAX(SURVEY_MS, 50 * (tu_clock_ms() - began));
     return TU_OK;
@@ -300,6 +303,10 @@ tu_status session_run(pipeline *p, bool *done, tu_error *err)
     if (st == TU_OK)
         st = run_threads(&s, done, err);
     free(s.snapshot);
+    /* To a process that was replaced, the other's progress looks like a lost position. */
+    tu_error other;
+    if (st == TU_E_POSITION_LOST && sink_check_state(p->sink, &other) == TU_E_BUSY)
+        st = (*err = other).status;
     /* Whatever the handle holds, its claim included, may be stale after a failure. */
     if (st != TU_OK)
         handle_close(&p->source);

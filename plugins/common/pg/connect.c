@@ -230,7 +230,7 @@ static tu_status dial(pg_link *link, const dialing *d, tu_error *err)
 /* A list of one item stands for every host. */
 static const char *item_of(tu_arena *arena, const char *list, size_t index, const char *if_empty)
 {
-    if (count_items(list) == 1)
+    if (!list || count_items(list) == 1)
         return list;
     for (; index && strchr(list, ','); index--)
         list = strchr(list, ',') + 1;
