@@ -18,6 +18,8 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/common/pg/link.h \
 	plugins/common/pg/silence.c \
 	plugins/common/pg/wire.h \
+	plugins/source/postgres/bulk.c \
+	plugins/source/postgres/bulk.h \
 	plugins/source/postgres/capture.c \
 	plugins/source/postgres/capture.h \
 	plugins/source/postgres/capture_script.c \

@@ -152,6 +152,7 @@ scenarios = \
 	tests/scenarios/api.scenario \
 	tests/scenarios/columns.scenario \
 	tests/scenarios/drift.scenario \
+	tests/scenarios/bulk.scenario \
 	tests/scenarios/capture.scenario \
 	tests/scenarios/recopy.scenario \
 	tests/scenarios/renames.scenario \

@@ -25,7 +25,7 @@ static const char *objection(const source *s, const pg_catalog *catalog, const c
         *remedy = "Drop that schema, and restart. " WITHOUT_TRIGGER;
         return "the schema trueup_ddl exists, but holds no working event trigger";
     }
-    if (c->log || !c->spills || s->config->ddl_trigger == DDL_TRIGGER_ALWAYS)
+    if (c->log || !c->spills || s->config->ddl_trigger == WHEN_ALWAYS)
         return NULL;
     *remedy = "If its subscribers can take the table trueup_ddl.log, set `ddl_trigger: "
               "always`. " WITHOUT_TRIGGER;
@@ -40,7 +40,7 @@ tu_status capture_ready(source *s, const pg_catalog *catalog, bool may_edit, con
 {
     const pg_capture *c = &catalog->capture;
     const char *remedy, *cause = objection(s, catalog, &remedy);
-    if (c->log && c->spills && s->config->ddl_trigger == DDL_TRIGGER_AUTO &&
+    if (c->log && c->spills && s->config->ddl_trigger == WHEN_AUTO &&
         !(really && s->warned_of_capture)) {
         tu_report_add(report, TU_FINDING_WARNING,
                       "Give its subscribers these tables and set `ddl_trigger: always`, or have it "
@@ -51,7 +51,7 @@ tu_status capture_ready(source *s, const pg_catalog *catalog, bool may_edit, con
                       c->spills);
         s->warned_of_capture |= really;
     }
-    if (s->config->ddl_trigger == DDL_TRIGGER_NEVER || capture_works(c))
+    if (s->config->ddl_trigger == WHEN_NEVER || capture_works(c))
         return TU_OK;
     if (c->log && !c->enabled)
         do_without(s, report, really,

@@ -1,4 +1,5 @@
-/* The replication connection. */
+/* The stream of changes, which come over the replication connection, or in bulk. */
+#include "source/postgres/bulk.h"
 #include "source/postgres/pgoutput.h"
 
 #include <stdlib.h>
@@ -8,23 +9,26 @@
 enum {
     GATHER_MS = 10, /* how long rows wait for company before they are emitted */
     XLOG_HEADER_BYTES = 24,
-    CONTROL_IDLE_MS = 5000 /* how long the connection stays that a schema change has opened */
+    CONTROL_IDLE_MS = 5000 /* how long the control connection stays unused */
 };
 
 struct follower {
-    pg_link link;
+    pg_link link; /* closed while `bulk` is open */
+    bulk bulk;
     pg_catalog *catalog; /* of no table */
     relations relations;
     decoder *decoder;
     char *held; /* a row that waits for its table's new shape, or a transaction beyond `until` */
-    int held_size;
+    wire held_content;
+    const char *publications, *bulk_options; /* as SQL */
     bool binary;
     uint64_t acknowledged;
     uint64_t until;
     uint64_t reach;        /* of the streams before it; 0 unless it has started */
-    int64_t changed_at;    /* when the last incident was met */
+    int64_t controlled_at; /* when the control connection was last needed */
     int64_t waiting_since; /* for a flush, or 0 */
     bool busy;             /* the last read brought something */
+    bool drained;          /* and libpq has no more of it */
     unsigned nap_micros;
 };
 
@@ -40,8 +44,34 @@ static tu_status start_replication(source *s, position from, tu_error *err)
                   "START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, "
                   "binary '%s')",
                   pg_name(f->catalog->arena, s->slot), position_print((position){from.lsn, 0}).text,
-                  pg_literal(f->catalog->arena, pg_name(f->catalog->arena, s->publication)),
-                  f->binary ? "true" : "false");
+                  f->publications, f->binary ? "true" : "false");
+}
+
+/* Has the server send what follows the decoder's position, in bulk if that is open. */
+static tu_status connect_feed(source *s, tu_error *err)
+{
+    follower *f = s->follower;
+    position from = decoder_position(f->decoder);
+    tu_status st = f->bulk.phase ? TU_OK : start_replication(s, from, err);
+    if (st != TU_OK && st != TU_E_FAILED)
+        return st;
+    /* Now that the slot is ours: the server would start later than asked, without a word. */
+    TU_TRY(slot_verify(s, position_print(from).text, err));
+    if (st == TU_OK)
+        st = timeline_open_stream(s, &f->reach, err);
+    pg_close(&s->control);
+    return st;
+}
+
+static void leave_feed(source *s)
+{
+    follower *f = s->follower;
+    if (f->reach) {
+        position read = decoder_position(f->decoder);
+        timeline_close_stream(s, TU_MAX(f->reach, read.lsn + (read.changes != 0)));
+    }
+    f->reach = 0;
+    pg_close(&f->link);
 }
 
 tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
@@ -52,21 +82,20 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     position start;
     (void)stream;
     f->link.host = s->host;
+    f->bulk.source = s;
     position_parse(from, &start);
     TU_TRY(slot_verify(s, from, err));
     TU_TRY(catalog_read(&s->control, s->publication, NULL, NULL, &f->catalog, err));
     TU_TRY(relations_follow(&f->relations, setup, err));
     f->decoder = decoder_new(&f->relations, f->catalog->capture.log, start, s->host->memory_budget);
     f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
-    tu_status st = start_replication(s, start, err);
-    if (st != TU_OK && st != TU_E_FAILED)
-        return st;
-    /* Again, now that the slot is ours: the server would start later than asked, without a word. */
-    TU_TRY(slot_verify(s, from, err));
-    if (st == TU_OK)
-        st = timeline_open_stream(s, &f->reach, err);
-    pg_close(&s->control);
-    return st;
+    tu_arena *arena = f->catalog->arena;
+    f->publications = pg_literal(arena, pg_name(arena, s->publication));
+    f->bulk_options =
+        tu_arena_format(arena, "'proto_version', '1', 'publication_names', %s, 'binary', '%s'",
+                        f->publications, f->binary ? "true" : "false");
+    TU_TRY(bulk_try(&f->bulk, start.lsn, f->bulk_options, err));
+    return connect_feed(s, err);
 }
 
 tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
@@ -83,11 +112,8 @@ void follow_stop(void *handle)
     source *s = handle;
     if (!s->follower)
         return;
-    if (s->follower->reach) {
-        position read = decoder_position(s->follower->decoder);
-        timeline_close_stream(s, TU_MAX(s->follower->reach, read.lsn + (read.changes != 0)));
-    }
-    pg_close(&s->follower->link);
+    leave_feed(s);
+    bulk_close(&s->follower->bulk);
     pg_close(&s->control);
     decoder_free(s->follower->decoder);
     relations_free(&s->follower->relations);
@@ -118,39 +144,43 @@ tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
     source *s = handle;
     follower *f = s->follower;
     position p;
-    if (tu_clock_ms() - f->changed_at > CONTROL_IDLE_MS)
+    if (tu_clock_ms() - f->controlled_at > CONTROL_IDLE_MS)
         pg_close(&s->control);
     position_parse(saved, &p);
     f->acknowledged = p.lsn;
     /* The answer says how far the server has read, also through other tables and databases. */
-    return send_status(f, true, err);
+    return f->link.conn ? send_status(f, true, err) : TU_OK;
 }
 
-/* Sets `*again` if the message must be taken once more, after the update that follows. */
-static tu_status take_message(source *s, wire w, tu_emitter *emitter, bool *emitted, bool *again,
-                              tu_error *err)
+/* Takes the held message, unless it must be taken once more after the update that follows. */
+static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_error *err)
 {
     follower *f = s->follower;
-    char kind = (char)wire_u8(&w);
-    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
-        incident met = {0};
-        wire peek = w;
-        if (wire_u8(&peek) == 'B' && f->until != UINT64_MAX && wire_u64(&peek) >= f->until &&
-            decoder_advance(f->decoder, f->until)) {
-            decoder_flush(f->decoder, emitter);
-            *emitted = *again = true;
-            return TU_OK;
-        }
-        TU_TRY(decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, &met, err));
-        if (!met.kind)
-            return TU_OK;
-        TU_TRY(changes_emit(s, &f->relations, &met, emitter, err));
+    incident met = {0};
+    wire w = f->held_content, peek = w;
+    if (wire_u8(&peek) == 'B' && f->until != UINT64_MAX && wire_u64(&peek) >= f->until &&
+        decoder_advance(f->decoder, f->until)) {
         decoder_flush(f->decoder, emitter);
-        f->changed_at = tu_clock_ms();
         *emitted = true;
-        *again = met.kind != INCIDENT_EVENT;
         return TU_OK;
     }
+    TU_TRY(decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, &met, err));
+    if (met.kind) {
+        TU_TRY(changes_emit(s, &f->relations, &met, emitter, err));
+        decoder_flush(f->decoder, emitter);
+        f->controlled_at = tu_clock_ms();
+        *emitted = true;
+    }
+    if (!met.kind || met.kind == INCIDENT_EVENT) {
+        PQfreemem(f->held);
+        f->held = NULL;
+        f->bulk.messages++;
+    }
+    return TU_OK;
+}
+
+static tu_status take_keepalive(follower *f, char kind, wire w, tu_error *err)
+{
     uint64_t reached = wire_u64(&w);
     wire_u64(&w);
     bool wants_answer = wire_u8(&w);
@@ -191,13 +221,75 @@ static bool is_due(follower *f, int64_t now)
 
 /* The server sends each message by itself. A reader that waits on the socket is woken for every
  * one, which costs the server more than the message does; so while they flow, it sleeps instead. */
-static tu_status wait_for_more(follower *f, int64_t left_ms, tu_error *err)
+static tu_status wait_for_more(follower *f, int wait_ms, tu_error *err)
 {
     if (f->busy)
         usleep(f->nap_micros);
-    int wait_ms = f->busy ? 0 : (int)TU_MIN(left_ms, f->waiting_since ? GATHER_MS : left_ms);
+    wait_ms = f->busy ? 0 : wait_ms;
     f->busy = false;
     return pg_receive(&f->link, wait_ms, err);
+}
+
+/* These two put the next message into `held`, if one has come. */
+static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
+{
+    follower *f = s->follower;
+    char *message;
+    int size = PQgetCopyData(f->link.conn, &message, 1);
+    if (size < 0)
+        return size == -1 ? explain_end(s, err) : pg_fail(&f->link, NULL, err);
+    if (size == 0) {
+        bool drained = f->drained;
+        f->drained = true;
+        return drained ? wait_for_more(f, wait_ms, err) : pg_receive(&f->link, 0, err);
+    }
+    f->busy = true;
+    f->drained = false;
+    f->link.silent_ms = 0;
+    wire w = wire_over(message, (size_t)size);
+    char kind = (char)wire_u8(&w);
+    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
+        f->held = message;
+        f->held_content = w;
+        return TU_OK;
+    }
+    tu_status st = take_keepalive(f, kind, w, err);
+    PQfreemem(message);
+    return st;
+}
+
+static tu_status receive_in_bulk(source *s, int wait_ms, tu_error *err)
+{
+    follower *f = s->follower;
+    TU_TRY(bulk_next(&f->bulk, f->acknowledged, wait_ms, &f->held, &f->held_content, err));
+    if (!f->held)
+        decoder_advance(f->decoder, TU_MIN(f->bulk.reached, f->until));
+    return TU_OK;
+}
+
+/* Between two transactions, changes to whichever way is the faster. */
+static tu_status choose_feed(source *s, tu_error *err)
+{
+    follower *f = s->follower;
+    if (f->link.conn) {
+        TU_TRY(bulk_try(&f->bulk, decoder_position(f->decoder).lsn, f->bulk_options, err));
+        f->controlled_at = tu_clock_ms();
+        if (!f->bulk.phase)
+            return TU_OK;
+    }
+    leave_feed(s);
+    return connect_feed(s, err);
+}
+
+static tu_status receive(source *s, int64_t left_ms, tu_error *err)
+{
+    follower *f = s->follower;
+    int wait_ms = (int)(f->waiting_since ? TU_MIN(left_ms, GATHER_MS) : left_ms);
+    if (f->bulk.phase)
+        return receive_in_bulk(s, wait_ms, err);
+    if (!f->link.conn || (bulk_look_is_due(&f->bulk) && !decoder_is_in_transaction(f->decoder)))
+        return choose_feed(s, err);
+    return receive_streamed(s, wait_ms, err);
 }
 
 tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
@@ -211,28 +303,14 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int 
     if (until)
         position_parse(until, &limit);
     f->until = limit.lsn;
-    for (bool drained = false; !emitted && now < deadline;) {
-        char *message = f->held;
-        int size = message ? f->held_size : PQgetCopyData(f->link.conn, &message, 1);
-        if (size < 0)
-            return size == -1 ? explain_end(s, err) : pg_fail(&f->link, NULL, err);
-        if (size > 0) {
-            bool again = false;
-            tu_status st =
-                take_message(s, wire_over(message, (size_t)size), emitter, &emitted, &again, err);
-            f->held = again ? message : NULL;
-            f->held_size = size;
-            if (!again)
-                PQfreemem(message);
-            TU_TRY(st);
-            f->busy = true;
-            f->link.silent_ms = 0;
-            drained = false;
+    f->drained = false;
+    while (!emitted && now < deadline) {
+        if (!f->held)
+            TU_TRY(receive(s, deadline - now, err));
+        if (f->held) {
+            TU_TRY(take_held(s, emitter, &emitted, err));
             if (emitted || !decoder_can_flush(f->decoder))
                 continue;
-        } else {
-            TU_TRY(drained ? wait_for_more(f, deadline - now, err) : pg_receive(&f->link, 0, err));
-            drained = true;
         }
         now = tu_clock_ms();
         if (is_due(f, now)) {

@@ -182,7 +182,7 @@ tu_status ledger_release(source *s, json_t *ledger, const pg_publication *public
     release job = {s, ledger, publication, really, !keep, report, tu_arena_new()};
     tu_buffer kept = {0};
     PGresult *r = NULL;
-    bool keeps_log = keep && s->config->ddl_trigger != DDL_TRIGGER_NEVER;
+    bool keeps_log = keep && s->config->ddl_trigger != WHEN_NEVER;
     tu_buffer_printf(&kept, "{%u", keeps_log ? keep->capture.log : 0);
     for (size_t i = 0; keep && i < keep->table_count; i++) {
         tu_buffer_printf(&kept, ",%u", keep->tables[i].oid);

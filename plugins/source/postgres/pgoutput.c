@@ -191,6 +191,11 @@ static void take_row(decoder *d, char action, wire *w, tu_emitter *emitter, inci
         }
 }
 
+bool decoder_is_in_transaction(const decoder *d)
+{
+    return d->in_transaction;
+}
+
 bool decoder_can_flush(const decoder *d)
 {
     return !d->in_transaction && d->done.lsn != d->emitted.lsn;

@@ -35,6 +35,7 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
                        bool *emitted, incident *met, tu_error *err);
 /* The server has sent all that it will of the log before `lsn`. False inside a transaction. */
 bool decoder_advance(decoder *d, uint64_t lsn);
+bool decoder_is_in_transaction(const decoder *d);
 /* Whether there are rows or a position to emit, and no transaction is open. */
 bool decoder_can_flush(const decoder *d);
 void decoder_flush(decoder *d, tu_emitter *emitter);

@@ -5,6 +5,8 @@
 
 #define AT(member) .offset = offsetof(source_config, member)
 
+static const char *const whens[] = {"auto", "always", "never", NULL};
+
 static const tu_option options[] = {
     {"url", TU_OPT_URL, TU_OPT_REQUIRED, AT(address.url),
      .help =
@@ -29,10 +31,18 @@ static const tu_option options[] = {
              "connection is made anew."},
     {"slot_timeout", TU_OPT_DURATION, AT(slot_timeout), .fallback = "10m", .min = 100,
      .help = "How long one attempt to make a slot waits for open transactions."},
-    {"ddl_trigger", TU_OPT_CHOICE, AT(ddl_trigger), .fallback = "auto",
-     .choices = (const char *const[]){"auto", "always", "never", NULL},
+    {"ddl_trigger", TU_OPT_CHOICE, AT(ddl_trigger), .fallback = "auto", .choices = whens,
      .help = "Whether to install the event trigger that puts DDL into the log. With auto, not "
              "while another publication is for all tables."},
+    {"bulk_read", TU_OPT_CHOICE, AT(bulk_read), .fallback = "auto", .choices = whens,
+     .help = "Whether a backlog is read through SQL, on a temporary slot. With auto, only while "
+             "that is faster than streaming."},
+    {"bulk_after", TU_OPT_SIZE, AT(bulk_after), .fallback = "64MiB", .min = 1024,
+     .help = "How much unread log makes a backlog."},
+    {"bulk_space", TU_OPT_SIZE, AT(bulk_space), .fallback = "1GiB", .min = 65536,
+     .max = INT64_C(1) << 40,
+     .help = "The temporary files that a bulk read may have on the server. Larger transactions "
+             "are streamed."},
     {0},
 };
 

@@ -32,6 +32,13 @@ bool position_parse(const char *text, position *result)
     return !*text;
 }
 
+uint64_t position_lsn_at(const PGresult *r, int column)
+{
+    position p;
+    position_parse(PQgetvalue(r, 0, column), &p);
+    return p.lsn;
+}
+
 position_text position_print(position p)
 {
     position_text out;

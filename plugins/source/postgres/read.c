@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_BATCH_ROWS = 16384, COPY_HEADER_BYTES = 19 };
+enum { MAX_BATCH_ROWS = 16384 };
 
 static tu_status connect_reader(source *s, bool standby, tu_error *err)
 {
@@ -154,7 +154,7 @@ static tu_status receive_rows(reading *r, tu_batch *batch, tu_rows *rows, tu_err
         link->silent_ms = 0;
         wire w = wire_over(message, (size_t)size);
         if (first)
-            wire_bytes(&w, COPY_HEADER_BYTES);
+            wire_bytes(&w, PG_COPY_HEADER_BYTES);
         first = false;
         tu_status st = decode_row(r, w, batch, err);
         PQfreemem(message);

@@ -1,28 +1,26 @@
 /* The replication slot: its making, its health, and its end. */
 #include "source/postgres/source.h"
 
+#include <stdlib.h>
+
 typedef struct slot_facts {
-    bool exists, ours /* in this database, and for pgoutput */, invalid, active;
+    bool exists, ours /* in this database, and for pgoutput */, invalid;
+    bool active; /* it is streamed from, or may be moved by a bulk read */
     uint64_t confirmed, restart, head;
     int free_slots;
     bool mirrored; /* a standby's copy of the primary's */
 } slot_facts;
 
-static uint64_t lsn_at(const PGresult *r, int column)
-{
-    position p;
-    position_parse(PQgetvalue(r, 0, column), &p);
-    return p.lsn;
-}
-
 static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
 {
     PGresult *r;
     TU_TRY(source_control(s, err));
-    TU_TRY(pg_ask(
+    char *reader = pg_application_name(s->host, "read");
+    tu_status st = pg_ask(
         &s->control, &r, err,
         "SELECT slot_name IS NOT NULL, database = current_database() AND plugin = 'pgoutput',"
-        " wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, active,"
+        " wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,"
+        " active OR EXISTS (SELECT FROM pg_stat_activity WHERE application_name = left($2, 63)),"
         " confirmed_flush_lsn, restart_lsn,"
         " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE "
         "pg_current_wal_flush_lsn() END,"
@@ -30,10 +28,12 @@ static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
         "pg_replication_slots),"
         " pg_is_in_recovery() AND (to_jsonb(s) ->> 'synced')::bool "
         "FROM (SELECT) one LEFT JOIN pg_replication_slots s ON slot_name = $1",
-        s->slot, NULL));
-    *facts = (slot_facts){pg_bool(r, 0, 0), pg_bool(r, 0, 1),     pg_bool(r, 0, 2),
-                          pg_bool(r, 0, 3), lsn_at(r, 4),         lsn_at(r, 5),
-                          lsn_at(r, 6),     (int)pg_int(r, 0, 7), pg_bool(r, 0, 8)};
+        s->slot, reader, NULL);
+    free(reader);
+    TU_TRY(st);
+    *facts = (slot_facts){pg_bool(r, 0, 0),      pg_bool(r, 0, 1),      pg_bool(r, 0, 2),
+                          pg_bool(r, 0, 3),      position_lsn_at(r, 4), position_lsn_at(r, 5),
+                          position_lsn_at(r, 6), (int)pg_int(r, 0, 7),  pg_bool(r, 0, 8)};
     PQclear(r);
     return TU_OK;
 }

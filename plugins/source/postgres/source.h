@@ -9,10 +9,11 @@ typedef struct source_config {
     const char *read_url, *primary_url;
     const char *slot, *publication; /* the user's own; NULL for trueup's */
     int64_t slot_timeout;
-    int ddl_trigger;
+    int ddl_trigger, bulk_read;
+    int64_t bulk_after, bulk_space;
 } source_config;
 
-enum { DDL_TRIGGER_AUTO, DDL_TRIGGER_ALWAYS, DDL_TRIGGER_NEVER };
+enum { WHEN_AUTO, WHEN_ALWAYS, WHEN_NEVER };
 
 typedef struct follower follower;
 
@@ -39,6 +40,7 @@ typedef struct source {
 
     follower *follower;
     bool needs_text; /* the server has failed to send a value in binary */
+    int64_t bulk_failed_at, bulk_rest_ms;
 } source;
 
 source *source_new(const tu_host *host, const source_config *config);
@@ -91,6 +93,8 @@ typedef struct position_text {
 } position_text;
 
 bool position_parse(const char *text, position *result);
+/* An LSN in a result's first row; 0 for NULL. */
+uint64_t position_lsn_at(const PGresult *r, int column);
 position_text position_print(position p);
 int position_compare(const char *a, const char *b);
 
