@@ -8,6 +8,7 @@ if [ "$(id -u)" = 0 ]; then
 else
     cache=${TRUEUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
 fi
+debezium_version=3.7.1.Final
 chdb_version=26.7.3-stable.1
 chdb=$cache/chdb-$chdb_version/libchdb.so
 

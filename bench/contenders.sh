@@ -1,0 +1,136 @@
+# trueup and its peers. Each has some of these, which take a name for its files and slots, and then the race:
+#   WHO_copy     copies the tables, timed
+#   WHO_join     does so untimed, and stops
+#   WHO_catch    then reads the backlog, timed
+# shellcheck shell=bash disable=SC2154 # the variables are shared with the other files here
+
+# pipeline NAME [OPTION OF THE SOURCE]: into the front of that name if there is one, else embedded.
+pipeline() {
+    local sink="path: $1.data"
+    [ -z "${ports[$1]:-}" ] || sink="url: 'https://127.0.0.1:${ports[$1]}', ca_file: front.crt,
+        user: $(login USER), password: $(login PASSWORD)"
+    printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink}" \
+        "source: {plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'${2:+, $2}}" >"$1.yaml"
+}
+
+login() { sed -n "s/^#define FRONT_$1 //p" "$root/tests/front/login.h"; }
+judge_trueup() { judge "$1" "$("$trueup" query "$1.yaml" "$(sums_in "$1")")"; }
+
+# run_trueup NAME RACE CONTENDER
+run_trueup() {
+    timed "$2" "$3" "$trueup" run "$1.yaml" --until-caught-up
+    judge_trueup "$1"
+}
+
+embedded_copy() { pipeline "$1" && run_trueup "$1" "$2" "trueup, embedded"; }
+embedded_join() { pipeline "$1" "${2:-}" && quietly "$trueup" run "$1.yaml" --until-caught-up; }
+embedded_catch() { run_trueup "$1" "$2" "trueup, embedded"; }
+
+https_copy() {
+    front_start "$1"
+    pipeline "$1"
+    run_trueup "$1" "$2" "trueup, HTTPS"
+}
+
+https_join() {
+    front_start "$1"
+    embedded_join "$@"
+    front_stop "$1"
+}
+
+https_catch() {
+    front_start "$1"
+    run_trueup "$1" "$2" "${3:-trueup, HTTPS}"
+}
+
+streaming_join() { https_join "$1" "bulk_read: never"; }
+streaming_catch() { https_catch "$1" "$2" "trueup, HTTPS, bulk_read: never"; }
+
+# ClickHouse's table function fills tables like trueup's.
+function_copy() {
+    local table
+    front_start "$1"
+    {
+        echo "CREATE DATABASE $1; USE $1;"
+        pg_dump --schema-only -T every_table -N trueup_ddl | "$trueup" ddl --from postgres --to clickhouse 2>/dev/null |
+            grep '^CREATE TABLE'
+        for table in "${tables[@]}"; do
+            echo "INSERT INTO $table SELECT *, 1, 0 FROM postgresql('127.0.0.1:$PGPORT', 'bench', '$table', 'postgres', '$PGPASSWORD');"
+        done
+    } >"$1.sql"
+    waited "$2" "postgresql()" quietly ask "$1" "@$1.sql"
+    judge "$1" "$(ask "$1" "$(sums_in "$1")")"
+}
+
+# Its tables are listed once all are copied.
+materialize() {
+    local end=$((SECONDS + 600))
+    quietly ask "$1" "SET allow_experimental_database_materialized_postgresql = 1; CREATE DATABASE $1 ENGINE =
+        MaterializedPostgreSQL('127.0.0.1:$PGPORT', 'bench', 'postgres', '$PGPASSWORD') SETTINGS
+        materialized_postgresql_use_unique_replication_consumer_identifier = 1,
+        materialized_postgresql_tables_list = '$(IFS=, && echo "${tables[*]}")'"
+    until [ "$(ask "$1" "SELECT count() FROM system.tables WHERE database = '$1'")" = ${#tables[@]} ] &&
+        ask "$1" "SELECT 1 FROM $1.${tables[-1]} LIMIT 0" &>/dev/null; do
+        [ "$SECONDS" -lt "$end" ] || die "MaterializedPostgreSQL has not made its copy: $(cat "$1.front")"
+        sleep 0.2
+    done
+}
+
+materialized_copy() {
+    front_start "$1"
+    waited "$2" MaterializedPostgreSQL materialize "$1"
+    judge "$1" "$(ask "$1" "$(sums_in "$1")")"
+}
+
+# It has no command that ends when it has caught up. So it is frozen, and is done once its slot is at the end.
+materialized_join() {
+    front_start "$1"
+    sql -c "SELECT slot_name FROM pg_replication_slots" >"$1.others"
+    materialize "$1"
+    sql -c "SELECT slot_name FROM pg_replication_slots" | grep -vxFf "$1.others" >"$1.slot"
+    kill -STOP "${fronts[$1]}"
+}
+
+thaw_and_await() {
+    kill -CONT "${fronts[$1]}"
+    quietly sql -c "SET statement_timeout = '10min'" -c "DO \$\$ BEGIN
+        WHILE (SELECT confirmed_flush_lsn < '$last_begin' FROM pg_replication_slots WHERE slot_name = '$(cat "$1.slot")')
+        LOOP PERFORM pg_sleep(0.05); COMMIT; END LOOP; END \$\$"
+}
+
+materialized_catch() {
+    waited "$2" MaterializedPostgreSQL thaw_and_await "$1"
+    judge "$1" "$(ask "$1" "$(sums_in "$1")")"
+}
+
+# debezium NAME SNAPSHOT_MODE ROWS [RACE]: it counts the rows, and keeps its own time, without its start.
+debezium() {
+    local jars=$cache/debezium-$debezium_version seconds cpu
+    printf '%s\n' "name=$1" topic.prefix=bench connector.class=io.debezium.connector.postgresql.PostgresConnector \
+        database.hostname=127.0.0.1 "database.port=$PGPORT" database.user=postgres "database.password=$PGPASSWORD" \
+        database.dbname=bench plugin.name=pgoutput "slot.name=$1" publication.name=peers "snapshot.mode=$2" \
+        'table.include.list=public[.].*' "offset.storage.file.filename=$1.offsets" heartbeat.interval.ms=1000 \
+        tombstones.on.delete=false max.batch.size=16384 max.queue.size=65536 poll.interval.ms=10 >"$1.properties"
+    sync
+    /usr/bin/time -o timing -f %M timeout 900 java -cp "$jars/*" "$root/bench/debezium/Discard.java" "$1.properties" "$3" \
+        >"$1.out" 2>"$1.errors" || die "Debezium has failed: $(cat "$1.errors")"
+    read -r seconds cpu <"$1.out"
+    [ -z "${4:-}" ] || note "$4" "Debezium, discarding" "$seconds" "$cpu" "$(cat timing)"
+}
+
+debezium_copy() { debezium "$1" initial "$rows" "$2"; }
+debezium_join() { debezium "$1" no_data 0; }
+debezium_catch() { debezium "$1" no_data "$changes" "$2"; }
+
+# What the source's own programs take to throw the rows away.
+floor_copy() {
+    printf 'COPY %s TO STDOUT (FORMAT binary);\n' "${tables[@]}" >"$1.sql"
+    timed "$2" "COPY into /dev/null" psql -Xq -v ON_ERROR_STOP=1 -f "$1.sql" -o /dev/null
+}
+
+floor_join() { quietly sql -c "SELECT pg_create_logical_replication_slot('$1', 'pgoutput')"; }
+
+floor_catch() {
+    timed "$2" "pg_recvlogical into /dev/null" pg_recvlogical -d bench -S "$1" --start --no-loop --endpos "$log_end" \
+        -F 0 -f /dev/null -o proto_version=1 -o publication_names=peers -o binary=true
+}

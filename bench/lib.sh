@@ -1,0 +1,94 @@
+# The servers, the clock and the report of scripts/bench, which runs in a scratch folder.
+# shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with scripts/bench and the other files here
+
+# The process and the port of each ClickHouse that runs.
+declare -A fronts ports
+
+sql() { psql -XqAt -F $'\t' -v ON_ERROR_STOP=1 "$@"; }
+
+# An empty database, in place of the last one.
+new_database() {
+    export PGDATABASE=postgres
+    until [ -z "$(sql -c "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'bench'")" ]; do sleep 0.1; done
+    quietly sql -c "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots" \
+        -c "DROP DATABASE IF EXISTS bench" -c "CREATE DATABASE bench"
+    PGDATABASE=bench
+}
+
+# front_start NAME: ClickHouse's engine behind the tests' HTTPS server, in the folder NAME.data.
+front_start() {
+    [ -f front.crt ] || quietly openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 \
+        -addext subjectAltName=IP:127.0.0.1 -keyout front.key -out front.crt
+    ports[$1]=${ports[$1]:-$(free_port)}
+    "$built/tests/bin/clickhouse-front" "$TRUEUP_CHDB" "$PWD/$1.data" "${ports[$1]}" front.crt front.key &>"$1.front" &
+    fronts[$1]=$!
+    disown
+    until ask "$1" "SELECT 1" &>/dev/null; do
+        kill -0 "${fronts[$1]}" 2>/dev/null || die "ClickHouse has not started: $(cat "$1.front")"
+        sleep 0.1
+    done
+}
+
+front_stop() {
+    [ -n "${fronts[$1]:-}" ] || return 0
+    kill -KILL "${fronts[$1]}" 2>/dev/null || true
+    while kill -0 "${fronts[$1]}" 2>/dev/null; do sleep 0.05; done
+    unset "fronts[$1]"
+}
+
+# ask NAME SQL
+ask() { curl -sS --fail-with-body --cacert front.crt --data-binary "$2" "https://127.0.0.1:${ports[$1]}/test"; }
+
+# Removes all that is left of a contender, so that its merges take nothing from the next.
+dismiss() {
+    front_stop "$1"
+    unset "ports[$1]"
+    rm -rf "$1".*
+}
+
+# note RACE CONTENDER SECONDS CPU_SECONDS KIB: the last two may be -.
+note() {
+    printf '%s\t%s\t%s\t%s\t%s\n' "$@" >>results
+    echo "$2: $3 s" >&2
+}
+
+# timed RACE CONTENDER COMMAND...: a program, with its CPU time and its memory.
+timed() {
+    local seconds user system kib
+    sync
+    quietly /usr/bin/time -o timing -f '%e %U %S %M' "${@:3}"
+    read -r seconds user system kib <timing
+    note "$1" "$2" "$seconds" "$(awk "BEGIN { print $user + $system }")" "$kib"
+}
+
+# waited RACE CONTENDER COMMAND...: work that is done in a server.
+waited() {
+    sync
+    local start=$EPOCHREALTIME
+    "${@:3}"
+    note "$1" "$2" "$(awk "BEGIN { printf \"%.2f\", $EPOCHREALTIME - $start }")" - -
+}
+
+# median RACE CONTENDER FIELD: 3 is seconds, 4 CPU seconds, 5 KiB. Nothing, if it has not run.
+median() {
+    awk -F '\t' -v race="$1" -v who="$2" -v field="$3" '$1 == race && $2 == who { print $field }' results |
+        sort -n | awk '{ all[NR] = $0 } END { if (NR) print all[int(NR / 2) + 1] }'
+}
+
+# Each race, with how many times as long as the first contender the others took.
+print_races() {
+    local race who first last=''
+    printf '%-36s %9s %7s %9s %9s\n' '' seconds ratio 'CPU s' 'peak MiB'
+    while IFS=$'\t' read -r race who; do
+        [ "$race" = "$last" ] || { first=$(median "$race" "$who" 3) && echo "$race"; }
+        last=$race
+        awk -v who="$who" -v first="$first" -v seconds="$(median "$race" "$who" 3)" \
+            -v cpu="$(median "$race" "$who" 4)" -v kib="$(median "$race" "$who" 5)" 'BEGIN {
+                printf "  %-34s %9.2f %7.2f %9s %9s\n", who, seconds, seconds / first, cpu, kib == "-" ? "-" : int(kib / 1024 + 0.5) }'
+    done < <(cut -f 1,2 results | awk '!seen[$0]++')
+}
+
+# ratio WHAT A B: a line of the report's end, if both have run.
+ratio() {
+    [ -z "$2" ] || [ -z "$3" ] || awk -v what="$1" "BEGIN { printf \"%-74s %6.2f\\n\", what, $2 / $3 }" >>ratios
+}

@@ -1,0 +1,114 @@
+# The measures in which contenders take turns on the same data.
+# shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with the other files here
+
+# Those of the contenders that are wanted, once for each run, as WHO_RUN.
+entrants() {
+    local run who
+    for run in $(seq "$runs"); do
+        for who; do [[ ! " $who " =~ $wanted ]] || echo "${who}_$run"; done
+    done
+}
+
+begin_race() {
+    say "$1"
+    sql -c "CREATE PUBLICATION peers FOR TABLE $(IFS=, && echo "${tables[*]}")"
+}
+
+# race_copy RACE WHO...
+race_copy() {
+    local name
+    begin_race "$1"
+    seal
+    for name in $(entrants "${@:2}"); do
+        "${name%_*}_copy" "$name" "$1"
+        [ ! -f "$name.yaml" ] || quietly "$trueup" drop "$name.yaml" --yes
+        dismiss "$name"
+    done
+}
+
+# race_backlog RACE CHURN WHO...: all join before the backlog is written.
+race_backlog() {
+    local name
+    begin_race "$1"
+    for name in $(entrants "${@:3}"); do "${name%_*}_join" "$name"; done
+    floor_join last
+    "$2"
+    seal
+    log_end=$(sql -c "SELECT pg_current_wal_lsn()")
+    # This also brings the log into the cache, for the first contender as for the last.
+    last_begin=$(sql -c "SELECT max(lsn) FROM pg_logical_slot_get_binary_changes('last', NULL, NULL,
+        'proto_version', '1', 'publication_names', 'peers', 'binary', 'true') WHERE get_byte(data, 0) = ascii('B')")
+    for name in $(entrants "${@:3}"); do
+        "${name%_*}_catch" "$name" "$1"
+        dismiss "$name"
+    done
+}
+
+seconds_of() { median "$1" "$2" 3; }
+
+measure_copy() {
+    local race="Copy of orders" peer
+    orders_fill "$(scaled 5000000)"
+    race_copy "$race" embedded https function materialized debezium floor
+    peer=$({ seconds_of "$race" "postgresql()" && seconds_of "$race" MaterializedPostgreSQL; } | sort -n | sed -n 1p)
+    ratio "Copy: the faster ClickHouse peer's time to trueup's, embedded" "$peer" "$(seconds_of "$race" "trueup, embedded")"
+    ratio "Copy: the same, HTTPS" "$peer" "$(seconds_of "$race" "trueup, HTTPS")"
+}
+
+measure_backlog() {
+    local race="Backlog of orders" floor
+    orders_fill $(($(scaled 1400) * 1000))
+    race_backlog "$race" orders_churn embedded https streaming materialized debezium floor
+    floor=$(seconds_of "$race" "pg_recvlogical into /dev/null")
+    ratio "Backlog: pg_recvlogical's time to trueup's, embedded" "$floor" "$(seconds_of "$race" "trueup, embedded")"
+    ratio "Backlog: the same, HTTPS" "$floor" "$(seconds_of "$race" "trueup, HTTPS")"
+    ratio "Backlog: Debezium's CPU time to trueup's, HTTPS" "$(median "$race" "Debezium, discarding" 4)" \
+        "$(median "$race" "trueup, HTTPS" 4)"
+}
+
+measure_pgbench() {
+    pgbench_fill "$(scaled 800000)"
+    race_backlog "Backlog of pgbench" pgbench_churn https materialized debezium floor
+}
+
+measure_wide() {
+    wide_fill "$(scaled 500000)"
+    race_copy "Copy of 100 columns" https function materialized floor
+    wide_fill $(($(scaled 200) * 500))
+    race_backlog "Backlog of 100 columns" wide_churn https materialized debezium floor
+}
+
+measure_toast() {
+    local plain="Updates that carry a large value" toast="Updates that leave it out"
+    docs_fill $(($(scaled 100) * 1000)) plain
+    race_backlog "$plain" docs_churn https floor
+    docs_fill "$rows" external
+    race_backlog "$toast" docs_churn https floor
+    ratio "Updates that leave a TOAST value out: their rate to that of plain ones" \
+        "$(seconds_of "$plain" "trueup, HTTPS")" "$(seconds_of "$toast" "trueup, HTTPS")"
+}
+
+measure_tables() {
+    local few="Copy of a tenth of the small tables" many="Copy of the small tables"
+    tables_fill "$(scaled 100)"
+    race_copy "$few" https
+    tables_fill $((${#tables[@]} * 10))
+    race_copy "$many" https function materialized floor
+    ratio "Ten times the tables: the time" "$(seconds_of "$many" "trueup, HTTPS")" "$(seconds_of "$few" "trueup, HTTPS")"
+    tables_fill "${#tables[@]}"
+    race_backlog "Backlog of the small tables" tables_churn https debezium floor
+}
+
+one_transaction() { sql -c "INSERT INTO orders SELECT * FROM make_orders($rows + 1, $rows + $(scaled 10000000))"; }
+
+# These are long, and each runs once.
+measure_size() {
+    local runs=1 few="Copy of orders, once more" many="Copy of ten times the orders"
+    orders_fill "$(scaled 5000000)"
+    race_copy "$few" https
+    orders_fill $((rows * 10))
+    race_copy "$many" https
+    ratio "Ten times the rows: the time" "$(seconds_of "$many" "trueup, HTTPS")" "$(seconds_of "$few" "trueup, HTTPS")"
+    orders_fill 1000
+    race_backlog "One transaction of twice the orders" one_transaction https
+}
