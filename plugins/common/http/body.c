@@ -1,7 +1,9 @@
 #include "common/http/client.h"
 
 #define ZLIB_CONST
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -65,6 +67,39 @@ void http_body_add(http_body *body, const void *data, size_t size)
     run(body, data, size, false);
 }
 
+bool http_body_spool(http_body *body, const char *folder)
+{
+    int fd = body->spool ? fileno(body->spool) : open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd >= 0 && !body->spool)
+        require((body->spool = fdopen(fd, "w+")) != NULL);
+    if (fd < 0 || lseek(fd, (off_t)body->spooled, SEEK_SET) < 0 ||
+        !tu_buffer_write(&body->bytes, fd))
+        return false;
+    body->spooled += body->bytes.size;
+    body->bytes.size = 0;
+    return true;
+}
+
+ssize_t http_body_read(const http_body *body, size_t offset, char *place, size_t room)
+{
+    if (offset < body->spooled)
+        return pread(fileno(body->spool), place, TU_MIN(room, body->spooled - offset),
+                     (off_t)offset);
+    size_t size = TU_MIN(room, body->bytes.size - (offset - body->spooled));
+    if (size)
+        memcpy(place, body->bytes.data + (offset - body->spooled), size);
+    return (ssize_t)size;
+}
+
+static void drop_bytes(http_body *body)
+{
+    if (body->spool)
+        fclose(body->spool);
+    body->spool = NULL;
+    body->spooled = body->plain_size = 0;
+    tu_buffer_free(&body->bytes);
+}
+
 void http_body_end(http_body *body)
 {
     run(body, "", 0, true);
@@ -76,8 +111,7 @@ void http_body_reset(http_body *body)
         ZSTD_CCtx_reset(body->compressor, ZSTD_reset_session_only);
     else if (body->compressor)
         deflateReset(body->compressor);
-    tu_buffer_free(&body->bytes);
-    body->plain_size = 0;
+    drop_bytes(body);
 }
 
 void http_body_free(http_body *body)
@@ -88,6 +122,6 @@ void http_body_free(http_body *body)
         deflateEnd(body->compressor);
         free(body->compressor);
     }
-    tu_buffer_free(&body->bytes);
+    drop_bytes(body);
     body->compressor = NULL;
 }

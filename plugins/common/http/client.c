@@ -22,6 +22,8 @@ struct http_client {
     int64_t moved_at, reported_at;
     bool stood_still;
     int sendings; /* of the request in hand */
+    const http_body *body;
+    size_t body_read;
     tu_buffer *reply;
     http_drain *drain;
     tu_error drain_failure;
@@ -58,6 +60,24 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
         client->drain->take(client->drain, client->reply, &client->drain_failure) != TU_OK)
         return 0;
     return size * count;
+}
+
+static size_t on_room(char *place, size_t size, size_t count, void *context)
+{
+    http_client *client = context;
+    ssize_t got = http_body_read(client->body, client->body_read, place, size * count);
+    if (got < 0)
+        return CURL_READFUNC_ABORT;
+    client->body_read += (size_t)got;
+    return (size_t)got;
+}
+
+/* libcurl goes back before it sends a request again, which on_sending then refuses. */
+static int on_seek(void *context, curl_off_t offset, int origin)
+{
+    (void)origin;
+    ((http_client *)context)->body_read = (size_t)offset;
+    return CURL_SEEKFUNC_OK;
 }
 
 void http_set_drain(http_client *client, http_drain *drain)
@@ -142,6 +162,10 @@ http_client *http_new(const tu_host *host, const http_server *server)
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, client);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 512L * 1024);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 128L * 1024);
+    curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_room);
+    curl_easy_setopt(curl, CURLOPT_READDATA, client);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, client);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, client);
@@ -220,12 +244,16 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (body) {
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->bytes.data ? body->bytes.data : "");
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->bytes.size);
+        const char *whole = body->bytes.data ? body->bytes.data : "";
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->spooled ? NULL : whole);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
+                         (curl_off_t)(body->spooled + body->bytes.size));
     } else {
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
+    client->body = body;
+    client->body_read = 0;
     client->reply = reply;
     client->drain_failure.status = TU_OK;
     client->message[0] = '\0';

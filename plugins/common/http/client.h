@@ -2,6 +2,7 @@
 #ifndef COMMON_HTTP_CLIENT_H
 #define COMMON_HTTP_CLIENT_H
 
+#include <stdio.h>
 #include <trueup/trueup.h>
 
 typedef enum http_encoding { HTTP_ZSTD, HTTP_GZIP, HTTP_PLAIN } http_encoding;
@@ -17,12 +18,17 @@ typedef struct http_server {
 /* A body that is compressed as it is added to. A zeroed struct with its encoding set is empty. */
 typedef struct http_body {
     http_encoding encoding;
-    tu_buffer bytes;
-    size_t plain_size;
+    FILE *spool;     /* has the first `spooled` bytes */
+    tu_buffer bytes; /* the rest */
+    size_t spooled, plain_size;
     void *compressor;
 } http_body;
 
 void http_body_add(http_body *body, const void *data, size_t size);
+/* Moves what it has in memory to a file without a name. False, and no harm done, if it cannot. */
+bool http_body_spool(http_body *body, const char *folder);
+/* Gives the number of bytes, 0 at the end, or -1 and errno. */
+ssize_t http_body_read(const http_body *body, size_t offset, char *place, size_t room);
 void http_body_end(http_body *body);
 /* Makes it empty for the next request. */
 void http_body_reset(http_body *body);

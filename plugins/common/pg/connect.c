@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* The copy and the stream must print a value alike, whatever the role's defaults are. Timeouts that
@@ -275,6 +276,10 @@ static tu_status set_up(pg_link *link, tu_error *err)
     PGresult *r;
     PQsetErrorVerbosity(link->conn, PQERRORS_DEFAULT);
     PQsetnonblocking(link->conn, 1);
+    struct sockaddr_storage own = {0};
+    getsockname(PQsocket(link->conn), (struct sockaddr *)&own, &(socklen_t){sizeof own});
+    /* A Unix socket holds only a few hundred messages. */
+    link->nap_micros = own.ss_family == AF_UNIX ? 200 : 2000;
     TU_TRY(pg_run(link, &r, err, "%s", settings));
     link->pid = (int)pg_int(r, 0, 0);
     PQclear(r);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { TICK_MS = 100, MAX_PARAMETERS = 8 };
 
@@ -82,6 +83,28 @@ tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err)
     if (link->silent_ms > link->address.timeout)
         TU_TRY(pg_judge_silence(link, err));
     return PQconsumeInput(link->conn) ? TU_OK : pg_fail(link, NULL, err);
+}
+
+/* A reader that waits on the socket is woken for every packet, which costs the server more than a
+ * small message does; so while they flow, it sleeps instead. */
+tu_status pg_copy_next(pg_link *link, int wait_ms, char **message, int *size, tu_error *err)
+{
+    *size = PQgetCopyData(link->conn, message, 1);
+    if (*size < -1)
+        return pg_fail(link, NULL, err);
+    if (*size) {
+        link->is_flowing = *size > 0;
+        link->is_drained = false;
+        link->silent_ms = 0;
+        return TU_OK;
+    }
+    bool waits = link->is_drained && !link->is_flowing;
+    if (link->is_drained && link->is_flowing) {
+        usleep(link->nap_micros);
+        link->is_flowing = false;
+    }
+    link->is_drained = true;
+    return pg_receive(link, waits ? wait_ms : 0, err);
 }
 
 tu_status pg_await(pg_link *link, int wait_ms, bool *ready, tu_error *err)

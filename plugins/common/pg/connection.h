@@ -20,7 +20,9 @@ typedef struct pg_link {
     pg_address address;
     int pid; /* of its session, also once it is closed; 0 if that is not known */
     int64_t silent_ms;
-    bool is_errand; /* it is short, so it is neither cancelled nor asked after */
+    unsigned nap_micros;
+    bool is_flowing, is_drained; /* a message has come since the last wait; libpq has no more */
+    bool is_errand;              /* it is short, so it is neither cancelled nor asked after */
 } pg_link;
 
 tu_status pg_check_url(const char *url, tu_error *err);
@@ -51,6 +53,9 @@ tu_status pg_await(pg_link *link, int wait_ms, bool *ready, tu_error *err);
 tu_status pg_finish(pg_link *link, PGresult **result, tu_error *err);
 /* Waits up to `wait_ms` for the server to send something, and reads it. */
 tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err);
+/* The next message of a COPY, which the caller frees with PQfreemem, or else a wait of up to
+ * `wait_ms`. `*size` is 0 if none has come, and -1 at the end, which pg_finish then takes. */
+tu_status pg_copy_next(pg_link *link, int wait_ms, char **message, int *size, tu_error *err);
 
 /* Fills `err` from a result, or from the connection if that is NULL. */
 tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err);

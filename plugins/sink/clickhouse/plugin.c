@@ -132,6 +132,8 @@ static tu_status begin_insert(sink *s, const tu_target *target, const layout *l,
             tu_buffer_printf(&sql, "%s, ", sql_name(arena, l->columns[i].null_flag));
     }
     tu_buffer_printf(&sql, "%s, %s)", sql_name(arena, l->version), sql_name(arena, l->deleted));
+    /* A copy has each key once, so the server need not look for rows that replace others. */
+    tu_buffer_add_text(&sql, is_copy ? " SETTINGS optimize_on_insert = 0" : "");
     /* Chunks of one table are written side by side, so they cannot share its id. */
     statement insert = {.sql = sql_keep(arena, &sql),
                         .format = "Native",

@@ -1,5 +1,6 @@
 /* ClickHouse over HTTP. An insert is gathered and sent as whole requests: one that trickles in
- * would run into the server's receive timeout whenever the source is slow. */
+ * would run into the server's receive timeout whenever the source is slow. A large one waits in a
+ * file, because each request makes a part, and small parts cost merges. */
 #include "sink/clickhouse/transport.h"
 
 #include <stdlib.h>
@@ -82,7 +83,8 @@ static tu_status post(remote *r, const char *query, bool is_insert, tu_buffer *o
     }
     if (r->public.code == CH_MEMORY_LIMIT && is_insert)
         r->request_bytes = TU_MAX(r->body.plain_size / 2, SMALLEST_REQUEST);
-    r->host->count(r->host, "clickhouse_bytes_sent", (int64_t)r->body.bytes.size);
+    r->host->count(r->host, "clickhouse_bytes_sent",
+                   (int64_t)(r->body.spooled + r->body.bytes.size));
     http_body_reset(&r->body);
     if (st == TU_OK && out)
         tu_buffer_add(out, reply.data, reply.size);
@@ -167,9 +169,11 @@ static tu_status remote_add(transport *t, const tu_buffer *block, tu_error *err)
 {
     remote *r = (remote *)t;
     http_body_add(&r->body, block->data, block->size);
-    if (r->body.plain_size >= r->request_bytes || r->body.bytes.size >= 4 * r->host->memory_budget)
-        return remote_end(t, err);
-    return TU_OK;
+    bool is_full = r->body.plain_size >= r->request_bytes ||
+                   (r->body.bytes.size >= r->host->memory_budget &&
+                    !http_body_spool(&r->body, r->host->state_dir) &&
+                    r->body.bytes.size >= 4 * r->host->memory_budget);
+    return is_full ? remote_end(t, err) : TU_OK;
 }
 
 static void remote_cancel(transport *t)

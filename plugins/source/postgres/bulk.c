@@ -252,12 +252,10 @@ static tu_status end_call(bulk *b, tu_error *err)
 
 static tu_status receive(bulk *b, int wait_ms, char **message, wire *content, tu_error *err)
 {
-    int size = PQgetCopyData(b->link.conn, message, 1);
-    if (size == 0)
-        return pg_receive(&b->link, wait_ms, err);
-    if (size < 0)
-        return size == -1 ? end_call(b, err) : pg_fail(&b->link, NULL, err);
-    b->link.silent_ms = 0;
+    int size;
+    TU_TRY(pg_copy_next(&b->link, wait_ms, message, &size, err));
+    if (size <= 0)
+        return size ? end_call(b, err) : TU_OK;
     wire w = wire_over(*message, (size_t)size);
     wire_bytes(&w, b->has_header ? PG_COPY_HEADER_BYTES : 0);
     b->has_header = false;

@@ -3,8 +3,6 @@
 #include "source/postgres/pgoutput.h"
 
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 enum {
     GATHER_MS = 10, /* how long rows wait for company before they are emitted */
@@ -27,19 +25,12 @@ struct follower {
     uint64_t reach;        /* of the streams before it; 0 unless it has started */
     int64_t controlled_at; /* when the control connection was last needed */
     int64_t waiting_since; /* for a flush, or 0 */
-    bool busy;             /* the last read brought something */
-    bool drained;          /* and libpq has no more of it */
-    unsigned nap_micros;
 };
 
 static tu_status start_replication(source *s, position from, tu_error *err)
 {
     follower *f = s->follower;
     TU_TRY(pg_connect(&f->link, &s->config->address, "", true, err));
-    struct sockaddr_storage address = {0};
-    getsockname(PQsocket(f->link.conn), (struct sockaddr *)&address, &(socklen_t){sizeof address});
-    /* A Unix socket holds only a few hundred messages. */
-    f->nap_micros = address.ss_family == AF_UNIX ? 200 : 2000;
     return pg_run(&f->link, NULL, err,
                   "START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, "
                   "binary '%s')",
@@ -219,33 +210,15 @@ static bool is_due(follower *f, int64_t now)
     return now - f->waiting_since >= GATHER_MS;
 }
 
-/* The server sends each message by itself. A reader that waits on the socket is woken for every
- * one, which costs the server more than the message does; so while they flow, it sleeps instead. */
-static tu_status wait_for_more(follower *f, int wait_ms, tu_error *err)
-{
-    if (f->busy)
-        usleep(f->nap_micros);
-    wait_ms = f->busy ? 0 : wait_ms;
-    f->busy = false;
-    return pg_receive(&f->link, wait_ms, err);
-}
-
 /* These two put the next message into `held`, if one has come. */
 static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
 {
     follower *f = s->follower;
     char *message;
-    int size = PQgetCopyData(f->link.conn, &message, 1);
-    if (size < 0)
-        return size == -1 ? explain_end(s, err) : pg_fail(&f->link, NULL, err);
-    if (size == 0) {
-        bool drained = f->drained;
-        f->drained = true;
-        return drained ? wait_for_more(f, wait_ms, err) : pg_receive(&f->link, 0, err);
-    }
-    f->busy = true;
-    f->drained = false;
-    f->link.silent_ms = 0;
+    int size;
+    TU_TRY(pg_copy_next(&f->link, wait_ms, &message, &size, err));
+    if (size <= 0)
+        return size ? explain_end(s, err) : TU_OK;
     wire w = wire_over(message, (size_t)size);
     char kind = (char)wire_u8(&w);
     if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
@@ -303,7 +276,6 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int 
     if (until)
         position_parse(until, &limit);
     f->until = limit.lsn;
-    f->drained = false;
     while (!emitted && now < deadline) {
         if (!f->held)
             TU_TRY(receive(s, deadline - now, err));

@@ -142,16 +142,14 @@ static tu_status receive_rows(reading *r, tu_batch *batch, tu_rows *rows, tu_err
     size_t bytes = 0, row_bytes = 32 + 8 * batch->schema->column_count;
     for (bool first = true;;) {
         char *message;
-        int size = PQgetCopyData(link->conn, &message, 1);
-        if (size == 0) {
-            TU_TRY(pg_receive(link, 100, err));
+        int size;
+        TU_TRY(pg_copy_next(link, 100, &message, &size, err));
+        if (size == 0)
             continue;
-        }
         if (size < 0) {
-            TU_TRY(size == -1 ? pg_finish(link, NULL, err) : pg_fail(link, NULL, err));
+            TU_TRY(pg_finish(link, NULL, err));
             return batch->rows ? rows->take(rows, batch, err) : TU_OK;
         }
-        link->silent_ms = 0;
         wire w = wire_over(message, (size_t)size);
         if (first)
             wire_bytes(&w, PG_COPY_HEADER_BYTES);
