@@ -75,6 +75,7 @@ plugins_sink_clickhouse_la_SOURCES = \
 	plugins/sink/clickhouse/embedded.c \
 	plugins/sink/clickhouse/fetch.c \
 	plugins/sink/clickhouse/frozen.c \
+	plugins/sink/clickhouse/glance.c \
 	plugins/sink/clickhouse/layout.c \
 	plugins/sink/clickhouse/names.c \
 	plugins/sink/clickhouse/native.c \

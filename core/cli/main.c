@@ -3,6 +3,7 @@
 #include "util/text.h"
 
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -175,6 +176,9 @@ int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* glibc would give each new thread an arena of its own, up to eight a core, and each keeps some
+     * megabytes for ever. */
+    mallopt(M_ARENA_MAX, 3);
     int result = dispatch(argc, argv);
     if (fflush(stdout) != 0 && result == EXIT_DONE) {
         perror("trueup: cannot write the result");

@@ -52,17 +52,26 @@ static tu_status commit(handle *sink, const tu_record *records, size_t count, tu
     return st;
 }
 
-tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
-                   tu_error *err)
+static tu_status leave_epoch(handle *sink, tu_status st)
 {
     pipeline *p = sink->pipeline;
-    if (st == TU_OK)
-        st = commit(sink, records, count, err);
     if (st != TU_OK && p->sink_ops->abort)
         p->sink_ops->abort(sink->self);
     if (!(p->traits.flags & TU_SINK_PARALLEL))
         pthread_mutex_unlock(&p->sink_turn);
     return st;
+}
+
+tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
+                   tu_error *err)
+{
+    return leave_epoch(sink, st == TU_OK ? commit(sink, records, count, err) : st);
+}
+
+tu_status sink_end_rows(handle *sink, tu_status st, tu_error *err)
+{
+    return leave_epoch(
+        sink, st == TU_OK ? sink->pipeline->sink_ops->commit(sink->self, NULL, 0, err) : st);
 }
 
 tu_status sink_save_state(handle *sink, tu_error *err)

@@ -5,6 +5,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Saving the state costs more than copying a small table does, so a copier saves several at once.
+ */
+enum { SMALL_TABLE_ROWS = 50000, GATHER_MS = 1000 };
+
 struct copiers {
     pipeline *pipeline;
     const char *snapshot;
@@ -14,6 +18,13 @@ struct copiers {
     atomic_bool retired;
     int64_t paid_until; /* microseconds: when max_rate allows the next row */
 };
+
+/* A chunk whose rows are written, and whose record is not yet. */
+typedef struct written {
+    table *table;
+    size_t index;
+    uint64_t rows, unfit;
+} written;
 
 typedef struct job {
     tu_rows public;
@@ -25,6 +36,10 @@ typedef struct job {
     size_t index;
     numbering numbering;
     uint64_t rows, unfit;
+    written *earlier;
+    size_t earlier_count;
+    int64_t earlier_since;
+    bool has_failed; /* the last chunk did, so the next is saved at once */
 } job;
 
 static tu_status pace(job *j, const tu_batch *batch, tu_error *err)
@@ -80,12 +95,81 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
     return st;
 }
 
+static bool is_small(const pipeline *p, const table *t)
+{
+    return t->chunk_count == 1 && t->row_estimate < SMALL_TABLE_ROWS && !p->config->max_rate &&
+           (p->traits.flags & TU_SINK_VERSIONED);
+}
+
+/* Ends the epoch that is open, with the records of these chunks. */
+static tu_status save_chunks(worker *w, tu_status st, const written *chunks, size_t count,
+                             tu_error *err)
+{
+    tu_record *records = tu_alloc(count * sizeof *records);
+    for (size_t i = 0; i < count; i++)
+        records[i] = (tu_record){chunk_key(chunks[i].table, chunks[i].index),
+                                 tu_format("{\"rows\":%" PRIu64 "}", chunks[i].rows), 0};
+    if (st == TU_OK)
+        crash_point("before_chunk_commit");
+    st = sink_end(w->sink, st, records, count, err);
+    if (st == TU_OK)
+        crash_point("after_chunk_commit");
+    pipeline_lock(w->pipeline);
+    for (size_t i = 0; i < count; i++) {
+        table *t = chunks[i].table;
+        free((char *)records[i].key);
+        free((char *)records[i].value);
+        if (st != TU_OK)
+            continue;
+        t->chunks[chunks[i].index].done = true;
+        t->chunks_done++;
+        t->unfit_values += chunks[i].unfit;
+        if (chunks[i].unfit)
+            table_save(w->pipeline, t);
+    }
+    pipeline_wake(w->pipeline);
+    pipeline_unlock(w->pipeline);
+    free(records);
+    return st;
+}
+
+/* A sink that has failed may have lost rows that no record vouches for, so they are read again. */
+static void release_earlier(job *j, bool saved)
+{
+    pipeline *p = j->worker->pipeline;
+    pipeline_lock(p);
+    for (const written *c = j->earlier; c < j->earlier + j->earlier_count && !saved; c++) {
+        c->table->chunks[c->index].taken = false;
+        c->table->rows_copied -= c->rows;
+    }
+    p->chunks_in_hand -= j->earlier_count;
+    pipeline_unlock(p);
+    free(j->earlier);
+    j->earlier = NULL;
+    j->earlier_count = 0;
+}
+
+static tu_status save_earlier(job *j, tu_error *err)
+{
+    if (!j->earlier_count)
+        return TU_OK;
+    tu_status st =
+        save_chunks(j->worker, sink_begin(j->worker->sink, err), j->earlier, j->earlier_count, err);
+    release_earlier(j, st == TU_OK);
+    return st;
+}
+
 static tu_status copy_chunk(job *j, tu_error *err)
 {
     worker *w = j->worker;
     pipeline *p = w->pipeline;
     TU_TRY(worker_open_source(w, err));
     TU_TRY(worker_open_sink(w, &w->sink, err));
+    pipeline_lock(p);
+    bool waits = is_small(p, j->table) && !j->has_failed;
+    pipeline_unlock(p);
+    if (!waits)
+        TU_TRY(save_earlier(j, err));
     j->rows = j->unfit = 0;
     j->numbering = (numbering){.next = (uint64_t)j->index << 36};
     tu_read read = {.size = sizeof read,
@@ -97,28 +181,20 @@ static tu_status copy_chunk(job *j, tu_error *err)
     tu_status st = sink_begin(w->sink, err);
     if (st == TU_OK)
         st = w->source->plugin->reader.scan(w->source->self, &read, &j->public, err);
-    char *key = chunk_key(j->table, j->index);
-    char *value = tu_format("{\"rows\":%" PRIu64 "}", j->rows);
-    if (st == TU_OK)
-        crash_point("before_chunk_commit");
-    st = sink_end(w->sink, st, &(tu_record){key, value, 0}, 1, err);
-    free(key);
-    free(value);
-    if (st == TU_OK)
-        crash_point("after_chunk_commit");
+    written this = {j->table, j->index, j->rows, j->unfit};
+    st = waits ? sink_end_rows(w->sink, st, err) : save_chunks(w, st, &this, 1, err);
 
     pipeline_lock(p);
     if (st != TU_OK) {
         j->table->rows_copied -= j->rows;
-    } else {
-        j->table->chunks[j->index].done = true;
-        j->table->chunks_done++;
-        j->table->unfit_values += j->unfit;
-        if (j->unfit)
-            table_save(p, j->table);
-        pipeline_wake(p);
+        release_earlier(j, false);
+    } else if (waits) {
+        j->earlier_since = j->earlier_count ? j->earlier_since : tu_clock_ms();
+        TU_PUSH(j->earlier, j->earlier_count, this);
+        p->chunks_in_hand++;
     }
     pipeline_unlock(p);
+    j->has_failed = st != TU_OK;
     return st;
 }
 
@@ -156,9 +232,11 @@ static bool take_job(pipeline *p, job *j)
 {
     j->table = NULL;
     pipeline_lock(p);
-    while (pipeline_is_paused(p) && !p->ending && has_work(j->copiers))
+    bool must_save =
+        j->earlier_count && (pipeline_is_paused(p) || tu_clock_ms() - j->earlier_since > GATHER_MS);
+    while (!must_save && pipeline_is_paused(p) && !p->ending && has_work(j->copiers))
         pipeline_wait(p, 100);
-    for (size_t i = 0; i < p->table_count && !j->table; i++) {
+    for (size_t i = 0; i < p->table_count && !j->table && !must_save; i++) {
         table *t = p->tables[i];
         if (t->phase != TABLE_COPYING || !may_read(j->copiers, t))
             continue;
@@ -199,8 +277,13 @@ static void *copier_main(void *argument)
     pipeline *p = c->pipeline;
     worker w = {.pipeline = p, .cancel = &p->ending};
     job j = {.public = {sizeof(tu_rows), take_rows}, .copiers = c, .worker = &w};
-    while (!p->ending && take_job(p, &j)) {
+    while (!p->ending && (take_job(p, &j) || j.earlier_count)) {
         tu_error err = {0};
+        if (!j.table) {
+            /* What is wrong shows again when the next chunk is saved by itself. */
+            j.has_failed = save_earlier(&j, &err) != TU_OK;
+            continue;
+        }
         if (finish_job(&j, &err) != TU_OK)
             pipeline_fail(p, &err);
         tu_schema_unref(j.schema);
@@ -209,6 +292,7 @@ static void *copier_main(void *argument)
         p->chunks_in_hand--;
         pipeline_unlock(p);
     }
+    release_earlier(&j, false);
     worker_close(&w);
     c->finished++;
     return NULL;

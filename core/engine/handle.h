@@ -32,6 +32,8 @@ tu_status sink_check_state(handle *sink, tu_error *err);
 tu_status sink_begin(handle *sink, tu_error *err);
 tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
                    tu_error *err);
+/* Like sink_end, but the state is left to a later commit. */
+tu_status sink_end_rows(handle *sink, tu_status st, tu_error *err);
 /* An epoch without rows, if any record is unsaved. */
 tu_status sink_save_state(handle *sink, tu_error *err);
 /* Takes `count` versions, after saving a new reservation if they lie beyond the last. */

@@ -23,8 +23,10 @@ typedef struct writing {
     outcome *outcomes;
 } writing;
 
-/* While there is nothing to write, one target is held against the sink this often. */
-enum { RECHECK_MS = 1000 };
+enum {
+    RECHECK_MS = 1000,    /* while there is nothing to write, one target is held against the sink */
+    GATHER_STATE_MS = 500 /* while tables are copied, the state alone is saved no more often */
+};
 
 tu_record stream_record(pipeline *p, const stream *s, const char *position, int64_t time)
 {
@@ -288,7 +290,7 @@ static void end_writing(writing *job)
 }
 
 /* Does the next piece of work. An epoch that fails stays in `job`, to be tried again. */
-static tu_status step(writing *job, bool *idle, tu_error *err)
+static tu_status step(writing *job, int64_t *saved_at, bool *idle, tu_error *err)
 {
     worker *w = job->worker;
     pipeline *p = w->pipeline;
@@ -298,13 +300,18 @@ static tu_status step(writing *job, bool *idle, tu_error *err)
     if (!job->epoch && !copied && (job->epoch = queue_next(p, &wait_ms)))
         job->outcomes = tu_alloc(job->epoch->lane_count * sizeof *job->outcomes);
     *idle = !job->epoch && !copied && !state_is_dirty(&p->state);
-    if (*idle && !p->ending)
+    bool gathers = !job->epoch && !copied && !*idle && !p->ending && p->chunks_in_hand &&
+                   tu_clock_ms() - *saved_at < GATHER_STATE_MS;
+    if ((*idle || gathers) && !p->ending)
         pipeline_wait(p, wait_ms);
     pipeline_unlock(p);
+    if (gathers)
+        return TU_OK;
 
     TU_TRY(worker_open_sink(w, &w->sink, err));
     if (copied)
         return table_absorb(p, copied, finish_copy(w, copied, err), err);
+    *saved_at = *idle ? *saved_at : tu_clock_ms();
     if (!job->epoch)
         return sink_save_state(w->sink, err);
     TU_TRY(commit_epoch(job, err));
@@ -366,14 +373,14 @@ void *writer_main(void *argument)
     worker w = {.pipeline = p, .cancel = &p->abandoned};
     writing job = {.worker = &w};
     retry attempts = {0};
-    int64_t recheck_at = tu_clock_ms() + RECHECK_MS;
+    int64_t recheck_at = tu_clock_ms() + RECHECK_MS, saved_at = 0;
     size_t turn = 0;
     set_stalled(p, 0);
     bool idle = false;
     for (bool ending = false; !(idle && ending) && !p->abandoned;) {
         tu_error err = {0};
         ending = p->ending;
-        tu_status st = step(&job, &idle, &err);
+        tu_status st = step(&job, &saved_at, &idle, &err);
         if (st == TU_OK && idle && !ending && tu_clock_ms() >= recheck_at) {
             st = recheck(&w, turn++, &err);
             recheck_at = tu_clock_ms() + RECHECK_MS;

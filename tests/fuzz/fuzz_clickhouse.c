@@ -40,6 +40,14 @@ static void try_sql(tu_arena *arena, const char *text)
     REQUIRE(!found || strncmp(found, " TTL ", strlen(" TTL ")) == 0);
     REQUIRE(sql_names_in(arena, text).count <= strlen(text));
     try_type(arena, text);
+
+    /* A seed is one line, so | stands for the end of one. */
+    char *definition = tu_arena_strdup(arena, text);
+    for (char *at = definition; (at = strchr(at, '|'));)
+        *at = '\n';
+    ch_table table = {0};
+    if (table_outline(arena, definition, &table))
+        REQUIRE(order_parts(arena, table.sorting_key).count && strstr(text, table.engine_full));
 }
 
 /* In the place of the HTTP client, so that nothing is sent. */
@@ -128,6 +136,9 @@ static tu_status answer(transport *t, const statement *s, tu_buffer *out, tu_err
 {
     enum { PADDING = 16384 };
     scripted *script = (scripted *)t;
+    /* The table is then read from the system's tables. */
+    if (strncmp(s->sql, "EXISTS ", strlen("EXISTS ")) == 0)
+        return tu_error_set(err, TU_E_FAILED, "refused");
     fuzz_bytes left = fuzz_binary_line(&script->answers, false);
     for (; s->drain && script->piece && left.size > script->piece; left.size -= script->piece) {
         tu_buffer_add(out, left.data, script->piece);

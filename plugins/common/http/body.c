@@ -80,17 +80,6 @@ bool http_body_spool(http_body *body, const char *folder)
     return true;
 }
 
-ssize_t http_body_read(const http_body *body, size_t offset, char *place, size_t room)
-{
-    if (offset < body->spooled)
-        return pread(fileno(body->spool), place, TU_MIN(room, body->spooled - offset),
-                     (off_t)offset);
-    size_t size = TU_MIN(room, body->bytes.size - (offset - body->spooled));
-    if (size)
-        memcpy(place, body->bytes.data + (offset - body->spooled), size);
-    return (ssize_t)size;
-}
-
 static void drop_bytes(http_body *body)
 {
     if (body->spool)

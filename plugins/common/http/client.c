@@ -4,6 +4,7 @@
 #include <curl/curl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     CONNECT_TIMEOUT_MS = 10000,
@@ -65,11 +66,20 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
 static size_t on_room(char *place, size_t size, size_t count, void *context)
 {
     http_client *client = context;
-    ssize_t got = http_body_read(client->body, client->body_read, place, size * count);
-    if (got < 0)
-        return CURL_READFUNC_ABORT;
-    client->body_read += (size_t)got;
-    return (size_t)got;
+    const http_body *body = client->body;
+    size_t at = client->body_read, room = size * count;
+    if (at < body->spooled) {
+        ssize_t got =
+            pread(fileno(body->spool), place, TU_MIN(room, body->spooled - at), (off_t)at);
+        if (got <= 0)
+            return CURL_READFUNC_ABORT;
+        room = (size_t)got;
+    } else {
+        room = TU_MIN(room, body->bytes.size - (at - body->spooled));
+        memcpy(place, body->bytes.data + (at - body->spooled), room);
+    }
+    client->body_read += room;
+    return room;
 }
 
 /* libcurl goes back before it sends a request again, which on_sending then refuses. */

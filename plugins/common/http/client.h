@@ -27,8 +27,6 @@ typedef struct http_body {
 void http_body_add(http_body *body, const void *data, size_t size);
 /* Moves what it has in memory to a file without a name. False, and no harm done, if it cannot. */
 bool http_body_spool(http_body *body, const char *folder);
-/* Gives the number of bytes, 0 at the end, or -1 and errno. */
-ssize_t http_body_read(const http_body *body, size_t offset, char *place, size_t room);
 void http_body_end(http_body *body);
 /* Makes it empty for the next request. */
 void http_body_reset(http_body *body);

@@ -111,7 +111,7 @@ static tu_status find_view(const job *j, const char *table, const char **name, t
     ch_table view = {0};
     *name = tu_arena_format(j->arena, "%s__current", table);
     if (!j->script)
-        TU_TRY(table_read(j->sink, j->arena, *name, &view, err));
+        TU_TRY(table_glance(j->sink, j->arena, *name, &view, err));
     *name = view.engine && strcmp(view.engine, "View") != 0 ? NULL : *name;
     return TU_OK;
 }
@@ -158,7 +158,7 @@ static tu_status create(const job *j, tu_error *err)
         tu_status st = layout_read(j->sink, &target, &l, err);
         layout_free(l);
         TU_TRY(st);
-        TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+        TU_TRY(table_glance(j->sink, j->arena, j->name, &table, err));
     }
     if (!table.engine) {
         tu_buffer columns = {0};

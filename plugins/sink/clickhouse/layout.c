@@ -82,7 +82,7 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     l->columns = tu_arena_alloc(arena, target->schema->column_count * sizeof *l->columns);
     TU_TRY(order_check_settings(((const table_options *)target->config)->settings, err));
     TU_TRY(sink_meet(s, err));
-    TU_TRY(table_read(s, arena, tu_arena_strdup(arena, name), &l->table, err));
+    TU_TRY(table_glance(s, arena, tu_arena_strdup(arena, name), &l->table, err));
     if (!l->table.engine)
         table_plan(s, arena, target, l->table.name, &l->table);
     TU_TRY(find_marks(s, l, target, err));

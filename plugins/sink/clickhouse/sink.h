@@ -107,9 +107,15 @@ const char *name_of_null_flag(tu_arena *arena, const tu_schema *schema, size_t c
 const char *name_beside(tu_arena *arena, const tu_schema *schema, const char *wanted);
 const char *name_of_statement(const sink *s, tu_arena *arena, const tu_target *target);
 
-/* ---- table.c, layout.c, order.c ---- */
+/* ---- table.c, glance.c, layout.c, order.c ---- */
 
 tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err);
+/* The same but quicker, without `views`, `definition`, or clauses in `engine_full`. */
+tu_status table_glance(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err);
+/* From the answer to SHOW CREATE TABLE. False unless the table is of the usual, simple make. */
+bool table_outline(tu_arena *arena, const char *definition, ch_table *table);
+/* From rows of `width` cells, which start with name, type, kind of default, and default. */
+void table_take_columns(tu_arena *arena, const result *r, size_t width, ch_table *table);
 /* The table that trueup would create for the target. */
 void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const char *name,
                 ch_table *table);

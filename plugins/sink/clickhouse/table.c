@@ -3,6 +3,17 @@
 
 #include <stdlib.h>
 
+void table_take_columns(tu_arena *arena, const result *r, size_t width, ch_table *table)
+{
+    words *const lists[] = {&table->column_names, &table->column_types, &table->default_kinds,
+                            &table->defaults};
+    for (size_t list = 0; list < TU_COUNT(lists); list++) {
+        *lists[list] = (words){tu_arena_alloc(arena, r->rows * sizeof(char *)), r->rows};
+        for (size_t i = 0; i < r->rows; i++)
+            lists[list]->items[i] = r->cells[width * i + list];
+    }
+}
+
 static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *table,
                           tu_error *err)
 {
@@ -29,17 +40,11 @@ static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *
     table->floor = strtoull(r.cells[5], NULL, 10);
     table->definition = r.cells[6];
 
-    words *const lists[] = {&table->column_names, &table->column_types, &table->default_kinds,
-                            &table->defaults};
-    TU_TRY(sink_select(s, arena, TU_COUNT(lists), &r, err,
+    TU_TRY(sink_select(s, arena, 4, &r, err,
                        "SELECT name, type, default_kind, default_expression FROM system.columns "
                        "WHERE database = %s AND table = %s ORDER BY position",
                        database, literal));
-    for (size_t list = 0; list < TU_COUNT(lists); list++) {
-        *lists[list] = (words){tu_arena_alloc(arena, r.rows * sizeof(char *)), r.rows};
-        for (size_t i = 0; i < r.rows; i++)
-            lists[list]->items[i] = r.cells[TU_COUNT(lists) * i + list];
-    }
+    table_take_columns(arena, &r, 4, table);
     return TU_OK;
 }
 
@@ -171,7 +176,7 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
     ch_table table;
     tu_status st = rows ? sink_await(s, name_of_statement(s, arena, target), err) : TU_OK;
     if (st == TU_OK)
-        st = table_read(s, arena, name_in_use(s, arena, target), &table, err);
+        st = table_glance(s, arena, name_in_use(s, arena, target), &table, err);
     facts->exists = st == TU_OK && table.engine;
     if (facts->exists && rows)
         st = count_rows(s, arena, &table, facts, err);

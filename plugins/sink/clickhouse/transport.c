@@ -22,6 +22,10 @@ const setting transport_settings[] = {
     {"timeout_overflow_mode", "throw"},
     {"final", "0"},
     {"data_type_default_nullable", "0"},
+    {"describe_compact_output", "0"},
+    {"describe_include_subcolumns", "0"},
+    {"describe_include_virtual_columns", "0"},
+    {"print_pretty_type_names", "0"},
     /* Limits that would refuse the same statement again and again. */
     {"max_query_size", "16777216"},
     {"max_partitions_per_insert_block", "0"},
