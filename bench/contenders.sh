@@ -55,7 +55,7 @@ function_copy() {
         pg_dump --schema-only -T every_table -N trueup_ddl | "$trueup" ddl --from postgres --to clickhouse 2>/dev/null |
             grep '^CREATE TABLE'
         for table in "${tables[@]}"; do
-            echo "INSERT INTO $table SELECT *, 1, 0 FROM postgresql('127.0.0.1:$PGPORT', 'bench', '$table', 'postgres', '$PGPASSWORD');"
+            echo "INSERT INTO $table SETTINGS optimize_on_insert = 0 SELECT *, 1, 0 FROM postgresql('127.0.0.1:$PGPORT', 'bench', '$table', 'postgres', '$PGPASSWORD');"
         done
     } >"$1.sql"
     waited "$2" "postgresql()" quietly ask "$1" "@$1.sql"
@@ -133,4 +133,12 @@ floor_join() { quietly sql -c "SELECT pg_create_logical_replication_slot('$1', '
 floor_catch() {
     timed "$2" "pg_recvlogical into /dev/null" pg_recvlogical -d bench -S "$1" --start --no-loop --endpos "$log_end" \
         -F 0 -f /dev/null -o proto_version=1 -o publication_names=peers -o binary=true
+}
+
+query_join() { floor_join "$1"; }
+
+query_catch() {
+    timed "$2" "a bulk read into /dev/null" psql -Xq -v ON_ERROR_STOP=1 -o /dev/null -c "COPY (SELECT data FROM
+        pg_logical_slot_get_binary_changes('$1', '$log_end', NULL, 'proto_version', '1', 'publication_names', 'peers',
+        'binary', 'true')) TO STDOUT (FORMAT binary)"
 }

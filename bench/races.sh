@@ -58,7 +58,7 @@ measure_copy() {
 measure_backlog() {
     local race="Backlog of orders" floor
     orders_fill $(($(scaled 1400) * 1000))
-    race_backlog "$race" orders_churn embedded https streaming materialized debezium floor
+    race_backlog "$race" orders_churn embedded https streaming materialized debezium floor query
     floor=$(seconds_of "$race" "pg_recvlogical into /dev/null")
     ratio "Backlog: pg_recvlogical's time to trueup's, embedded" "$floor" "$(seconds_of "$race" "trueup, embedded")"
     ratio "Backlog: the same, HTTPS" "$floor" "$(seconds_of "$race" "trueup, HTTPS")"

@@ -311,10 +311,10 @@ static tu_status step(writing *job, int64_t *saved_at, bool *idle, tu_error *err
     TU_TRY(worker_open_sink(w, &w->sink, err));
     if (copied)
         return table_absorb(p, copied, finish_copy(w, copied, err), err);
+    TU_TRY(job->epoch ? commit_epoch(job, err) : sink_save_state(w->sink, err));
     *saved_at = *idle ? *saved_at : tu_clock_ms();
     if (!job->epoch)
-        return sink_save_state(w->sink, err);
-    TU_TRY(commit_epoch(job, err));
+        return TU_OK;
     end_writing(job);
     pipeline_lock(p);
     queue_remove_first(p);

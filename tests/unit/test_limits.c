@@ -9,7 +9,8 @@ static void a_table_has_up_to_4096_columns(void **state)
     (void)state;
     for (uint32_t id = 1; id <= 4097; id++) {
         assert_int_equal(limits_check_schema(schema, &err), TU_OK);
-        tu_schema_add_copy(schema, &(tu_column){.name = textf("c%u", id), .id = id, .type = {TU_TEXT}});
+        tu_schema_add_copy(schema,
+                           &(tu_column){.name = textf("c%u", id), .id = id, .type = {TU_TEXT}});
     }
     assert_int_equal(limits_check_schema(schema, &err), TU_E_TABLE);
     expect_text(err.message, "it has 4097 columns, and trueup carries up to 4096");

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ struct http_client {
     size_t body_read;
     tu_buffer *reply;
     http_drain *drain;
-    tu_error drain_failure;
+    tu_error own_failure;
 };
 
 static void start_curl(void)
@@ -58,7 +59,7 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     if (client->drain)
         curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
     if (status == 200 &&
-        client->drain->take(client->drain, client->reply, &client->drain_failure) != TU_OK)
+        client->drain->take(client->drain, client->reply, &client->own_failure) != TU_OK)
         return 0;
     return size * count;
 }
@@ -71,8 +72,11 @@ static size_t on_room(char *place, size_t size, size_t count, void *context)
     if (at < body->spooled) {
         ssize_t got =
             pread(fileno(body->spool), place, TU_MIN(room, body->spooled - at), (off_t)at);
-        if (got <= 0)
+        if (got <= 0) {
+            tu_error_fill(&client->own_failure, TU_E_RETRY,
+                          "cannot read a request back from its file: %s", strerror(errno));
             return CURL_READFUNC_ABORT;
+        }
         room = (size_t)got;
     } else {
         room = TU_MIN(room, body->bytes.size - (at - body->spooled));
@@ -265,7 +269,7 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
     client->body = body;
     client->body_read = 0;
     client->reply = reply;
-    client->drain_failure.status = TU_OK;
+    client->own_failure.status = TU_OK;
     client->message[0] = '\0';
     client->moved = -1;
     client->reported_at = tu_clock_ms();
@@ -275,8 +279,8 @@ tu_status http_post(http_client *client, const char *query, const http_body *bod
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
     curl_slist_free_all(headers);
     free(url);
-    if (code == CURLE_WRITE_ERROR && client->drain_failure.status != TU_OK) {
-        *err = client->drain_failure;
+    if (client->own_failure.status != TU_OK) {
+        *err = client->own_failure;
         return err->status;
     }
     return code == CURLE_OK ? TU_OK : explain(client, code, err);

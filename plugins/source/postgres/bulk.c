@@ -11,7 +11,8 @@ enum {
     USUAL_MESSAGE_BYTES = 256,
     MOST_HALVINGS = 4,
     FIRST_REST_MS = 1000, /* after a failure */
-    LONGEST_REST_MS = 600000
+    LONGEST_REST_MS = 600000,
+    PARTING_MS = 3000
 };
 
 enum { L_RESTART, L_FLUSHED, L_INSERTED, L_ON_STANDBYS, L_FREE_SLOTS };
@@ -75,13 +76,43 @@ bool bulk_look_is_due(const bulk *b)
            b->messages > (uint64_t)c->bulk_after / BYTES_A_MESSAGE;
 }
 
-void bulk_close(bulk *b)
+static void bulk_close(bulk *b)
 {
     /* A session at work would keep its slot and its snapshot until it noticed. */
-    if (b->link.conn && b->phase > BULK_IDLE)
+    if (b->phase > BULK_IDLE)
         pg_end_session(&b->link);
     pg_close(&b->link);
     b->phase = BULK_CLOSED;
+}
+
+/* It fails if the slot is gone, whose log the copy must not go on holding. */
+static const char *advance_query(tu_arena *arena, const source *s, uint64_t saved)
+{
+    position_text to = position_print((position){saved, 0});
+    const char *slot = pg_literal(arena, s->slot);
+    return tu_arena_format(arena,
+                           "SELECT pg_replication_slot_advance(%s, '%s') WHERE NOT EXISTS (SELECT "
+                           "FROM pg_replication_slots WHERE slot_name = %s AND (active OR "
+                           "confirmed_flush_lsn >= '%s'))",
+                           slot, to.text, slot, to.text);
+}
+
+void bulk_leave(bulk *b, uint64_t saved)
+{
+    const source *s = b->source;
+    pg_link errand = {.host = s->host, .is_errand = true};
+    pg_address address = s->config->address;
+    tu_error err;
+    if (b->phase == BULK_CLOSED)
+        return;
+    bulk_close(b);
+    tu_arena *arena = tu_arena_new();
+    address.timeout = address.connect_timeout = PARTING_MS;
+    if (pg_connect(&errand, &address, "errand", false, &err) != TU_OK ||
+        pg_run(&errand, NULL, &err, "%s", advance_query(arena, s, saved)) != TU_OK)
+        tu_log(s->host, TU_LOG_DEBUG, "the slot stays behind the sink: %s", err.message);
+    pg_close(&errand);
+    tu_arena_free(arena);
 }
 
 /* Whatever is really wrong, the stream meets it too, and knows what to say. */
@@ -92,7 +123,6 @@ static tu_status give_up(bulk *b, tu_error *err)
     /* The server decodes all of a call before it sends any. What fails later may have ended inside
      * a transaction, so the stream must start again. */
     bool is_cut = b->phase == BULK_SENDING && !b->has_header;
-    b->phase = BULK_IDLE;
     bulk_close(b);
     if (err->status == TU_E_CANCELLED)
         return TU_E_CANCELLED;
@@ -178,7 +208,7 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err)
     tu_status st = pg_run(&s->control, &look, err, "%s", look_query(arena, s->slot));
     tu_arena_free(arena);
     TU_TRY(st);
-    b->space = (uint64_t)s->config->bulk_space;
+    b->space = b->space ? b->space : (uint64_t)s->config->bulk_space;
     bool pays = plan_call(b, look, from) != 0;
     uint64_t head = position_lsn_at(look, L_FLUSHED);
     int64_t free_slots = pg_int(look, 0, L_FREE_SLOTS);
@@ -200,14 +230,10 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err)
 static tu_status send_move(bulk *b, uint64_t saved, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
-    position_text own = position_print((position){saved, 0});
-    const char *sql = tu_arena_format(
-        arena,
-        "SELECT CASE WHEN NOT active AND confirmed_flush_lsn < '%s' THEN "
-        "pg_replication_slot_advance(slot_name, '%s') END FROM pg_replication_slots "
-        "WHERE slot_name = %s; SELECT pg_replication_slot_advance('%s', '%s'); %s",
-        own.text, own.text, pg_literal(arena, b->source->slot), b->slot,
-        position_print((position){b->reached, 0}).text, look_query(arena, b->slot));
+    const char *sql =
+        tu_arena_format(arena, "%s; SELECT pg_replication_slot_advance('%s', '%s'); %s",
+                        advance_query(arena, b->source, saved), b->slot,
+                        position_print((position){b->reached, 0}).text, look_query(arena, b->slot));
     b->phase = BULK_MOVING;
     tu_status st = pg_send(&b->link, sql, err);
     tu_arena_free(arena);

@@ -36,6 +36,7 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err);
  * streaming is the better way on. */
 tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, wire *content,
                     tu_error *err);
-void bulk_close(bulk *b);
+/* If it is open, closes it, and moves the slot up to `saved` if that is quickly done. */
+void bulk_leave(bulk *b, uint64_t saved);
 
 #endif

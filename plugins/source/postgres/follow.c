@@ -104,7 +104,7 @@ void follow_stop(void *handle)
     if (!s->follower)
         return;
     leave_feed(s);
-    bulk_close(&s->follower->bulk);
+    bulk_leave(&s->follower->bulk, s->follower->acknowledged);
     pg_close(&s->control);
     decoder_free(s->follower->decoder);
     relations_free(&s->follower->relations);
