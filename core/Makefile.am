@@ -4,6 +4,8 @@ pkginclude_HEADERS = \
 	core/include/trueup/batch.h \
 	core/include/trueup/buffer.h \
 	core/include/trueup/change.h \
+	core/include/trueup/json.h \
+	core/include/trueup/map.h \
 	core/include/trueup/option.h \
 	core/include/trueup/parser.h \
 	core/include/trueup/plugin.h \
@@ -25,17 +27,22 @@ libtrueup_la_SOURCES = \
 	core/lib/canonical.c \
 	core/lib/cast.c \
 	core/lib/host.c \
+	core/lib/json.c \
+	core/lib/map.c \
 	core/lib/moment.c \
 	core/lib/number.c \
 	core/lib/scalar.h \
 	core/lib/schema.c \
 	core/lib/type.c \
+	core/lib/unicode.c \
+	core/lib/unicode.h \
 	core/lib/units.c \
 	core/lib/value_parse.c \
 	core/lib/value_print.c \
 	core/lib/vector.c \
 	core/lib/vector.h
-libtrueup_la_LIBADD = -lm
+libtrueup_la_CPPFLAGS = $(AM_CPPFLAGS) $(XXHASH_CFLAGS)
+libtrueup_la_LIBADD = -lm $(XXHASH_LIBS)
 libtrueup_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/core/lib/libtrueup.map
 EXTRA_libtrueup_la_DEPENDENCIES = core/lib/libtrueup.map
 EXTRA_DIST += core/lib/libtrueup.map core/engine/README.md
@@ -70,6 +77,7 @@ libcore_la_SOURCES = \
 	core/engine/copy.c \
 	core/engine/deliver.c \
 	core/engine/diff.c \
+	core/engine/drift.c \
 	core/engine/evolve.c \
 	core/engine/finish.c \
 	core/engine/handle.c \
@@ -111,6 +119,7 @@ libcore_la_SOURCES = \
 	core/engine/writer.c \
 	core/loader/loader.c \
 	core/loader/loader.h \
+	core/stages/fields.c \
 	core/stages/fill.c \
 	core/stages/identity.c \
 	core/stages/keys.c \
@@ -121,8 +130,6 @@ libcore_la_SOURCES = \
 	core/util/json.h \
 	core/util/log.c \
 	core/util/log.h \
-	core/util/map.c \
-	core/util/map.h \
 	core/util/text.c \
 	core/util/text.h \
 	core/verify/compare.c \

@@ -55,7 +55,7 @@ static void print_streams(const json_t *status)
         const json_t *seconds = json_object_get(entry, "lag_seconds");
         if (json_array_size(streams) > 1)
             tu_buffer_printf(&line, "%s: ", json_get_text(entry, "name"));
-        tu_buffer_printf(&line, "position %s, lag ", position ? position : "unknown");
+        tu_buffer_printf(&line, "position %.100s, lag ", position ? position : "unknown");
         add_size(&line, json_object_get(entry, "lag_bytes"));
         if (json_is_number(seconds))
             tu_buffer_printf(&line, " and %.1f s", json_number_value(seconds));

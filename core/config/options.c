@@ -19,10 +19,10 @@ const char *reading_path(reading *r, const char *path)
 void option_describe_type(tu_buffer *out, const tu_option *option)
 {
     static const char *const names[] = {
-        [TU_OPT_STRING] = "text",        [TU_OPT_PATH] = "path",  [TU_OPT_URL] = "URL",
-        [TU_OPT_BOOL] = "true or false", [TU_OPT_INT] = "number", [TU_OPT_SIZE] = "size",
-        [TU_OPT_DURATION] = "duration",  [TU_OPT_LIST] = "list",  [TU_OPT_MAP] = "map",
-        [TU_OPT_NODE] = "nested",
+        [TU_OPT_STRING] = "text",        [TU_OPT_PATH] = "path",   [TU_OPT_URL] = "URL",
+        [TU_OPT_BOOL] = "true or false", [TU_OPT_INT] = "number",  [TU_OPT_SIZE] = "size",
+        [TU_OPT_DURATION] = "duration",  [TU_OPT_LIST] = "list",   [TU_OPT_MAP] = "map",
+        [TU_OPT_NODE] = "nested",        [TU_OPT_PATHS] = "paths",
     };
     if (option->type != TU_OPT_CHOICE) {
         tu_buffer_add_text(out, option->flags & TU_OPT_SECRET ? "secret" : names[option->type]);
@@ -108,10 +108,24 @@ static void hide_url_password(const char *url)
     free(password);
 }
 
+static const tu_node *with_full_paths(reading *r, const tu_node *paths)
+{
+    tu_node *list = tu_arena_alloc(r->arena, sizeof *list);
+    *list = *paths;
+    list->items = tu_arena_alloc(r->arena, paths->count * sizeof(tu_node *));
+    for (size_t i = 0; i < paths->count; i++) {
+        tu_node *item = tu_arena_alloc(r->arena, sizeof *item);
+        *item = *paths->items[i];
+        item->text = strcmp(item->text, "-") == 0 ? item->text : reading_path(r, item->text);
+        list->items[i] = item;
+    }
+    return list;
+}
+
 static tu_status read_collection(reading *r, const tu_option *option, const tu_node *node,
                                  const tu_node **place, tu_error *err)
 {
-    bool is_list = option->type == TU_OPT_LIST;
+    bool is_list = option->type != TU_OPT_MAP;
     if (is_list && node->kind == TU_NODE_TEXT) {
         tu_node *list = tu_arena_alloc(r->arena, sizeof *list);
         *list = *node;
@@ -127,7 +141,7 @@ static tu_status read_collection(reading *r, const tu_option *option, const tu_n
     if (!good)
         return tu_error_set(err, TU_E_INVALID, "it must be %s",
                             is_list ? "a list such as [a, b]" : "a map such as {name: value}");
-    *place = node;
+    *place = option->type == TU_OPT_PATHS ? with_full_paths(r, node) : node;
     return TU_OK;
 }
 
@@ -138,7 +152,7 @@ static tu_status read_value(reading *r, const tu_option *option, const tu_node *
         *(const tu_node **)place = node;
         return TU_OK;
     }
-    if (option->type == TU_OPT_LIST || option->type == TU_OPT_MAP)
+    if (option->type == TU_OPT_LIST || option->type == TU_OPT_MAP || option->type == TU_OPT_PATHS)
         return read_collection(r, option, node, place, err);
     if (node->kind != TU_NODE_TEXT)
         return tu_error_set(err, TU_E_INVALID, "it must be one value, not a list or a map");

@@ -17,29 +17,6 @@ void book_add(book *b, const tu_schema *schema, const char *root)
     TU_PUSH(b->entries, b->count, ((book_entry){tu_schema_ref(schema), tu_strdup(root)}));
 }
 
-static const char *read_name_part(const char *at, tu_buffer *part)
-{
-    bool quoted = *at == '"';
-    for (at += quoted; *at && (quoted ? *at != '"' || at[1] == '"' : *at != '.'); at++) {
-        at += quoted && *at == '"';
-        tu_buffer_add_char(part, *at);
-    }
-    return at + (quoted && *at);
-}
-
-tu_schema *name_as_schema(const char *qualified)
-{
-    tu_buffer first = {0}, second = {0};
-    const char *rest = read_name_part(qualified, &first);
-    if (*rest)
-        read_name_part(rest + 1, &second);
-    tu_schema *schema = *rest ? tu_schema_new(tu_buffer_text(&first), tu_buffer_text(&second), 0)
-                              : tu_schema_new("", tu_buffer_text(&first), 0);
-    tu_buffer_free(&first);
-    tu_buffer_free(&second);
-    return schema;
-}
-
 static void remove_entry(book *b, book_entry *entry)
 {
     tu_schema_unref(entry->schema);

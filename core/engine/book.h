@@ -21,8 +21,6 @@ book book_new(tu_status (*hear)(book *b, const tu_change *change, tu_error *err)
 void book_free(book *b);
 book_entry *book_find(const book *b, const char *qualified);
 void book_add(book *b, const tu_schema *schema, const char *root);
-/* A schema without columns, from a qualified name. */
-tu_schema *name_as_schema(const char *qualified);
 tu_status book_read(book *b, pipeline *p, const char *dialect, const tu_buffer *sql, tu_error *err);
 
 /* `trueup ddl`: appends the sink's statements for a script. What has none is a warning. */

@@ -57,6 +57,12 @@ static void check_tables(pipeline *p, bool with_sink, tu_report *report)
         tu_status st = worker_predict_outputs(&w, t, &err);
         for (size_t j = 0; with_sink && j < t->output_count && st == TU_OK; j++) {
             output *o = t->outputs[j];
+            if (o->given->flags & TU_SCHEMA_DRIFTS) {
+                tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                              "fill the target \"%s\", with columns for the fields of its rows",
+                              o->name);
+                continue;
+            }
             /* Opening an output that is new to its table would create it. */
             if (!o->saved || o->copy_version != t->copy_version)
                 t->phase = TABLE_WAITING;

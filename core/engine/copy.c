@@ -63,7 +63,10 @@ static tu_status deliver(job *j, tu_batch *batch, tu_error *err)
 {
     worker *w = j->worker;
     output *o;
+    if (!batch->rows)
+        return TU_OK;
     TU_TRY(output_for(w->pipeline, j->table, batch->schema, &o, err));
+    TU_TRY(drift_admit(w->pipeline, o, &(batch_list){&batch, 1}, err));
     TU_TRY(worker_open_sink(w, &w->sink_aside, err));
     TU_TRY(output_open(w->sink_aside, o, err));
     return worker_deliver(w, o, &(batch_list){&batch, 1}, &j->numbering, &j->unfit, err);

@@ -40,6 +40,23 @@ static tu_status write_batch(tu_rows *rows, tu_batch *batch, tu_error *err)
     return sink->plugin->sink.write(sink->self, &pass->output->target, batch, err);
 }
 
+static tu_status conform(passage *pass, tu_error *err)
+{
+    pipeline *p = pass->worker->pipeline;
+    tu_status st = TU_OK;
+    pipeline_lock(p);
+    tu_schema *given = tu_schema_ref(pass->output->given);
+    pipeline_unlock(p);
+    for (size_t i = 0; i < pass->rows.count && st == TU_OK; i++) {
+        tu_batch *typed;
+        if ((st = fields_conform(pass->rows.items[i], given, &typed, err)) == TU_OK)
+            pass->unfit += batch_count_unfit(typed);
+        replace(pass, i, typed);
+    }
+    tu_schema_unref(given);
+    return st;
+}
+
 static tu_status assign_identity(passage *pass, numbering *n, tu_error *err)
 {
     for (size_t i = 0; i < pass->rows.count; i++) {
@@ -101,6 +118,8 @@ static tu_status run_stages(passage *pass, numbering *n, tu_error *err)
     uint32_t flags = p->traits.flags;
     flags |= flags & TU_SINK_LAST_ROW ? TU_SINK_SPLIT_KEYS | TU_SINK_FILL : 0;
 
+    if (o->target.schema->flags & TU_SCHEMA_DRIFTS)
+        TU_TRY(conform(pass, err));
     for (size_t i = 0; i < pass->rows.count; i++)
         TU_TRY(limits_check_batch(p->config, pass->rows.items[i], err));
     if (output_has_identity(o))
@@ -132,6 +151,8 @@ tu_status worker_deliver(worker *w, output *o, const batch_list *batches, number
                          uint64_t *unfit, tu_error *err)
 {
     passage pass = {.public = {sizeof(tu_rows), write_batch}, .worker = w, .output = o};
+    if (table_is_outgrown(w->pipeline, o->table))
+        return TU_OK;
     for (size_t i = 0; i < batches->count; i++)
         TU_PUSH(pass.rows.items, pass.rows.count, batches->items[i]);
     tu_status st = run_stages(&pass, n, err);

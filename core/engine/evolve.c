@@ -16,7 +16,7 @@ static output *own_output(const table *t)
 
 static output *output_named(const pipeline *p, const char *name)
 {
-    int64_t index = map_get_text(&p->output_index, name);
+    int64_t index = tu_map_get_text(&p->output_index, name);
     return index < 0 ? NULL : p->outputs[index];
 }
 
@@ -27,8 +27,8 @@ static char *target_after(const pipeline *p, const table *t, const tu_schema *wh
                      .config = config_table(p->config, whole->qualified)};
     if (!renamed.config->target && t->schema &&
         p->config->policies[DDL_RENAME_TABLE] == POLICY_KEEP)
-        return output_name(t, t->schema);
-    return output_name(&renamed, whole);
+        return output_name(p, t, t->schema);
+    return output_name(p, &renamed, whole);
 }
 
 bool table_can_move(pipeline *p, const table *t, const tu_schema *whole)
@@ -134,7 +134,8 @@ static const tu_schema *shape_for(const output *o, const batch_list *shapes, con
     for (size_t i = 0; i < shapes->count; i++)
         if (strcmp(shapes->items[i]->schema->qualified, name) == 0)
             found = shapes->items[i]->schema;
-    if (!found || !o->saved || (schema_diff(o->saved, found, NULL) & 1U << DDL_CHANGE_KEY))
+    if (!found || !o->saved || (found->flags & TU_SCHEMA_DRIFTS) ||
+        (schema_diff(o->saved, found, NULL) & 1U << DDL_CHANGE_KEY))
         return NULL;
     /* Of a column that a transform computes, the old rows' values are not known. */
     for (size_t i = 0; i < found->column_count; i++) {

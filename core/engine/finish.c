@@ -83,7 +83,8 @@ static bool advance(pipeline *p, table *t, table_phase from, table_phase to)
     if (moves) {
         t->replace = t->replace && to != TABLE_STREAMING;
         t->rekeyed = t->rekeyed && to != TABLE_STREAMING;
-        t->keeps_rows = t->keeps_rows && to != TABLE_SWAPPING;
+        t->keeps_rows = (t->keeps_rows && to != TABLE_SWAPPING) ||
+                        (to == TABLE_STREAMING && (p->traits.flags & TU_SINK_APPENDS));
         table_enter(p, t, to);
     }
     pipeline_release(p);
@@ -95,6 +96,8 @@ static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t co
 {
     pipeline *p = w->pipeline;
     bool shadowed = false;
+    if (table_is_outgrown(p, t))
+        return tu_error_set(err, TU_E_RECOPY, "its rows have more fields than the first ones had");
     for (size_t i = 0; i < count && !swapping; i++) {
         /* An output that got no row in this copy must still lose its old ones. */
         TU_TRY(output_open(w->sink, outputs[i], err));

@@ -97,6 +97,7 @@ tu_status handle_open(pipeline *p, const plugin_use *use, const atomic_bool *can
         .cancelled = host_cancelled,
         .recall = host_recall,
         .remember = host_remember,
+        .sink_dialect = p->traits.dialect,
         .parse = host_parse,
     };
     tu_status st = use->plugin->about.open(&opened->host, use->config, &opened->self, err);

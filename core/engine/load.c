@@ -19,8 +19,8 @@ void pipeline_unload(pipeline *p)
     free(p->tables);
     free(p->outputs);
     free(p->streams);
-    map_free(&p->table_index);
-    map_free(&p->output_index);
+    tu_map_free(&p->table_index);
+    tu_map_free(&p->output_index);
     p->tables = NULL;
     p->outputs = NULL;
     p->streams = NULL;
@@ -63,7 +63,7 @@ static tu_status load_outputs(pipeline *p, json_t *records, tu_error *err)
         output *o = output_add(p, name, json_get_text(record, "table"));
         TU_TRY(output_from_json(o, record, err));
         table *t = o->doom ? NULL : table_find(p, o->table_name);
-        char *present_name = t ? output_name(t, o->saved) : NULL;
+        char *present_name = t ? output_name(p, t, o->saved) : NULL;
         if (t && strcmp(present_name, name) == 0) {
             o->table = t;
             TU_PUSH(t->outputs, t->output_count, o);
@@ -89,7 +89,7 @@ static void load_streams(pipeline *p, const json_t *names, const json_t *records
         const char *target;
         json_t *changes;
         json_object_foreach (json_object_get(record, "changes"), target, changes) {
-            int64_t index = map_get_text(&p->output_index, target);
+            int64_t index = tu_map_get_text(&p->output_index, target);
             if (index >= 0)
                 p->outputs[index]->changes = p->outputs[index]->changes_pending =
                     (uint64_t)json_integer_value(changes);

@@ -15,7 +15,7 @@ output *output_add(pipeline *p, const char *name, const char *table_name)
     o->table_name = tu_strdup(table_name);
     o->target.size = sizeof o->target;
     o->target.name = o->name;
-    map_set_text(&p->output_index, name, p->output_count);
+    tu_map_set_text(&p->output_index, name, p->output_count);
     TU_PUSH(p->outputs, p->output_count, o);
     return o;
 }
@@ -30,6 +30,7 @@ void output_free(output *o)
     tu_schema_unref(o->target.stored);
     tu_schema_unref(o->replaced);
     tu_schema_unref(o->wanted);
+    tu_schema_unref(o->grown);
     free(o->former_name);
     free(o->name);
     free(o->table_name);
@@ -43,14 +44,16 @@ void output_save(pipeline *p, const output *o)
     pipeline_unlock(p);
 }
 
-char *output_name(const table *t, const tu_schema *schema)
+char *output_name(const pipeline *p, const table *t, const tu_schema *schema)
 {
     const char *chosen = t->config->target ? t->config->target : t->target;
+    const char *home = p->traits.home_space;
+    bool is_home = !*schema->space || (schema->flags & TU_SCHEMA_HOME);
     if (chosen && strcmp(schema->qualified, t->name) == 0)
-        return tu_strdup(chosen);
-    if (!*schema->space || (schema->flags & TU_SCHEMA_HOME))
-        return tu_strdup(schema->name);
-    return tu_format("%s_%s", schema->space, schema->name);
+        return home && !strchr(chosen, '.') ? tu_name_qualify(home, chosen) : tu_strdup(chosen);
+    if (home)
+        return tu_name_qualify(is_home ? home : schema->space, schema->name);
+    return is_home ? tu_strdup(schema->name) : tu_format("%s_%s", schema->space, schema->name);
 }
 
 bool output_has_identity(const output *o)
@@ -58,7 +61,7 @@ bool output_has_identity(const output *o)
     return o->target.schema->column_count > o->given->column_count;
 }
 
-static bool is_started(const output *o)
+bool output_is_started(const output *o)
 {
     return o->saved && o->copy_version == o->table->copy_version &&
            o->table->phase != TABLE_WAITING;
@@ -67,8 +70,8 @@ static bool is_started(const output *o)
 static tu_status attach(pipeline *p, table *t, const tu_schema *schema, output **found,
                         tu_error *err)
 {
-    char *name = output_name(t, schema);
-    int64_t index = map_get_text(&p->output_index, name);
+    char *name = output_name(p, t, schema);
+    int64_t index = tu_map_get_text(&p->output_index, name);
     output *o = index < 0 ? output_add(p, name, t->name) : p->outputs[index];
     free(name);
     if (o->table && o->table->phase != TABLE_LEFT) {
@@ -98,7 +101,7 @@ static tu_status adopt_schema(output *o, const tu_schema *schema, tu_error *err)
     tu_status st = TU_OK;
     /* The source's changes have been made in `given` before their rows come, so this is a
      * transform's doing. */
-    if (o->given && (o->open || is_started(o)) && tu_schema_differs(o->given, schema, &how))
+    if (o->given && (o->open || output_is_started(o)) && tu_schema_differs(o->given, schema, &how))
         st = tu_error_set(err, TU_E_RECOPY, "the rows for \"%s\" have another shape: %s", o->name,
                           tu_buffer_text(&how));
     else if (!o->given || !(o->open || o->examined))
@@ -119,7 +122,8 @@ tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **fo
     if (!o)
         st = attach(p, t, schema, &o, err);
     if (st == TU_OK)
-        st = adopt_schema(o, schema, err);
+        st = (schema->flags & TU_SCHEMA_DRIFTS) ? drift_meet(p, o, schema, err)
+                                                : adopt_schema(o, schema, err);
     pipeline_unlock(p);
     *found = o;
     return st;
@@ -254,7 +258,16 @@ static tu_status start(handle *sink, output *o, bool copies, tu_error *err)
     if (copies && o->facts.max_version >= change.floor)
         return tu_error_set(err, TU_E_RECOPY, "\"%s\" holds higher versions than the copy",
                             o->name);
+    if (o->facts.has_rows && !o->saved && !p->source_ops->begin_snapshot)
+        log_message(TU_LOG_WARNING, "the target \"%s\" holds rows already, and is added to",
+                    o->name);
     TU_TRY(output_first_step(p, o, copies, &change.kind, err));
+    if ((o->given->flags & TU_SCHEMA_DRIFTS) && !o->saved) {
+        output_announce(p, o);
+        /* Else the caller's epoch has the sink's one turn. */
+        if (!copies || (p->traits.flags & TU_SINK_PARALLEL))
+            TU_TRY(sink_save_state(sink, err));
+    }
     TU_TRY(output_apply(sink, o, change, err));
     crash_point("after_create");
     o->target.shadow = change.kind == TU_CHANGE_SHADOW;
@@ -265,6 +278,7 @@ static tu_status start(handle *sink, output *o, bool copies, tu_error *err)
     pipeline_lock(p);
     schema_replace(&o->replaced, o->target.shadow ? change.before : NULL);
     schema_replace(&o->saved, o->given);
+    schema_replace(&o->grown, NULL);
     o->shadowed = o->target.shadow;
     o->copy_version = change.floor;
     output_save(p, o);
@@ -291,11 +305,15 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
     tu_status st = TU_OK;
     pthread_mutex_lock(&p->outputs_lock);
     pipeline_lock(p);
-    bool open = o->open, started = is_started(o);
+    bool open = o->open, started = output_is_started(o);
     bool copies = o->table->phase != TABLE_STREAMING && o->table->copied;
     pipeline_unlock(p);
     if (!open) {
         st = started ? resume(sink, o, err) : start(sink, o, copies, err);
+        if (started && st == TU_E_RECOPY && !p->source_ops->begin_snapshot) {
+            log_message(TU_LOG_WARNING, "%s; what it held does not come back", err->message);
+            st = start(sink, o, false, err);
+        }
         pipeline_lock(p);
         o->open = st == TU_OK;
         pipeline_unlock(p);
@@ -306,6 +324,8 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
 
 tu_status output_recheck(handle *sink, output *o, tu_error *err)
 {
+    if (!sink->pipeline->source_ops->begin_snapshot)
+        return TU_OK;
     pthread_mutex_lock(&sink->pipeline->outputs_lock);
     tu_status st = resume(sink, o, err);
     pthread_mutex_unlock(&sink->pipeline->outputs_lock);

@@ -247,7 +247,7 @@ bool pipeline_mends(pipeline *p, tu_status st)
 
 void pipeline_advise(pipeline *p, tu_error *err)
 {
-    if (err->status != TU_E_POSITION_LOST)
+    if (err->status != TU_E_POSITION_LOST || !p->source_ops->begin_snapshot)
         return;
     if (pipeline_mends(p, err->status)) {
         tu_error_advise(err, "As \"on_position_lost\" says, `run` copies every table anew.");
@@ -310,7 +310,7 @@ tu_status pipeline_run(pipeline *p, tu_error *err)
         p->config->max_retained_log && p->source_ops->measure && config_follows_log(p->config);
     pthread_t watcher;
     pipeline_lock(p);
-    p->flushes_asked += ends_by_itself;
+    p->last_flush = ends_by_itself ? ++p->flushes_asked : 0;
     pipeline_unlock(p);
     if (watches)
         thread_start(&watcher, "retention", retention_main, p);
@@ -323,9 +323,9 @@ tu_status pipeline_run(pipeline *p, tu_error *err)
         pipeline_advise(p, err);
         return st;
     }
-    if (!ends_by_itself)
+    if (!p->last_flush)
         return TU_OK;
-    if (!p->flushes_done)
+    if (p->flushes_done < p->last_flush)
         return tu_error_set(err, TU_E_FAILED, "stopped before it had caught up");
     return pipeline_judge_parked(p, err);
 }

@@ -50,10 +50,10 @@ struct pipeline {
     pthread_cond_t changed;
     table **tables;
     size_t table_count;
-    map table_index;
+    tu_map table_index;
     output **outputs;
     size_t output_count;
-    map output_index;
+    tu_map output_index;
     stream *streams;
     size_t stream_count;
     queue queue;
@@ -72,13 +72,14 @@ struct pipeline {
     int64_t stalled_since; /* when the writer began to fail, or 0 */
     int64_t working_since; /* when it began what it has in hand */
     uint64_t flushes_asked, flushes_done;
-    bool hurry;         /* a flush waits: commit without delay */
-    json_t *resyncs;    /* asked of the running pipeline: table names, or true for all */
-    json_t *own_tables; /* those that the last session filled, until the next has begun */
-    config *reloaded;   /* read on SIGHUP, for the next plan */
-    size_t drift_count; /* of tables that have some */
-    bool survey_due;    /* the stream has told of a new table */
-    bool prepare_due;   /* a survey has seen a change that the stream has not told */
+    uint64_t last_flush; /* the run ends with this one; 0 if it does not end by itself */
+    bool hurry;          /* a flush waits: commit without delay */
+    json_t *resyncs;     /* asked of the running pipeline: table names, or true for all */
+    json_t *own_tables;  /* those that the last session filled, until the next has begun */
+    config *reloaded;    /* read on SIGHUP, for the next plan */
+    size_t drift_count;  /* of tables that have some */
+    bool survey_due;     /* the stream has told of a new table */
+    bool prepare_due;    /* a survey has seen a change that the stream has not told */
     int64_t snapshot_patience;
     uint64_t holds_made, holder; /* the number of the hold that is on, or 0 */
     int64_t hold_until;

@@ -238,10 +238,13 @@ static void add_chunk(tu_texts *texts, const char *token)
 static tu_status plan_chunks(pipeline *p, table *t, tu_error *err)
 {
     chunk_list chunks = {{sizeof(tu_texts), add_chunk}, t};
-    if (config_follows_log(p->config))
+    tu_source_table wanted = {.size = sizeof wanted, .schema = t->schema, .mark = t->mark};
+    if (config_follows_log(p->config) && p->source_ops->locate_table)
+        TU_TRY(p->source_ops->locate_table(p->source->self, &wanted, &t->after, err));
+    else if (config_follows_log(p->config))
         TU_TRY(p->source_ops->locate(p->source->self, stream_find(p, t->stream)->name,
                                      TU_PLACE_SNAPSHOT, &t->after, err));
-    tu_source_table wanted = {.size = sizeof wanted, .schema = t->schema, .mark = t->mark};
+    wanted.after = t->after;
     return p->source_ops->split(p->source->self, &wanted, (uint64_t)p->config->split_rows,
                                 &chunks.public, err);
 }
@@ -282,6 +285,7 @@ static tu_status start_table(plan *pl, table *t, tu_error *err)
         }
     }
     t->parked_since = 0;
+    t->keeps_rows |= !t->copied && (p->traits.flags & TU_SINK_APPENDS);
     table_enter(p, t, t->copied ? TABLE_COPYING : TABLE_STREAMING);
     return TU_OK;
 }

@@ -29,7 +29,7 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
     job->ddl_logged = info->flags & TU_TABLE_DDL_LOGGED;
     book_add(&job->book, info->schema, NULL);
     for (size_t i = 0; info->parts && info->parts[i]; i++) {
-        tu_schema *named = name_as_schema(info->parts[i]),
+        tu_schema *named = tu_schema_for_name(info->parts[i]),
                   *part = schema_named(info->schema, named);
         book_add(&job->book, part, info->schema->qualified);
         tu_schema_unref(part);

@@ -56,7 +56,8 @@ static size_t add_batch(epoch *e, output *o, tu_batch *batch)
 {
     batch_list *batches = lane_of(e, o);
     tu_batch *last = batches->count ? batches->items[batches->count - 1] : NULL;
-    if (!last || tu_batch_bytes(last) + tu_batch_bytes(batch) > SMALL_BATCH_BYTES) {
+    if (!last || (batch->schema->flags & TU_SCHEMA_DRIFTS) ||
+        tu_batch_bytes(last) + tu_batch_bytes(batch) > SMALL_BATCH_BYTES) {
         TU_PUSH(batches->items, batches->count, batch);
         return tu_batch_footprint(batch);
     }

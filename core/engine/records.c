@@ -163,6 +163,7 @@ json_t *output_to_json(const output *o)
     json_set_bool(json, "swap", o->swap_due);
     json_set_text(json, "rename_from", o->former_name);
     set_schema(json, "alter_to", o->wanted);
+    set_schema(json, "grown", o->grown);
     json_set_text(json, "drop", doom_names[o->doom]);
     return json;
 }
@@ -170,7 +171,7 @@ json_t *output_to_json(const output *o)
 tu_status output_from_json(output *o, const json_t *json, tu_error *err)
 {
     if (!get_schema(json, "schema", &o->saved) || !get_schema(json, "replaced", &o->replaced) ||
-        !get_schema(json, "alter_to", &o->wanted))
+        !get_schema(json, "alter_to", &o->wanted) || !get_schema(json, "grown", &o->grown))
         return damaged(o->name, err);
     o->given = tu_schema_ref(o->wanted ? o->wanted : o->saved);
     o->copy_version = (uint64_t)json_get_int(json, "copy_version");

@@ -25,6 +25,12 @@ static tu_status check_tables(pipeline *p, const json_t *tables, tu_error *err)
 {
     size_t i;
     const json_t *name;
+    if (!p->source_ops->begin_snapshot) {
+        tu_error_fill(err, TU_E_INVALID, "the source \"%s\" makes no copies",
+                      p->config->source.name);
+        return tu_error_hint(err,
+                             "To read all of it again, drop the targets and run `trueup drop`.");
+    }
     if (!json_is_true(tables) && !json_array_size(tables))
         return tu_error_set(err, TU_E_INVALID, "name the tables to copy again, or all");
     json_array_foreach (tables, i, name) {

@@ -214,7 +214,6 @@ static tu_status prepare_new_plan(session *s, bool *ready, tu_error *err)
 static tu_status supervise(session *s, bool *done, tu_error *err)
 {
     pipeline *p = s->pipeline;
-    bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
     for (bool over = false, surveys = true; !over;) {
         if (s->copiers)
             TU_TRY(tend_copy(s, err));
@@ -223,7 +222,7 @@ static tu_status supervise(session *s, bool *done, tu_error *err)
         TU_TRY(serve_flush(s, err));
 
         pipeline_lock(p);
-        *done = p->stopping || (ends_by_itself && p->flushes_done);
+        *done = p->stopping || (p->last_flush && p->flushes_done >= p->last_flush);
         over = *done || p->ending;
         if (p->holder && tu_clock_ms() > p->hold_until) {
             log_message(TU_LOG_WARNING,

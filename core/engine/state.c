@@ -21,7 +21,7 @@ static void clear(state *s)
         free(s->entries[i].value);
     }
     free(s->entries);
-    map_free(&s->index);
+    tu_map_free(&s->index);
     s->entries = NULL;
     s->count = s->dirty_count = s->newest_saved = 0;
     json_object_clear(s->header);
@@ -37,7 +37,7 @@ void state_destroy(state *s)
 
 static state_entry *entry_for(state *s, const char *key)
 {
-    int64_t *index = map_put(&s->index, key, strlen(key));
+    int64_t *index = tu_map_put(&s->index, key, strlen(key));
     if (*index < 0) {
         *index = (int64_t)s->count;
         TU_PUSH(s->entries, s->count, ((state_entry){.key = tu_strdup(key)}));
@@ -122,7 +122,7 @@ void state_begin_run(state *s)
 char *state_get(state *s, const char *key)
 {
     pthread_mutex_lock(&s->lock);
-    int64_t index = map_get_text(&s->index, key);
+    int64_t index = tu_map_get_text(&s->index, key);
     char *value = index < 0 ? NULL : tu_strdup(s->entries[index].value);
     pthread_mutex_unlock(&s->lock);
     return value;

@@ -3,10 +3,9 @@
 #ifndef ENGINE_STATE_H
 #define ENGINE_STATE_H
 
-#include "util/map.h"
-
 #include <jansson.h>
 #include <pthread.h>
+#include <trueup/map.h>
 #include <trueup/sink.h>
 
 enum { STATE_FORMAT = 1 };
@@ -21,7 +20,7 @@ typedef struct state {
     pthread_mutex_t lock;
     state_entry *entries;
     size_t count, dirty_count;
-    map index;
+    tu_map index;
     json_t *header; /* the record "pipeline" */
     json_t *file;   /* what the state file holds */
     uint64_t next_sequence;

@@ -15,7 +15,7 @@ static const char *state_name(const pipeline *p, const table *t, bool all_wait)
 static json_t *table_status(const pipeline *p, const table *t, bool all_wait)
 {
     json_t *json = json_object();
-    char *target = t->schema ? output_name(t, t->schema) : NULL;
+    char *target = t->schema ? output_name(p, t, t->schema) : NULL;
     bool waits = all_wait || t->phase == TABLE_WAITING;
     json_set_text(json, "table", t->name);
     json_object_set_new(json, "target", json_text(target));

@@ -79,12 +79,10 @@ static tu_status stage_transformed(reader *r, table *t, tu_batch *batch, tu_erro
     return st;
 }
 
-/* For a source that lists no tables. */
+/* For a source that lists no tables. It needs the lock. */
 static table *meet_table(reader *r, const tu_schema *schema)
 {
     pipeline *p = r->pipeline;
-    if (p->source_ops->tables || !config_selects(p->config, schema->qualified))
-        return NULL;
     table *t = table_add(p, schema->qualified);
     table_reshape(t, schema, schema, NULL);
     t->stream = tu_strdup(r->stream->name);
@@ -93,13 +91,53 @@ static table *meet_table(reader *r, const tu_schema *schema)
     return t;
 }
 
+/* Takes the batch over. */
+static tu_status stage_records(reader *r, tu_batch *batch, tu_error *err)
+{
+    pipeline *p = r->pipeline;
+    const tu_schema *schema = batch->schema;
+    pipeline_lock(p);
+    table *t = table_find_live(p, schema->qualified);
+    if (!t && p->table_count < (size_t)p->config->max_tables) {
+        tu_schema *bare = tu_schema_new(schema->space, schema->name, schema->flags);
+        t = meet_table(r, bare);
+        tu_schema_unref(bare);
+    }
+    pipeline_unlock(p);
+    if (t)
+        return stage(r, t, batch, err);
+    tu_error_fill(err, TU_E_FAILED, "with %s there would be more tables than \"max_tables\"",
+                  schema->qualified);
+    tu_batch_free(batch);
+    return tu_error_hint(err, "Raise that, or send the records to fewer tables.");
+}
+
+/* Records are nothing but their rows, so their tables are those that the transforms make. */
+static tu_status take_records(reader *r, const tu_batch *batch, tu_error *err)
+{
+    batch_list results = {0};
+    const table given = {.name = (char *)batch->schema->qualified};
+    tu_status st = worker_transform(&r->worker, &given, batch, &results, err);
+    for (size_t i = 0; i < results.count && st == TU_OK; i++) {
+        if (!results.items[i]->rows)
+            continue;
+        st = stage_records(r, results.items[i], err);
+        results.items[i] = NULL;
+    }
+    batch_list_free(&results);
+    return st;
+}
+
 static void on_batch(tu_emitter *emitter, tu_batch *batch)
 {
     reader *r = (reader *)emitter;
     pipeline *p = r->pipeline;
+    tu_error err = {0};
     pipeline_lock(p);
-    table *t = table_find_live(p, batch->schema->qualified);
-    t = t ? t : meet_table(r, batch->schema);
+    bool is_met = !p->source_ops->tables && config_selects(p->config, batch->schema->qualified);
+    bool drifts = batch->schema->flags & TU_SCHEMA_DRIFTS;
+    table *t = drifts ? NULL : table_find_live(p, batch->schema->qualified);
+    t = !t && is_met && !drifts ? meet_table(r, batch->schema) : t;
     bool wanted = t && table_flows(p, t) && r->failure.status == TU_OK;
     uint64_t unfit = batch_count_unfit(batch);
     if (wanted && unfit) {
@@ -107,11 +145,12 @@ static void on_batch(tu_emitter *emitter, tu_batch *batch)
         table_save(p, t);
     }
     pipeline_unlock(p);
+    if (drifts && is_met && r->failure.status == TU_OK && take_records(r, batch, &err) != TU_OK)
+        r->failure = err;
     if (!wanted) {
         tu_batch_free(batch);
         return;
     }
-    tu_error err = {0};
     tu_status st = table_has_transforms(p, t) ? stage_transformed(r, t, batch, &err)
                                               : stage(r, t, batch, &err);
     if (table_absorb(p, t, st, &err) != TU_OK)
@@ -134,9 +173,18 @@ static void on_fault(tu_emitter *emitter, const char *qualified, const tu_error 
 {
     reader *r = (reader *)emitter;
     table *t = table_find(r->pipeline, qualified);
-    if (t && table_flows(r->pipeline, t))
-        table_absorb(r->pipeline, t, fault->status == TU_E_RECOPY ? TU_E_RECOPY : TU_E_TABLE,
-                     fault);
+    tu_status st = fault->status == TU_E_RECOPY ? TU_E_RECOPY : TU_E_TABLE;
+    if (t && table_flows(r->pipeline, t) && table_absorb(r->pipeline, t, st, fault) != TU_OK)
+        r->failure = *fault;
+}
+
+static void on_end(tu_emitter *emitter)
+{
+    pipeline *p = ((reader *)emitter)->pipeline;
+    pipeline_lock(p);
+    p->last_flush = p->last_flush ? p->last_flush : ++p->flushes_asked;
+    pipeline_wake(p);
+    pipeline_unlock(p);
 }
 
 static void on_change(tu_emitter *emitter, const tu_change *given)
@@ -313,7 +361,7 @@ static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
     tu_status st =
         p->source_ops->start(r->source->self, r->stream->name, from, &r->setup.public, err);
     if (st == TU_OK) {
-        log_message(TU_LOG_INFO, "streaming \"%s\" from %s", r->stream->name,
+        log_message(TU_LOG_INFO, "streaming \"%s\" from %.100s", r->stream->name,
                     *from ? from : "its start");
         set_live(r, true);
         st = follow(r, attempts, err);
@@ -345,7 +393,7 @@ void *stream_main(void *argument)
     stream *s = argument;
     pipeline *p = s->pipeline;
     reader r = {
-        .public = {sizeof(tu_emitter), on_batch, on_position, on_change, on_fault},
+        .public = {sizeof(tu_emitter), on_batch, on_position, on_change, on_fault, on_end},
         .pipeline = p,
         .stream = s,
         .worker = {.pipeline = p, .cancel = &p->ending},

@@ -14,7 +14,7 @@ typedef struct survey {
     tu_report *report;
     tu_table_info *found; /* with copies of their strings, and references to their schemas */
     size_t count;
-    map by_id, by_name;
+    tu_map by_id, by_name;
     bool *claimed; /* for each that was found: whether a table of the pipeline stands for it */
     tu_arena *arena;
 } survey;
@@ -34,15 +34,15 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
     copy.stream = tu_arena_strdup(s->arena, copy.stream);
     copy.mark = tu_arena_strdup(s->arena, copy.mark);
     copy.notice = tu_arena_strdup(s->arena, copy.notice);
-    map_set_text(&s->by_id, copy.id, s->count);
-    map_set_text(&s->by_name, copy.schema->qualified, s->count);
+    tu_map_set_text(&s->by_id, copy.id, s->count);
+    tu_map_set_text(&s->by_name, copy.schema->qualified, s->count);
     TU_PUSH(s->found, s->count, copy);
 }
 
 /* What was found under this key, unless another table stands for it. */
-static const tu_table_info *look_up(const survey *s, const map *index, const char *key)
+static const tu_table_info *look_up(const survey *s, const tu_map *index, const char *key)
 {
-    int64_t place = key ? map_get_text(index, key) : -1;
+    int64_t place = key ? tu_map_get_text(index, key) : -1;
     return place < 0 || s->claimed[place] ? NULL : &s->found[place];
 }
 
@@ -135,7 +135,7 @@ static void admit(survey *s, table *t, const tu_table_info *info)
 static void trace(survey *s, table *t)
 {
     pipeline *p = s->pipeline;
-    int64_t place = t->id ? map_get_text(&s->by_id, t->id) : -1;
+    int64_t place = t->id ? tu_map_get_text(&s->by_id, t->id) : -1;
     const tu_table_info *info = place < 0 ? NULL : &s->found[place];
     tu_error err;
     if (!info && !config_selects(p->config, t->name)) {
@@ -187,7 +187,7 @@ static void meet_settled(survey *s, table *t)
             table_leave(p, t, false);
     } else if (t->phase != TABLE_PARKED) {
         watch(s, t, info);
-    } else if (!info && map_get_text(&s->by_name, t->name) < 0 &&
+    } else if (!info && tu_map_get_text(&s->by_name, t->name) < 0 &&
                (!t->copy_version || p->config->policies[DDL_DROP_TABLE] != POLICY_PARK)) {
         /* Nothing is left to mend, and the next plan lets it go. */
         table_enter(p, t, TABLE_WAITING);
@@ -367,8 +367,8 @@ tu_status survey_tables(pipeline *p, survey_kind kind, tu_report *report, tu_err
     for (size_t i = 0; i < s.count; i++)
         tu_schema_unref(s.found[i].schema);
     free(s.found);
-    map_free(&s.by_id);
-    map_free(&s.by_name);
+    tu_map_free(&s.by_id);
+    tu_map_free(&s.by_name);
     tu_arena_free(s.arena);
     return st == TU_OK && drifts ? place_drift(p, err) : st;
 }

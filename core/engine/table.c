@@ -7,7 +7,7 @@
 table *table_find(pipeline *p, const char *name)
 {
     pipeline_lock(p);
-    int64_t index = map_get_text(&p->table_index, name);
+    int64_t index = tu_map_get_text(&p->table_index, name);
     table *t = index < 0 ? NULL : p->tables[index];
     pipeline_unlock(p);
     return t;
@@ -28,7 +28,7 @@ table *table_add(pipeline *p, const char *name)
     t->name = tu_strdup(name);
     t->config = config_table(p->config, name);
     pipeline_lock(p);
-    map_set_text(&p->table_index, name, p->table_count);
+    tu_map_set_text(&p->table_index, name, p->table_count);
     TU_PUSH(p->tables, p->table_count, t);
     pipeline_unlock(p);
     return t;
@@ -81,7 +81,8 @@ bool table_flows(pipeline *p, const table *t)
 /* Rows without a key, or without a log to mend them, need one snapshot throughout. */
 bool table_is_resumable(const pipeline *p, const table *t)
 {
-    return t->schema && t->schema->key_count && config_follows_log(p->config);
+    return t->schema && t->schema->key_count && config_follows_log(p->config) &&
+           !(p->traits.flags & TU_SINK_APPENDS);
 }
 
 bool table_is_copied(const table *t)
@@ -180,6 +181,12 @@ tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
 {
     if (st != TU_E_TABLE && st != TU_E_RECOPY)
         return st;
+    if (!p->source_ops->begin_snapshot) {
+        log_message(TU_LOG_ERROR,
+                    "table %s cannot take its next rows; the run ends, so that none is lost",
+                    t->name);
+        return st;
+    }
     pipeline_lock(p);
     if (t->phase == TABLE_PARKED || t->phase == TABLE_LEFT) {
         /* The first reason stands. */
@@ -188,8 +195,9 @@ tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
         park(p, t, err);
     } else if (t->keeps_rows && !t->replace) {
         tu_error refusal = *err;
-        tu_error_advise(&refusal, "A new copy would undo what \"schema_changes\" has kept in its "
-                                  "target; save those rows.");
+        tu_error_advise(&refusal,
+                        "A new copy would undo what %s has kept in its target; save those rows.",
+                        p->traits.flags & TU_SINK_APPENDS ? "the sink" : "\"schema_changes\"");
         park(p, t, &refusal);
     } else if (t->phase != TABLE_WAITING) {
         log_message(TU_LOG_WARNING, "table %s will be copied again: %s", t->name, err->message);

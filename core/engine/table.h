@@ -4,6 +4,7 @@
 #define ENGINE_TABLE_H
 
 #include "config/config.h"
+#include "stages/stages.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -37,6 +38,7 @@ typedef struct output {
     bool examined;
     bool predicted; /* known before any row led to it */
     tu_target_facts facts;
+    tu_schema *grown; /* what drifting rows need, and only a new copy can give it; or NULL */
 
     /* What outputs_settle is still to do in the sink, in this order. */
     bool swap_due;
@@ -124,7 +126,7 @@ size_t tables_in(pipeline *p, table_phase phase);
 void table_save(pipeline *p, const table *t);
 void table_enter(pipeline *p, table *t, table_phase phase);
 /* Parks it for TU_E_TABLE, and has it copied again for TU_E_RECOPY. Gives TU_OK for these two
- * and for TU_OK, and any other status as it is. */
+ * and for TU_OK, and any other status as it is; these two as well, if the source cannot copy. */
 tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err);
 /* Takes it out of the pipeline. Its targets are dropped if `drops`, else kept. */
 void table_leave(pipeline *p, table *t, bool drops);
@@ -138,7 +140,9 @@ tu_status output_for(pipeline *p, table *t, const tu_schema *schema, output **fo
 output *output_add(pipeline *p, const char *name, const char *table_name);
 void output_free(output *o);
 void output_save(pipeline *p, const output *o);
-char *output_name(const table *t, const tu_schema *schema);
+char *output_name(const pipeline *p, const table *t, const tu_schema *schema);
+/* Whether the sink's table was made for the table's present copy. It needs the lock. */
+bool output_is_started(const output *o);
 bool output_has_identity(const output *o);
 /* Looks at the sink's table before a new copy, and lifts the versions above what it holds. */
 tu_status output_examine(handle *sink, output *o, tu_error *err);
@@ -158,6 +162,13 @@ tu_status output_apply(handle *sink, output *o, tu_change change, tu_error *err)
 bool output_is_settled(const output *o);
 /* Saves what is due to the sink's tables, and does it. Not for two threads at once. */
 tu_status outputs_settle(handle *sink, tu_error *err);
+
+/* For schemas that drift. The first gives the output a shape before any row is seen. */
+tu_status drift_meet(pipeline *p, output *o, const tu_schema *schema, tu_error *err);
+/* Has the output's shape take these rows. An ALTER may then be due, for outputs_settle. */
+tu_status drift_admit(pipeline *p, output *o, const batch_list *batches, tu_error *err);
+/* Whether its copy now only learns the shape of its rows, for the next. */
+bool table_is_outgrown(pipeline *p, const table *t);
 
 /* A schema as the sink is told of it. The caller unrefs it. */
 tu_schema *schema_for_sink(const pipeline *p, const tu_schema *schema);

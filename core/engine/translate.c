@@ -13,13 +13,14 @@ typedef struct translation {
     tu_buffer *out;
     tu_report *report;
     tu_arena *arena;
-    map parts; /* the names of partitions that the book does not hold */
+    tu_map parts; /* the names of partitions that the book does not hold */
 } translation;
 
 static const char *target_of(const translation *job, const tu_schema *schema)
 {
     char *name =
-        output_name(&(table){.name = "", .config = &job->pipeline->config->other_tables}, schema);
+        output_name(job->pipeline,
+                    &(table){.name = "", .config = &job->pipeline->config->other_tables}, schema);
     const char *kept = tu_arena_strdup(job->arena, name);
     free(name);
     return kept;
@@ -69,8 +70,8 @@ static tu_status hear(book *b, const tu_change *change, tu_error *err)
     translation *job = (translation *)b;
     tu_status st = TU_OK;
     if (change->part)
-        map_set_text(&job->parts, change->part, 0);
-    if (book_find(b, change->table) || map_get_text(&job->parts, change->table) >= 0 ||
+        tu_map_set_text(&job->parts, change->part, 0);
+    if (book_find(b, change->table) || tu_map_get_text(&job->parts, change->table) >= 0 ||
         (change->kind == TU_CHANGE_CREATE && !change->partial))
         return TU_OK;
     if (change->kind == TU_CHANGE_CREATE)
@@ -88,22 +89,22 @@ static tu_status hear(book *b, const tu_change *change, tu_error *err)
 
 static tu_status render_tables(const translation *job, tu_error *err)
 {
-    map targets = {0};
+    tu_map targets = {0};
     tu_status st = TU_OK;
     for (size_t i = 0; i < job->book.count && st == TU_OK; i++) {
         const tu_schema *schema = job->book.entries[i].schema;
         const char *name = target_of(job, schema);
-        int64_t other = map_get_text(&targets, name);
+        int64_t other = tu_map_get_text(&targets, name);
         if (job->book.entries[i].root)
             continue;
-        map_set_text(&targets, name, i);
+        tu_map_set_text(&targets, name, i);
         st =
             other < 0
                 ? render(job, schema, (tu_change){.kind = TU_CHANGE_CREATE}, err)
                 : tu_error_set(err, TU_E_INVALID, "%s and %s would both go to the target \"%s\"",
                                job->book.entries[other].schema->qualified, schema->qualified, name);
     }
-    map_free(&targets);
+    tu_map_free(&targets);
     return st;
 }
 
@@ -117,7 +118,7 @@ tu_status pipeline_translate(pipeline *p, const char *dialect, const tu_buffer *
     if (st == TU_OK)
         st = render_tables(&job, err);
     book_free(&job.book);
-    map_free(&job.parts);
+    tu_map_free(&job.parts);
     tu_arena_free(job.arena);
     return st;
 }

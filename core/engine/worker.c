@@ -82,12 +82,14 @@ tu_status worker_transform(worker *w, const table *t, const tu_batch *batch, bat
 tu_status worker_predict_outputs(worker *w, table *t, tu_error *err)
 {
     batch_list shapes = {0};
+    if (t->schema->flags & TU_SCHEMA_DRIFTS)
+        return TU_OK;
     tu_batch *empty = tu_batch_new(t->schema);
     output *o;
     tu_status st = worker_transform(w, t, empty, &shapes, err);
     for (size_t i = 0; i < shapes.count && st == TU_OK; i++)
         if ((st = output_for(w->pipeline, t, shapes.items[i]->schema, &o, err)) == TU_OK)
-            o->predicted = true;
+            o->predicted = !(shapes.items[i]->schema->flags & TU_SCHEMA_DRIFTS);
     batch_list_free(&shapes);
     tu_batch_free(empty);
     return st;

@@ -70,7 +70,9 @@ static tu_status truncate_table(worker *w, table *t, tu_error *err)
     if (!table_flows(p, t))
         return TU_OK;
     TU_TRY(verdict_on_kind(p->config, DDL_TRUNCATE, "it was truncated", err));
-    if (p->config->policies[DDL_TRUNCATE] == POLICY_KEEP && phase_of(p, t) != TABLE_COPYING) {
+    bool keeps =
+        p->config->policies[DDL_TRUNCATE] == POLICY_KEEP || (p->traits.flags & TU_SINK_APPENDS);
+    if (keeps && phase_of(p, t) != TABLE_COPYING) {
         log_message(TU_LOG_INFO, "table %s was truncated; its target keeps the rows", t->name);
         pipeline_lock(p);
         t->keeps_rows = true;
@@ -121,6 +123,18 @@ static tu_status evolve(writing *job, tu_error *err)
     return st;
 }
 
+static tu_status open_lane(worker *w, const lane *l, tu_error *err)
+{
+    output *o = l->output;
+    /* A table that may exist is made sure of in the shape that is saved, and only then altered. */
+    if (o->saved)
+        TU_TRY(output_open(w->sink, o, err));
+    TU_TRY(drift_admit(w->pipeline, o, &l->batches, err));
+    if (o->wanted)
+        TU_TRY(outputs_settle(w->sink, err));
+    return table_flows(w->pipeline, o->table) ? output_open(w->sink, o, err) : TU_OK;
+}
+
 /* All that must be done, and saved, before the rows are written. */
 static tu_status prepare(writing *job, tu_error *err)
 {
@@ -139,7 +153,7 @@ static tu_status prepare(writing *job, tu_error *err)
     for (size_t i = 0; i < e->lane_count; i++) {
         output *o = e->lanes[i].output;
         if (table_flows(p, o->table))
-            TU_TRY(table_absorb(p, o->table, output_open(w->sink, o, err), err));
+            TU_TRY(table_absorb(p, o->table, open_lane(w, &e->lanes[i], err), err));
     }
     if (!job->numbered) {
         uint64_t base;

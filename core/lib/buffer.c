@@ -1,3 +1,5 @@
+#include "unicode.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -74,23 +76,6 @@ void tu_buffer_printf(tu_buffer *buffer, const char *format, ...)
     va_start(arguments, format);
     tu_buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
-}
-
-/* The length of the valid multi-byte sequence at `text`, or 0. */
-static size_t utf8_length(const uint8_t *text, size_t size)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t length = text[0] >= 0xF0 ? 4 : text[0] >= 0xE0 ? 3 : 2;
-    if (text[0] < 0xC2 || text[0] > 0xF4 || length > size)
-        return 0;
-    uint32_t code = text[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3FU);
-    }
-    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code < smallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
 }
 
 void tu_buffer_add_json(tu_buffer *buffer, const char *text, size_t size)

@@ -41,6 +41,21 @@ static bool moments_fit(const tu_vector *values, const tu_column *column)
     return true;
 }
 
+static bool has_nul(const tu_vector *values, size_t first, size_t end, const tu_column *column)
+{
+    static const char escape[] = "\\u0000";
+    if (!(column->flags & TU_COLUMN_NO_NUL) || values->width || values->elements)
+        return false;
+    const char *at = (const char *)values->data + values->offsets[first],
+               *stop = (const char *)values->data + values->offsets[end];
+    if (column->type.id != TU_JSON)
+        return memchr(at, 0, (size_t)(stop - at));
+    for (; at < stop && (at = memchr(at, '\\', (size_t)(stop - at))); at += stop - at > 1 ? 2 : 1)
+        if ((size_t)(stop - at) >= strlen(escape) && memcmp(at, escape, strlen(escape)) == 0)
+            return true;
+    return false;
+}
+
 static bool vector_fits(const tu_vector *vector, const tu_column *column)
 {
     if (!same_layout(vector->column->type, column->type))
@@ -49,7 +64,8 @@ static bool vector_fits(const tu_vector *vector, const tu_column *column)
         return false;
     if (vector->elements && vector->elements->null_count && (column->flags & TU_COLUMN_DENSE))
         return false;
-    return moments_fit(vector->elements ? vector->elements : vector, column);
+    const tu_vector *values = vector->elements ? vector->elements : vector;
+    return moments_fit(values, column) && !has_nul(values, 0, values->length, column);
 }
 
 bool tu_batch_fits(const tu_batch *batch, const tu_schema *schema)
@@ -94,6 +110,8 @@ static tu_status cast_value(tu_vector *to, const tu_vector *from, size_t row, tu
         tu_vector_end_array(to);
         return TU_OK;
     }
+    if (has_nul(from, row, row + 1, to->column))
+        return tu_value_put_unfit(to, "has the character U+0000, which the sink refuses", err);
     if (!to->elements && !from->elements && !to->width && !from->width) {
         tu_vector_append(to, from, row, 1);
         return TU_OK;

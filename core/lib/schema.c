@@ -50,6 +50,29 @@ tu_schema *tu_schema_new(const char *space, const char *name, uint32_t flags)
     return &shared->public;
 }
 
+static const char *read_name_part(const char *at, tu_buffer *part)
+{
+    bool quoted = *at == '"';
+    for (at += quoted; *at && (quoted ? *at != '"' || at[1] == '"' : *at != '.'); at++) {
+        at += quoted && *at == '"';
+        tu_buffer_add_char(part, *at);
+    }
+    return at + (quoted && *at);
+}
+
+tu_schema *tu_schema_for_name(const char *qualified)
+{
+    tu_buffer first = {0}, second = {0};
+    const char *rest = read_name_part(qualified, &first);
+    if (*rest)
+        read_name_part(rest + 1, &second);
+    tu_schema *schema = *rest ? tu_schema_new(tu_buffer_text(&first), tu_buffer_text(&second), 0)
+                              : tu_schema_new("", tu_buffer_text(&first), 0);
+    tu_buffer_free(&first);
+    tu_buffer_free(&second);
+    return schema;
+}
+
 tu_schema *tu_schema_copy(const tu_schema *schema, const char *name)
 {
     tu_schema *copy = tu_schema_new(schema->space, name ? name : schema->name, schema->flags);

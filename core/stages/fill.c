@@ -6,7 +6,6 @@
  * but whichever change made it so is still to come, and carries the value. If the row is gone
  * there, its delete is still to come, and this change is left out. */
 #include "stages/stages.h"
-#include "util/map.h"
 
 #include <stdlib.h>
 
@@ -21,7 +20,7 @@ typedef struct place {
 /* Rows that one side gave, by key. */
 typedef struct answer {
     tu_batch *rows;
-    map index;
+    tu_map index;
 } answer;
 
 typedef struct filler {
@@ -97,7 +96,7 @@ static void locate_values(filler *f, size_t at, int64_t previous)
 
 static void trace_rows(filler *f)
 {
-    map last = {0};
+    tu_map last = {0};
     size_t at = 0;
     for (size_t i = 0; i < f->batches->count; i++)
         for (size_t row = 0; row < f->batches->items[i]->rows; row++, at++) {
@@ -105,13 +104,13 @@ static void trace_rows(filler *f)
             if (f->batches->items[i]->ops[row] == TU_OP_BEFORE)
                 continue;
             pack_key_at(f, at);
-            int64_t *previous = map_put(&last, f->key.data, f->key.size);
+            int64_t *previous = tu_map_put(&last, f->key.data, f->key.size);
             locate_values(f, at, *previous);
             if (*previous >= 0)
                 f->superseded[*previous] = f->job->last_row_only;
             *previous = (int64_t)at;
         }
-    map_free(&last);
+    tu_map_free(&last);
 }
 
 /* IN_SINK or IN_SOURCE if the row needs a value from there, else 0. */
@@ -130,12 +129,12 @@ static int outside_need(const filler *f, size_t at)
 static const answer *find_answer(filler *f, size_t at, size_t *row)
 {
     pack_key_at(f, at);
-    const int64_t *found = map_find(&f->from_source.index, f->key.data, f->key.size);
+    const int64_t *found = tu_map_find(&f->from_source.index, f->key.data, f->key.size);
     if (found) {
         *row = (size_t)*found;
         return &f->from_source;
     }
-    found = map_find(&f->from_sink.index, f->key.data, f->key.size);
+    found = tu_map_find(&f->from_sink.index, f->key.data, f->key.size);
     if (!found || outside_need(f, at) != IN_SINK)
         return NULL;
     *row = (size_t)*found;
@@ -150,14 +149,14 @@ static const answer *find_answer(filler *f, size_t at, size_t *row)
 static tu_batch *collect_keys(filler *f, int side, size_t first, size_t end)
 {
     tu_batch *keys = tu_batch_new(f->keys);
-    map seen = {0};
+    tu_map seen = {0};
     for (size_t at = first, ignored; at < end; at++) {
         int need = outside_need(f, at);
         if (!need || (side == IN_SINK && need != IN_SINK) || find_answer(f, at, &ignored))
             continue;
         const tu_batch *batch = batch_at(f, at);
         size_t row = f->places[at].row;
-        int64_t *index = map_put(&seen, f->key.data, f->key.size);
+        int64_t *index = tu_map_put(&seen, f->key.data, f->key.size);
         if (*index >= 0) {
             /* The source must see the latest of the transactions that ask. */
             keys->origins[*index] = batch->origins[row];
@@ -168,7 +167,7 @@ static tu_batch *collect_keys(filler *f, int side, size_t first, size_t end)
         for (size_t k = 0; k < f->keys->column_count; k++)
             tu_vector_append(keys->vectors[k], batch->vectors[f->job->schema->key[k]], row, 1);
     }
-    map_free(&seen);
+    tu_map_free(&seen);
     return keys;
 }
 
@@ -183,7 +182,7 @@ static tu_status ask(filler *f, int side, size_t first, size_t end, tu_error *er
     tu_batch_free(keys);
     for (size_t row = 0; st == TU_OK && row < a->rows->rows; row++) {
         key_pack(&f->key, a->rows, row, f->keys->key, f->keys->key_count);
-        *map_put(&a->index, f->key.data, f->key.size) = (int64_t)row;
+        *tu_map_put(&a->index, f->key.data, f->key.size) = (int64_t)row;
     }
     return st;
 }
@@ -191,7 +190,7 @@ static tu_status ask(filler *f, int side, size_t first, size_t end, tu_error *er
 static void forget(answer *a)
 {
     tu_batch_free(a->rows);
-    map_free(&a->index);
+    tu_map_free(&a->index);
 }
 
 static void add_filled_row(filler *f, size_t at)

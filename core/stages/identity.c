@@ -4,7 +4,6 @@
  * removes the youngest row with its hash, and leaves its own number on the dead row. A replayed
  * delete can therefore tell the rows that were alive in its own time, and picks the same one. */
 #include "stages/stages.h"
-#include "util/map.h"
 
 #include <stdlib.h>
 #include <xxhash.h>
@@ -36,8 +35,11 @@ tu_schema *identity_schema(const tu_schema *schema)
 static void hash_row(const tu_batch *batch, size_t row, tu_buffer *scratch, uint8_t *hash)
 {
     scratch->size = 0;
-    for (size_t c = 0; c < batch->schema->column_count; c++) {
-        if (!tu_vector_is_valid(batch->vectors[c], row))
+    /* A row that is never looked for needs none, and its fields may have wider types on replay. */
+    size_t count = batch->schema->flags & TU_SCHEMA_INSERTS_ONLY ? 0 : batch->schema->column_count;
+    for (size_t c = 0; c < count; c++) {
+        if (!tu_vector_is_valid(batch->vectors[c], row) ||
+            (batch->schema->columns[c]->flags & TU_COLUMN_PROVENANCE))
             continue;
         tu_buffer_add(scratch, &batch->schema->columns[c]->id, sizeof(uint32_t));
         tu_value_pack(scratch, batch->vectors[c], row);
@@ -106,7 +108,7 @@ typedef struct event {
 } event;
 
 typedef struct timeline {
-    map groups; /* the hashes that are removed */
+    tu_map groups; /* the hashes that are removed */
     event *events;
     size_t count;
 } timeline;
@@ -122,7 +124,7 @@ static void add_births(timeline *t, const tu_batch *batch, uint64_t now)
     const tu_vector *hashes = added_vector(batch, HASH), *births = added_vector(batch, BIRTH);
     const tu_vector *changes = added_vector(batch, LAST_CHANGE);
     for (size_t row = 0; row < batch->rows; row++) {
-        const int64_t *group = map_find(&t->groups, hashes->data + row * 16, 16);
+        const int64_t *group = tu_map_find(&t->groups, hashes->data + row * 16, 16);
         if (!group ||
             (batch->ops[row] == TU_OP_DELETE && (uint64_t)tu_vector_get_int(changes, row) < now))
             continue;
@@ -185,7 +187,7 @@ static tu_batch *add_removals(timeline *t, const removal_list *removals, const t
     tu_schema_unref(schema);
     for (size_t i = 0; i < removals->count; i++) {
         const removal *r = &removals->items[i];
-        int64_t *group = map_put(&t->groups, r->hash, sizeof r->hash);
+        int64_t *group = tu_map_put(&t->groups, r->hash, sizeof r->hash);
         if (*group < 0) {
             *group = (int64_t)keys->rows;
             tu_batch_add_row(keys, TU_OP_COPY, 0, NULL);
@@ -221,7 +223,7 @@ tu_status identity_remove(const removal_list *removals, const batch_list *born,
     }
     free(victims);
     free(t.events);
-    map_free(&t.groups);
+    tu_map_free(&t.groups);
     tu_batch_free(keys);
     tu_batch_free(held);
     tu_schema_unref(asked);

@@ -45,6 +45,22 @@ bool needs_fill(const batch_list *batches);
 /* Gives every absent value of inserts and updates, and passes the rows on piece by piece. */
 tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *err);
 
+/* ---- The fields of records ---- */
+
+typedef struct field_rules {
+    const tu_node *types, *excluded; /* as in the configuration; may be NULL */
+    tu_unfit on_unfit;
+    bool keeps_columns; /* also those that are no fields stay when the rows lack them */
+} field_rules;
+
+/* A schema that holds both the rows of `known`, which may be NULL, and those of a drifting batch.
+ * After a failure it is NULL. */
+tu_status fields_learn(const field_rules *rules, const tu_schema *known, const tu_batch *batch,
+                       tu_schema **grown, tu_error *err);
+/* A drifting batch in a schema that has learnt it. */
+tu_status fields_conform(const tu_batch *batch, const tu_schema *schema, tu_batch **out,
+                         tu_error *err);
+
 /* ---- Row identity for tables without a key; docs/architecture.md gives the reasoning. ---- */
 
 /* Numbers of streamed changes start here; those of copied rows lie below. */

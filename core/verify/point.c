@@ -165,6 +165,11 @@ static void on_fault(tu_emitter *emitter, const char *qualified, const tu_error 
     fall_behind((lookahead *)emitter, qualified);
 }
 
+static void on_end(tu_emitter *emitter)
+{
+    fall_behind((lookahead *)emitter, NULL);
+}
+
 static bool any_is_open(const verification *v)
 {
     for (size_t i = 0; i < v->count; i++)
@@ -177,8 +182,9 @@ static tu_status look_ahead(verification *v, const stream *s, tu_error *err)
 {
     pipeline *p = v->pipeline;
     const tu_source_ops *ops = p->source_ops;
-    lookahead l = {
-        {sizeof(tu_emitter), on_batch, on_position, on_change, on_fault}, v, tu_strdup(s->saved)};
+    lookahead l = {{sizeof(tu_emitter), on_batch, on_position, on_change, on_fault, on_end},
+                   v,
+                   tu_strdup(s->saved)};
     table_setup setup = setup_make(p, true);
     char *until = NULL;
     tu_status st = ops->locate(v->source->self, s->name, TU_PLACE_SNAPSHOT, &until, err);

@@ -123,6 +123,15 @@ static tu_status hand_over(const passage *job, const tu_batch *batch, tu_error *
     return st;
 }
 
+static tu_status hand_over_fields(const passage *job, const tu_batch *batch, tu_error *err)
+{
+    tu_batch *typed;
+    TU_TRY(fields_conform(batch, job->pass->subject->given, &typed, err));
+    tu_status st = hand_over(job, typed, err);
+    tu_batch_free(typed);
+    return st;
+}
+
 static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
 {
     const passage *job = (passage *)rows;
@@ -138,7 +147,8 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
         worker_transform(&v->lanes.workers[job->number], &s->table, batch, &results, err);
     for (size_t i = 0; i < results.count && st == TU_OK; i++)
         if (strcmp(results.items[i]->schema->qualified, s->given->qualified) == 0)
-            st = hand_over(job, results.items[i], err);
+            st = s->given->flags & TU_SCHEMA_DRIFTS ? hand_over_fields(job, results.items[i], err)
+                                                    : hand_over(job, results.items[i], err);
     batch_list_free(&results);
     return st;
 }
@@ -187,7 +197,7 @@ tu_status reads_scan(verification *v, const subject *s, const tu_schema *schema,
 typedef struct sieve {
     tu_scan public;
     const tu_schema *schema;
-    map keys;
+    tu_map keys;
     tu_rows *rows;
 } sieve;
 
@@ -202,7 +212,7 @@ static tu_status sift(tu_scan *scan, tu_side side, size_t number, const tu_batch
     for (size_t row = 0; row < batch->rows; row++) {
         key.size = 0;
         tu_row_canonical(&key, batch, row, s->schema->key, s->schema->key_count);
-        if (map_find(&s->keys, key.data, key.size))
+        if (tu_map_find(&s->keys, key.data, key.size))
             tu_batch_append(kept, batch, row, 1);
     }
     tu_status st = kept->rows ? s->rows->take(s->rows, kept, err) : TU_OK;
@@ -241,9 +251,9 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
     for (size_t row = 0; row < keys->rows; row++) {
         key.size = 0;
         tu_row_canonical(&key, keys, row, NULL, 0);
-        if (!map_find(&job.keys, key.data, key.size))
+        if (!tu_map_find(&job.keys, key.data, key.size))
             tu_batch_append(distinct, keys, row, 1);
-        map_put(&job.keys, key.data, key.size);
+        tu_map_put(&job.keys, key.data, key.size);
     }
     /* A transform may have made the key, and then only a scan finds its row. */
     if (side == TU_SIDE_SOURCE && (table_has_transforms(v->pipeline, &s->table) ||
@@ -256,7 +266,7 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
     }
     tu_buffer_free(&key);
     tu_batch_free(distinct);
-    map_free(&job.keys);
+    tu_map_free(&job.keys);
     return st;
 }
 

@@ -117,6 +117,9 @@ static tu_status verify(verification *v, tu_error *err)
     if (!sink->reader.scan || !sink->reader.fetch || !sink->sink.inspect)
         return tu_error_set(err, TU_E_INVALID, "the sink \"%s\" cannot be read back",
                             sink->about.name);
+    if (p->traits.flags & TU_SINK_APPENDS)
+        return tu_error_set(err, TU_E_INVALID,
+                            "the sink only adds rows, so it is not meant to equal the source");
     TU_TRY(choose_verifiers(v, err));
     tu_status st = point_reach(v, err);
     if (st == TU_OK)

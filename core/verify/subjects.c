@@ -106,14 +106,15 @@ static tu_status add_targets(verification *v, const tu_table_info *info, const t
         st = tu_error_set(err, TU_E_FAILED,
                           "the configuration has changed since the pipeline last ran");
     for (size_t i = 0; st == TU_OK && !t && i < shapes.count; i++) {
-        char *name = output_name(&stand_in, shapes.items[i]->schema);
+        char *name = output_name(p, &stand_in, shapes.items[i]->schema);
         add_target(v, info, NULL, shaped, shapes.items[i]->schema, name);
         free(name);
     }
     for (size_t i = 0; st == TU_OK && t && i < t->output_count; i++) {
         const tu_schema *given = t->outputs[i]->given;
         for (size_t j = 0; j < shapes.count; j++)
-            if (strcmp(shapes.items[j]->schema->qualified, given->qualified) == 0)
+            if (strcmp(shapes.items[j]->schema->qualified, given->qualified) == 0 &&
+                !(given->flags & TU_SCHEMA_DRIFTS))
                 given = shapes.items[j]->schema;
         add_target(v, info, t, shaped, given, t->outputs[i]->name);
     }

@@ -27,6 +27,10 @@ TU_EXPORT void tu_buffer_vprintf(tu_buffer *buffer, const char *format, va_list 
  * it can be told from every character. */
 TU_EXPORT void tu_buffer_add_json(tu_buffer *buffer, const char *text, size_t size);
 
+/* UTF-16 as UTF-8. Half a pair or half a unit becomes the byte 0xFF, which is no UTF-8. */
+TU_EXPORT void tu_buffer_add_utf16(tu_buffer *buffer, const void *data, size_t size,
+                                   bool big_endian);
+
 /* The contents as a C string, valid until the next change. */
 TU_EXPORT const char *tu_buffer_text(tu_buffer *buffer) TU_NONNULL;
 /* The same, handed over to the caller; the buffer is left empty. */

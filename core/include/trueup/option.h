@@ -27,7 +27,8 @@ typedef enum tu_option_type {
     TU_OPT_CHOICE,     /* int, the index in `choices` */
     TU_OPT_LIST,       /* const tu_node *, a list of text; one text counts as a list of one */
     TU_OPT_MAP,        /* const tu_node *, a map of text */
-    TU_OPT_NODE        /* const tu_node *, anything */
+    TU_OPT_NODE,       /* const tu_node *, anything */
+    TU_OPT_PATHS       /* a list of paths, in which - stays as it is */
 } tu_option_type;
 
 enum {

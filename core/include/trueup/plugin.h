@@ -38,6 +38,9 @@ typedef struct tu_host {
     char *(*recall)(const struct tu_host *host, const char *key);
     void (*remember)(const struct tu_host *host, const char *key, const char *value);
 
+    /* That of the sink's traits. A source of the same dialect sets TU_COLUMN_NATIVE. */
+    const char *sink_dialect;
+
     /* Runs the parser plugin of a dialect. */
     tu_status (*parse)(const struct tu_host *host, const char *dialect, const char *sql,
                        size_t size, tu_parser_output *output, tu_error *err);

@@ -61,7 +61,17 @@ enum {
     TU_COLUMN_DENSE = 1 << 4,    /* an array without NULL elements */
     TU_COLUMN_KEPT = 1 << 5,     /* in a change's `before`: it goes, but the sink is to keep it */
     /* A transform takes it from a row's operation or origin, so no scan can verify it. */
-    TU_COLUMN_PROVENANCE = 1 << 6
+    TU_COLUMN_PROVENANCE = 1 << 6,
+    /* `native` is a type of the sink's own dialect, and text is what that type prints. */
+    TU_COLUMN_NATIVE = 1 << 7,
+    TU_COLUMN_NO_NUL = 1 << 8, /* text and JSON cannot hold the character U+0000 */
+    /* These are for TU_SCHEMA_DRIFTS. A field is known by its name, and `native` is its place in
+     * the record. Up to the engine it is JSON, each value as tu_json_value gives it and null as
+     * NULL; the sink gets it in the type that its values have shown. */
+    TU_COLUMN_FIELD = 1 << 9,
+    TU_COLUMN_METADATA =
+        1 << 10,                 /* about the record: transforms may read it, and no sink gets it */
+    TU_COLUMN_INFERRED = 1 << 11 /* a field whose type is not from `types`, and may yet grow */
 };
 
 typedef struct tu_column {
@@ -77,12 +87,18 @@ typedef struct tu_column {
     const char *fill;
 } tu_column;
 
-/* Columns that the engine adds have ids from here on. */
+/* Ids from these on are for columns that transforms add, for fields, and for what the engine adds.
+ */
+#define TU_COLUMN_ID_TRANSFORM 0x20000000U
+#define TU_COLUMN_ID_FIELD 0x40000000U
 #define TU_COLUMN_ID_ENGINE 0xFFFFFF00U
 
 enum {
-    TU_SCHEMA_HOME = 1 << 0,       /* its namespace is the default one, so targets leave it out */
-    TU_SCHEMA_FULL_BEFORE = 1 << 1 /* updates and deletes carry the whole old row */
+    TU_SCHEMA_HOME = 1 << 0,        /* its namespace is the default one, so targets leave it out */
+    TU_SCHEMA_FULL_BEFORE = 1 << 1, /* updates and deletes carry the whole old row */
+    /* Each batch has only the fields that its rows have. The engine adds and widens columns. */
+    TU_SCHEMA_DRIFTS = 1 << 2,
+    TU_SCHEMA_INSERTS_ONLY = 1 << 3 /* every change is an insert, which replaces a row of its key */
 };
 
 /* Built by one thread, then shared and never changed. References may be taken on any thread. */
@@ -98,6 +114,8 @@ typedef struct tu_schema {
 } tu_schema;
 
 TU_EXPORT tu_schema *tu_schema_new(const char *space, const char *name, uint32_t flags) TU_NONNULL;
+/* One without columns, from a qualified name. */
+TU_EXPORT tu_schema *tu_schema_for_name(const char *qualified) TU_NONNULL;
 /* A copy of all columns and the key, under another name unless `name` is NULL. */
 TU_EXPORT tu_schema *tu_schema_copy(const tu_schema *schema, const char *name) TU_NONNULL;
 TU_EXPORT tu_schema *tu_schema_ref(const tu_schema *schema);

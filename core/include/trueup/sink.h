@@ -10,7 +10,8 @@
 #include <trueup/reader.h>
 
 enum {
-    /* Rows and state of a commit land together or not at all. */
+    /* Rows and state of a commit land together or not at all. If the sink cannot tell which, it
+     * gives TU_E_BUSY, and the state is read again. */
     TU_SINK_ATOMIC = 1 << 0,
     /* The highest version of a key wins, in whatever order rows arrive. Only then does the stream
      * run beside the copy; other sinks get a table's copy first. */
@@ -29,7 +30,9 @@ enum {
     TU_SINK_ROW_IDENTITY = 1 << 6,
 
     /* A column of the key can be neither renamed nor retyped, so that needs a new copy. */
-    TU_SINK_FIXED_KEY = 1 << 7
+    TU_SINK_FIXED_KEY = 1 << 7,
+    /* It only ever adds rows. So it is not truncated or verified, nor copied anew unasked. */
+    TU_SINK_APPENDS = 1 << 8
 };
 
 typedef struct tu_sink_traits {
@@ -38,6 +41,10 @@ typedef struct tu_sink_traits {
     /* A change waits interval_ms for company, and table_interval_ms more for each further table
      * in its epoch, but never more than max_interval_ms. */
     int64_t interval_ms, table_interval_ms, max_interval_ms;
+    const char *dialect; /* of its types; may be NULL */
+    /* For a sink with schemas of its own: the one for the source's default schema. Every target's
+     * name is then qualified. */
+    const char *home_space;
 } tu_sink_traits;
 
 /* A table of the sink. */

@@ -50,7 +50,9 @@ enum {
     TU_SETUP_PAST =
         1 << 2, /* the stream starts in the past, so its tables must be logged already */
     /* For begin_snapshot: take it on a replica, whose replay stands still until it ends. */
-    TU_SETUP_PAUSE_REPLICA = 1 << 3
+    TU_SETUP_PAUSE_REPLICA = 1 << 3,
+    TU_SETUP_ONCE = 1 << 4,  /* the run ends when it has caught up */
+    TU_SETUP_LATEST = 1 << 5 /* `start` asks for nothing that is older than the pipeline */
 };
 
 typedef struct tu_setup {
@@ -81,6 +83,8 @@ typedef struct tu_emitter {
     void (*change)(struct tu_emitter *emitter, const tu_change *change);
     /* A change of this table cannot be given: TU_E_TABLE or TU_E_RECOPY. */
     void (*fault)(struct tu_emitter *emitter, const char *qualified, const tu_error *fault);
+    /* Nothing will ever follow: the run ends once it has caught up. */
+    void (*end)(struct tu_emitter *emitter);
 } tu_emitter;
 
 /* Told of a snapshot that is being waited for, while the streams go on. */
@@ -114,7 +118,8 @@ typedef struct tu_source_ops {
     /* Makes this handle the pipeline's one owner, or gives TU_E_BUSY. `identity` names the
      * server, so that a position is never used on another. */
     tu_status (*claim)(void *handle, char **identity, tu_error *err);
-    /* Without it, tables appear with their first rows. */
+    /* Without it, tables appear with their first rows. A source without `begin_snapshot` cannot
+     * give rows again, so a fault of one table ends the run before the position moves. */
     tu_status (*tables)(void *handle, tu_table_visitor *visitor, tu_error *err);
     /* The TU_UNSEEN flags for all that may have happened to a table between two marks, if the
      * stream has told nothing of it. Any thread may call it. */
@@ -155,6 +160,10 @@ typedef struct tu_source_ops {
      * TU_E_RECOPY. So does `split` for a table that needs another `prepare`. */
     tu_status (*split)(void *handle, const tu_source_table *table, uint64_t rows, tu_texts *chunks,
                        tu_error *err);
+    /* For a source with a place in each table: that table's `after`, for a copy under this handle's
+     * snapshot. `split` then gets it too. Without it, `locate` gives it. */
+    tu_status (*locate_table)(void *handle, const tu_source_table *table, char **after,
+                              tu_error *err);
     /* Called about twice a second on the snapshot's handle while others scan. */
     tu_status (*tend)(void *handle, tu_error *err);
     const tu_reader_ops *reader;

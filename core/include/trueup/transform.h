@@ -18,7 +18,8 @@ typedef struct tu_transform_ops {
      * give the same result, because a restart sends them again.
      *
      * A batch without rows asks what the table will look like: answer with an empty batch for
-     * each target that is known beforehand. */
+     * each target that is known beforehand. Rows whose columns depend on their values are of a
+     * schema with TU_SCHEMA_DRIFTS. */
     tu_status (*apply)(void *handle, const tu_batch *batch, tu_transform_output *output,
                        tu_error *err);
 } tu_transform_ops;

@@ -3,6 +3,8 @@
 #define TRUEUP_TRUEUP_H
 
 #include <trueup/arena.h>
+#include <trueup/json.h>
+#include <trueup/map.h>
 #include <trueup/parser.h>
 #include <trueup/sink.h>
 #include <trueup/source.h>

@@ -1,0 +1,253 @@
+/* From the JSON values of fields to typed columns. No type is chosen that would round a value: a
+ * number is an int64, else a decimal, else text; values of several kinds are text. */
+#include "stages/stages.h"
+
+#include <stdlib.h>
+
+enum { INT64_DIGITS = 19, HUGE_EXPONENT = 100000 };
+
+static tu_span value_at(const tu_vector *vector, size_t row)
+{
+    tu_span value;
+    value.data = tu_vector_get(vector, row, &value.size);
+    return value;
+}
+
+static bool fits_int64(tu_span number)
+{
+    bool negative = *number.data == '-';
+    size_t digits = number.size - negative;
+    return digits < INT64_DIGITS ||
+           (digits == INT64_DIGITS &&
+            memcmp(number.data + negative, negative ? "9223372036854775808" : "9223372036854775807",
+                   digits) <= 0);
+}
+
+/* The digits in front of the point are never fewer than an int64's, so that one widens into it. */
+static tu_type decimal_of(long whole, long scale)
+{
+    whole = TU_MAX(whole, INT64_DIGITS);
+    return whole + scale > TU_DECIMAL_MAX_DIGITS
+               ? tu_type_of(TU_TEXT)
+               : (tu_type){TU_DECIMAL, (uint8_t)(whole + scale), (uint8_t)scale, false};
+}
+
+static tu_type type_of_number(tu_span number)
+{
+    const char *at = number.data + (*number.data == '-'), *end = number.data + number.size;
+    long count = 0, point = -1, first = -1, last = 0, exponent = 0;
+    for (; at < end && *at != 'e' && *at != 'E'; at++) {
+        if (*at == '.') {
+            point = count;
+            continue;
+        }
+        first = first < 0 && *at != '0' ? count : first;
+        count++;
+        last = *at != '0' ? count : last;
+    }
+    if (point < 0 && at == end && fits_int64(number))
+        return tu_type_of(TU_INT64);
+    for (const char *digit = at; digit < end; digit++)
+        if (*digit >= '0' && *digit <= '9')
+            exponent = TU_MIN(exponent * 10 + (*digit - '0'), HUGE_EXPONENT);
+    point = (point < 0 ? count : point) + (at < end && at[1] == '-' ? -exponent : exponent);
+    return first < 0 ? decimal_of(0, 0) : decimal_of(point - first, TU_MAX(last - point, 0));
+}
+
+static tu_type type_of_value(tu_span value)
+{
+    switch (*value.data) {
+    case '"':
+        return tu_type_of(TU_TEXT);
+    case '{':
+    case '[':
+        return tu_type_of(TU_JSON);
+    case 't':
+    case 'f':
+        return tu_type_of(TU_BOOL);
+    default:
+        return type_of_number(value);
+    }
+}
+
+static bool is_number(tu_type type)
+{
+    return type.id == TU_INT64 || type.id == TU_DECIMAL;
+}
+
+/* `known` has the id 0 until a value has been seen. */
+static tu_type widen(tu_type known, tu_type met)
+{
+    if (!known.id || tu_type_equal(known, met))
+        return met;
+    if (known.id == TU_JSON || tu_type_widens(met, known))
+        return known;
+    if (!is_number(known) || !is_number(met))
+        return tu_type_of(TU_TEXT);
+    return decimal_of(TU_MAX(known.precision - known.scale, met.precision - met.scale),
+                      TU_MAX(known.scale, met.scale));
+}
+
+static bool has_values(const tu_vector *vector)
+{
+    return vector->null_count + vector->absent_count < vector->length;
+}
+
+static bool is_excluded(const field_rules *rules, const char *name)
+{
+    for (size_t i = 0; rules->excluded && i < rules->excluded->count; i++)
+        if (strcmp(rules->excluded->items[i]->text, name) == 0)
+            return true;
+    return false;
+}
+
+static void choose_type(const field_rules *rules, tu_column *column, const tu_vector *values)
+{
+    for (size_t i = 0; rules->types && i < rules->types->count; i++)
+        if (strcmp(rules->types->items[i]->key, column->name) == 0) {
+            tu_type_parse(rules->types->items[i]->text, &column->type, &(tu_error){0});
+            column->flags &= ~(uint32_t)TU_COLUMN_INFERRED;
+        }
+    /* What `types` has once chosen stays. */
+    for (size_t row = 0; row < values->length && (column->flags & TU_COLUMN_INFERRED); row++)
+        if (tu_vector_is_valid(values, row))
+            column->type = widen(column->type, type_of_value(value_at(values, row)));
+}
+
+typedef struct learning {
+    const field_rules *rules;
+    tu_schema *schema;
+    tu_map names;
+    uint32_t next_id;
+} learning;
+
+static const char *origin_of(const tu_column *column)
+{
+    return (column->flags & TU_COLUMN_FIELD) && column->native ? column->native : column->name;
+}
+
+static tu_status refuse_name(const tu_column *a, const tu_column *b, tu_error *err)
+{
+    tu_error_fill(err, TU_E_TABLE, "%.300s and %.300s would both be the column \"%.300s\"",
+                  origin_of(a), origin_of(b), a->name);
+    return tu_error_hint(err, "Give the transform another \"separator\", or another name for its "
+                              "column.");
+}
+
+static tu_column *add_column(learning *l, const tu_column *column)
+{
+    tu_map_set_text(&l->names, column->name, l->schema->column_count);
+    tu_column *added = tu_schema_add_copy(l->schema, column);
+    if (column->flags & TU_COLUMN_FIELD) {
+        l->next_id = TU_MAX(l->next_id, column->id + 1);
+        added->on_unfit = l->rules->on_unfit;
+    }
+    return added;
+}
+
+static tu_status learn_column(learning *l, const tu_batch *batch, size_t index, tu_error *err)
+{
+    tu_column met = *batch->schema->columns[index];
+    bool is_field = met.flags & TU_COLUMN_FIELD, is_key = tu_schema_is_key(batch->schema, index);
+    if ((met.flags & TU_COLUMN_METADATA) ||
+        (is_field &&
+         (!has_values(batch->vectors[index]) || (!is_key && is_excluded(l->rules, met.name)))))
+        return TU_OK;
+    int64_t place = tu_map_get_text(&l->names, met.name);
+    tu_column *known = place < 0 ? NULL : l->schema->columns[place];
+    if (known &&
+        (is_field ? !(known->flags & TU_COLUMN_FIELD) || !tu_text_equal(known->native, met.native)
+                  : known->id != met.id))
+        return refuse_name(known, &met, err);
+    if (!is_field) {
+        if (!known)
+            add_column(l, &met);
+        return TU_OK;
+    }
+    met.id = l->next_id;
+    met.type = (tu_type){0};
+    met.flags |= TU_COLUMN_INFERRED;
+    known = known ? known : add_column(l, &met);
+    choose_type(l->rules, known, batch->vectors[index]);
+    /* Two keys must never become one. */
+    known->on_unfit = is_key ? TU_UNFIT_PARK : known->on_unfit;
+    return TU_OK;
+}
+
+tu_status fields_learn(const field_rules *rules, const tu_schema *known, const tu_batch *batch,
+                       tu_schema **grown, tu_error *err)
+{
+    const tu_schema *met = batch->schema;
+    learning l = {rules, tu_schema_new(met->space, met->name, met->flags), {0}, TU_COLUMN_ID_FIELD};
+    tu_status st = TU_OK;
+    for (size_t i = 0; known && i < known->column_count; i++) {
+        const tu_column *column = known->columns[i];
+        int now = column->flags & TU_COLUMN_FIELD ? -1 : tu_schema_find_id(met, column->id);
+        if (now >= 0 || (column->flags & TU_COLUMN_FIELD) || rules->keeps_columns)
+            add_column(&l, now >= 0 ? met->columns[now] : column);
+    }
+    for (size_t i = 0; i < met->column_count && st == TU_OK; i++)
+        st = learn_column(&l, batch, i, err);
+    for (size_t i = 0; i < met->key_count; i++) {
+        int64_t place = tu_map_get_text(&l.names, met->columns[met->key[i]]->name);
+        if (place >= 0)
+            tu_schema_add_key(l.schema, (size_t)place);
+    }
+    tu_map_free(&l.names);
+    if (st != TU_OK)
+        tu_schema_unref(l.schema);
+    *grown = st == TU_OK ? l.schema : NULL;
+    return st;
+}
+
+static tu_status put_field(tu_vector *to, const tu_vector *from, tu_buffer *text, tu_error *err)
+{
+    for (size_t row = 0; row < from->length; row++) {
+        if (!tu_vector_is_valid(from, row)) {
+            tu_vector_put_null(to);
+            continue;
+        }
+        tu_span value = value_at(from, row);
+        if (*value.data == '"' && to->column->type.id != TU_JSON) {
+            text->size = 0;
+            tu_json_add_text(text, value);
+            value = (tu_span){tu_buffer_text(text), text->size};
+        }
+        TU_TRY(tu_value_put_text(to, value.data, value.size, err));
+    }
+    return TU_OK;
+}
+
+tu_status fields_conform(const tu_batch *batch, const tu_schema *schema, tu_batch **out,
+                         tu_error *err)
+{
+    tu_batch *result = tu_batch_new(schema);
+    tu_buffer text = {0};
+    tu_map names = {0};
+    tu_status st = TU_OK;
+    for (size_t i = 0; i < batch->schema->column_count; i++)
+        if (!(batch->schema->columns[i]->flags & TU_COLUMN_METADATA) &&
+            (!(batch->schema->columns[i]->flags & TU_COLUMN_FIELD) ||
+             has_values(batch->vectors[i])))
+            tu_map_set_text(&names, batch->schema->columns[i]->name, i);
+    for (size_t row = 0; row < batch->rows; row++)
+        tu_batch_add_row(result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+    for (size_t i = 0; i < schema->column_count && st == TU_OK; i++) {
+        tu_vector *to = result->vectors[i];
+        int64_t place = tu_map_get_text(&names, to->column->name);
+        if (place >= 0 && (batch->schema->columns[place]->flags & TU_COLUMN_FIELD))
+            st = put_field(to, batch->vectors[place], &text, err);
+        else if (place >= 0 && tu_type_equal(batch->schema->columns[place]->type, to->column->type))
+            tu_vector_append(to, batch->vectors[place], 0, batch->rows);
+        else if (place >= 0)
+            st = tu_error_set(err, TU_E_RECOPY, "column \"%s\" has another type", to->column->name);
+        while (st == TU_OK && to->length < batch->rows)
+            tu_vector_put_null(to);
+    }
+    tu_buffer_free(&text);
+    tu_map_free(&names);
+    if (st != TU_OK)
+        tu_batch_free(result);
+    *out = st == TU_OK ? result : NULL;
+    return st;
+}
