@@ -40,6 +40,14 @@ summary="$summary$(printf '\n  %-22s %s' '$1' "$built")"
 
 summary=
 TRUEUP_PLUGIN([source-postgres], [SOURCE_POSTGRES], [libpq >= 14], [libpq-dev])
+TRUEUP_PLUGIN([source-jsonl], [SOURCE_JSONL])
+TRUEUP_PLUGIN([source-odbc], [SOURCE_ODBC], [odbc], [unixodbc-dev])
+TRUEUP_PLUGIN([transform-flatten], [TRANSFORM_FLATTEN])
+TRUEUP_PLUGIN([transform-metadata], [TRANSFORM_METADATA])
+TRUEUP_PLUGIN([transform-route], [TRANSFORM_ROUTE])
+TRUEUP_PLUGIN([sink-postgres], [SINK_POSTGRES], [libpq >= 14], [libpq-dev])
+PKG_CHECK_MODULES([LIBPQ], [libpq >= 14], [libpq=yes], [libpq=no])
+AM_CONDITIONAL([LIBPQ], [test "$libpq" = yes])
 TRUEUP_PLUGIN([sink-clickhouse], [SINK_CLICKHOUSE], [libcurl >= 7.84 libzstd >= 1.4 zlib],
     [libcurl4-openssl-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([sink-jsonl], [SINK_JSONL])

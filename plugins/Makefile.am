@@ -3,11 +3,11 @@ plugin_ldflags = -module -avoid-version -shared -export-symbols-regex '^tu_plugi
 pkglib_LTLIBRARIES =
 EXTRA_DIST += plugins/source/postgres/README.md plugins/sink/clickhouse/README.md
 
-if SOURCE_POSTGRES
-noinst_LTLIBRARIES += plugins/libpostgres.la
-plugins_libpostgres_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_POSTGRES_CFLAGS) $(JANSSON_CFLAGS)
-plugins_libpostgres_la_LIBADD = libtrueup.la $(SOURCE_POSTGRES_LIBS) $(JANSSON_LIBS)
-plugins_libpostgres_la_SOURCES = \
+if LIBPQ
+noinst_LTLIBRARIES += plugins/libpg.la
+plugins_libpg_la_CPPFLAGS = $(plugin_cppflags) $(LIBPQ_CFLAGS)
+plugins_libpg_la_LIBADD = libtrueup.la $(LIBPQ_LIBS)
+plugins_libpg_la_SOURCES = \
 	plugins/common/pg/codec.c \
 	plugins/common/pg/codec.h \
 	plugins/common/pg/connect.c \
@@ -16,8 +16,18 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/common/pg/decode_binary.c \
 	plugins/common/pg/decode_text.c \
 	plugins/common/pg/link.h \
+	plugins/common/pg/rows.c \
+	plugins/common/pg/rows.h \
 	plugins/common/pg/silence.c \
-	plugins/common/pg/wire.h \
+	plugins/common/pg/wire.h
+endif
+
+if SOURCE_POSTGRES
+pkglib_LTLIBRARIES += plugins/source-postgres.la
+plugins_source_postgres_la_CPPFLAGS = $(plugin_cppflags) $(LIBPQ_CFLAGS) $(JANSSON_CFLAGS)
+plugins_source_postgres_la_LIBADD = plugins/libpg.la $(JANSSON_LIBS)
+plugins_source_postgres_la_LDFLAGS = $(plugin_ldflags)
+plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/bulk.c \
 	plugins/source/postgres/bulk.h \
 	plugins/source/postgres/capture.c \
@@ -52,11 +62,94 @@ plugins_libpostgres_la_SOURCES = \
 	plugins/source/postgres/standby.c \
 	plugins/source/postgres/tables.c \
 	plugins/source/postgres/timeline.c
+endif
 
-pkglib_LTLIBRARIES += plugins/source-postgres.la
-plugins_source_postgres_la_SOURCES =
-plugins_source_postgres_la_LIBADD = plugins/libpostgres.la
-plugins_source_postgres_la_LDFLAGS = $(plugin_ldflags)
+facts_sources = plugins/common/facts/facts.c plugins/common/facts/facts.h
+fields_sources = plugins/common/fields/fields.c plugins/common/fields/fields.h
+sweep_sources = plugins/common/sweep/sweep.c plugins/common/sweep/sweep.h
+
+if SOURCE_JSONL
+pkglib_LTLIBRARIES += plugins/source-jsonl.la
+plugins_source_jsonl_la_CPPFLAGS = $(plugin_cppflags) $(XXHASH_CFLAGS)
+plugins_source_jsonl_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
+plugins_source_jsonl_la_LDFLAGS = $(plugin_ldflags)
+plugins_source_jsonl_la_SOURCES = $(fields_sources) $(sweep_sources) \
+	plugins/source/jsonl/follow.c \
+	plugins/source/jsonl/lines.c \
+	plugins/source/jsonl/listing.c \
+	plugins/source/jsonl/marks.c \
+	plugins/source/jsonl/pipe.c \
+	plugins/source/jsonl/plugin.c \
+	plugins/source/jsonl/records.c \
+	plugins/source/jsonl/source.h
+endif
+
+if SOURCE_ODBC
+pkglib_LTLIBRARIES += plugins/source-odbc.la
+plugins_source_odbc_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_ODBC_CFLAGS) $(XXHASH_CFLAGS)
+plugins_source_odbc_la_LIBADD = libtrueup.la $(SOURCE_ODBC_LIBS) $(XXHASH_LIBS)
+plugins_source_odbc_la_LDFLAGS = $(plugin_ldflags)
+plugins_source_odbc_la_SOURCES = $(sweep_sources) \
+	plugins/source/odbc/catalog.c \
+	plugins/source/odbc/copy.c \
+	plugins/source/odbc/follow.c \
+	plugins/source/odbc/link.c \
+	plugins/source/odbc/plugin.c \
+	plugins/source/odbc/query.c \
+	plugins/source/odbc/source.h
+endif
+
+if TRANSFORM_FLATTEN
+pkglib_LTLIBRARIES += plugins/transform-flatten.la
+plugins_transform_flatten_la_CPPFLAGS = $(plugin_cppflags)
+plugins_transform_flatten_la_LIBADD = libtrueup.la
+plugins_transform_flatten_la_LDFLAGS = $(plugin_ldflags)
+plugins_transform_flatten_la_SOURCES = $(facts_sources) $(fields_sources) \
+	plugins/transform/flatten/plugin.c
+endif
+
+if TRANSFORM_METADATA
+pkglib_LTLIBRARIES += plugins/transform-metadata.la
+plugins_transform_metadata_la_CPPFLAGS = $(plugin_cppflags) $(XXHASH_CFLAGS)
+plugins_transform_metadata_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
+plugins_transform_metadata_la_LDFLAGS = $(plugin_ldflags)
+plugins_transform_metadata_la_SOURCES = $(facts_sources) \
+	plugins/transform/metadata/plugin.c
+endif
+
+if TRANSFORM_ROUTE
+pkglib_LTLIBRARIES += plugins/transform-route.la
+plugins_transform_route_la_CPPFLAGS = $(plugin_cppflags)
+plugins_transform_route_la_LIBADD = libtrueup.la
+plugins_transform_route_la_LDFLAGS = $(plugin_ldflags)
+plugins_transform_route_la_SOURCES = $(facts_sources) \
+	plugins/transform/route/plugin.c \
+	plugins/transform/route/template.c \
+	plugins/transform/route/template.h
+endif
+
+if SINK_POSTGRES
+pkglib_LTLIBRARIES += plugins/sink-postgres.la
+plugins_sink_postgres_la_CPPFLAGS = $(plugin_cppflags) $(LIBPQ_CFLAGS) $(XXHASH_CFLAGS)
+plugins_sink_postgres_la_LIBADD = plugins/libpg.la $(XXHASH_LIBS)
+plugins_sink_postgres_la_LDFLAGS = $(plugin_ldflags)
+plugins_sink_postgres_la_SOURCES = \
+	plugins/sink/postgres/alter.c \
+	plugins/sink/postgres/catalog.c \
+	plugins/sink/postgres/ddl.c \
+	plugins/sink/postgres/ddl.h \
+	plugins/sink/postgres/encode.c \
+	plugins/sink/postgres/layout.c \
+	plugins/sink/postgres/merge.c \
+	plugins/sink/postgres/names.c \
+	plugins/sink/postgres/plugin.c \
+	plugins/sink/postgres/read.c \
+	plugins/sink/postgres/session.c \
+	plugins/sink/postgres/shadow.c \
+	plugins/sink/postgres/sink.h \
+	plugins/sink/postgres/state.c \
+	plugins/sink/postgres/types.c \
+	plugins/sink/postgres/write.c
 endif
 
 if SINK_CLICKHOUSE

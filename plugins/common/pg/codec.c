@@ -60,8 +60,8 @@ bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted)
 {
     if (codec->kind == PG_OTHER || codec->is_array != wanted.array)
         return false;
-    return tu_type_equal(codec->natural, wanted) ||
-           (codec->kind == PG_NUMERIC && wanted.id == TU_DECIMAL);
+    return codec->kind == PG_NUMERIC ? wanted.id == TU_DECIMAL
+                                     : tu_type_equal(codec->natural, wanted);
 }
 
 bool pg_retype_keeps_values(pg_scalar from, pg_scalar to)

@@ -37,6 +37,17 @@ typedef struct pg_scalar {
     int32_t modifier;
 } pg_scalar;
 
+/* Gives `base`, `modifier` and `is_array` for a row of pg_attribute. */
+#define PG_BASE_TYPE_QUERY                                                                         \
+    "(WITH RECURSIVE chain(base, modifier, is_array, depth) AS (\n"                                \
+    "   SELECT atttypid, atttypmod, false, 0 UNION ALL\n"                                          \
+    "   SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,\n"                         \
+    "    CASE modifier WHEN -1 THEN typtypmod ELSE modifier END,\n"                                \
+    "    is_array OR typtype <> 'd', depth + 1\n"                                                  \
+    "   FROM chain JOIN pg_type t ON t.oid = base WHERE typtype = 'd'\n"                           \
+    "    OR NOT is_array AND typinput = 'array_in'::regproc AND typdelim = ',')\n"                 \
+    "   SELECT * FROM chain ORDER BY depth DESC LIMIT 1)"
+
 /* Whether ALTER COLUMN TYPE without USING leaves every value as it is. */
 bool pg_retype_keeps_values(pg_scalar from, pg_scalar to);
 

@@ -2,7 +2,6 @@
 #include "common/pg/wire.h"
 
 enum {
-    DAYS_TO_2000 = 10957,
     NUMERIC_BASE = 10000,
     NUMERIC_NEGATIVE = 0x4000,
     NUMERIC_NAN = 0xC000,
@@ -126,7 +125,7 @@ static void put_float(tu_vector *vector, uint64_t bits)
 static bool is_in_range(pg_kind kind, uint64_t bits)
 {
     if (kind == PG_DATE)
-        return (int32_t)bits < INT32_MAX - DAYS_TO_2000 || bits == INT32_MAX;
+        return (int32_t)bits < INT32_MAX - PG_EPOCH_DAYS || bits == INT32_MAX;
     return kind == PG_BOOL ? bits <= 1 : kind != PG_TIME || bits <= DAY_MICROS;
 }
 
@@ -152,7 +151,7 @@ static tu_status put_fixed(pg_kind kind, tu_vector *vector, wire w, tu_error *er
         put_scaled(vector, (int64_t)bits);
         break;
     case PG_DATE:
-        bits += (int32_t)bits == INT32_MAX || (int32_t)bits == INT32_MIN ? 0 : DAYS_TO_2000;
+        bits += (int32_t)bits == INT32_MAX || (int32_t)bits == INT32_MIN ? 0 : PG_EPOCH_DAYS;
         tu_vector_put_int(vector, (int64_t)bits);
         break;
     default:

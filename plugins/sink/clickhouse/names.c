@@ -56,8 +56,10 @@ const char *name_of_column(tu_arena *arena, const tu_schema *schema, size_t colu
     for (size_t i = 0; i < TU_COUNT(reserved); i++)
         if (strcmp(name, reserved[i]) == 0)
             return name_beside(arena, schema, name);
-    /* Arrays named a.x and a.y would be one Nested column, and have to be of one length. */
-    if (!schema->columns[column]->type.array || !strchr(name, '.'))
+    /* Arrays named a.x and a.y would be one Nested column, and have to be of one length. Nor
+     * can a column with such a name be added in place, as a field must be. */
+    bool is_field = schema->columns[column]->flags & TU_COLUMN_FIELD;
+    if ((!schema->columns[column]->type.array && !is_field) || !strchr(name, '.'))
         return name;
     char *plain = tu_arena_strdup(arena, name);
     for (char *dot = strchr(plain, '.'); dot; dot = strchr(dot, '.'))

@@ -128,6 +128,8 @@ static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *er
         json_object_set_new(mark, "feed",
                             json_pack("{s:b,s:i}", "generated", logs_generated(catalog),
                                       "money_scale", catalog->money_scale));
+        if (tu_text_equal(link->host->sink_dialect, "postgres"))
+            json_object_set_new(json_object_get(mark, "feed"), "native", json_true());
         if (picture_read(mark, table))
             read_feed(catalog, table, feeds, &row);
         else

@@ -67,7 +67,7 @@ static const char *field_of(tu_arena *arena, const pg_column *column, tu_type wa
                            "FROM (SELECT unnest(%s) e) u), ',', '~') || ']' END",
                            value,
                            form_of(arena, column->codec.kind, wanted.id,
-                                   is_textual(wanted) ? reading_text(arena, "u.e") : "u.e"),
+                                   is_textual(wanted) ? pg_printed(arena, "u.e") : "u.e"),
                            value);
 }
 
@@ -100,9 +100,9 @@ static void write_sums(reading *r, const char *clauses)
     for (size_t i = 0; i < schema->column_count; i++) {
         tu_type wanted = schema->columns[i]->type;
         const char *value = reading_value(r, r->columns[i]);
-        tu_buffer_printf(
-            &r->sql, "%s%s c%zu", i ? ", " : "",
-            is_textual(wanted) && !wanted.array ? reading_text(r->arena, value) : value, i);
+        tu_buffer_printf(&r->sql, "%s%s c%zu", i ? ", " : "",
+                         is_textual(wanted) && !wanted.array ? pg_printed(r->arena, value) : value,
+                         i);
     }
     tu_buffer_printf(&r->sql, "%s OFFSET 0) v OFFSET 0) hashes", clauses);
 }

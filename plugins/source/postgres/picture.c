@@ -49,6 +49,11 @@ static void read_column(const pg_table *table, const json_t *json, pg_column *co
     /* The server does not enforce the declared dimensions, but they say what to expect. */
     if (column->codec.is_array && number_in(json, "dimensions") > 1)
         column->codec.natural = tu_type_of(TU_TEXT);
+    /* A sink of the same dialect takes these as text, which holds all of their values. */
+    bool is_loose = column->codec.is_array ||
+                    (column->codec.kind == PG_NUMERIC && column->scalar.modifier == -1);
+    if (is_loose && json_is_true(picture_feed(table, "native")))
+        column->codec.natural = tu_type_of(TU_TEXT);
 }
 
 /* A column's place in the "primary" or the "identity" index, or NULL. */
@@ -111,6 +116,7 @@ static const char *find_fill(const pg_table *table, const pg_column *column)
 static void build_schema(pg_table *table)
 {
     const char *key = choose_key(table);
+    uint32_t flags = json_is_true(picture_feed(table, "native")) ? TU_COLUMN_NATIVE : 0U;
     for (size_t i = 0; i < table->column_count; i++) {
         pg_column *column = &table->columns[i];
         if (!column->logged && !key) {
@@ -130,7 +136,8 @@ static void build_schema(pg_table *table)
                            &(tu_column){.name = column->name,
                                         .native = column->native,
                                         .id = (uint32_t)column->number,
-                                        .flags = (column->not_null ? 0U : TU_COLUMN_NULLABLE) |
+                                        .flags = flags |
+                                                 (column->not_null ? 0U : TU_COLUMN_NULLABLE) |
                                                  (column->logged ? 0U : TU_COLUMN_UNLOGGED),
                                         .type = column->codec.natural,
                                         .fill = fill});

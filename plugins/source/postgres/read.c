@@ -1,11 +1,8 @@
 /* Rows by binary COPY: a chunk under the snapshot, or the rows of some keys as they are now. */
-#include "common/pg/wire.h"
 #include "source/postgres/reading.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-enum { MAX_BATCH_ROWS = 16384 };
 
 static tu_status connect_reader(source *s, bool standby, tu_error *err)
 {
@@ -85,7 +82,7 @@ static tu_status match(const reading *r, const tu_schema *wanted, const pg_colum
 
 static tu_status describe(reading *r, Oid oid, uint64_t filenode, tu_error *err)
 {
-    r->binary = tu_arena_alloc(r->arena, r->read->schema->column_count * sizeof(bool));
+    r->fields = tu_arena_alloc(r->arena, r->read->schema->column_count * sizeof(pg_field));
     TU_TRY(lock_table(r, oid, filenode, err));
     TU_TRY(name_columns(r, err));
     return match(r, r->read->schema, &r->columns, err);
@@ -96,84 +93,25 @@ const char *reading_value(const reading *r, const pg_column *column)
     return tu_arena_format(r->arena, "t.%s", name_of(r, column));
 }
 
-/* concat() prints as the log does; a cast to text does not for every type. */
-const char *reading_text(tu_arena *arena, const char *value)
-{
-    return tu_arena_format(arena, "CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END", value, value);
-}
-
 static void add_select_list(reading *r)
 {
-    tu_buffer_add_text(&r->sql, "COPY (SELECT ");
+    tu_buffer_add_text(&r->sql, "SELECT ");
     for (size_t i = 0; i < r->read->schema->column_count; i++) {
+        const tu_column *wanted = r->read->schema->columns[i];
         const char *value = reading_value(r, r->columns[i]);
-        r->binary[i] =
-            pg_codec_reads_binary(&r->columns[i]->codec, r->read->schema->columns[i]->type);
+        const pg_codec *codec = &r->columns[i]->codec;
+        /* A copy that is resumed may be ahead of its table's mark. */
+        r->fields[i] = (pg_field){*codec, pg_codec_reads_binary(codec, wanted->type),
+                                  r->read->chunk && !(wanted->flags & TU_COLUMN_NULLABLE)};
         tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "",
-                         r->binary[i] ? value : reading_text(r->arena, value));
-    }
-}
-
-static tu_status decode_row(const reading *r, wire w, tu_batch *batch, tu_error *err)
-{
-    size_t count = wire_u16(&w);
-    if (count == UINT16_MAX)
-        return TU_OK;
-    tu_batch_add_row(batch, TU_OP_COPY, 0, NULL);
-    for (size_t i = 0; i < count && count == batch->schema->column_count; i++) {
-        uint32_t size = wire_u32(&w);
-        const char *data = size == UINT32_MAX ? NULL : wire_bytes(&w, size);
-        if (!data)
-            tu_vector_put_null(batch->vectors[i]);
-        else if (r->binary[i])
-            TU_TRY(pg_decode_binary(&r->columns[i]->codec, batch->vectors[i], data, size, err));
-        else
-            TU_TRY(pg_decode_text(&r->columns[i]->codec, batch->vectors[i], data, size, err));
-    }
-    if (count != batch->schema->column_count || !wire_is_spent(&w))
-        return tu_error_set(err, TU_E_FAILED, "PostgreSQL sent a row of COPY that cannot be read");
-    return TU_OK;
-}
-
-/* The server sends each row as one message, the first with the header in front. */
-static tu_status receive_rows(reading *r, tu_batch *batch, tu_rows *rows, tu_error *err)
-{
-    pg_link *link = &r->source->reader;
-    size_t bytes = 0, row_bytes = 32 + 8 * batch->schema->column_count;
-    for (bool first = true;;) {
-        char *message;
-        int size;
-        TU_TRY(pg_copy_next(link, 100, &message, &size, err));
-        if (size == 0)
-            continue;
-        if (size < 0) {
-            TU_TRY(pg_finish(link, NULL, err));
-            return batch->rows ? rows->take(rows, batch, err) : TU_OK;
-        }
-        wire w = wire_over(message, (size_t)size);
-        if (first)
-            wire_bytes(&w, PG_COPY_HEADER_BYTES);
-        first = false;
-        tu_status st = decode_row(r, w, batch, err);
-        PQfreemem(message);
-        TU_TRY(st);
-        bytes += (size_t)size + row_bytes;
-        if (bytes >= r->source->host->memory_budget || batch->rows >= MAX_BATCH_ROWS) {
-            TU_TRY(rows->take(rows, batch, err));
-            tu_batch_clear(batch);
-            bytes = 0;
-        }
+                         r->fields[i].is_binary ? value : pg_printed(r->arena, value));
     }
 }
 
 static tu_status copy_out(reading *r, tu_rows *rows, tu_error *err)
 {
-    TU_TRY(pg_run(&r->source->reader, NULL, err, "%s) TO STDOUT (FORMAT binary)",
-                  tu_buffer_text(&r->sql)));
-    tu_batch *batch = tu_batch_new(r->read->schema);
-    tu_status st = receive_rows(r, batch, rows, err);
-    tu_batch_free(batch);
-    return st;
+    return pg_read_rows(&r->source->reader, tu_buffer_text(&r->sql), r->read->schema, r->fields,
+                        rows, err);
 }
 
 tu_status reading_chunk(reading *r, const char **clauses, tu_error *err)
@@ -227,23 +165,6 @@ tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, t
     }
 }
 
-static void add_key_values(reading *r)
-{
-    const tu_batch *keys = r->read->keys;
-    tu_buffer text = {0};
-    for (size_t row = 0; row < keys->rows; row++) {
-        tu_buffer_add_text(&r->sql, row ? ",(" : "(");
-        for (size_t i = 0; i < keys->schema->column_count; i++) {
-            text.size = 0;
-            tu_buffer_add_text(&r->sql, i ? "," : "");
-            tu_value_print(&text, keys->vectors[i], row);
-            pg_add_literal(&r->sql, text.data, text.size);
-        }
-        tu_buffer_add_char(&r->sql, ')');
-    }
-    tu_buffer_free(&text);
-}
-
 /* By the base type, so that no check of a domain runs under our role. */
 static tu_status add_key_condition(reading *r, const pg_column *column, size_t index, tu_error *err)
 {
@@ -276,10 +197,9 @@ static tu_status fetch(reading *r, void *rows, tu_error *err)
     TU_TRY(match(r, keys->schema, &key_columns, err));
 
     add_select_list(r);
-    tu_buffer_printf(&r->sql, " FROM %s%s t, (VALUES ", r->table.partitioned ? "" : "ONLY ",
-                     r->name);
-    add_key_values(r);
-    tu_buffer_add_text(&r->sql, ") k WHERE true");
+    tu_buffer_printf(&r->sql, " FROM %s%s t, ", r->table.partitioned ? "" : "ONLY ", r->name);
+    pg_add_values(&r->sql, keys);
+    tu_buffer_add_text(&r->sql, " k WHERE true");
     for (size_t i = 0; i < keys->schema->column_count; i++)
         TU_TRY(add_key_condition(r, key_columns[i], i, err));
     TU_TRY(copy_out(r, rows, err));

@@ -2,6 +2,7 @@
 #ifndef POSTGRES_READING_H
 #define POSTGRES_READING_H
 
+#include "common/pg/rows.h"
 #include "source/postgres/source.h"
 
 typedef struct reading {
@@ -12,7 +13,7 @@ typedef struct reading {
     const pg_column **columns;
     const char *name;   /* as SQL, of what is read; this and `names` are those of now */
     const char **names; /* of the table's columns */
-    bool *binary;
+    pg_field *fields;
     tu_buffer sql;
 } reading;
 
@@ -22,8 +23,7 @@ tu_status reading_run(source *s, const tu_read *read,
                       tu_error *err);
 /* Locks the read's chunk, and gives the FROM and WHERE that select it, as t. */
 tu_status reading_chunk(reading *r, const char **clauses, tu_error *err);
-/* A column of t, and its text as the log prints it. */
+/* A column of t. */
 const char *reading_value(const reading *r, const pg_column *column);
-const char *reading_text(tu_arena *arena, const char *value);
 
 #endif

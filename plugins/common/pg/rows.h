@@ -1,0 +1,26 @@
+/* Rows by binary COPY, in both directions. */
+#ifndef COMMON_PG_ROWS_H
+#define COMMON_PG_ROWS_H
+
+#include "common/pg/codec.h"
+#include "common/pg/connection.h"
+
+/* A value of a query's rows: in its type's binary form, or as the text that it prints. */
+typedef struct pg_field {
+    pg_codec codec;
+    bool is_binary;
+    bool is_never_null; /* a NULL is then TU_E_RECOPY */
+} pg_field;
+
+/* Runs a SELECT that has a field for each column of the schema. */
+tu_status pg_read_rows(pg_link *link, const char *select, const tu_schema *schema,
+                       const pg_field *fields, tu_rows *rows, tu_error *err);
+/* Runs statements that end with COPY FROM STDIN. `data` is the rows, without header and trailer. */
+tu_status pg_send_rows(pg_link *link, const char *sql, const tu_buffer *data, tu_error *err);
+
+/* An expression for a value's text, as the log has it too. */
+const char *pg_printed(tu_arena *arena, const char *value);
+/* Appends (VALUES …) with the text of a batch's values. */
+void pg_add_values(tu_buffer *sql, const tu_batch *batch);
+
+#endif

@@ -1,0 +1,32 @@
+/* Positions for a source that has no log, and looks at all of its tables or files in turn.
+ *
+ * Such a position is a moment, and the source's own marks. Each question for the head begins a new
+ * moment, and a sweep that begins in it reaches it. Moments count within one process only, so all
+ * of another's lie before them. */
+#ifndef COMMON_SWEEP_H
+#define COMMON_SWEEP_H
+
+#include <trueup/trueup.h>
+
+enum { NO_MOMENT = -1 };
+
+int64_t sweep_now(void);
+int64_t sweep_next_moment(void);
+
+/* The caller frees it. */
+char *sweep_position(int64_t moment, const char *marks);
+int64_t sweep_moment(const char *position);
+const char *sweep_marks(const char *position);
+
+/* Adds a word to marks, so that it has no space and only ASCII. */
+void sweep_add_word(tu_buffer *marks, const char *word);
+/* Reads the next word, and moves past it. The caller frees it. */
+char *sweep_take_word(const char **marks);
+int64_t sweep_take_number(const char **marks);
+
+/* For tu_source_ops. */
+int sweep_compare(const char *a, const char *b);
+tu_status sweep_locate(void *handle, const char *stream, tu_place place, char **position,
+                       tu_error *err);
+
+#endif

@@ -1,0 +1,121 @@
+/* Alters a table's columns in place. */
+#include "sink/postgres/ddl.h"
+
+tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *err)
+{
+    const attribute *own = job_find(j, given);
+    bool has = true;
+    if (own && may_serve)
+        TU_TRY(job_has_values(j, own, &has, err));
+    if (!own || !has)
+        return TU_OK;
+    const char *aside = own->name;
+    while (relation_find(&j->table, aside) || tu_schema_find(j->after, aside) >= 0)
+        aside = name_fit(j->arena, tu_arena_format(j->arena, "%s__kept", aside));
+    tu_log(j->sink->host, TU_LOG_WARNING,
+           "\"%s\" has a column \"%s\" of its own, which is renamed to \"%s\" to make room for the "
+           "source's",
+           j->target->name, own->name, aside);
+    ALTER(j, err, "RENAME %s TO %s", job_name(j, given), pg_name(j->arena, aside));
+    return job_reread(j, err);
+}
+
+static bool is_renamed(const job *j, const tu_column *was)
+{
+    const tu_column *now = counterpart(j->after, was);
+    return now && strcmp(job_name(j, was), job_name(j, now)) != 0;
+}
+
+/* Names may change places, so each is first given up. */
+tu_status alter_names(job *j, tu_error *err)
+{
+    size_t count = j->before ? j->before->column_count : 0;
+    bool *is_aside = tu_arena_alloc(j->arena, count * sizeof(bool));
+    for (size_t i = 0; i < count; i++) {
+        const tu_column *was = j->before->columns[i];
+        const char *name = job_name(j, was);
+        if (!job_find(j, was))
+            continue;
+        if ((is_aside[i] = is_renamed(j, was)))
+            ALTER(j, err, "RENAME %s TO _trueup_renamed_%zu", name, i);
+        else if (was->flags & TU_COLUMN_KEPT)
+            ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+        else if (!counterpart(j->after, was))
+            ALTER(j, err, "DROP %s", name);
+    }
+    TU_TRY(job_reread(j, err));
+    for (size_t i = 0; i < count; i++) {
+        if (!is_aside[i])
+            continue;
+        const tu_column *now = counterpart(j->after, j->before->columns[i]);
+        TU_TRY(make_room(j, now, false, err));
+        ALTER(j, err, "RENAME _trueup_renamed_%zu TO %s", i, job_name(j, now));
+    }
+    return job_reread(j, err);
+}
+
+/* As SQL. A decimal gets the digits that encode.c would give it. */
+static const char *fill_of(const job *j, const tu_column *given)
+{
+    const char *text = pg_literal(j->arena, given->type.array ? "{}" : given->fill);
+    return given->type.id == TU_DECIMAL && !given->type.array
+               ? tu_arena_format(j->arena, "trim_scale(%s::numeric)", text)
+               : text;
+}
+
+tu_status add_column(job *j, const tu_column *given, tu_error *err)
+{
+    const char *name = job_name(j, given), *type;
+    TU_TRY(type_plan(j->sink, j->arena, given, &type, err));
+    if (!given->fill) {
+        ALTER(j, err, "ADD %s %s", name, type);
+        return TU_OK;
+    }
+    /* The older rows keep a default that is dropped. */
+    ALTER(j, err, "ADD %s %s%s DEFAULT %s", name, type,
+          given->flags & TU_COLUMN_NULLABLE ? "" : " NOT NULL", fill_of(j, given));
+    ALTER(j, err, "ALTER %s DROP DEFAULT", name);
+    return TU_OK;
+}
+
+/* One that is there already was added by hand. A record's field goes into it whatever it holds. */
+static tu_status bring_column(job *j, const tu_column *given, tu_error *err)
+{
+    if (!(j->after->flags & TU_SCHEMA_DRIFTS))
+        TU_TRY(make_room(j, given, true, err));
+    if (!job_find(j, given))
+        return add_column(j, given, err);
+    if (given->fill)
+        RUN(j, err, "UPDATE %s SET %s = %s", j->table.own_rows, job_name(j, given),
+            fill_of(j, given));
+    return TU_OK;
+}
+
+/* A type that the user has chosen stays. A column that no longer takes NULL stays as it is too: a
+ * copy that was resumed may be ahead of the change. */
+static tu_status widen_column(job *j, const tu_column *was, const tu_column *now, tu_error *err)
+{
+    const attribute *own = job_find(j, now);
+    const char *name = job_name(j, now), *old_type, *type;
+    if (!own)
+        return TU_OK;
+    if (now->flags & ~was->flags & TU_COLUMN_NULLABLE)
+        ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+    if (tu_type_equal(was->type, now->type) && tu_text_equal(was->native, now->native))
+        return TU_OK;
+    TU_TRY(type_plan(j->sink, j->arena, was, &old_type, err));
+    TU_TRY(type_plan(j->sink, j->arena, now, &type, err));
+    if (strcmp(own->type, old_type) == 0 && strcmp(own->type, type) != 0)
+        ALTER(j, err, "ALTER %s TYPE %s USING %s::%s", name, type, name, type);
+    return TU_OK;
+}
+
+tu_status alter_table(job *j, tu_error *err)
+{
+    TU_TRY(alter_names(j, err));
+    for (size_t i = 0; i < j->after->column_count; i++) {
+        const tu_column *now = j->after->columns[i], *was = counterpart(j->before, now);
+        TU_TRY(was ? widen_column(j, was, now, err) : bring_column(j, now, err));
+    }
+    return TU_OK;
+}

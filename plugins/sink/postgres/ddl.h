@@ -1,0 +1,44 @@
+/* What ddl.c, alter.c and shadow.c share. Each change is one transaction. */
+#ifndef POSTGRES_DDL_H
+#define POSTGRES_DDL_H
+
+#include "sink/postgres/sink.h"
+
+typedef struct job {
+    sink *sink;
+    tu_arena *arena;
+    const tu_target *target;
+    const tu_schema *before, *after;
+    const tu_change *change;
+    relation table, shadow; /* `table` is read */
+} job;
+
+#define RUN(j, err, ...) TU_TRY(pg_run(&(j)->sink->link, NULL, err, __VA_ARGS__))
+#define ALTER(j, err, format, ...)                                                                 \
+    RUN(j, err, "ALTER TABLE %s " format, (j)->table.sql, __VA_ARGS__)
+
+/* A column's name, quoted. */
+const char *job_name(const job *j, const tu_column *given);
+/* The key of `after`, quoted, or NULL if the table is to have none. */
+const char *job_key(const job *j);
+/* The table's column for a column of a schema, or NULL. */
+const attribute *job_find(const job *j, const tu_column *given);
+/* The column of that id, or NULL. `schema` may be NULL too. */
+const tu_column *counterpart(const tu_schema *schema, const tu_column *given);
+tu_status job_reread(job *j, tu_error *err);
+tu_status job_has_values(const job *j, const attribute *a, bool *has, tu_error *err);
+/* `types` has one for each column of `after`, or NULL where trueup chooses. */
+tu_status create_table(const job *j, const relation *named, const char **types, tu_error *err);
+tu_status empty_table(const job *j, tu_error *err);
+
+/* Drops and renames columns as the change says. */
+tu_status alter_names(job *j, tu_error *err);
+/* Renames a column of the sink's own that has this name, unless it is empty and may serve. */
+tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *err);
+tu_status add_column(job *j, const tu_column *given, tu_error *err);
+tu_status alter_table(job *j, tu_error *err);
+
+tu_status shadow_create(job *j, tu_error *err);
+tu_status shadow_swap(job *j, tu_error *err);
+
+#endif

@@ -1,0 +1,150 @@
+/* Matches a target's schema with a table's columns. */
+#include "sink/postgres/sink.h"
+
+static tu_status match_column(sink *s, layout *l, size_t index, tu_map *taken, tu_error *err)
+{
+    tu_column *stored = l->stored->columns[index];
+    column *c = &l->columns[index];
+    const char *name = name_of_column(l->arena, stored), *type;
+    bool is_direct;
+    c->name = pg_name(l->arena, name);
+    c->attribute = relation_find(&l->relation, name);
+    if (!c->attribute) {
+        TU_TRY(type_plan(s, l->arena, stored, &type, err));
+        tu_error_fill(err, TU_E_RECOPY, "%s in the sink has no column %s", l->relation.sql,
+                      c->name);
+        return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".", type);
+    }
+    if ((*tu_map_put(taken, c->name, strlen(c->name)))++ >= 0)
+        return tu_error_set(err, TU_E_TABLE, "two columns would be %s in the sink", c->name);
+    TU_TRY(type_match(l->arena, stored, c, &is_direct, err));
+    l->is_direct &= is_direct || c->attribute->generated;
+    int64_t *count = tu_map_put(taken, c->wire.name, strlen(c->wire.name));
+    c->slot = tu_arena_format(l->arena, "\"%s %d\"", c->wire.name, (int)++*count);
+    return TU_OK;
+}
+
+static tu_status match_key(const sink *s, layout *l, tu_error *err)
+{
+    const unique_index *key = relation_key(l->arena, &l->relation, l->stored);
+    if (!key) {
+        tu_buffer names = {0};
+        for (size_t k = 0; k < l->stored->key_count; k++)
+            tu_buffer_printf(&names, "%s%s", k ? ", " : "", l->columns[l->stored->key[k]].name);
+        tu_error_fill(err, TU_E_TABLE, "%s in the sink has no unique index on its key",
+                      l->relation.sql);
+        return tu_error_hint(err, "ALTER TABLE %s ADD PRIMARY KEY (%s); or set `mode: insert`.",
+                             l->relation.sql, sql_keep(l->arena, &names));
+    }
+    for (size_t k = 0; k < l->stored->key_count; k++)
+        for (size_t i = 0; i < key->count; i++) {
+            column *c = &l->columns[l->stored->key[k]];
+            c->equals = strcmp(key->names[i], c->attribute->name) == 0 ? key->equals[i] : c->equals;
+        }
+    /* A delete would lose the sink's own columns, or cascade. */
+    l->replaces = l->relation.index_count > 1 && s->skips_triggers &&
+                  l->relation.attribute_count == l->stored->column_count;
+    return TU_OK;
+}
+
+tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    layout *l = *out = tu_arena_alloc(arena, sizeof *l);
+    size_t count = target->schema->column_count;
+    *l = (layout){.arena = arena,
+                  .stored = tu_schema_copy(target->schema, NULL),
+                  .columns = tu_arena_alloc(arena, count * sizeof(column)),
+                  .is_keyed = target->schema->key_count && s->config->mode == MODE_UPSERT,
+                  .is_direct = count > 0};
+    TU_TRY(name_relation(arena, target->name, target->shadow, &l->relation, err));
+    TU_TRY(relation_read(s, arena, &l->relation, err));
+    if (!l->relation.stamp)
+        return TU_OK;
+    tu_map taken = {0};
+    tu_status st = TU_OK;
+    for (size_t i = 0; i < count && st == TU_OK; i++)
+        st = match_column(s, l, i, &taken, err);
+    tu_map_free(&taken);
+    return st == TU_OK && l->is_keyed && !target->foreign ? match_key(s, l, err) : st;
+}
+
+void layout_free(layout *l)
+{
+    tu_schema_unref(l->stored);
+    tu_schema_unref(l->bound);
+    tu_arena_free(l->arena);
+}
+
+static bool stores_alike(const tu_schema *a, const tu_schema *b)
+{
+    bool alike = !tu_schema_differs(a, b, NULL);
+    for (size_t i = 0; i < a->column_count && alike; i++)
+        alike = a->columns[i]->flags == b->columns[i]->flags;
+    return alike;
+}
+
+tu_status layout_of(sink *s, const tu_target *target, bool anew, const layout **found,
+                    tu_error *err)
+{
+    int64_t index = tu_map_get_text(&s->layout_index, target->name);
+    if (index >= 0 && !anew && s->layouts[index]->bound == target->stored) {
+        *found = s->layouts[index];
+        return TU_OK;
+    }
+    layout *l;
+    tu_status st = layout_read(s, target, &l, err);
+    if (st == TU_E_RECOPY ||
+        (st == TU_OK && (!l->relation.stamp || !stores_alike(l->stored, target->stored))))
+        st =
+            tu_error_set(err, TU_E_TABLE, "%s was altered or dropped in the sink", l->relation.sql);
+    if (st != TU_OK) {
+        layout_free(l);
+        return st;
+    }
+    l->bound = tu_schema_ref(target->stored);
+    *found = l;
+    if (index >= 0) {
+        layout_free(s->layouts[index]);
+        s->layouts[index] = l;
+    } else {
+        tu_map_set_text(&s->layout_index, target->name, s->layout_count);
+        TU_PUSH(s->layouts, s->layout_count, l);
+    }
+    return TU_OK;
+}
+
+tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err)
+{
+    layout *l;
+    tu_status st = layout_read(handle, target, &l, err);
+    if (st == TU_OK)
+        *stored = tu_schema_ref(l->stored);
+    layout_free(l);
+    return sink_conclude(handle, target, st, err);
+}
+
+static tu_status inspect(sink *s, tu_arena *arena, const tu_target *target, bool rows,
+                         tu_target_facts *facts, tu_error *err)
+{
+    relation table;
+    PGresult *r;
+    TU_TRY(name_relation(arena, target->name, target->shadow, &table, err));
+    TU_TRY(relation_read(s, arena, &table, err));
+    facts->exists = table.stamp;
+    if (!rows || !facts->exists)
+        return TU_OK;
+    TU_TRY(pg_run(&s->link, &r, err, "SELECT FROM %s LIMIT 1", table.own_rows));
+    facts->has_rows = PQntuples(r);
+    PQclear(r);
+    return TU_OK;
+}
+
+tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
+                       tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_status st = inspect(handle, arena, target, rows, facts, err);
+    tu_arena_free(arena);
+    return sink_conclude(handle, target, st, err);
+}

@@ -1,0 +1,99 @@
+/* The set-based statements that bring rows into a target, and take them out. */
+#include "sink/postgres/sink.h"
+
+/* To the type without its limits: an explicit cast would cut what an assignment refuses. */
+static const char *value_of(tu_arena *arena, const column *c, bool is_staged)
+{
+    return is_staged ? tu_arena_format(arena, "s.%s::%s", c->slot, c->attribute->plain_type)
+                     : tu_arena_format(arena, "s.%s", c->name);
+}
+
+const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged)
+{
+    tu_buffer sql = {0};
+    for (size_t k = 0; k < l->stored->key_count; k++) {
+        const column *c = &l->columns[l->stored->key[k]];
+        tu_buffer_printf(&sql, "%so.%s::%s %s %s", k ? " AND " : "", c->name,
+                         c->attribute->plain_type, c->equals, value_of(arena, c, is_staged));
+    }
+    return sql_keep(arena, &sql);
+}
+
+static const char *on_conflict(tu_arena *arena, const layout *l, bool only_changes)
+{
+    tu_buffer key = {0}, sets = {0}, old = {0}, new = {0};
+    for (size_t i = 0; i < l->stored->column_count; i++) {
+        const char *name = l->columns[i].name, *comma = sets.size ? ", " : "";
+        if (tu_schema_is_key(l->stored, i))
+            tu_buffer_printf(&key, "%s%s", key.size ? ", " : "", name);
+        /* Two keys can be equal and yet print differently. The stream deletes the one first. */
+        if (l->columns[i].attribute->generated ||
+            (tu_schema_is_key(l->stored, i) &&
+             (!only_changes || l->columns[i].attribute->has_default)))
+            continue;
+        tu_buffer_printf(&sets, "%s%s = excluded.%s", comma, name, name);
+        tu_buffer_printf(&old, "%so.%s", comma, name);
+        tu_buffer_printf(&new, "%sexcluded.%s", comma, name);
+    }
+    const char *keys = sql_keep(arena, &key), *updates = sql_keep(arena, &sets);
+    const char *differs = tu_arena_format(arena, " WHERE ROW(%s)::text <> ROW(%s)::text",
+                                          sql_keep(arena, &old), sql_keep(arena, &new));
+    return tu_arena_format(arena, " ON CONFLICT (%s) DO %s%s%s", keys,
+                           *updates ? "UPDATE SET " : "NOTHING", updates,
+                           *updates && only_changes ? differs : "");
+}
+
+const char *merge_insert(tu_arena *arena, const layout *l, const char *from, bool is_staged)
+{
+    tu_buffer names = {0}, values = {0};
+    for (const column *c = l->columns; c < l->columns + l->stored->column_count; c++) {
+        if (c->attribute->generated)
+            continue;
+        tu_buffer_printf(&names, "%s%s", names.size ? ", " : "(", c->name);
+        tu_buffer_printf(&values, "%s%s", values.size ? ", " : "", value_of(arena, c, is_staged));
+    }
+    tu_buffer_add_text(&names, names.size ? ") OVERRIDING SYSTEM VALUE" : "");
+    return tu_arena_format(arena, "INSERT INTO %s AS o %s SELECT %s FROM %s s%s", l->relation.sql,
+                           sql_keep(arena, &names), sql_keep(arena, &values), from,
+                           l->is_keyed ? on_conflict(arena, l, !is_staged) : "");
+}
+
+/* Only as text do all types compare, and bit for bit. That is slow, so one plain column sifts the
+ * rows first, by an index if it has one. */
+static const char *delete_alike(tu_arena *arena, const layout *l, const char *stage_name)
+{
+    tu_buffer own = {0}, gone = {0};
+    const char *sift = "true";
+    for (size_t i = l->stored->column_count; i-- > 0;) {
+        const column *c = &l->columns[i];
+        const attribute *a = c->attribute;
+        if (a->generated || (l->stored->columns[i]->flags & TU_COLUMN_PROVENANCE))
+            continue;
+        tu_buffer_printf(&own, "%so.%s", own.size ? ", " : "", c->name);
+        tu_buffer_printf(&gone, "%ss.%s::%s", gone.size ? ", " : "", c->slot, a->type);
+        if (!a->codec.is_array && (a->codec.kind == PG_INTEGER || a->codec.kind == PG_UUID ||
+                                   a->codec.kind == PG_TIMESTAMP))
+            sift =
+                tu_arena_format(arena, "(o.%s IN (SELECT %s FROM %s s)%s%s%s)", c->name,
+                                value_of(arena, c, true), stage_name, a->not_null ? "" : " OR o.",
+                                a->not_null ? "" : c->name, a->not_null ? "" : " IS NULL");
+    }
+    return tu_arena_format(
+        arena,
+        "DELETE FROM %s t USING (SELECT o.tableoid AS part, o.ctid AS place, g.n, row_number() "
+        "OVER "
+        "(PARTITION BY g.id) AS rank FROM %s o JOIN (SELECT min(s.ctid) AS id, ROW(%s)::text AS "
+        "row, "
+        "count(*) AS n FROM %s s GROUP BY 2) g ON ROW(%s)::text = g.row WHERE %s) alike "
+        "WHERE t.tableoid = alike.part AND t.ctid = alike.place AND alike.rank <= alike.n",
+        l->relation.own_rows, l->relation.own_rows, sql_keep(arena, &gone), stage_name,
+        sql_keep(arena, &own), sift);
+}
+
+const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name)
+{
+    if (!l->is_keyed)
+        return delete_alike(arena, l, stage_name);
+    return tu_arena_format(arena, "DELETE FROM %s o USING %s s WHERE %s", l->relation.own_rows,
+                           stage_name, merge_key_match(arena, l, true));
+}

@@ -1,0 +1,215 @@
+/* The connection, what its failures mean, and what commands ask of it. */
+#include "sink/postgres/sink.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Readers queue behind a statement that waits for a lock, so it does not wait long. */
+enum { LOCK_MS = 5000 };
+
+const char *sql_keep(tu_arena *arena, tu_buffer *sql)
+{
+    const char *kept = tu_arena_strdup(arena, tu_buffer_text(sql));
+    tu_buffer_free(sql);
+    return kept;
+}
+
+static int lock_ms(const sink *s)
+{
+    return (int)TU_MIN(s->config->address.timeout, LOCK_MS);
+}
+
+tu_status sink_connect(sink *s, tu_error *err)
+{
+    PGresult *r;
+    if (s->link.conn)
+        return TU_OK;
+    TU_TRY(pg_connect(&s->link, &s->config->address, "sink", false, err));
+    /* The source is told that what is committed will last. */
+    TU_TRY(pg_run(&s->link, &r, err,
+                  "SET lock_timeout = %d; SELECT set_config('synchronous_commit', 'local', false) "
+                  "WHERE current_setting('synchronous_commit') = 'off'; "
+                  "SELECT scale(0::money::numeric)",
+                  lock_ms(s)));
+    s->money_scale = (int)pg_int(r, 0, 0);
+    PQclear(r);
+    s->skips_triggers = false;
+    if (s->config->fire_triggers)
+        return TU_OK;
+    tu_status st = pg_run(&s->link, NULL, err, "SET session_replication_role = replica");
+    s->skips_triggers = st == TU_OK;
+    return st != TU_OK && pg_failed_with(&s->link, "42501") ? TU_OK : st;
+}
+
+void sink_reset(void *handle)
+{
+    sink *s = handle;
+    pg_close(&s->link);
+    tu_map_free(&s->rows.slots);
+    tu_map_free(&s->gone.slots);
+    tu_buffer_free(&s->data);
+    s->rows = (stage){.name = s->rows.name};
+    s->gone = (stage){.name = s->gone.name};
+    s->in_epoch = s->has_turn = false;
+    s->target = NULL;
+    s->layout = NULL;
+}
+
+/* The transaction of a connection that has died unseen would keep its locks for long. To end one
+ * that lives does no harm either: it is sent again. */
+static void end_stale_sessions(sink *s)
+{
+    tu_error ignored;
+    char *name = pg_application_name(s->host, "sink");
+    char *sql = tu_format("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE "
+                          "application_name = $1::name AND datname = current_database() AND "
+                          "usename = session_user AND wait_event_type = 'Client' AND xact_start IS "
+                          "NOT NULL AND state_change < now() - interval '%d ms'",
+                          lock_ms(s));
+    if (sink_connect(s, &ignored) == TU_OK)
+        pg_ask(&s->link, NULL, &ignored, sql, name, NULL);
+    sink_reset(s);
+    free(sql);
+    free(name);
+}
+
+static void blame_table(const sink *s, const tu_target *target, tu_error *err)
+{
+    /* The server quotes the value that it refuses. */
+    char *value = pg_failed_with(&s->link, "22") ? strchr(err->message, '"') : NULL;
+    if (value)
+        snprintf(value, sizeof err->message - (size_t)(value - err->message), "(a value)");
+    err->status = TU_E_TABLE;
+    tu_error_prefix(err, "\"%s\"", target->name);
+    if (pg_failed_with(&s->link, "22"))
+        tu_error_advise(err,
+                        "Give the column a type that holds it, in the sink or under \"types\".");
+    else if (pg_failed_with(&s->link, "42501"))
+        tu_error_advise(err,
+                        "The sink's role must own its tables, and may create in their schemas.");
+    else if (pg_failed_with(&s->link, "2BP01") || pg_failed_with(&s->link, "0A000"))
+        tu_error_advise(err, "Remove what depends on it in the sink, such as a view.");
+}
+
+tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err)
+{
+    if (st == TU_OK) {
+        s->link.sqlstate[0] = '\0';
+        return TU_OK;
+    }
+    err->status = st;
+    /* The server has become a standby. */
+    if (st == TU_E_FAILED && pg_failed_with(&s->link, "25006"))
+        err->status = TU_E_RETRY;
+    else if (st == TU_E_FAILED && target && s->link.conn && s->link.sqlstate[0] &&
+             !pg_failed_with(&s->link, "58") && !pg_failed_with(&s->link, "XX"))
+        blame_table(s, target, err);
+    err->subject = target;
+    bool is_blocked = pg_failed_with(&s->link, "55P03");
+    sink_reset(s);
+    if (is_blocked)
+        end_stale_sessions(s);
+    s->link.sqlstate[0] = '\0';
+    return err->status;
+}
+
+enum { IS_STANDBY, HAS_STATE, MAY_CREATE, MAY_STAGE, DATABASE, ROLE };
+
+static void report_on(const sink *s, tu_arena *arena, const PGresult *r, tu_report *report)
+{
+    const char *role = PQgetvalue(r, 0, ROLE), *database = PQgetvalue(r, 0, DATABASE);
+    const char *exposure = pg_exposure(&s->link);
+    if (exposure)
+        tu_report_add(report, TU_FINDING_WARNING, "Set sslmode=verify-full in \"url\".", NULL,
+                      "the connection to the sink %s", exposure);
+    if (pg_bool(r, 0, IS_STANDBY))
+        tu_report_add(report, TU_FINDING_PROBLEM, "Name its primary in \"url\".", NULL,
+                      "the sink is a standby");
+    if (!pg_bool(r, 0, MAY_CREATE))
+        tu_report_add(report, TU_FINDING_PROBLEM,
+                      tu_arena_format(arena,
+                                      "In the sink: GRANT CREATE ON DATABASE %s TO %s; and if the "
+                                      "schema exists, GRANT USAGE, CREATE on it.",
+                                      database, role),
+                      NULL, "the sink's role may not create in the schema \"%s\"",
+                      s->config->schema);
+    if (!pg_bool(r, 0, MAY_STAGE))
+        tu_report_add(report, TU_FINDING_PROBLEM,
+                      tu_arena_format(arena, "In the sink: GRANT TEMPORARY ON DATABASE %s TO %s;",
+                                      database, role),
+                      NULL, "the sink's role may not create temporary tables");
+    if (!s->skips_triggers && !s->config->fire_triggers)
+        tu_report_add(report, TU_FINDING_WARNING,
+                      tu_arena_format(arena,
+                                      "If the targets have any, from 15 on: GRANT SET ON PARAMETER "
+                                      "session_replication_role TO %s; else set \"fire_triggers\".",
+                                      role),
+                      NULL, "triggers and foreign keys in the sink will act on trueup's writes");
+    if (!pg_bool(r, 0, HAS_STATE))
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "create the state table %s", s->state);
+}
+
+tu_status sink_check(void *handle, tu_report *report, tu_error *err)
+{
+    sink *s = handle;
+    PGresult *r = NULL;
+    tu_arena *arena = tu_arena_new();
+    tu_status st = sink_connect(s, err);
+    if (st == TU_OK)
+        st = pg_ask(&s->link, &r, err,
+                    "SELECT pg_is_in_recovery(), to_regclass($2) IS NOT NULL, coalesce((SELECT "
+                    "has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1), "
+                    "has_database_privilege(current_database(), 'CREATE')), "
+                    "has_database_privilege(current_database(), 'TEMPORARY'), "
+                    "quote_ident(current_database()), quote_ident(current_user)",
+                    name_fit(arena, s->config->schema), s->state, NULL);
+    if (st == TU_OK)
+        report_on(s, arena, r, report);
+    PQclear(r);
+    tu_arena_free(arena);
+    return sink_conclude(s, NULL, st, err);
+}
+
+static void add_tab_separated(tu_buffer *out, const PGresult *r)
+{
+    static const char special[] = "\t\n\r\\", escapes[] = "tnr\\";
+    for (int row = 0; row < PQntuples(r); row++)
+        for (int i = 0; i < PQnfields(r); i++) {
+            tu_buffer_add_text(out, PQgetisnull(r, row, i) ? "\\N" : "");
+            for (const char *at = PQgetvalue(r, row, i); *at; at++) {
+                const char *found = strchr(special, *at);
+                tu_buffer_add_text(out, found ? "\\" : "");
+                tu_buffer_add_char(out, *(found ? &escapes[found - special] : at));
+            }
+            tu_buffer_add_char(out, i + 1 < PQnfields(r) ? '\t' : '\n');
+        }
+}
+
+static void add_drawn(tu_buffer *out, const PGresult *r)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *page = open_memstream(&text, &size);
+    if (!page)
+        return;
+    PQprint(page, r, &(PQprintOpt){.header = 1, .align = 1, .fieldSep = " | "});
+    fclose(page);
+    tu_buffer_add(out, text, size);
+    free(text);
+}
+
+/* The user's SQL gets a session as any other client does. */
+tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err)
+{
+    sink *s = handle;
+    PGresult *r = NULL;
+    tu_status st = pg_connect(&s->link, &s->config->address, "query", false, err);
+    if (st == TU_OK)
+        st = pg_run(&s->link, NULL, err, "RESET row_security; SET search_path = %s, public",
+                    pg_name(s->arena, name_fit(s->arena, s->config->schema)));
+    if (st == TU_OK && (st = pg_run(&s->link, &r, err, "%s", sql)) == TU_OK)
+        (pretty ? add_drawn : add_tab_separated)(out, r);
+    PQclear(r);
+    sink_reset(s);
+    return st;
+}

@@ -1,0 +1,156 @@
+/* A new copy fills a shadow, and one transaction then makes the target equal to it. The target
+ * stays the same table, so its views, indexes, grants and own columns stay too. */
+#include "sink/postgres/ddl.h"
+
+/* Whether the table's column for it was made for the same type. */
+static const attribute *unchanged(const job *j, const tu_column *now)
+{
+    const tu_column *was = j->before ? counterpart(j->before, now) : now;
+    return was && tu_type_equal(was->type, now->type) && tu_text_equal(was->native, now->native) &&
+                   !((was->flags ^ now->flags) & (TU_COLUMN_NATIVE | TU_COLUMN_INFERRED))
+               ? job_find(j, was)
+               : NULL;
+}
+
+static bool has_same_key(const job *j)
+{
+    bool same = j->before->key_count == j->after->key_count;
+    for (size_t k = 0; k < j->after->key_count && same; k++)
+        same = j->before->columns[j->before->key[k]]->id == j->after->columns[j->after->key[k]]->id;
+    return same;
+}
+
+/* Whether a key leads from the old rows to the new. */
+static bool keys_lead(const job *j)
+{
+    const tu_schema *old = j->before ? j->before : j->after;
+    bool leads = job_key(j) && !(j->change->unseen & TU_UNSEEN_KEYS) &&
+                 (!j->before || has_same_key(j)) && relation_key(j->arena, &j->table, old);
+    for (size_t k = 0; k < old->key_count && leads; k++) {
+        const tu_column *was = old->columns[old->key[k]],
+                        *now = j->after->columns[j->after->key[k]];
+        leads =
+            unchanged(j, now) || (was->type.id != TU_TEXT && tu_type_widens(was->type, now->type));
+    }
+    return leads;
+}
+
+static bool is_given(const job *j, const tu_schema *schema, const attribute *a)
+{
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (!(schema->columns[i]->flags & TU_COLUMN_KEPT) && job_find(j, schema->columns[i]) == a)
+            return true;
+    return false;
+}
+
+static tu_status check_may_empty(const job *j, tu_error *err)
+{
+    const relation *table = &j->table;
+    if (table->is_referenced && !j->sink->skips_triggers) {
+        tu_error_fill(err, TU_E_TABLE, "a new copy must empty \"%s\", to which a foreign key leads",
+                      j->target->name);
+        return tu_error_hint(err, "Drop that key, or let the role set session_replication_role.");
+    }
+    for (const attribute *a = table->attributes; a < table->attributes + table->attribute_count;
+         a++) {
+        bool has = false;
+        if (!a->has_default && !is_given(j, j->before ? j->before : j->after, a))
+            TU_TRY(job_has_values(j, a, &has, err));
+        if (!has)
+            continue;
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "a new copy of \"%s\" would lose the values of \"%s\", which the source lacks, "
+            "because no key leads from the old rows to the new",
+            j->target->name, a->name);
+        return tu_error_hint(err, "Save those values elsewhere, and drop the column in the sink.");
+    }
+    return TU_OK;
+}
+
+tu_status shadow_create(job *j, tu_error *err)
+{
+    const char **types = tu_arena_alloc(j->arena, j->after->column_count * sizeof *types);
+    if (!keys_lead(j))
+        TU_TRY(check_may_empty(j, err));
+    for (size_t i = 0; i < j->after->column_count; i++) {
+        const attribute *own = unchanged(j, j->after->columns[i]);
+        types[i] = own ? own->type : NULL;
+    }
+    RUN(j, err, "DROP TABLE IF EXISTS %s", j->shadow.sql);
+    return create_table(j, &j->shadow, types, err);
+}
+
+/* Gives a column the shadow's type. Unless it is of the key, its values are to be replaced. */
+static tu_status take_column(job *j, size_t index, tu_error *err)
+{
+    const tu_column *now = j->after->columns[index];
+    const attribute *wanted = relation_find(&j->shadow, name_of_column(j->arena, now));
+    const char *name = job_name(j, now);
+    if (!wanted)
+        return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" was altered",
+                            j->target->name);
+    if (j->before && !counterpart(j->before, now))
+        TU_TRY(make_room(j, now, true, err));
+    const attribute *own = job_find(j, now);
+    bool is_key = job_key(j) && tu_schema_is_key(j->after, index);
+    bool is_retyped = own && strcmp(own->type, wanted->type) != 0;
+    if (!own)
+        ALTER(j, err, "ADD %s %s", name, wanted->type);
+    if (own && own->not_null && !is_key && (is_retyped || !wanted->not_null))
+        ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+    if (is_retyped)
+        ALTER(j, err, "ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING %s%s::%s", name, name,
+              wanted->type, is_key ? name : "NULL", is_key ? "::text" : "", wanted->type);
+    return TU_OK;
+}
+
+static tu_status take_shape(job *j, tu_error *err)
+{
+    const unique_index *old = j->before ? relation_key(j->arena, &j->table, j->before) : NULL;
+    if (old && old->primary && (!has_same_key(j) || !job_key(j)))
+        ALTER(j, err, "DROP CONSTRAINT %s", pg_name(j->arena, old->primary));
+    TU_TRY(alter_names(j, err));
+    for (size_t i = 0; i < j->after->column_count; i++)
+        TU_TRY(take_column(j, i, err));
+    TU_TRY(job_reread(j, err));
+    if (job_key(j) && !relation_key(j->arena, &j->table, j->after))
+        ALTER(j, err, "ADD PRIMARY KEY (%s)", job_key(j));
+    return TU_OK;
+}
+
+static tu_status take_rows(const job *j, const layout *l, tu_error *err)
+{
+    if (l->is_keyed)
+        RUN(j, err, "DELETE FROM %s o WHERE %s OR NOT EXISTS (SELECT FROM %s s WHERE %s)",
+            j->table.own_rows, l->replaces ? "true" : "false", j->shadow.sql,
+            merge_key_match(j->arena, l, false));
+    RUN(j, err, "%s", merge_insert(j->arena, l, j->shadow.sql, false));
+    for (const column *c = l->columns; c < l->columns + l->stored->column_count; c++)
+        if (!c->attribute->not_null && relation_find(&j->shadow, c->attribute->name)->not_null)
+            ALTER(j, err, "ALTER %s SET NOT NULL", c->name);
+    RUN(j, err, "DROP TABLE %s", j->shadow.sql);
+    return TU_OK;
+}
+
+tu_status shadow_swap(job *j, tu_error *err)
+{
+    tu_target target = *j->target;
+    layout *l;
+    TU_TRY(relation_read(j->sink, j->arena, &j->shadow, err));
+    if (!j->shadow.stamp)
+        return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from the sink",
+                            target.name);
+    /* Unlike TRUNCATE, this lets readers see the old rows meanwhile. */
+    if (!keys_lead(j)) {
+        TU_TRY(check_may_empty(j, err));
+        RUN(j, err, "DELETE FROM %s", j->table.own_rows);
+    }
+    TU_TRY(take_shape(j, err));
+    target.shadow = false;
+    tu_status st = layout_read(j->sink, &target, &l, err);
+    if (st == TU_OK)
+        st = take_rows(j, l, err);
+    layout_free(l);
+    return st;
+}

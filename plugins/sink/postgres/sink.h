@@ -1,0 +1,181 @@
+#ifndef POSTGRES_SINK_H
+#define POSTGRES_SINK_H
+
+#include "common/pg/rows.h"
+
+enum { MODE_UPSERT, MODE_INSERT };
+
+typedef struct sink_config {
+    pg_address address;
+    const char *schema;
+    int mode;
+    bool fire_triggers;
+} sink_config;
+
+/* A table as the catalog has it. */
+typedef struct attribute {
+    const char *name, *type; /* as format_type prints it */
+    const char *plain_type;  /* the same without domain and limits, and with its schema */
+    pg_scalar scalar;
+    pg_codec codec;
+    bool not_null, generated, has_default;
+} attribute;
+
+typedef struct unique_index {
+    const char *primary; /* the name of its constraint, if it is the primary key */
+    bool is_arbiter;     /* ON CONFLICT can use it */
+    size_t count;
+    const char **names, **equals;
+} unique_index;
+
+typedef struct relation {
+    const char *space, *name, *sql; /* `sql` is both, quoted */
+    const char *own_rows;           /* the same, without its heirs */
+    const char *stamp; /* changes with its columns and indexes; NULL if it is missing */
+    bool is_referenced;
+    attribute *attributes;
+    size_t attribute_count;
+    unique_index *indexes;
+    size_t index_count;
+} relation;
+
+/* A type in which values travel. */
+typedef struct wire_type {
+    const char *name;
+    Oid oid;
+} wire_type;
+
+typedef struct column {
+    const attribute *attribute;
+    const char *name; /* quoted */
+    const char *slot; /* its column in a staging table */
+    const char *equals;
+    wire_type wire;
+} column;
+
+/* How a target's schema is stored in a relation. */
+typedef struct layout {
+    tu_arena *arena;
+    relation relation;
+    tu_schema *stored;
+    const tu_schema *bound; /* the target's `stored`, by which it is found */
+    column *columns;
+    bool is_keyed;
+    bool is_direct; /* COPY can put its rows straight into the table */
+    bool replaces;  /* an update is a delete and an insert, or another unique index might object */
+} layout;
+
+/* A temporary table that serves all targets in turn. */
+typedef struct stage {
+    const char *name;
+    tu_map slots;
+    size_t rows, bytes; /* that it holds; that it has held since it was last cut back */
+} stage;
+
+typedef struct sink {
+    const tu_host *host;
+    const sink_config *config;
+    tu_arena *arena;
+    pg_link link;
+    const char *state; /* its table, quoted */
+    bool skips_triggers;
+    int money_scale;
+
+    layout **layouts;
+    size_t layout_count;
+    tu_map layout_index;
+
+    bool in_epoch, has_turn;
+    const tu_target *target; /* that is being written */
+    const layout *layout;
+    stage rows, gone;
+    tu_buffer data;
+    bool copies_meet; /* a copy has met its own rows, so it must upsert */
+
+    bool has_loaded; /* and has saved nothing since */
+    uint64_t loaded_sequence;
+} sink;
+
+/* ---- session.c ---- */
+
+tu_status sink_connect(sink *s, tu_error *err);
+/* Ends the session, and with it the transaction and the staging tables. */
+void sink_reset(void *handle);
+/* The end of every call: classes a failure, which resets the session. `target` may be NULL. */
+tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err);
+tu_status sink_check(void *handle, tu_report *report, tu_error *err);
+tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
+/* The buffer's text, in the arena. The buffer is freed. */
+const char *sql_keep(tu_arena *arena, tu_buffer *sql);
+
+/* ---- names.c ---- */
+
+const char *name_fit(tu_arena *arena, const char *name);
+const char *name_of_column(tu_arena *arena, const tu_column *given);
+/* Fills the names of the relation for a target's name, or of its shadow. */
+tu_status name_relation(tu_arena *arena, const char *target, bool shadow, relation *r,
+                        tu_error *err);
+
+/* ---- types.c ---- */
+
+wire_type wire_type_for(tu_arena *arena, tu_type type);
+/* The type that trueup gives a column, as format_type prints it. */
+tu_status type_plan(sink *s, tu_arena *arena, const tu_column *given, const char **type,
+                    tu_error *err);
+/* Narrows `stored` to what the attribute holds, and chooses how it travels. */
+tu_status type_match(tu_arena *arena, tu_column *stored, column *c, bool *is_direct, tu_error *err);
+
+/* ---- catalog.c, layout.c ---- */
+
+/* Reads the relation whose names are filled. */
+tu_status relation_read(sink *s, tu_arena *arena, relation *r, tu_error *err);
+/* Locks it for writing, and says whether it is as it was read. */
+tu_status relation_lock(sink *s, const relation *r, bool *is_same, tu_error *err);
+const attribute *relation_find(const relation *r, const char *name);
+/* The unique index on just the schema's key, or NULL. */
+const unique_index *relation_key(tu_arena *arena, const relation *r, const tu_schema *schema);
+
+/* The caller frees `*out` whatever the result. */
+tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err);
+void layout_free(layout *l);
+/* From the cache, unless `anew`. TU_E_TABLE if the table no longer stores what the target says. */
+tu_status layout_of(sink *s, const tu_target *target, bool anew, const layout **found,
+                    tu_error *err);
+tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
+tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
+                       tu_error *err);
+
+/* ---- encode.c ---- */
+
+/* Appends a value in binary, with its size in front. */
+void encode_value(tu_buffer *out, const tu_vector *vector, size_t row, Oid wire);
+
+/* ---- merge.c: statements between a target, o, and a stage or a shadow, s ---- */
+
+const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged);
+/* Inserts the rows of `from`, or upserts them if there is a key. */
+const char *merge_insert(tu_arena *arena, const layout *l, const char *from, bool is_staged);
+const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name);
+
+/* ---- write.c, state.c ---- */
+
+tu_status sink_begin(void *handle, tu_error *err);
+tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err);
+/* Applies what is staged. */
+tu_status sink_flush(sink *s, tu_error *err);
+
+tu_status state_commit(void *handle, const tu_record *records, size_t count, tu_error *err);
+tu_status state_load(void *handle, tu_records *records, tu_error *err);
+tu_status state_newest(void *handle, uint64_t expected, uint64_t *sequence, tu_error *err);
+tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err);
+/* Notes the last change of a target, or NULL for none. `*is_new` unless that is what it was. */
+tu_status state_note_change(sink *s, const char *target, const char *change, bool *is_new,
+                            tu_error *err);
+
+/* ---- ddl.c, read.c ---- */
+
+tu_status ddl_create_schema(sink *s, const char *name, tu_error *err);
+tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err);
+tu_status sink_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+
+#endif

@@ -1,0 +1,230 @@
+/* An epoch is one transaction. A target's rows are gathered in two staging tables, and applied when
+ * the next target's come. Those that can meet no other row are copied straight into the target. */
+#include "sink/postgres/sink.h"
+
+#include <stdlib.h>
+
+enum {
+    MOST_COLUMNS = 1600,
+    /* Nothing vacuums a temporary table, and to truncate it each time would bloat the catalog. */
+    STAGE_BYTES = 1 << 20
+};
+
+/* The columns that a COPY carries. With none, it carries one NULL. */
+typedef struct selection {
+    size_t *indexes, count;
+} selection;
+
+static selection select_columns(const layout *l, bool is_gone)
+{
+    selection chosen = {tu_alloc(l->stored->column_count * sizeof(size_t)), 0};
+    for (size_t i = 0; i < l->stored->column_count; i++)
+        if (is_gone && l->is_keyed ? tu_schema_is_key(l->stored, i)
+                                   : !l->columns[i].attribute->generated)
+            chosen.indexes[chosen.count++] = i;
+    return chosen;
+}
+
+static const column no_column = {.slot = "nothing", .wire = {"boolean"}};
+
+static const column *column_at(const layout *l, selection chosen, size_t index)
+{
+    return chosen.count ? &l->columns[chosen.indexes[index]] : &no_column;
+}
+
+/* Appends what gives the stage a column for each of these. */
+static void prepare_stage(stage *to, const layout *l, selection chosen, tu_buffer *sql)
+{
+    size_t count = TU_MAX(chosen.count, 1), missing = 0;
+    for (size_t i = 0; i < count; i++)
+        missing += tu_map_get_text(&to->slots, column_at(l, chosen, i)->slot) < 0;
+    if (to->slots.count + missing > MOST_COLUMNS) {
+        tu_buffer_printf(sql, "DROP TABLE %s; ", to->name);
+        tu_map_free(&to->slots);
+    }
+    if (!to->slots.count)
+        tu_buffer_printf(sql, "CREATE TABLE %s (); ", to->name);
+    for (size_t i = 0, added = 0; i < count && missing; i++) {
+        const column *c = column_at(l, chosen, i);
+        if (tu_map_get_text(&to->slots, c->slot) >= 0)
+            continue;
+        tu_map_set_text(&to->slots, c->slot, 0);
+        tu_buffer_printf(sql, "%s%s ADD %s %s", added ? "," : "ALTER TABLE ", added ? "" : to->name,
+                         c->slot, c->wire.name);
+        added++;
+    }
+    tu_buffer_add_text(sql, missing ? "; " : "");
+}
+
+static size_t encode_rows(sink *s, const tu_batch *batch, selection chosen, bool is_gone)
+{
+    size_t rows = 0;
+    uint16_t count = htobe16((uint16_t)TU_MAX(chosen.count, 1));
+    s->data.size = 0;
+    for (size_t row = 0; row < batch->rows; row++) {
+        if ((batch->ops[row] == TU_OP_DELETE) != is_gone)
+            continue;
+        rows++;
+        tu_buffer_add(&s->data, &count, sizeof count);
+        if (!chosen.count)
+            tu_buffer_add(&s->data, &(int32_t){-1}, sizeof(int32_t));
+        for (const size_t *i = chosen.indexes; i < chosen.indexes + chosen.count; i++)
+            encode_value(&s->data, batch->vectors[*i], row, s->layout->columns[*i].wire.oid);
+    }
+    return rows;
+}
+
+/* The deletes of a batch, or its other rows, into a stage; without one, into the target. */
+static tu_status copy_rows(sink *s, const tu_batch *batch, stage *to, tu_error *err)
+{
+    const layout *l = s->layout;
+    selection chosen = select_columns(l, to == &s->gone);
+    size_t rows = encode_rows(s, batch, chosen, to == &s->gone);
+    tu_buffer sql = {0};
+    if (rows && to) {
+        prepare_stage(to, l, chosen, &sql);
+        to->rows += rows;
+        to->bytes += s->data.size + 32 * rows;
+    }
+    tu_buffer_printf(&sql, "COPY %s (", to ? to->name : l->relation.sql);
+    for (size_t i = 0; i < TU_MAX(chosen.count, 1); i++) {
+        const column *c = column_at(l, chosen, i);
+        tu_buffer_printf(&sql, "%s%s", i ? ", " : "", to ? c->slot : c->name);
+    }
+    tu_buffer_add_text(&sql, ") FROM STDIN (FORMAT binary)");
+    tu_status st = rows ? pg_send_rows(&s->link, tu_buffer_text(&sql), &s->data, err) : TU_OK;
+    tu_buffer_free(&sql);
+    free(chosen.indexes);
+    /* One huge value must not be paid for ever after. */
+    if (s->data.capacity > 16 * s->host->memory_budget)
+        tu_buffer_free(&s->data);
+    return st;
+}
+
+static void clear_stage(stage *from, tu_buffer *sql)
+{
+    if (from->rows)
+        tu_buffer_printf(sql, "%s %s; ", from->bytes > STAGE_BYTES ? "TRUNCATE" : "DELETE FROM",
+                         from->name);
+    from->bytes = from->bytes > STAGE_BYTES ? 0 : from->bytes;
+    from->rows = 0;
+}
+
+static tu_status delete_alike(sink *s, tu_arena *arena, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(pg_run(&s->link, &r, err, "%s", merge_delete(arena, s->layout, s->gone.name)));
+    size_t missed = s->gone.rows - strtoull(PQcmdTuples(r), NULL, 10);
+    PQclear(r);
+    if (missed)
+        tu_log(
+            s->host, TU_LOG_WARNING,
+            "the source has removed %zu rows that %s lacks. If it was copied, run `trueup verify`",
+            missed, s->layout->relation.sql);
+    return TU_OK;
+}
+
+/* With a key, an epoch has each only once, and one that goes may equal one that comes. Without, a
+ * row may come and go. */
+static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error *err)
+{
+    const layout *l = s->layout;
+    if (s->gone.rows && l->is_keyed)
+        tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->gone.name));
+    if (s->rows.rows && l->replaces)
+        tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->rows.name));
+    if (s->rows.rows)
+        tu_buffer_printf(sql, "%s; ", merge_insert(arena, l, s->rows.name, true));
+    if (s->gone.rows && !l->is_keyed) {
+        TU_TRY(pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql)));
+        TU_TRY(delete_alike(s, arena, err));
+        sql->size = 0;
+    }
+    clear_stage(&s->gone, sql);
+    clear_stage(&s->rows, sql);
+    return pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql));
+}
+
+tu_status sink_flush(sink *s, tu_error *err)
+{
+    tu_buffer sql = {0};
+    if (!s->rows.rows && !s->gone.rows)
+        return TU_OK;
+    tu_arena *arena = tu_arena_new();
+    tu_status st = apply_staged(s, arena, &sql, err);
+    tu_buffer_free(&sql);
+    tu_arena_free(arena);
+    return sink_conclude(s, s->target, st, err);
+}
+
+tu_status sink_begin(void *handle, tu_error *err)
+{
+    sink *s = handle;
+    tu_status st = sink_connect(s, err);
+    /* A trigger expects the usual path. */
+    if (st == TU_OK)
+        st = pg_run(&s->link, NULL, err, "BEGIN; SET LOCAL search_path TO DEFAULT");
+    s->in_epoch = true;
+    return sink_conclude(s, NULL, st, err);
+}
+
+/* Binary values would pass into a column of another type without a word. */
+static tu_status enter_target(sink *s, const tu_target *target, tu_error *err)
+{
+    bool is_same;
+    TU_TRY(layout_of(s, target, false, &s->layout, err));
+    TU_TRY(relation_lock(s, &s->layout->relation, &is_same, err));
+    if (!is_same)
+        TU_TRY(layout_of(s, target, true, &s->layout, err));
+    s->target = target;
+    return TU_OK;
+}
+
+static tu_status check_whole(const tu_batch *batch, tu_error *err)
+{
+    bool is_whole = !memchr(batch->ops, TU_OP_UPDATE, batch->rows);
+    for (size_t i = 0; i < batch->schema->column_count; i++)
+        is_whole &= !batch->vectors[i]->absent_count;
+    if (is_whole)
+        return TU_OK;
+    tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not carry its whole old row");
+    return tu_error_hint(err, "Give it a primary key, or have the source log its old rows.");
+}
+
+static tu_status write_rows(sink *s, const tu_batch *batch, tu_error *err)
+{
+    const layout *l = s->layout;
+    bool is_copy = batch->ops[0] == TU_OP_COPY, appends = s->config->mode == MODE_INSERT;
+    bool is_direct = l->is_direct && (!l->is_keyed || (is_copy && !s->copies_meet));
+    if (!l->is_keyed && !appends)
+        TU_TRY(check_whole(batch, err));
+    tu_status st = copy_rows(s, batch, is_direct ? NULL : &s->rows, err);
+    /* A row that has moved since the copy was cut short is read twice. */
+    if (st != TU_OK && is_direct && l->is_keyed && pg_failed_with(&s->link, "23505")) {
+        s->copies_meet = true;
+        return tu_error_set(err, TU_E_RETRY, "%s has some of these rows already", l->relation.sql);
+    }
+    TU_TRY(st);
+    if (!appends)
+        return copy_rows(s, batch, &s->gone, err);
+    int64_t deletes = 0;
+    for (size_t row = 0; row < batch->rows; row++)
+        deletes += batch->ops[row] == TU_OP_DELETE;
+    if (deletes)
+        s->host->count(s->host, "postgres_deletes_left_out", deletes);
+    return TU_OK;
+}
+
+tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err)
+{
+    sink *s = handle;
+    tu_status st = TU_OK;
+    if (s->target != target) {
+        TU_TRY(sink_flush(s, err));
+        st = enter_target(s, target, err);
+    }
+    if (st == TU_OK)
+        st = write_rows(s, batch, err);
+    TU_TRY(sink_conclude(s, target, st, err));
+    return batch->ops[0] == TU_OP_COPY ? sink_flush(s, err) : TU_OK;
+}

@@ -1,0 +1,85 @@
+/* The marks of all files, which are the position. */
+#include "source/jsonl/source.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+enum { SAMPLE_BYTES = 1024 };
+
+void marks_read(mark_list *marks, const char *text)
+{
+    while (*text) {
+        mark m = {.path = sweep_take_word(&text), .size = -1};
+        m.offset = sweep_take_number(&text);
+        m.lines = sweep_take_number(&text);
+        m.head = (uint32_t)sweep_take_number(&text);
+        m.tail = (uint32_t)sweep_take_number(&text);
+        m.inode = (uint32_t)sweep_take_number(&text);
+        m.gone_since = sweep_take_number(&text);
+        TU_PUSH(marks->items, marks->count, m);
+    }
+}
+
+void marks_print(const mark_list *marks, tu_buffer *out)
+{
+    for (size_t i = 0; i < marks->count; i++) {
+        const mark *m = &marks->items[i];
+        if (!m->offset)
+            continue;
+        sweep_add_word(out, m->path);
+        tu_buffer_printf(out, " %" PRId64 " %" PRId64 " %u %u %u %" PRId64, m->offset, m->lines,
+                         m->head, m->tail, m->inode, m->gone_since);
+    }
+}
+
+void marks_free(mark_list *marks)
+{
+    for (size_t i = 0; i < marks->count; i++)
+        free(marks->items[i].path);
+    free(marks->items);
+    *marks = (mark_list){0};
+}
+
+static uint32_t sample(const mark *m, int fd, bool is_head)
+{
+    char bytes[SAMPLE_BYTES];
+    int64_t wanted = TU_MAX(TU_MIN(m->offset, SAMPLE_BYTES), 0);
+    ssize_t got = pread(fd, bytes, (size_t)wanted, is_head ? 0 : m->offset - wanted);
+    size_t size = got > 0 ? (size_t)got : 0;
+    const char *end = is_head ? memchr(bytes, '\n', size) : NULL;
+    return XXH32(bytes, end ? (size_t)(end - bytes) : size, 0);
+}
+
+void mark_seal(mark *m, int fd)
+{
+    m->head = sample(m, fd, true);
+    m->tail = sample(m, fd, false);
+}
+
+bool mark_has_head(const mark *m, int fd)
+{
+    return !m->offset || m->head == sample(m, fd, true);
+}
+
+bool mark_fits(const mark *m, int fd)
+{
+    return !m->offset || (mark_has_head(m, fd) && m->tail == sample(m, fd, false));
+}
+
+uint32_t mark_inode(const struct statx *about)
+{
+    bool is_dated = about->stx_mask & STATX_BTIME;
+    const int64_t birth[] = {(int64_t)about->stx_ino, is_dated ? about->stx_btime.tv_sec : 0,
+                             is_dated ? about->stx_btime.tv_nsec : 0};
+    return XXH32(birth, sizeof birth, 0);
+}
+
+bool mark_is_of(const mark *m, int fd)
+{
+    struct statx about;
+    return statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &about) == 0 &&
+           mark_inode(&about) == m->inode && mark_fits(m, fd);
+}

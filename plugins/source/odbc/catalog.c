@@ -1,0 +1,212 @@
+/* The tables, their keys, and whether they can be polled. */
+#include "source/odbc/source.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+
+/* Columns of the results of SQLTables and SQLPrimaryKeys. */
+enum { SPACE = 1, TABLE, KEY_NAME, KEY_PLACE, CELLS };
+
+typedef struct listed {
+    char *cells[CELLS];
+} listed;
+
+typedef struct listing {
+    tu_arena *arena;
+    listed *rows;
+    size_t count;
+} listing;
+
+const char *offset_column_of(const source_config *c, const char *qualified)
+{
+    for (size_t i = 0; c->offset_columns && i < c->offset_columns->count; i++) {
+        const tu_node *entry = c->offset_columns->items[i];
+        if (strcmp(entry->key, qualified) == 0 || fnmatch(entry->key, qualified, 0) == 0)
+            return entry->text;
+    }
+    return c->offset_column;
+}
+
+char *mark_of(const query *q)
+{
+    tu_buffer mark = {0};
+    sweep_add_word(&mark, q->offset < 0 ? "" : q->schema->columns[q->offset]->name);
+    for (size_t i = 0; i < q->schema->column_count; i++) {
+        const tu_column *column = q->schema->columns[i];
+        sweep_add_word(&mark, column->name);
+        sweep_add_word(&mark, tu_type_print(column->type).text);
+    }
+    return tu_buffer_take(&mark);
+}
+
+/* The poll tells what it can make out; what only a survey has seen may be anything. */
+uint32_t catalog_judge(const char *before, const char *after)
+{
+    return strcmp(before, after) == 0 ? 0U : TU_UNSEEN_GAP;
+}
+
+static tu_status take_rows(SQLHSTMT handle, SQLRETURN result, size_t cells, listing *l,
+                           tu_error *err)
+{
+    tu_buffer value = {0};
+    tu_status st = link_check(result, SQL_HANDLE_STMT, handle, err);
+    while (st == TU_OK && (result = SQLFetch(handle)) != SQL_NO_DATA) {
+        listed row = {0};
+        bool is_null;
+        st = link_check(result, SQL_HANDLE_STMT, handle, err);
+        for (size_t i = SPACE; i < cells && st == TU_OK; i++) {
+            st = cell_read(handle, i, SQL_C_CHAR, &value, &is_null, err);
+            row.cells[i] = tu_arena_strdup(l->arena, tu_buffer_text(&value));
+        }
+        if (st == TU_OK)
+            TU_PUSH(l->rows, l->count, row);
+    }
+    tu_buffer_free(&value);
+    SQLFreeHandle(SQL_HANDLE_STMT, handle);
+    return st;
+}
+
+static tu_status list_tables(source *s, listing *l, tu_error *err)
+{
+    SQLHSTMT handle;
+    TU_TRY(link_statement(s, &handle, err));
+    /* Without a pattern, some drivers list the current schema only; with one, others fail. */
+    SQLUINTEGER has_spaces = 0;
+    SQLGetInfo(s->connection, SQL_SCHEMA_USAGE, &has_spaces, sizeof has_spaces, NULL);
+    SQLCHAR *all = (SQLCHAR *)"%";
+    SQLRETURN result = SQLTables(handle, NULL, 0, has_spaces ? all : NULL, has_spaces ? SQL_NTS : 0,
+                                 all, SQL_NTS, (SQLCHAR *)"TABLE", SQL_NTS);
+    return take_rows(handle, result, TABLE + 1, l, err);
+}
+
+static void listing_free(listing *l)
+{
+    free(l->rows);
+    tu_arena_free(l->arena);
+}
+
+tu_status catalog_describe(source *s, const query *q, tu_schema **schema, tu_error *err)
+{
+    const tu_schema *table = q->schema;
+    SQLHSTMT handle;
+    SQLFreeStmt(q->handle, SQL_CLOSE);
+    TU_TRY(link_statement(s, &handle, err));
+    listing l = {tu_arena_new()};
+    SQLRETURN result =
+        SQLPrimaryKeys(handle, NULL, 0, *table->space ? (SQLCHAR *)table->space : NULL,
+                       *table->space ? SQL_NTS : 0, (SQLCHAR *)table->name, SQL_NTS);
+    tu_status st = take_rows(handle, result, CELLS, &l, err);
+    *schema = st == TU_OK ? tu_schema_copy(table, NULL) : NULL;
+    for (size_t rank = 0; rank <= l.count && st == TU_OK; rank++)
+        for (size_t i = 0; i < l.count; i++) {
+            int index = tu_schema_find(table, l.rows[i].cells[KEY_NAME]);
+            if (index < 0 || strtoul(l.rows[i].cells[KEY_PLACE], NULL, 10) != rank)
+                continue;
+            (*schema)->columns[index]->flags &= ~(uint32_t)TU_COLUMN_NULLABLE;
+            tu_schema_add_key(*schema, (size_t)index);
+        }
+    listing_free(&l);
+    return st;
+}
+
+tu_status catalog_explain(source *s, const tu_schema *table, tu_error *err)
+{
+    listing l = {tu_arena_new()};
+    bool is_there = err->status == TU_E_CANCELLED || list_tables(s, &l, &(tu_error){0}) != TU_OK;
+    for (size_t i = 0; i < l.count; i++)
+        is_there |= strcmp(l.rows[i].cells[SPACE], table->space) == 0 &&
+                    strcmp(l.rows[i].cells[TABLE], table->name) == 0;
+    listing_free(&l);
+    return is_there ? tu_error_status(err) : tu_error_set(err, TU_E_UNABLE, "it is gone");
+}
+
+static bool is_home(const source *s, const char *space)
+{
+    if (s->config->default_schema)
+        return strcmp(space, s->config->default_schema) == 0;
+    return strcmp(space, "public") == 0 || strcmp(space, "dbo") == 0 ||
+           strcasecmp(space, s->user) == 0;
+}
+
+static tu_status visit(source *s, const tu_schema *bare, tu_table_visitor *visitor, tu_error *err)
+{
+    query q = {0};
+    tu_schema *schema = NULL;
+    tu_status st = query_open(s, &q, bare, (range){ROWS_NONE}, err);
+    if (st == TU_OK && (st = catalog_describe(s, &q, &schema, err)) == TU_OK) {
+        char *mark = mark_of(&q);
+        visitor->found(visitor, &(tu_table_info){
+                                    .size = sizeof(tu_table_info), .schema = schema, .mark = mark});
+        free(mark);
+    }
+    tu_schema_unref(schema);
+    query_close(&q);
+    if (st == TU_OK || (st = catalog_explain(s, bare, err)) == TU_E_UNABLE)
+        return TU_OK;
+    if (st == TU_E_TABLE) {
+        err->status = TU_E_FAILED;
+        tu_error_advise(err,
+                        "Grant SELECT on it, or leave it out with \"include\" or \"exclude\".");
+    }
+    return tu_error_wrap(err, "%s", bare->qualified);
+}
+
+tu_status catalog_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
+{
+    source *s = handle;
+    listing l = {tu_arena_new()};
+    tu_status st = list_tables(s, &l, err);
+    for (size_t i = 0; i < l.count && st == TU_OK; i++) {
+        const char *space = l.rows[i].cells[SPACE], *name = l.rows[i].cells[TABLE];
+        tu_schema *bare = tu_schema_new(
+            space, name, TU_SCHEMA_INSERTS_ONLY | (is_home(s, space) ? TU_SCHEMA_HOME : 0U));
+        /* SQLite lists its own tables among the user's. */
+        bool is_internal = !*space && strncmp(name, "sqlite_", strlen("sqlite_")) == 0;
+        if (!is_internal && visitor->wants(visitor, bare->qualified))
+            st = visit(s, bare, visitor, err);
+        tu_schema_unref(bare);
+    }
+    listing_free(&l);
+    return link_conclude(s, st);
+}
+
+/* The mark starts with the offset column's name. */
+static tu_status check_offset(const source *s, const tu_setup *setup, const tu_source_table *table,
+                              tu_error *err)
+{
+    const char *name = offset_column_of(s->config, table->schema->qualified);
+    if (!(setup->flags & TU_SETUP_STREAM) ||
+        (table->mark && table->mark[0] && table->mark[1] > ' '))
+        return TU_OK;
+    if (name)
+        tu_error_fill(err, TU_E_TABLE, "it has no column \"%s\" to be polled by", name);
+    else
+        tu_error_fill(err, TU_E_TABLE, "no column is named by which it is to be polled");
+    return tu_error_hint(err,
+                         "Name one that rises with each new or changed row in \"offset_column\" "
+                         "or \"offset_columns\", or exclude the table.");
+}
+
+tu_status catalog_prepare(void *handle, const tu_setup *setup, tu_error *err)
+{
+    if (setup->flags & TU_SETUP_PAST)
+        return tu_error_set(err, TU_E_INVALID, "polling cannot start at a position");
+    for (size_t i = 0; i < setup->table_count; i++)
+        check_offset(handle, setup, setup->tables[i], setup->tables[i]->fault);
+    return TU_OK;
+}
+
+tu_status catalog_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
+{
+    for (size_t i = 0; i < setup->table_count; i++) {
+        const tu_schema *table = setup->tables[i]->schema;
+        if (check_offset(handle, setup, setup->tables[i], err) != TU_OK)
+            tu_report_add(report, TU_FINDING_PROBLEM, err->hint, NULL, "%s: %s", table->qualified,
+                          err->message);
+        else if (!table->key_count && (setup->flags & TU_SETUP_STREAM))
+            tu_report_add(report, TU_FINDING_WARNING, NULL, NULL,
+                          "%s has no key, so a row whose offset rises is added once more",
+                          table->qualified);
+    }
+    return TU_OK;
+}

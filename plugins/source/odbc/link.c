@@ -1,0 +1,134 @@
+/* The connection, and what the driver's failures mean. */
+#include "source/odbc/source.h"
+
+static tu_status status_of(const char *state)
+{
+    static const char *const lasting[] = {"IM", "28", "01000"};
+    static const char *const of_a_table[] = {"42", "22", "07", "S0"};
+    for (size_t i = 0; i < TU_COUNT(lasting); i++)
+        if (strncmp(state, lasting[i], strlen(lasting[i])) == 0)
+            return TU_E_FAILED;
+    for (size_t i = 0; i < TU_COUNT(of_a_table); i++)
+        if (strncmp(state, of_a_table[i], strlen(of_a_table[i])) == 0)
+            return TU_E_TABLE;
+    /* Drivers give HY000 for locks and lost connections too. */
+    return TU_E_RETRY;
+}
+
+tu_status link_check(SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle, tu_error *err)
+{
+    char state[6] = "HY000", message[1024] = "the driver gives no reason";
+    SQLINTEGER code;
+    SQLSMALLINT size;
+    if (SQL_SUCCEEDED(result) || result == SQL_NO_DATA)
+        return TU_OK;
+    SQLGetDiagRec(kind, handle, 1, (SQLCHAR *)state, &code, (SQLCHAR *)message, sizeof message,
+                  &size);
+    for (char *end = message; (end = strchr(end, '\n'));)
+        *end = ' ';
+    tu_error_fill(err, status_of(state), "ODBC %s: %s", state, message);
+    if (err->status == TU_E_FAILED)
+        tu_error_advise(err,
+                        "Check \"connection\", \"user\" and \"password\"; `odbcinst -q -d` lists "
+                        "the drivers.");
+    return tu_error_status(err);
+}
+
+static void add_attribute(tu_buffer *text, const char *name, const char *value)
+{
+    if (!value)
+        return;
+    bool is_plain = !strpbrk(value, ";{}= +%");
+    tu_buffer_printf(text, "%s%s=%s", text->size && text->data[text->size - 1] == ';' ? "" : ";",
+                     name, is_plain ? "" : "{");
+    for (; *value; value++)
+        tu_buffer_printf(text, *value == '}' ? "}}" : "%c", *value);
+    tu_buffer_add_text(text, is_plain ? "" : "}");
+}
+
+static tu_status dial(source *s, tu_error *err)
+{
+    /* ODBC passes a number in the place of a pointer. */
+    union {
+        uintptr_t number;
+        SQLPOINTER pointer;
+    } version = {SQL_OV_ODBC3}, seconds = {(uintptr_t)s->config->timeout / 1000};
+    tu_buffer text = {0};
+    if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, SQL_NULL_HANDLE, &s->environment)) ||
+        !SQL_SUCCEEDED(SQLSetEnvAttr(s->environment, SQL_ATTR_ODBC_VERSION, version.pointer, 0)) ||
+        !SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, s->environment, &s->connection)))
+        return tu_error_set(err, TU_E_FAILED, "unixODBC cannot be started");
+    SQLSetConnectAttr(s->connection, SQL_ATTR_LOGIN_TIMEOUT, seconds.pointer, 0);
+    SQLSetConnectAttr(s->connection, SQL_ATTR_CONNECTION_TIMEOUT, seconds.pointer, 0);
+    tu_buffer_add_text(&text, s->config->connection);
+    add_attribute(&text, "UID", s->config->user);
+    add_attribute(&text, "PWD", s->config->password);
+    SQLRETURN result = SQLDriverConnect(s->connection, NULL, (SQLCHAR *)tu_buffer_text(&text),
+                                        SQL_NTS, NULL, 0, NULL, SQL_DRIVER_NOPROMPT);
+    tu_buffer_free(&text);
+    if (link_check(result, SQL_HANDLE_DBC, s->connection, err) != TU_OK) {
+        err->status = err->status == TU_E_TABLE ? TU_E_FAILED : err->status;
+        return tu_error_wrap(err, "cannot connect");
+    }
+    SQLGetInfo(s->connection, SQL_USER_NAME, s->user, sizeof s->user, NULL);
+    SQLGetInfo(s->connection, SQL_IDENTIFIER_QUOTE_CHAR, s->quote, sizeof s->quote, NULL);
+    if (*s->quote > ' ')
+        return TU_OK;
+    return tu_error_set(err, TU_E_FAILED, "the driver cannot quote names");
+}
+
+tu_status link_open(source *s, tu_error *err)
+{
+    if (s->host->cancelled(s->host))
+        return tu_error_set(err, TU_E_CANCELLED, "cancelled");
+    tu_status st = s->connection ? TU_OK : dial(s, err);
+    if (st != TU_OK)
+        link_close(s);
+    return st;
+}
+
+void link_close(source *s)
+{
+    query_close(&s->query);
+    if (s->connection) {
+        SQLDisconnect(s->connection);
+        SQLFreeHandle(SQL_HANDLE_DBC, s->connection);
+    }
+    if (s->environment)
+        SQLFreeHandle(SQL_HANDLE_ENV, s->environment);
+    s->connection = s->environment = NULL;
+}
+
+tu_status link_statement(source *s, SQLHSTMT *handle, tu_error *err)
+{
+    TU_TRY(link_open(s, err));
+    return link_check(SQLAllocHandle(SQL_HANDLE_STMT, s->connection, handle), SQL_HANDLE_DBC,
+                      s->connection, err);
+}
+
+tu_status link_conclude(source *s, tu_status st)
+{
+    if (st == TU_E_RETRY)
+        link_close(s);
+    return st;
+}
+
+void link_add_name(const source *s, tu_buffer *sql, const char *name)
+{
+    tu_buffer_add_char(sql, *s->quote);
+    for (; *name; name++) {
+        if (*name == *s->quote)
+            tu_buffer_add_char(sql, *name);
+        tu_buffer_add_char(sql, *name);
+    }
+    tu_buffer_add_char(sql, *s->quote);
+}
+
+void link_add_table(const source *s, tu_buffer *sql, const tu_schema *table)
+{
+    if (*table->space) {
+        link_add_name(s, sql, table->space);
+        tu_buffer_add_char(sql, '.');
+    }
+    link_add_name(s, sql, table->name);
+}

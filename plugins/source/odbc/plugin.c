@@ -1,0 +1,76 @@
+#include "source/odbc/source.h"
+
+#include <stdlib.h>
+
+#define AT(member) .offset = offsetof(source_config, member)
+
+static const tu_option options[] = {
+    {"connection", TU_OPT_STRING, TU_OPT_REQUIRED | TU_OPT_SECRET, AT(connection),
+     .help = "The connection string: DSN=NAME, or Driver=NAME;… with the driver's own keys."},
+    {"user", TU_OPT_STRING, AT(user), .help = "Is added to it as UID."},
+    {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(password), .help = "Is added to it as PWD."},
+    {"offset_column", TU_OPT_STRING, AT(offset_column),
+     .help = "The column that rises with each new or changed row, such as id or updated_at."},
+    {"offset_columns", TU_OPT_MAP, AT(offset_columns),
+     .help = "The same for single tables, by name or glob; the first that matches counts."},
+    {"interval", TU_OPT_DURATION, AT(interval), .fallback = "5s", .min = 50,
+     .help =
+         "How often the tables are polled. A transaction that stays open for longer after it has "
+         "taken an offset may be missed."},
+    {"default_schema", TU_OPT_STRING, AT(default_schema),
+     .help =
+         "The schema that targets leave out of their names. Default: public, dbo, or the user's."},
+    {"timeout", TU_OPT_DURATION, AT(timeout), .fallback = "30s", .min = 1000,
+     .help = "For the login, and for a connection that is silent, if the driver heeds it."},
+    {0},
+};
+
+static tu_status open_source(const tu_host *host, const void *config, void **handle, tu_error *err)
+{
+    source *s = *handle = tu_alloc(sizeof *s);
+    (void)err;
+    *s = (source){.host = host, .config = config, .snapshot = NO_MOMENT};
+    return TU_OK;
+}
+
+static void close_source(void *handle)
+{
+    link_close(handle);
+    free(handle);
+}
+
+const tu_plugin *tu_plugin_describe(void)
+{
+    static const tu_reader_ops reader = {.size = sizeof reader, .scan = copy_scan};
+    static const tu_source_ops ops = {
+        .size = sizeof ops,
+        .tables = catalog_tables,
+        .judge = catalog_judge,
+        .check = catalog_check,
+        .prepare = catalog_prepare,
+        .locate = copy_locate,
+        .compare = sweep_compare,
+        .begin_snapshot = copy_begin,
+        .end_snapshot = copy_end,
+        .split = copy_split,
+        .locate_table = copy_locate_table,
+        .reader = &reader,
+        .start = follow_start,
+        .poll = follow_poll,
+        .acknowledge = follow_acknowledge,
+        .stop = follow_stop,
+    };
+    static const tu_plugin plugin = {
+        TU_PLUGIN_HEADER,
+        .kind = TU_PLUGIN_SOURCE,
+        .name = "odbc",
+        .version = PACKAGE_VERSION,
+        .summary = "Any database with an ODBC driver, copied and then polled",
+        .open = open_source,
+        .close = close_source,
+        .ops = &ops,
+        .options = options,
+        .config_size = sizeof(source_config),
+    };
+    return &plugin;
+}

@@ -1,0 +1,333 @@
+/* A table's rows. Values are read as text, by which no driver rounds them, but floats as floats. */
+#include "source/odbc/source.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+enum { FIRST_BYTES = 256 };
+
+tu_status cell_read(SQLHSTMT handle, size_t index, SQLSMALLINT form, tu_buffer *value,
+                    bool *is_null, tu_error *err)
+{
+    size_t ending = form == SQL_C_WCHAR ? sizeof(SQLWCHAR) : form == SQL_C_CHAR;
+    value->size = 0;
+    for (size_t room = FIRST_BYTES;;) {
+        SQLLEN left = 0;
+        SQLRETURN result =
+            SQLGetData(handle, (SQLUSMALLINT)(index + 1), form,
+                       tu_buffer_reserve(value, room + ending), (SQLLEN)(room + ending), &left);
+        TU_TRY(link_check(result, SQL_HANDLE_STMT, handle, err));
+        *is_null = result != SQL_NO_DATA && left == SQL_NULL_DATA;
+        if (*is_null || result == SQL_NO_DATA)
+            break;
+        bool has_more = left == SQL_NO_TOTAL || (size_t)left > room;
+        value->size += has_more ? room : (size_t)left;
+        if (!has_more)
+            break;
+        room = left == SQL_NO_TOTAL ? 2 * room : (size_t)left - room + FIRST_BYTES;
+    }
+    if (form == SQL_C_WCHAR) {
+        tu_buffer wide = *value;
+        *value = (tu_buffer){0};
+        tu_buffer_add_utf16(value, wide.data, wide.size, false);
+        tu_buffer_free(&wide);
+    }
+    return TU_OK;
+}
+
+static tu_type decimal_of(SQLULEN precision, long scale)
+{
+    if (!precision)
+        return (tu_type){TU_DECIMAL, TU_DECIMAL_MAX_DIGITS, TU_DECIMAL_MAX_DIGITS / 2, false};
+    long digits = scale < 0 ? (long)precision - scale : TU_MAX((long)precision, scale);
+    return digits > TU_DECIMAL_MAX_DIGITS
+               ? tu_type_of(TU_TEXT)
+               : (tu_type){TU_DECIMAL, (uint8_t)digits, (uint8_t)TU_MAX(scale, 0), false};
+}
+
+static tu_type type_of(const result_column *c, const char *native, bool is_unsigned)
+{
+    switch (c->type) {
+    case SQL_BIT:
+        return tu_type_of(TU_BOOL);
+    case SQL_TINYINT:
+        return tu_type_of(TU_INT16);
+    case SQL_SMALLINT:
+        return tu_type_of(is_unsigned ? TU_INT32 : TU_INT16);
+    case SQL_INTEGER:
+        return tu_type_of(is_unsigned ? TU_INT64 : TU_INT32);
+    case SQL_BIGINT:
+        return tu_type_of(is_unsigned ? TU_UINT64 : TU_INT64);
+    case SQL_REAL:
+        return tu_type_of(TU_FLOAT32);
+    case SQL_FLOAT:
+    case SQL_DOUBLE:
+        /* Oracle's NUMBER without limits passes for a float, but has more digits. */
+        return strncasecmp(native, "num", strlen("num")) == 0 ? decimal_of(0, 0)
+                                                              : tu_type_of(TU_FLOAT64);
+    case SQL_DECIMAL:
+    case SQL_NUMERIC:
+        return decimal_of(c->size, c->digits);
+    case SQL_BINARY:
+    case SQL_VARBINARY:
+    case SQL_LONGVARBINARY:
+        return tu_type_of(TU_BYTES);
+    case SQL_GUID:
+        return tu_type_of(TU_UUID);
+    case SQL_TYPE_DATE:
+        return tu_type_of(TU_DATE);
+    case SQL_TYPE_TIME:
+        return tu_type_of(c->digits > 6 ? TU_TEXT : TU_TIME);
+    case SQL_TYPE_TIMESTAMP:
+        return tu_type_of(c->digits > 6 ? TU_TEXT : TU_TIMESTAMP);
+    default:
+        return tu_type_of(TU_TEXT);
+    }
+}
+
+static tu_status describe_column(query *q, size_t index, tu_error *err)
+{
+    result_column *c = &q->columns[index];
+    SQLUSMALLINT number = (SQLUSMALLINT)(index + 1);
+    char name[1024] = "", native[256] = "";
+    SQLSMALLINT size, nullable;
+    SQLLEN is_unsigned = 0;
+    TU_TRY(link_check(SQLDescribeCol(q->handle, number, (SQLCHAR *)name, sizeof name, &size,
+                                     &c->type, &c->size, &c->digits, &nullable),
+                      SQL_HANDLE_STMT, q->handle, err));
+    SQLColAttribute(q->handle, number, SQL_DESC_TYPE_NAME, native, sizeof native, &size, NULL);
+    SQLColAttribute(q->handle, number, SQL_DESC_UNSIGNED, NULL, 0, NULL, &is_unsigned);
+    /* Only its name tells a column from others. */
+    uint32_t id = XXH32(name, strlen(name), 0) % TU_COLUMN_ID_TRANSFORM;
+    while (tu_schema_find_id(q->schema, id) >= 0)
+        id = (id + 1) % TU_COLUMN_ID_TRANSFORM;
+    tu_schema_add(q->schema, name, native, id, type_of(c, native, is_unsigned))->flags =
+        TU_COLUMN_NULLABLE;
+    return TU_OK;
+}
+
+static tu_status describe(const source *s, query *q, const tu_schema *table, tu_error *err)
+{
+    const char *offset = offset_column_of(s->config, table->qualified);
+    SQLSMALLINT count = 0;
+    TU_TRY(link_check(SQLNumResultCols(q->handle, &count), SQL_HANDLE_STMT, q->handle, err));
+    q->schema = tu_schema_new(table->space, table->name, table->flags);
+    q->columns = tu_alloc((size_t)count * sizeof *q->columns);
+    for (size_t i = 0; i < (size_t)count; i++)
+        TU_TRY(describe_column(q, i, err));
+    q->offset = offset ? tu_schema_find(q->schema, offset) : -1;
+    for (int i = 0; offset && q->offset < 0 && i < count; i++)
+        q->offset = strcasecmp(q->schema->columns[i]->name, offset) == 0 ? i : -1;
+    return TU_OK;
+}
+
+static tu_status execute(SQLHSTMT handle, tu_buffer *sql, tu_error *err)
+{
+    SQLRETURN result = SQLExecDirect(handle, (SQLCHAR *)tu_buffer_text(sql), SQL_NTS);
+    tu_buffer_free(sql);
+    return link_check(result, SQL_HANDLE_STMT, handle, err);
+}
+
+static tu_status select_all(source *s, query *q, const tu_schema *table, const char *clauses,
+                            tu_error *err)
+{
+    tu_buffer sql = {0};
+    tu_buffer_add_text(&sql, "SELECT * FROM ");
+    link_add_table(s, &sql, table);
+    tu_buffer_add_text(&sql, clauses);
+    TU_TRY(execute(q->handle, &sql, err));
+    return describe(s, q, table, err);
+}
+
+static tu_status open_empty(source *s, query *q, const tu_schema *table, tu_error *err)
+{
+    TU_TRY(link_statement(s, &q->handle, err));
+    return select_all(s, q, table, " WHERE 1 = 0", err);
+}
+
+static tu_status need_offset(const query *q, tu_error *err)
+{
+    return q->offset >= 0 ? TU_OK : tu_error_set(err, TU_E_RECOPY, "its offset column is gone");
+}
+
+/* An offset is a parameter of its column's type, which only a look at the table tells. */
+static tu_status add_bound(source *s, query *q, const query *look, const char *sign,
+                           const char *offset, SQLUSMALLINT number, tu_buffer *sql, tu_error *err)
+{
+    const result_column *c = &look->columns[look->offset];
+    link_add_name(s, sql, look->schema->columns[look->offset]->name);
+    tu_buffer_add_text(sql, sign);
+    if (!offset)
+        return TU_OK;
+    return link_check(SQLBindParameter(q->handle, number, SQL_PARAM_INPUT, SQL_C_CHAR, c->type,
+                                       c->size, c->digits, (char *)offset, 0, NULL),
+                      SQL_HANDLE_STMT, q->handle, err);
+}
+
+static tu_status add_range(source *s, query *q, const query *look, range rows, tu_buffer *sql,
+                           tu_error *err)
+{
+    TU_TRY(need_offset(look, err));
+    tu_buffer_add_text(sql, " WHERE (");
+    if (rows.last)
+        TU_TRY(add_bound(s, q, look, " <= ?", rows.last, 1, sql, err));
+    if (rows.kind == ROWS_UP_TO || rows.after) {
+        tu_buffer_add_text(sql, !rows.last ? "" : rows.after ? " AND " : " OR ");
+        TU_TRY(add_bound(s, q, look, rows.after ? " > ?" : " IS NULL", rows.after, 2, sql, err));
+    }
+    tu_buffer_add_text(sql, ")");
+    if (rows.filled) {
+        tu_buffer_add_text(sql, " AND ");
+        link_add_name(s, sql, rows.filled);
+        tu_buffer_add_text(sql, " IS NOT NULL");
+    }
+    if (rows.kind == ROWS_UP_TO)
+        return TU_OK;
+    tu_buffer_add_text(sql, " ORDER BY ");
+    return add_bound(s, q, look, "", NULL, 0, sql, err);
+}
+
+tu_status query_open(source *s, query *q, const tu_schema *table, range rows, tu_error *err)
+{
+    if (rows.kind == ROWS_NONE)
+        return open_empty(s, q, table, err);
+    query look = {0};
+    tu_buffer clauses = {0};
+    tu_status st = rows.kind == ROWS_ALL ? TU_OK : open_empty(s, &look, table, err);
+    /* Some drivers serve one result at a time. */
+    if (look.handle)
+        SQLFreeStmt(look.handle, SQL_CLOSE);
+    if (st == TU_OK)
+        st = link_statement(s, &q->handle, err);
+    if (st == TU_OK && rows.kind != ROWS_ALL)
+        st = add_range(s, q, &look, rows, &clauses, err);
+    query_close(&look);
+    if (st == TU_OK)
+        st = select_all(s, q, table, tu_buffer_text(&clauses), err);
+    tu_buffer_free(&clauses);
+    return st;
+}
+
+void query_want(query *q, const tu_schema *wanted)
+{
+    for (size_t i = 0; i < q->schema->column_count; i++)
+        q->columns[i].is_wanted =
+            (int)i == q->offset || tu_schema_find_id(wanted, q->schema->columns[i]->id) >= 0;
+}
+
+static SQLSMALLINT form_of(const query *q, size_t index)
+{
+    SQLSMALLINT type = q->columns[index].type;
+    int logical = q->schema->columns[index]->type.id;
+    if (logical == TU_BYTES)
+        return SQL_C_BINARY;
+    if ((logical == TU_FLOAT32 || logical == TU_FLOAT64) && (int)index != q->offset)
+        return SQL_C_DOUBLE;
+    return type == SQL_WCHAR || type == SQL_WVARCHAR || type == SQL_WLONGVARCHAR ? SQL_C_WCHAR
+                                                                                 : SQL_C_CHAR;
+}
+
+tu_status query_next(query *q, bool *has_row, tu_error *err)
+{
+    SQLRETURN result = SQLFetch(q->handle);
+    TU_TRY(link_check(result, SQL_HANDLE_STMT, q->handle, err));
+    *has_row = result != SQL_NO_DATA;
+    for (size_t i = 0; *has_row && i < q->schema->column_count; i++) {
+        result_column *c = &q->columns[i];
+        if (c->is_wanted)
+            TU_TRY(cell_read(q->handle, i, form_of(q, i), &c->value, &c->is_null, err));
+    }
+    return TU_OK;
+}
+
+/* Into a vector of the column's own type. */
+static tu_status put_value(const query *q, size_t index, tu_vector *to, tu_error *err)
+{
+    const result_column *c = &q->columns[index];
+    const char *data = c->value.data ? c->value.data : "";
+    SQLSMALLINT form = form_of(q, index);
+    double number;
+    if (c->is_null) {
+        tu_vector_put_null(to);
+    } else if (form == SQL_C_BINARY) {
+        tu_vector_put_bytes(to, data, c->value.size);
+    } else if (form == SQL_C_DOUBLE && c->value.size == sizeof number) {
+        memcpy(&number, data, sizeof number);
+        tu_vector_put_float(to, number);
+    } else {
+        return tu_value_put_text(to, data, c->value.size, err);
+    }
+    return TU_OK;
+}
+
+/* A float or bytes, for which `types` asks another type. */
+static tu_status put_converted(const query *q, size_t index, tu_vector *to, tu_error *err)
+{
+    tu_batch *own = tu_batch_new(q->schema);
+    tu_buffer text = {0};
+    tu_status st = put_value(q, index, own->vectors[index], err);
+    if (st == TU_OK) {
+        tu_value_print(&text, own->vectors[index], 0);
+        st = tu_value_put_text(to, tu_buffer_text(&text), text.size, err);
+    }
+    tu_buffer_free(&text);
+    tu_batch_free(own);
+    return st;
+}
+
+tu_status query_put_row(const query *q, tu_batch *batch, tu_op op, tu_error *err)
+{
+    tu_origin origin = {.commit_time = op == TU_OP_COPY ? 0 : tu_wall_micros()};
+    tu_batch_add_row(batch, op, batch->rows, &origin);
+    for (size_t i = 0, index = 0; i < batch->schema->column_count; i++) {
+        tu_vector *to = batch->vectors[i];
+        while (q->schema->columns[index]->id != to->column->id)
+            if (++index == q->schema->column_count)
+                return tu_error_set(err, TU_E_RECOPY, "column \"%s\" is gone", to->column->name);
+        SQLSMALLINT form = form_of(q, index);
+        bool converts = (form == SQL_C_BINARY || form == SQL_C_DOUBLE) &&
+                        !q->columns[index].is_null &&
+                        !tu_type_equal(to->column->type, q->schema->columns[index]->type);
+        TU_TRY((converts ? put_converted : put_value)(q, index, to, err));
+    }
+    return TU_OK;
+}
+
+void query_close(query *q)
+{
+    if (q->handle)
+        SQLFreeHandle(SQL_HANDLE_STMT, q->handle);
+    for (size_t i = 0; q->schema && i < q->schema->column_count; i++)
+        tu_buffer_free(&q->columns[i].value);
+    free(q->columns);
+    tu_schema_unref(q->schema);
+    *q = (query){0};
+}
+
+static tu_status read_highest(source *s, query *q, const tu_schema *table, char **highest,
+                              tu_error *err)
+{
+    tu_buffer sql = {0};
+    TU_TRY(open_empty(s, q, table, err));
+    TU_TRY(need_offset(q, err));
+    result_column *c = &q->columns[q->offset];
+    SQLFreeStmt(q->handle, SQL_CLOSE);
+    tu_buffer_add_text(&sql, "SELECT MAX(");
+    link_add_name(s, &sql, q->schema->columns[q->offset]->name);
+    tu_buffer_add_text(&sql, ") FROM ");
+    link_add_table(s, &sql, table);
+    TU_TRY(execute(q->handle, &sql, err));
+    TU_TRY(link_check(SQLFetch(q->handle), SQL_HANDLE_STMT, q->handle, err));
+    TU_TRY(cell_read(q->handle, 0, SQL_C_CHAR, &c->value, &c->is_null, err));
+    *highest = c->is_null ? NULL : tu_buffer_take(&c->value);
+    return TU_OK;
+}
+
+tu_status query_highest(source *s, const tu_schema *table, char **highest, tu_error *err)
+{
+    query q = {0};
+    *highest = NULL;
+    tu_status st = read_highest(s, &q, table, highest, err);
+    query_close(&q);
+    return st;
+}
