@@ -106,9 +106,12 @@ tests_bin_run_scenarios_SOURCES = \
 	tests/runner/golden.c \
 	tests/runner/http.c \
 	tests/runner/main.c \
+	tests/runner/pg_client.c \
+	tests/runner/pg_client.h \
 	tests/runner/pipeline.c \
 	tests/runner/pipeline.h \
 	tests/runner/postgres_side.c \
+	tests/runner/postgres_sink.c \
 	tests/runner/script.c \
 	tests/runner/script.h \
 	tests/runner/side.h \
@@ -130,6 +133,7 @@ tests_bin_clickhouse_front_LDADD = $(MHD_LIBS) $(SINK_CLICKHOUSE_LIBS)
 tests_bin_clickhouse_front_SOURCES = \
 	core/lib/base.c \
 	core/lib/buffer.c \
+	core/lib/unicode.c \
 	tests/front/cluster.c \
 	tests/front/cluster.h \
 	tests/front/disk.c \
@@ -161,7 +165,10 @@ scenarios = \
 	tests/scenarios/control.scenario \
 	tests/scenarios/http.scenario \
 	tests/scenarios/kills.scenario \
+	tests/scenarios/odbc.scenario \
 	tests/scenarios/postgres.scenario \
+	tests/scenarios/records.scenario \
+	tests/scenarios/transforms.scenario \
 	tests/scenarios/rows.scenario \
 	tests/scenarios/sizes.scenario \
 	tests/scenarios/tables.scenario \

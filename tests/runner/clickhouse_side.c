@@ -273,7 +273,8 @@ static const char *order(const char *text)
 
 static bool has(const char *feature)
 {
-    return strcmp(feature, "clickhouse") == 0 || strcmp(feature, sink->name) == 0;
+    return strcmp(feature, "clickhouse") == 0 ||
+           (strcmp(feature, "server") == 0 && !is_embedded()) || strcmp(feature, sink->name) == 0;
 }
 
 static void close_side(void)

@@ -112,8 +112,9 @@ const char *find_difference(void)
     size_t matched = 0;
     while (*tables) {
         char *table = strsep(&tables, NAME_END), *dot = strchr(table, '.');
-        const char *target = strncmp(table, "public.", strlen("public.")) == 0
-                                 ? dot + 1
+        const char *target = strncmp(table, "public.", strlen("public.")) == 0 ? dot + 1
+                             : sink->has_schemas
+                                 ? table
                                  : textf("%.*s_%s", (int)(dot - table), table, dot + 1);
         if (!lists(targets, target))
             return textf("%s has no target among: %s", table, readable(targets));

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "runner/pg_client.h"
 #include "runner/pipeline.h"
 #include "runner/script.h"
 #include "runner/side.h"
@@ -37,35 +38,16 @@ static session *session_named(const char *name)
             test_fail("too many sessions");
     s->name = name;
     if (!s->connection) {
-        s->connection = postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
-                                         is_promoted || strcmp(name, "standby") == 0);
-        /* Whatever the database's defaults are, values print as docs/types.md says. */
-        PQclear(PQexec(s->connection, "SET DateStyle = 'ISO, YMD'; SET IntervalStyle = postgres;"
-                                      "SET TimeZone = UTC; SET extra_float_digits = 1;"
-                                      "SET bytea_output = hex; SET statement_timeout = '100s'"));
+        s->connection =
+            pg_pin(postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
+                                    is_promoted || strcmp(name, "standby") == 0));
     }
     return s;
 }
 
-static bool succeeded(const PGresult *result)
-{
-    return PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK;
-}
-
 static const char *query(const char *name, const char *sql, const char **failure)
 {
-    PGresult *result = PQexec(session_named(name)->connection, sql);
-    tu_buffer rows = {0};
-    for (int row = 0; row < PQntuples(result); row++)
-        for (int i = 0; i < PQnfields(result); i++)
-            tu_buffer_printf(&rows, "%s%c",
-                             PQgetisnull(result, row, i) ? "\\N" : PQgetvalue(result, row, i),
-                             i + 1 < PQnfields(result) ? '|' : '\n');
-    const char *text = succeeded(result) ? textf("%s", tu_buffer_text(&rows)) : NULL;
-    *failure = textf("%s", PQerrorMessage(session_named(name)->connection));
-    tu_buffer_free(&rows);
-    PQclear(result);
-    return text;
+    return pg_query(session_named(name)->connection, sql, failure);
 }
 
 static void *work(void *argument)
@@ -73,7 +55,7 @@ static void *work(void *argument)
     session *s = argument;
     do {
         PGresult *result = PQexec(s->connection, s->sql);
-        if (!succeeded(result))
+        if (!pg_succeeded(result))
             s->failure = tu_strdup(PQerrorMessage(s->connection));
         PQclear(result);
         s->rounds++;
@@ -250,109 +232,45 @@ static const char *order(const char *text)
     return "";
 }
 
-static const char *quote(const char *text, bool as_name)
+static PGconn *main_session(void)
 {
-    char *quoted = (as_name ? PQescapeIdentifier : PQescapeLiteral)(
-        session_named("main")->connection, text, strlen(text));
-    const char *kept = textf("%s", quoted);
-    PQfreemem(quoted);
-    return kept;
-}
-
-static const char *one_value(const char *sql)
-{
-    const char *rows = side_query(source, sql);
-    return textf("%.*s", (int)strlen(rows) - (*rows != '\0'), rows);
-}
-
-static const char *table_oid(const char *table)
-{
-    return textf("(SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-                 "WHERE nspname || '.' || relname = %s)",
-                 quote(table, false));
+    return session_named("main")->connection;
 }
 
 static const char *tables(void)
 {
-    return one_value("SELECT coalesce(string_agg(nspname || '.' || relname || chr(31), ''), '') "
-                     "FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
-                     "WHERE relkind IN ('r', 'p') AND NOT relispartition "
-                     "AND nspname !~ '^(pg_|information_schema$|trueup_ddl$)'");
+    return pg_table_names(main_session(), "nspname || '.' || relname");
 }
 
 static const char *column_names(const char *table)
 {
-    return one_value(textf("SELECT string_agg(attname || chr(31), '' ORDER BY attnum) FROM "
-                           "pg_attribute WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped",
-                           table_oid(table)));
+    return pg_column_names(main_session(), table);
 }
 
 static bool is_binary(const char *table, const char *name)
 {
-    return *one_value(textf("SELECT atttypid IN ('bytea'::regtype, 'bytea[]'::regtype) FROM "
-                            "pg_attribute WHERE attrelid = %s AND attname = %s",
-                            table_oid(table), quote(name, false))) == 't';
-}
-
-/* In each, @ stands for the value. */
-static const char *const spellings[] = {
-    [FORM_TEXT] = "CASE WHEN octet_length(convert_to(concat(@), 'UTF8')) > 200 THEN "
-                  "md5(convert_to(concat(@), 'UTF8')) ELSE concat(@) END",
-    [FORM_BYTES] = "CASE WHEN length(@) > 200 THEN md5(@) ELSE encode(@, 'hex') END",
-    [FORM_NUMBER] = "trim_scale(CASE WHEN pg_typeof(@) = 'money'::regtype THEN "
-                    "@::text::money::numeric ELSE @::text::numeric END)",
-    [FORM_BOOL] = "@::bool::text",
-    [FORM_FLOAT] = "CASE WHEN @ = 'NaN' THEN 'NaN' ELSE encode(float8send(@::float8), 'hex') END",
-    [FORM_DAYS] = "CASE @ WHEN 'infinity' THEN 2147483647 WHEN '-infinity' THEN -2147483648 "
-                  "ELSE @ - date '1970-01-01' END",
-    [FORM_MICROS] = "CASE @ WHEN 'infinity' THEN 9223372036854775807 WHEN '-infinity' THEN "
-                    "-9223372036854775808 ELSE (extract(epoch FROM @) * 1000000)::int8 END",
-};
-
-static const char *spell(form f, const char *value)
-{
-    return textf("CASE WHEN num_nulls(%s) = 1 THEN '~' ELSE '=' || %s END", value,
-                 text_replace_all(spellings[f], "@", value));
+    return *pg_column_type(main_session(), table, name, "IN ('bytea', 'bytea[]')") == 't';
 }
 
 static void dump(const char *table, const column_list *columns, tu_buffer *rows)
 {
-    const char *values = "''";
-    for (size_t i = 0; i < columns->count; i++) {
-        const column *c = &columns->items[i];
-        const char *name = textf("t.%s", quote(c->name, true));
-        values = textf("%s || ' ' || %s", values,
-                       !c->array ? spell(c->form, name)
-                                 : textf("CASE WHEN %s IS NULL THEN '~' ELSE '[' || coalesce(("
-                                         "SELECT string_agg(%s, ',' ORDER BY n) FROM (SELECT "
-                                         "unnest(%s) e, generate_subscripts(%s, 1) n) u), '') END",
-                                         name, spell(c->form, "u.e"), name, name));
-    }
-    /* A table's heirs are tables of their own, but its partitions are not. */
-    const char *from = one_value(textf("SELECT CASE relkind WHEN 'r' THEN 'ONLY ' ELSE '' END || "
-                                       "oid::regclass FROM pg_class WHERE oid = %s",
-                                       table_oid(table)));
-    PGresult *result =
-        PQexec(session_named("main")->connection, textf("SELECT %s FROM %s t", values, from));
-    if (!succeeded(result))
-        test_fail("cannot read %s: %s", table, PQresultErrorMessage(result));
-    for (int row = 0; row < PQntuples(result); row++)
-        tu_buffer_printf(rows, "%s" ROW_END, PQgetvalue(result, row, 0));
-    PQclear(result);
+    pg_dump_rows(main_session(), table, columns, rows);
 }
 
 static const char *released(void)
 {
     const char *lsn =
-        is_up ? one_value("SELECT max(confirmed_flush_lsn) FROM pg_replication_slots "
-                          "WHERE slot_name = 'trueup_shop' HAVING count(confirmed_flush_lsn) > 0")
+        is_up ? pg_value(main_session(),
+                         "SELECT max(confirmed_flush_lsn) FROM pg_replication_slots "
+                         "WHERE slot_name = 'trueup_shop' HAVING count(confirmed_flush_lsn) > 0")
               : "";
     return *lsn ? lsn : NULL;
 }
 
 static bool is_after(const char *a, const char *b)
 {
-    return *one_value(textf("SELECT '%s'::pg_lsn > split_part('%s', '+', 1)::pg_lsn", a, b)) == 't';
+    return *pg_value(main_session(),
+                     textf("SELECT '%s'::pg_lsn > split_part('%s', '+', 1)::pg_lsn", a, b)) == 't';
 }
 
 const side postgres_source = {

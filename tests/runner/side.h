@@ -35,6 +35,7 @@ typedef struct column_list {
 
 typedef struct side {
     const char *name, *plugin;
+    bool has_schemas; /* a sink calls a target schema.table, not schema_table */
     /* Once for each file. */
     void (*open)(void);
     void (*close)(void);
@@ -70,7 +71,7 @@ typedef struct side {
     const char *(*saved)(void);
 } side;
 
-extern const side postgres_source, clickhouse_over_https, clickhouse_embedded;
+extern const side postgres_source, postgres_sink, clickhouse_over_https, clickhouse_embedded;
 extern const side *source, *sink;
 
 /* The rows, or a failed test. */

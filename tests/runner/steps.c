@@ -8,6 +8,7 @@
 
 #include "runner/pipeline.h"
 #include "runner/side.h"
+#include "support/postgres.h"
 
 static const char *const no_words[] = {NULL};
 static const char *last_output = "";
@@ -256,6 +257,17 @@ static const char *do_write(const char *text)
     return "";
 }
 
+static const char *do_shell(const char *text)
+{
+    outcome o = process_expect(
+        0, (launch){WORDS("sh", "-ec", text),
+                    WORDS(textf("TRUEUP=%s", built("trueup")), textf("ETC=%s", in_sources("etc")),
+                          textf("PSQL=%s", postgres_program("psql"))),
+                    .folder = scratch("pipeline")});
+    pipeline_note(o.errors);
+    return o.output;
+}
+
 static const char *do_read(const char *text)
 {
     return file_read(scratch(textf("pipeline/%s", text)));
@@ -350,7 +362,7 @@ static const struct {
     {"disk", do_disk},       {"runs", do_runs},
     {"rival", do_rival},     {"growth", do_growth},
     {"reload", do_reload},   {"program", do_program},
-    {"replay", do_replay},
+    {"replay", do_replay},   {"shell", do_shell},
 };
 
 static const char *output_of(const char *verb, const char *text)
@@ -378,11 +390,21 @@ const char *step_try(const step *s)
     return judge(s, output_of(s->verb, s->text));
 }
 
+static bool servers_have(const char *feature)
+{
+    return source->has(feature) || sink->has(feature);
+}
+
 void step_take(const step *s)
 {
-    const char *text = s->text, *complaint;
-    bool awaits = strcmp(s->verb, "await") == 0;
-    const char *verb = awaits ? script_word(&text) : s->verb;
+    const char *text = s->text, *verb = s->verb, *complaint;
+    if (strcmp(verb, "if") == 0) {
+        if (!servers_have(script_word(&text)))
+            return;
+        verb = script_word(&text);
+    }
+    bool awaits = strcmp(verb, "await") == 0;
+    verb = awaits ? script_word(&text) : verb;
     for (patience p = {0}; (complaint = judge(s, output_of(verb, text)));) {
         if (!awaits)
             test_fail("%s", complaint);
@@ -395,8 +417,7 @@ bool steps_apply(const scenario *s)
     for (size_t i = 0; i < s->step_count; i++)
         for (const char *text = s->steps[i].text;
              strcmp(s->steps[i].verb, "needs") == 0 && *text;) {
-            const char *feature = script_word(&text);
-            if (!source->has(feature) && !sink->has(feature))
+            if (!servers_have(script_word(&text)))
                 return false;
         }
     return true;

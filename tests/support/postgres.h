@@ -23,4 +23,16 @@ PGconn *postgres_connect(const char *database, bool to_standby);
 int postgres_start_standby(const char *settings);
 void postgres_stop_standby(void);
 
+/* The same for a further server. */
+typedef struct postgres_server {
+    const char *name;
+    int port;
+    process process;
+} postgres_server;
+
+void server_create(postgres_server *server);
+void server_start(postgres_server *server, const char *setting);
+void server_stop(postgres_server *server, int signal);
+PGconn *server_connect(int port, const char *database);
+
 #endif
