@@ -36,8 +36,9 @@ race_backlog() {
     seal
     log_end=$(sql -c "SELECT pg_current_wal_lsn()")
     # This also brings the log into the cache, for the first contender as for the last.
-    last_begin=$(sql -c "SELECT max(lsn) FROM pg_logical_slot_get_binary_changes('last', NULL, NULL,
-        'proto_version', '1', 'publication_names', 'peers', 'binary', 'true') WHERE get_byte(data, 0) = ascii('B')")
+    read -r last_begin last_commit < <(sql -c "SELECT max(lsn) FILTER (WHERE get_byte(data, 0) = ascii('B')), max(lsn)
+        FROM pg_logical_slot_get_binary_changes('last', NULL, NULL, 'proto_version', '1', 'publication_names', 'peers',
+        'binary', 'true')")
     for name in $(entrants "${@:3}"); do
         "${name%_*}_catch" "$name" "$1"
         dismiss "$name"

@@ -49,7 +49,7 @@ build_tests() {
     export UBSAN_OPTIONS=print_stacktrace=1
 
     say "Building in $folder"
-    build "$folder" "${flags[@]}" --enable-source-postgres --enable-source-odbc --enable-sink-clickhouse \
+    build "$folder" "${flags[@]}" --enable-source-postgres --enable-source-odbc --enable-sink-{clickhouse,postgres} \
         --enable-parser-postgres --enable-parser-mysql --enable-verifier-checksum --enable-verifier-auto_diff
     cd "$root/$folder" || exit
     quietly make -j"$(nproc)" check TESTS=

@@ -165,6 +165,7 @@ scenarios = \
 	tests/scenarios/control.scenario \
 	tests/scenarios/http.scenario \
 	tests/scenarios/kills.scenario \
+	tests/scenarios/mirror.scenario \
 	tests/scenarios/odbc.scenario \
 	tests/scenarios/postgres.scenario \
 	tests/scenarios/records.scenario \

@@ -1,12 +1,15 @@
 /* What else the PostgreSQL source reads from its server. The first line says what the rest is:
  *
  *     copy      the messages of a binary COPY, one a line
+ *     bulk      the same of a bulk read
  *     stream    the same of a replication connection: keepalives, and the frames around pgoutput
  *     history   a timeline's history file
  *
  * The connection is replaced, so nothing is sent. */
+#include "common/pg/link.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/marks.h"
+#include "source/postgres/bulk.h"
 #include "source/postgres/pgoutput.h"
 
 static fuzz_input in;
@@ -82,6 +85,24 @@ tu_status __wrap_pg_receive(pg_link *link, int wait_ms, tu_error *err)
     return TU_OK;
 }
 
+tu_status __wrap_pg_ask(pg_link *link, PGresult **result, tu_error *err, const char *sql, ...)
+{
+    (void)link, (void)err, (void)sql;
+    *result = result_of((const char *[]){"0/20", NULL});
+    return TU_OK;
+}
+
+tu_status pg_judge_silence(pg_link *link, tu_error *err)
+{
+    (void)link, (void)err;
+    return TU_OK;
+}
+
+void pg_end_session(pg_link *link)
+{
+    (void)link;
+}
+
 void __wrap_pg_close(pg_link *link)
 {
     (void)link;
@@ -154,6 +175,21 @@ static void try_copy(source *s)
     picture_free(&table);
 }
 
+static void try_bulk(source *s)
+{
+    bulk b = {.source = s, .phase = BULK_SENDING, .has_header = true};
+    tu_error err = {0};
+    while (b.phase == BULK_SENDING) {
+        char *message;
+        wire content;
+        bulk_next(&b, 0, 0, &message, &content, &err);
+        if (message)
+            tu_arena_strndup(in.arena, (const char *)content.at,
+                             (size_t)(content.end - content.at));
+        PQfreemem(message);
+    }
+}
+
 typedef struct listener {
     tu_emitter public;
     position last;
@@ -195,13 +231,17 @@ static void try_history(source *s)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     tu_host host = fuzz_host;
-    host.recall = recall;
-    source s = {.host = &host, .config = &(source_config){0}, .slot = "s", .publication = "p"};
+    const source_config config = {.bulk_read = WHEN_NEVER};
+    source s = {.host = &host, .config = &config, .slot = "s", .publication = "p"};
     s.reader.host = s.control.host = &host;
     in = fuzz_open(data, size);
     const char *subject = fuzz_line(&in);
+    if (strcmp(subject, "stream") != 0)
+        host.recall = recall;
     if (strcmp(subject, "copy") == 0)
         try_copy(&s);
+    else if (strcmp(subject, "bulk") == 0)
+        try_bulk(&s);
     else if (strcmp(subject, "stream") == 0)
         try_stream(&s);
     else

@@ -99,7 +99,8 @@ static bool add_field(const char *name, const tu_batch *batch, size_t row, tu_bu
 
 const char *template_fill(const name_template *t, const tu_batch *batch, size_t row, tu_buffer *out)
 {
-    for (const piece *p = t->pieces; p < t->pieces + t->count; p++) {
+    for (size_t i = 0; i < t->count; i++) {
+        const piece *p = &t->pieces[i];
         size_t start = out->size;
         if (p->kind == PIECE_TEXT) {
             tu_buffer_add_text(out, p->text);
