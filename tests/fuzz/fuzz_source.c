@@ -69,7 +69,8 @@ int __wrap_PQflush(PGconn *conn)
 tu_status __wrap_pg_connect(pg_link *link, const pg_address *address, const char *purpose,
                             bool replication, tu_error *err)
 {
-    (void)link, (void)address, (void)purpose, (void)replication, (void)err;
+    (void)address, (void)purpose, (void)replication, (void)err;
+    link->conn = PQconnectStart("malformed, so that nothing is dialled");
     return TU_OK;
 }
 
@@ -105,7 +106,8 @@ void pg_end_session(pg_link *link)
 
 void __wrap_pg_close(pg_link *link)
 {
-    (void)link;
+    PQfinish(link->conn);
+    link->conn = NULL;
 }
 
 bool __wrap_pg_is_standby(const pg_link *link)
@@ -213,6 +215,17 @@ static void try_stream(source *s)
     follow_stop(s);
 }
 
+static void remember(const tu_host *host, const char *key, const char *value)
+{
+    (void)host, (void)key, (void)value;
+}
+
+static char *recall_nothing(const tu_host *host, const char *key)
+{
+    (void)host, (void)key;
+    return NULL;
+}
+
 static char *recall(const tu_host *host, const char *key)
 {
     (void)host, (void)key;
@@ -236,8 +249,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     s.reader.host = s.control.host = &host;
     in = fuzz_open(data, size);
     const char *subject = fuzz_line(&in);
-    if (strcmp(subject, "stream") != 0)
-        host.recall = recall;
+    host.remember = remember;
+    host.recall = strcmp(subject, "stream") == 0 ? recall_nothing : recall;
     if (strcmp(subject, "copy") == 0)
         try_copy(&s);
     else if (strcmp(subject, "bulk") == 0)
