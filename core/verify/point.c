@@ -46,7 +46,9 @@ static tu_status reserve_repairs(verification *v, tu_error *err)
         else
             s->unmendable = "it holds a version that no repair can outrank";
     }
-    return versions_take(v->sink, 2, &v->repair_version, err);
+    /* A sink may check the first commit against the state that the same handle has read. */
+    return versions_take(v->request->running ? v->sink : v->pipeline->sink, 2, &v->repair_version,
+                         err);
 }
 
 static tu_status freeze(verification *v, tu_error *err)

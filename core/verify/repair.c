@@ -112,7 +112,7 @@ static tu_status copy_again(verification *v, const subject *s, tu_error *err)
         st = pipeline_resync(p, tables, err);
     } else {
         pipeline_apply_resync(p, tables);
-        st = sink_save_state(v->sink, err);
+        st = sink_save_state(p->sink, err);
     }
     json_decref(tables);
     return st;

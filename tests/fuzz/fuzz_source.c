@@ -173,7 +173,7 @@ static void try_copy(source *s)
     REQUIRE(picture_parse(mark, &table));
     tu_read read = {sizeof read, table.schema, .mark = mark, .chunk = "3 3 0 0"};
     tu_status st = read_scan(s, &read, &(tu_rows){sizeof(tu_rows), take_rows}, &err);
-    REQUIRE(st == TU_OK || st == TU_E_TABLE || st == TU_E_FAILED);
+    REQUIRE(st == TU_OK || st == TU_E_TABLE || st == TU_E_RECOPY || st == TU_E_FAILED);
     picture_free(&table);
 }
 
@@ -259,6 +259,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         try_stream(&s);
     else
         try_history(&s);
+    pg_close(&s.reader);
     tu_arena_free(in.arena);
     return 0;
 }
