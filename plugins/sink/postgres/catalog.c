@@ -26,13 +26,17 @@ enum {
     A_ARRAY,
     A_NOT_NULL,
     A_MADE,
-    A_DEFAULT
+    A_DEFAULT,
+    A_CONSTANT
 };
 
 static const char attribute_query[] =
     "SELECT attname, format_type(atttypid, atttypmod), format('%s.%I%s',"
     " t.typnamespace::regnamespace, t.typname, CASE WHEN is_array THEN '[]' END), base, modifier,"
-    " t.typtype = 'e', is_array, attnotnull, attgenerated <> '', atthasdef OR attidentity <> '' "
+    " t.typtype = 'e', is_array, attnotnull, attgenerated <> '', atthasdef OR attidentity <> '',"
+    " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = "
+    "attnum"
+    "  AND attgenerated = '' AND adbin::text !~ ':funcformat [03]|SQLVALUEFUNCTION') "
     "FROM pg_attribute a, LATERAL " PG_BASE_TYPE_QUERY " resolved JOIN pg_type t ON t.oid = base "
     "WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
@@ -68,6 +72,7 @@ static tu_status read_attributes(sink *s, tu_arena *arena, const char *oid, rela
                          .type = text_at(arena, r, i, A_TYPE),
                          .plain_type = text_at(arena, r, i, A_PLAIN),
                          .scalar = {(Oid)pg_int(r, i, A_BASE), (int32_t)pg_int(r, i, A_MODIFIER)},
+                         .constant = text_at(arena, r, i, A_CONSTANT),
                          .not_null = pg_bool(r, i, A_NOT_NULL),
                          .generated = pg_bool(r, i, A_MADE),
                          .has_default = pg_bool(r, i, A_DEFAULT)};

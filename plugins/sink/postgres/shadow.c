@@ -43,6 +43,20 @@ static bool is_given(const job *j, const tu_schema *schema, const attribute *a)
     return false;
 }
 
+/* A column that a function fills, with a time or a serial number, is filled again. */
+static tu_status has_own_values(const job *j, const attribute *a, bool *has, tu_error *err)
+{
+    PGresult *r;
+    if (!a->constant)
+        return a->has_default ? TU_OK : job_has_values(j, a, has, err);
+    TU_TRY(pg_run(&j->sink->link, &r, err,
+                  "SELECT FROM %s WHERE %s::text IS DISTINCT FROM (%s)::%s::text LIMIT 1",
+                  j->table.own_rows, pg_name(j->arena, a->name), a->constant, a->type));
+    *has = PQntuples(r);
+    PQclear(r);
+    return TU_OK;
+}
+
 static tu_status check_may_empty(const job *j, tu_error *err)
 {
     const relation *table = &j->table;
@@ -54,8 +68,8 @@ static tu_status check_may_empty(const job *j, tu_error *err)
     for (const attribute *a = table->attributes; a < table->attributes + table->attribute_count;
          a++) {
         bool has = false;
-        if (!a->has_default && !is_given(j, j->before ? j->before : j->after, a))
-            TU_TRY(job_has_values(j, a, &has, err));
+        if (!is_given(j, j->before ? j->before : j->after, a))
+            TU_TRY(has_own_values(j, a, &has, err));
         if (!has)
             continue;
         tu_error_fill(

@@ -16,6 +16,7 @@ typedef struct sink_config {
 typedef struct attribute {
     const char *name, *type; /* as format_type prints it */
     const char *plain_type;  /* the same without domain and limits, and with its schema */
+    const char *constant;    /* its default as SQL, if that calls no function */
     pg_scalar scalar;
     pg_codec codec;
     bool not_null, generated, has_default;
