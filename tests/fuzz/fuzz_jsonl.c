@@ -73,7 +73,7 @@ static void flatten(const tu_batch *batch)
     char *config = tu_alloc(plugin->config_size);
     tu_error err = {0};
     void *handle;
-    set_option(plugin, config, "separator", (const void *)&separator, sizeof separator);
+    set_option(plugin, config, "separator", (const void *)&separator, sizeof(const char *));
     set_option(plugin, config, "depth", &(int64_t){3}, sizeof(int64_t));
     REQUIRE(plugin->open(&fuzz_host, config, &handle, &err) == TU_OK);
     tu_transform_output output = {sizeof output, type_fields};
