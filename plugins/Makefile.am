@@ -75,6 +75,7 @@ plugins_source_jsonl_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
 plugins_source_jsonl_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_jsonl_la_SOURCES = $(fields_sources) $(sweep_sources) \
 	plugins/source/jsonl/follow.c \
+	plugins/source/jsonl/identify.c \
 	plugins/source/jsonl/lines.c \
 	plugins/source/jsonl/listing.c \
 	plugins/source/jsonl/marks.c \

@@ -172,7 +172,10 @@ static bool read_value(tu_json *j, unsigned depth, tu_span *value)
     else if (c == 't' || c == 'f' || c == 'n')
         good = read_word(j, c == 't' ? "true" : c == 'f' ? "false" : "null");
     else
-        good = c == '-' || (c >= '0' && c <= '9') ? read_number(j) : fail(j, "a value is missing");
+        good = c == '-' || (c >= '0' && c <= '9')
+                   ? read_number(j)
+                   : fail(j, c == 'N' || c == 'I' ? "JSON has no NaN or Infinity"
+                                                  : "a value is missing");
     value->size = (size_t)(j->at - value->data);
     return good;
 }

@@ -32,26 +32,62 @@ static tu_type decimal_of(long whole, long scale)
                : (tu_type){TU_DECIMAL, (uint8_t)(whole + scale), (uint8_t)scale, false};
 }
 
-static tu_type type_of_number(tu_span number)
+/* Places among a number's digits. */
+typedef struct digits {
+    long first, last;    /* around those that are not 0; `first` is -1 if there are none */
+    long written, point; /* of the point: as it is written, and after the exponent has moved it */
+    bool is_whole;       /* it has neither point nor exponent */
+} digits;
+
+static digits digits_of(tu_span number)
 {
     const char *at = number.data + (*number.data == '-'), *end = number.data + number.size;
-    long count = 0, point = -1, first = -1, last = 0, exponent = 0;
+    digits d = {.first = -1, .written = -1};
+    long count = 0, exponent = 0;
     for (; at < end && *at != 'e' && *at != 'E'; at++) {
         if (*at == '.') {
-            point = count;
+            d.written = count;
             continue;
         }
-        first = first < 0 && *at != '0' ? count : first;
+        d.first = d.first < 0 && *at != '0' ? count : d.first;
         count++;
-        last = *at != '0' ? count : last;
+        d.last = *at != '0' ? count : d.last;
     }
-    if (point < 0 && at == end && fits_int64(number))
-        return tu_type_of(TU_INT64);
+    d.is_whole = d.written < 0 && at == end;
     for (const char *digit = at; digit < end; digit++)
         if (*digit >= '0' && *digit <= '9')
             exponent = TU_MIN(exponent * 10 + (*digit - '0'), HUGE_EXPONENT);
-    point = (point < 0 ? count : point) + (at < end && at[1] == '-' ? -exponent : exponent);
-    return first < 0 ? decimal_of(0, 0) : decimal_of(point - first, TU_MAX(last - point, 0));
+    d.written = d.written < 0 ? count : d.written;
+    d.point = d.written + (at < end && at[1] == '-' ? -exponent : exponent);
+    return d;
+}
+
+static tu_type type_of_number(tu_span number)
+{
+    digits d = digits_of(number);
+    if (d.is_whole && fits_int64(number))
+        return tu_type_of(TU_INT64);
+    return d.first < 0 ? decimal_of(0, 0)
+                       : decimal_of(d.point - d.first, TU_MAX(d.last - d.point, 0));
+}
+
+/* As a sink prints a decimal. So a number is the same text whether it came before its column became
+ * text, or after. */
+static void add_number(tu_buffer *out, tu_span number)
+{
+    digits d = digits_of(number);
+    const char *start = number.data + (*number.data == '-');
+    if (d.first < 0) {
+        tu_buffer_add_char(out, '0');
+        return;
+    }
+    tu_buffer_add(out, number.data, (size_t)(start - number.data));
+    for (long i = TU_MIN(d.first, d.point - 1); i < TU_MAX(d.last, d.point); i++) {
+        if (i == d.point)
+            tu_buffer_add_char(out, '.');
+        tu_buffer_add_char(out,
+                           (char)(i < d.first || i >= d.last ? '0' : start[i + (i >= d.written)]));
+    }
 }
 
 static tu_type type_of_value(tu_span value)
@@ -93,11 +129,17 @@ static bool has_values(const tu_vector *vector)
     return vector->null_count + vector->absent_count < vector->length;
 }
 
-static bool is_excluded(const field_rules *rules, const char *name)
+/* By its own name, or by that of an object that it was in. */
+static bool is_excluded(const field_rules *rules, const tu_column *field)
 {
-    for (size_t i = 0; rules->excluded && i < rules->excluded->count; i++)
-        if (strcmp(rules->excluded->items[i]->text, name) == 0)
+    for (size_t i = 0; rules->excluded && i < rules->excluded->count; i++) {
+        const char *name = rules->excluded->items[i]->text;
+        size_t size = strlen(name);
+        if (strcmp(name, field->name) == 0 ||
+            (field->native && strncmp(field->native, name, size) == 0 &&
+             field->native[size] == '.'))
             return true;
+    }
     return false;
 }
 
@@ -128,8 +170,12 @@ static const char *origin_of(const tu_column *column)
 
 static tu_status refuse_name(const tu_column *a, const tu_column *b, tu_error *err)
 {
-    tu_error_fill(err, TU_E_TABLE, "%.300s and %.300s would both be the column \"%.300s\"",
-                  origin_of(a), origin_of(b), a->name);
+    if (strcmp(origin_of(a), origin_of(b)) == 0)
+        tu_error_fill(err, TU_E_TABLE, "the field \"%.300s\" has the name of another column",
+                      a->name);
+    else
+        tu_error_fill(err, TU_E_TABLE, "%.300s and %.300s would both be the column \"%.300s\"",
+                      origin_of(a), origin_of(b), a->name);
     return tu_error_hint(err, "Give the transform another \"separator\", or another name for its "
                               "column.");
 }
@@ -151,7 +197,7 @@ static tu_status learn_column(learning *l, const tu_batch *batch, size_t index, 
     bool is_field = met.flags & TU_COLUMN_FIELD, is_key = tu_schema_is_key(batch->schema, index);
     if ((met.flags & TU_COLUMN_METADATA) ||
         (is_field &&
-         (!has_values(batch->vectors[index]) || (!is_key && is_excluded(l->rules, met.name)))))
+         (!has_values(batch->vectors[index]) || (!is_key && is_excluded(l->rules, &met)))))
         return TU_OK;
     int64_t place = tu_map_get_text(&l->names, met.name);
     tu_column *known = place < 0 ? NULL : l->schema->columns[place];
@@ -208,9 +254,11 @@ static tu_status put_field(tu_vector *to, const tu_vector *from, tu_buffer *text
             continue;
         }
         tu_span value = value_at(from, row);
-        if (*value.data == '"' && to->column->type.id != TU_JSON) {
+        bool is_spelt = to->column->type.id == TU_TEXT &&
+                        (to->column->flags & TU_COLUMN_INFERRED) && is_number(type_of_value(value));
+        if (is_spelt || (*value.data == '"' && to->column->type.id != TU_JSON)) {
             text->size = 0;
-            tu_json_add_text(text, value);
+            (is_spelt ? add_number : tu_json_add_text)(text, value);
             value = (tu_span){tu_buffer_text(text), text->size};
         }
         TU_TRY(tu_value_put_text(to, value.data, value.size, err));

@@ -126,8 +126,8 @@ static void a_slow_sink_holds_the_source_back(void **state)
     configure("padding: 12KiB", "delay: 20ms", "");
     outcome o = run(0, "");
     expect_complete(false);
-#ifndef __SANITIZE_ADDRESS__
-    /* 200 MiB of rows have passed. */
+#if !defined __SANITIZE_ADDRESS__ && !defined __SANITIZE_THREAD__
+    /* 200 MiB of rows have passed. A sanitizer would count its own memory too. */
     assert_in_range(o.peak_kib, 1, 32 * 1024);
 #endif
     expect_text(o.errors, "caught up");

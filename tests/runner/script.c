@@ -1,5 +1,9 @@
 #include "runner/script.h"
 
+/* All that were read. They last as long as the program. */
+static scenario **scripts;
+static size_t script_count;
+
 const char *script_word(const char **text)
 {
     const char *start = *text + strspn(*text, " \n");
@@ -43,5 +47,6 @@ scenario *script_read(const char *file, size_t *count)
     }
     if (!all)
         test_fail("%s has no scenario", file);
+    TU_PUSH(scripts, script_count, all);
     return all;
 }

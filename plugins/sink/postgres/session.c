@@ -1,6 +1,7 @@
 /* The connection, what its failures mean, and what commands ask of it. */
 #include "sink/postgres/sink.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,12 +20,24 @@ static int lock_ms(const sink *s)
     return (int)TU_MIN(s->config->address.timeout, LOCK_MS);
 }
 
+/* A database that was there before is being restored. */
+static tu_status dial(sink *s, tu_error *err)
+{
+    static atomic_bool was_there;
+    tu_status st = pg_connect(&s->link, &s->config->address, "sink", false, err);
+    if (st == TU_OK)
+        was_there = true;
+    else if (st == TU_E_FAILED && was_there && strstr(err->message, " 3D000:"))
+        st = err->status = TU_E_RETRY;
+    return st;
+}
+
 tu_status sink_connect(sink *s, tu_error *err)
 {
     PGresult *r;
     if (s->link.conn)
         return TU_OK;
-    TU_TRY(pg_connect(&s->link, &s->config->address, "sink", false, err));
+    TU_TRY(dial(s, err));
     /* The source is told that what is committed will last. */
     TU_TRY(pg_run(&s->link, &r, err,
                   "SET lock_timeout = %d; SELECT set_config('synchronous_commit', 'local', false) "
@@ -87,6 +100,11 @@ static void blame_table(const sink *s, const tu_target *target, tu_error *err)
     else if (pg_failed_with(&s->link, "42501"))
         tu_error_advise(err,
                         "The sink's role must own its tables, and may create in their schemas.");
+    else if (pg_failed_with(&s->link, "54011"))
+        tu_error_advise(err, "Leave fields out with \"exclude_columns\", or flatten fewer.");
+    else if (pg_failed_with(&s->link, "23505"))
+        tu_error_advise(err, "Drop that unique index in the sink. One that is to stay needs a role "
+                             "that may set session_replication_role, and no column of your own.");
     else if (pg_failed_with(&s->link, "2BP01") || pg_failed_with(&s->link, "0A000"))
         tu_error_advise(err, "Remove what depends on it in the sink, such as a view.");
 }
@@ -104,6 +122,8 @@ tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error
     else if (st == TU_E_FAILED && target && s->link.conn && s->link.sqlstate[0] &&
              !pg_failed_with(&s->link, "58") && !pg_failed_with(&s->link, "XX"))
         blame_table(s, target, err);
+    else if (pg_failed_with(&s->link, "42501"))
+        tu_error_advise(err, "`trueup check` names the grants that the sink's role lacks.");
     err->subject = target;
     bool is_blocked = pg_failed_with(&s->link, "55P03");
     sink_reset(s);

@@ -1,7 +1,17 @@
 /* From logical types to PostgreSQL's, and from a column's type to what it can be given. */
 #include "sink/postgres/sink.h"
 
-enum { BOOL = 16, TEXT = 25, TIME = 1083, NUMERIC = 1700, JSONB = 3802 };
+enum {
+    BOOL = 16,
+    CHAR = 18,
+    NAME,
+    TEXT = 25,
+    TIME = 1083,
+    INTERVAL = 1186,
+    TIMETZ = 1266,
+    NUMERIC = 1700,
+    JSONB = 3802
+};
 
 #define FIRST_DAY (-2440588) /* of PostgreSQL's calendar, since 1970 */
 #define LAST_DAY 2145042905
@@ -103,13 +113,27 @@ static tu_type stored_type(const attribute *a, tu_type given)
     return type;
 }
 
+/* Whether the server would round or cut, without a word, what the engine lets pass. */
+static bool may_round(const attribute *a, tu_type stored)
+{
+    enum { MODIFIER_BASE = 4, NEGATIVE_SCALE = 0x400 };
+    uint32_t oid = a->scalar.oid;
+    int32_t modifier = a->scalar.modifier;
+    if (modifier < 0)
+        return oid == CHAR || oid == NAME;
+    if (oid == NUMERIC)
+        return stored.id == TU_TEXT || ((modifier - MODIFIER_BASE) & NEGATIVE_SCALE);
+    if (oid == TIME || oid == TIMETZ || (a->codec.kind == PG_TIMESTAMP && stored.id == TU_TEXT))
+        return modifier < 6;
+    return oid == INTERVAL;
+}
+
 tu_status type_match(tu_arena *arena, tu_column *stored, column *c, bool *is_direct, tu_error *err)
 {
     const attribute *a = c->attribute;
     bool is_same = (stored->flags & TU_COLUMN_NATIVE) && tu_text_equal(stored->native, a->type);
-    bool rounds = a->scalar.oid == TIME && a->scalar.modifier >= 0 && a->scalar.modifier < 6;
     if ((a->codec.is_array && !stored->type.array && !is_string(stored->type)) ||
-        (rounds && !is_same)) {
+        (!is_same && may_round(a, stored_type(a, stored->type)))) {
         tu_error_fill(err, TU_E_TABLE, "column \"%s\" is %s in the sink, which cannot hold %s",
                       a->name, a->type, tu_type_print(stored->type).text);
         return tu_error_hint(err, "Make it %s.", logical_type(arena, stored));

@@ -185,7 +185,7 @@ static tu_status begin_sweep(source *s, int wait_ms, tu_error *err)
     bool is_asked = moment > s->reached && (!s->is_torn || since >= REST_MS);
     if (!is_pipe(s->config) && !is_asked && since < s->config->interval)
         return tu_sleep(s->host, TU_MIN(wait_ms, REST_MS), err);
-    TU_TRY(is_pipe(s->config) ? pipe_take(s, wait_ms, err) : listing_take(s, err));
+    TU_TRY(is_pipe(s->config) ? pipe_take(s, wait_ms, err) : identify_files(s, err));
     s->sweeping = moment;
     s->is_torn = is_pipe(s->config) && s->is_once && !pipe_has_ended();
     s->next = 0;

@@ -1,5 +1,4 @@
-/* Which files there are, and which of them are known. A file is known again by what was read of it,
- * together with its path, its inode, or its name in another folder. */
+/* Which files there are. */
 #include "source/jsonl/source.h"
 
 #include <dirent.h>
@@ -7,19 +6,9 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-/* So long a file that has gone is remembered, in case its folder is only out of reach. */
-enum { FORGET_SECONDS = 86400 };
-
-typedef struct listing {
-    source *source;
-    mark_list found;
-    tu_map inodes; /* of what has been met, so that a link leads to no file twice */
-} listing;
-
-static tu_status refuse(const char *path, tu_error *err)
+tu_status listing_refuse(const char *path, tu_error *err)
 {
     tu_error_fill(err, errno == EACCES ? TU_E_FAILED : TU_E_RETRY, "cannot read %s: %s", path,
                   strerror(errno));
@@ -44,6 +33,17 @@ static bool is_json(const char *name)
                    strcasecmp(end, ".json") == 0);
 }
 
+static void add_file(listing *l, const char *path, const struct statx *about)
+{
+    if (!is_new(l, about))
+        return;
+    mark m = {.path = tu_strdup(path),
+              .inode = mark_inode(about),
+              .size = (int64_t)about->stx_size,
+              .changed_at = about->stx_mtime.tv_sec * 1000000 + about->stx_mtime.tv_nsec / 1000};
+    TU_PUSH(l->found.items, l->found.count, m);
+}
+
 typedef enum how { NAMED, MATCHED, IN_FOLDER } how;
 
 static tu_status add_path(listing *l, const char *path, how found, tu_error *err);
@@ -54,7 +54,7 @@ static tu_status add_folder(listing *l, const char *path, tu_error *err)
     int count = scandir(path, &entries, NULL, versionsort);
     tu_status st = TU_OK;
     if (count < 0)
-        return errno == ENOENT ? TU_OK : refuse(path, err);
+        return errno == ENOENT ? TU_OK : listing_refuse(path, err);
     for (int i = 0; i < count; i++) {
         char *inner =
             tu_format("%s%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/", entries[i]->d_name);
@@ -72,20 +72,15 @@ static tu_status add_path(listing *l, const char *path, how found, tu_error *err
 {
     struct statx about;
     if (!look_at(path, &about))
-        return errno == ENOENT && found != NAMED ? TU_OK : refuse(path, err);
+        return errno == ENOENT && found != NAMED ? TU_OK : listing_refuse(path, err);
     if (S_ISDIR(about.stx_mode))
         return is_new(l, &about) ? add_folder(l, path, err) : TU_OK;
     if (!S_ISREG(about.stx_mode) && found == NAMED) {
         tu_error_fill(err, TU_E_FAILED, "%s is neither a file nor a folder", path);
         return tu_error_hint(err, "For a pipe, write `path: \"-\"` and make it standard input.");
     }
-    if (!S_ISREG(about.stx_mode) || (found == IN_FOLDER && !is_json(path)) || !is_new(l, &about))
-        return TU_OK;
-    mark m = {.path = tu_strdup(path),
-              .inode = mark_inode(&about),
-              .size = (int64_t)about.stx_size,
-              .changed_at = about.stx_mtime.tv_sec * 1000000 + about.stx_mtime.tv_nsec / 1000};
-    TU_PUSH(l->found.items, l->found.count, m);
+    if (S_ISREG(about.stx_mode) && (found != IN_FOLDER || is_json(path)))
+        add_file(l, path, &about);
     return TU_OK;
 }
 
@@ -101,14 +96,14 @@ static tu_status add_pattern(listing *l, const char *pattern, tu_error *err)
     if (!strpbrk(pattern, "*?[{") || access(pattern, F_OK) == 0)
         return add_path(l, pattern, NAMED, err);
     int result = glob(pattern, GLOB_BRACE, is_trouble, &matches);
-    tu_status st = result && result != GLOB_NOMATCH ? refuse(pattern, err) : TU_OK;
+    tu_status st = result && result != GLOB_NOMATCH ? listing_refuse(pattern, err) : TU_OK;
     for (size_t i = 0; !result && i < matches.gl_pathc && st == TU_OK; i++)
         st = add_path(l, matches.gl_pathv[i], MATCHED, err);
     globfree(&matches);
     return st;
 }
 
-static tu_status list(listing *l, tu_error *err)
+tu_status listing_fill(listing *l, tu_error *err)
 {
     const source_config *c = l->source->config;
     const char *const own[] = {l->source->host->state_dir, c->dead_letters};
@@ -119,7 +114,6 @@ static tu_status list(listing *l, tu_error *err)
             is_new(l, &about);
     for (size_t i = 0; i < c->paths->count && st == TU_OK; i++)
         st = add_pattern(l, c->paths->items[i]->text, err);
-    tu_map_free(&l->inodes);
     if (st != TU_OK || l->found.count <= (size_t)c->max_files)
         return st;
     tu_error_fill(err, TU_E_FAILED, "\"path\" leads to %zu files, more than \"max_files\"",
@@ -127,132 +121,30 @@ static tu_status list(listing *l, tu_error *err)
     return tu_error_hint(err, "Raise that, or move away those that have been read.");
 }
 
-/* The file goes on from the mark, which is used up. */
-static void inherit(source *s, mark *file, mark *known)
+/* What an editor leaves beside a file is no rotated log. */
+static bool is_backup(const char *name)
 {
-    s->marks_have_changed |=
-        known->gone_since || known->inode != file->inode || strcmp(known->path, file->path) != 0;
-    file->offset = known->offset;
-    file->lines = known->lines;
-    file->head = known->head;
-    file->tail = known->tail;
-    file->is_listed = known->is_listed = true;
+    const char *end = strrchr(name, '.');
+    return name[strlen(name) - 1] == '~' ||
+           (end && (strcmp(end, ".bak") == 0 || strcmp(end, ".orig") == 0));
 }
 
-static tu_status test(const mark *file, const mark *known, bool (*holds)(const mark *, int),
-                      bool *result, tu_error *err)
+tu_status listing_add_rest(listing *l, const char *folder, tu_error *err)
 {
-    int fd = open(file->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return refuse(file->path, err);
-    *result = holds(known, fd);
-    close(fd);
+    DIR *entries = opendir(*folder ? folder : ".");
+    struct statx about;
+    if (!entries)
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES ? TU_OK
+                                                                      : listing_refuse(folder, err);
+    for (const struct dirent *e; (e = readdir(entries));) {
+        char *path = tu_format("%s%s", folder, e->d_name);
+        if (*e->d_name != '.' && !is_backup(e->d_name) && look_at(path, &about) &&
+            S_ISREG(about.stx_mode))
+            add_file(l, path, &about);
+        free(path);
+    }
+    closedir(entries);
     return TU_OK;
-}
-
-static tu_status know_by_path(source *s, mark *file, mark *known, tu_error *err)
-{
-    bool is_same = known->size == file->size && known->changed_at == file->changed_at &&
-                   known->inode == file->inode;
-    file->is_spent = is_same && known->is_spent;
-    if (!is_same)
-        TU_TRY(test(file, known, mark_fits, &is_same, err));
-    if (is_same && known->offset)
-        inherit(s, file, known);
-    return TU_OK;
-}
-
-static tu_status know_elsewhere(source *s, mark *file, const size_t *left, size_t count,
-                                tu_error *err)
-{
-    for (size_t i = 0; i < count && !file->is_listed; i++) {
-        mark *known = &s->marks.items[left[i]];
-        bool fits = false;
-        if (!known->is_listed && (known->inode == file->inode ||
-                                  strcmp(basename(known->path), basename(file->path)) == 0))
-            TU_TRY(test(file, known, mark_fits, &fits, err));
-        if (fits)
-            inherit(s, file, known);
-    }
-    return TU_OK;
-}
-
-/* Reading it again would double its records, unless they have a key. */
-static tu_status judge_rewritten(source *s, const mark *file, const mark *known, tu_error *err)
-{
-    bool is_edited = false;
-    if (!s->config->key && !known->gone_since)
-        TU_TRY(test(file, known, mark_has_head, &is_edited, err));
-    if (!is_edited) {
-        tu_log(s->host, TU_LOG_INFO, "%s was replaced, and is read from its start", file->path);
-        return TU_OK;
-    }
-    tu_error_fill(err, TU_E_FAILED, "%s was changed within the %lld bytes that have been read",
-                  file->path, (long long)known->offset);
-    return tu_error_hint(err, "Undo that, or remove the file; under a new name all of it is read.");
-}
-
-static tu_status match(source *s, mark_list *found, const tu_map *by_path, tu_error *err)
-{
-    size_t *left = tu_alloc(s->marks.count * sizeof *left), count = 0;
-    tu_status st = TU_OK;
-    for (size_t i = 0; i < found->count && st == TU_OK; i++) {
-        int64_t known = tu_map_get_text(by_path, found->items[i].path);
-        if (known >= 0)
-            st = know_by_path(s, &found->items[i], &s->marks.items[known], err);
-    }
-    for (size_t i = 0; i < s->marks.count; i++)
-        if (!s->marks.items[i].is_listed && s->marks.items[i].offset)
-            left[count++] = i;
-    for (size_t i = 0; i < found->count && st == TU_OK; i++)
-        st = know_elsewhere(s, &found->items[i], left, count, err);
-    for (size_t i = 0; i < found->count && st == TU_OK; i++) {
-        int64_t index = tu_map_get_text(by_path, found->items[i].path);
-        mark *known = index < 0 ? NULL : &s->marks.items[index];
-        if (!known || !known->offset || known->is_listed || found->items[i].is_listed)
-            continue;
-        st = judge_rewritten(s, &found->items[i], known, err);
-        known->is_listed = s->marks_have_changed = true;
-    }
-    free(left);
-    return st;
-}
-
-static void keep_gone(source *s, mark_list *found)
-{
-    int64_t now = time(NULL);
-    for (size_t i = 0; i < s->marks.count; i++) {
-        mark m = s->marks.items[i];
-        if (m.is_listed || !m.offset)
-            continue;
-        bool is_forgotten = m.gone_since && now - m.gone_since > FORGET_SECONDS;
-        s->marks_have_changed |= is_forgotten || !m.gone_since;
-        if (is_forgotten)
-            continue;
-        m.gone_since = m.gone_since ? m.gone_since : now;
-        m.path = tu_strdup(m.path);
-        m.size = -1;
-        TU_PUSH(found->items, found->count, m);
-    }
-}
-
-tu_status listing_take(source *s, tu_error *err)
-{
-    listing l = {.source = s};
-    tu_map by_path = {0};
-    /* Those that are there come first, and count. */
-    for (size_t i = s->marks.count; i-- > 0;) {
-        s->marks.items[i].is_listed = false;
-        tu_map_set_text(&by_path, s->marks.items[i].path, i);
-    }
-    tu_status st = list(&l, err);
-    if (st == TU_OK)
-        st = match(s, &l.found, &by_path, err);
-    tu_map_free(&by_path);
-    keep_gone(s, &l.found);
-    marks_free(&s->marks);
-    s->marks = l.found;
-    return st;
 }
 
 tu_status listing_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
@@ -261,9 +153,11 @@ tu_status listing_check(void *handle, const tu_setup *setup, tu_report *report, 
     (void)setup;
     if (is_pipe(l.source->config))
         return TU_OK;
-    tu_status st = list(&l, err);
+    tu_status st = listing_fill(&l, err);
+    tu_map_free(&l.inodes);
     for (size_t i = 0; i < l.found.count && st == TU_OK; i++)
-        st = access(l.found.items[i].path, R_OK) == 0 ? TU_OK : refuse(l.found.items[i].path, err);
+        st = access(l.found.items[i].path, R_OK) == 0 ? TU_OK
+                                                      : listing_refuse(l.found.items[i].path, err);
     if (st == TU_OK && l.found.count)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
                       "read %zu file%s; tables and columns are made as their records come",

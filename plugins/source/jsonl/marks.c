@@ -19,6 +19,7 @@ void marks_read(mark_list *marks, const char *text)
         m.tail = (uint32_t)sweep_take_number(&text);
         m.inode = (uint32_t)sweep_take_number(&text);
         m.gone_since = sweep_take_number(&text);
+        m.is_rotated = sweep_take_number(&text);
         TU_PUSH(marks->items, marks->count, m);
     }
 }
@@ -30,8 +31,8 @@ void marks_print(const mark_list *marks, tu_buffer *out)
         if (!m->offset)
             continue;
         sweep_add_word(out, m->path);
-        tu_buffer_printf(out, " %" PRId64 " %" PRId64 " %u %u %u %" PRId64, m->offset, m->lines,
-                         m->head, m->tail, m->inode, m->gone_since);
+        tu_buffer_printf(out, " %" PRId64 " %" PRId64 " %u %u %u %" PRId64 " %d", m->offset,
+                         m->lines, m->head, m->tail, m->inode, m->gone_since, m->is_rotated);
     }
 }
 

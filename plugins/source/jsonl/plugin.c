@@ -13,6 +13,10 @@ static const tu_option options[] = {
      .help = "Fields by which a record replaces an earlier one. Default: every record is added."},
     {"dead_letters", TU_OPT_PATH, AT(dead_letters),
      .help = "The file to which broken lines go. Default: a broken line ends the run."},
+    {"on_replace", TU_OPT_CHOICE, AT(on_replace), .fallback = "stop",
+     .choices = (const char *const[]){"stop", "read", NULL},
+     .help = "Without a key, for a file that now starts otherwise, and whose old content is not "
+             "found: end the run, or read it as a new one."},
     {"interval", TU_OPT_DURATION, AT(interval), .fallback = "500ms", .min = 20,
      .help = "How often the files are looked at."},
     {"max_record_size", TU_OPT_SIZE, AT(max_record_size), .fallback = "64MiB", .min = 1024,

@@ -10,7 +10,10 @@ typedef struct source_config {
     const tu_node *paths, *key;
     const char *table, *dead_letters;
     int64_t interval, max_record_size, max_files;
+    int on_replace;
 } source_config;
+
+enum { REPLACE_STOP, REPLACE_READ };
 
 /* How far a file has been read, and how it is known again. */
 typedef struct mark {
@@ -19,6 +22,7 @@ typedef struct mark {
     uint32_t head, tail; /* hashes of the first line, and of what precedes the offset */
     uint32_t inode;      /* a hash of its number and its birth */
     int64_t gone_since;  /* seconds since 1970; 0 while it is there */
+    bool is_rotated;     /* it is followed under a name that `path` does not lead to */
 
     /* As the last listing showed it; none of this is saved. */
     int64_t size, changed_at;
@@ -90,9 +94,23 @@ bool mark_is_of(const mark *m, int fd);
 
 /* ---- listing.c ---- */
 
-/* Holds the files that are there against the marks. */
-tu_status listing_take(source *s, tu_error *err);
+typedef struct listing {
+    source *source;
+    mark_list found;
+    tu_map inodes; /* of what has been met, so that a link leads to no file twice */
+} listing;
+
+/* Finds the files to which `path` leads. */
+tu_status listing_fill(listing *l, tu_error *err);
+/* Finds the files in a folder that have not been met, whatever their names. */
+tu_status listing_add_rest(listing *l, const char *folder, tu_error *err);
+tu_status listing_refuse(const char *path, tu_error *err);
 tu_status listing_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
+
+/* ---- identify.c ---- */
+
+/* Holds the files that are there against the marks. */
+tu_status identify_files(source *s, tu_error *err);
 
 /* ---- pipe.c: standard input, kept in a file until the sink has it ---- */
 

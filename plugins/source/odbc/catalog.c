@@ -170,15 +170,34 @@ tu_status catalog_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
     return link_conclude(s, st);
 }
 
-/* The mark starts with the offset column's name. */
+/* The type of the offset column, which the mark names first; 0 if there is none. */
+static int offset_type(const char *mark)
+{
+    tu_type type = {0};
+    char *offset = sweep_take_word(&mark);
+    while (*mark) {
+        char *name = sweep_take_word(&mark), *text = sweep_take_word(&mark);
+        if (*offset && strcmp(name, offset) == 0)
+            tu_type_parse(text, &type, &(tu_error){0});
+        free(name);
+        free(text);
+    }
+    free(offset);
+    return type.id;
+}
+
 static tu_status check_offset(const source *s, const tu_setup *setup, const tu_source_table *table,
                               tu_error *err)
 {
     const char *name = offset_column_of(s->config, table->schema->qualified);
-    if (!(setup->flags & TU_SETUP_STREAM) ||
-        (table->mark && table->mark[0] && table->mark[1] > ' '))
+    int type = table->mark ? offset_type(table->mark) : 0;
+    bool is_exact = type != TU_FLOAT32 && type != TU_FLOAT64 && type != TU_BYTES;
+    if (!(setup->flags & TU_SETUP_STREAM) || (type && is_exact))
         return TU_OK;
-    if (name)
+    if (type)
+        tu_error_fill(err, TU_E_TABLE, "\"%s\" holds floats or bytes, which make no exact offset",
+                      name);
+    else if (name)
         tu_error_fill(err, TU_E_TABLE, "it has no column \"%s\" to be polled by", name);
     else
         tu_error_fill(err, TU_E_TABLE, "no column is named by which it is to be polled");

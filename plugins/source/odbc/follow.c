@@ -214,6 +214,13 @@ static tu_status begin_reading(source *s, const place *p, tu_emitter *emitter, t
     return st;
 }
 
+/* A row above an offset has that very offset, so it would be read again and again. */
+static tu_status refuse_offset(tu_error *err)
+{
+    tu_error_fill(err, TU_E_TABLE, "the driver does not give its offset column's values exactly");
+    return tu_error_hint(err, "Poll it by an integer, or by a time of at most six digits in UTC.");
+}
+
 /* A position lies between two offsets. Rows with a key may be read twice, so of those a part with
  * the same offset may go ahead of it. */
 static tu_status read_some(source *s, place *p, tu_emitter *emitter, tu_error *err)
@@ -222,6 +229,8 @@ static tu_status read_some(source *s, place *p, tu_emitter *emitter, tu_error *e
         TU_TRY(query_next(&s->query, &has_row, err));
         const char *offset =
             has_row ? tu_buffer_text(&s->query.columns[s->query.offset].value) : NULL;
+        if (offset && tu_text_equal(offset, p->offset))
+            return refuse_offset(err);
         bool is_between = !tu_text_equal(offset, s->last_offset);
         if (is_between && s->last_offset) {
             replace(&p->offset, s->last_offset);

@@ -46,6 +46,27 @@ static void add_attribute(tu_buffer *text, const char *name, const char *value)
     tu_buffer_add_text(text, is_plain ? "" : "}");
 }
 
+/* Instants come without their zone, and in local time some hours are there twice. */
+static tu_status settle_in(source *s, tu_error *err)
+{
+    char product[64] = "";
+    SQLHSTMT handle;
+    SQLGetInfo(s->connection, SQL_DBMS_NAME, product, sizeof product, NULL);
+    const char *sql = s->config->on_connect;
+    if (!sql && strcmp(product, "PostgreSQL") == 0)
+        sql = "SET TIME ZONE 'UTC'";
+    if (!sql)
+        return TU_OK;
+    TU_TRY(link_statement(s, &handle, err));
+    tu_status st =
+        link_check(SQLExecDirect(handle, (SQLCHAR *)sql, SQL_NTS), SQL_HANDLE_STMT, handle, err);
+    SQLFreeHandle(SQL_HANDLE_STMT, handle);
+    if (st == TU_OK)
+        return TU_OK;
+    err->status = st == TU_E_TABLE ? TU_E_FAILED : st;
+    return tu_error_wrap(err, "\"on_connect\" has failed");
+}
+
 static tu_status dial(source *s, tu_error *err)
 {
     /* ODBC passes a number in the place of a pointer. */
@@ -73,7 +94,7 @@ static tu_status dial(source *s, tu_error *err)
     SQLGetInfo(s->connection, SQL_USER_NAME, s->user, sizeof s->user, NULL);
     SQLGetInfo(s->connection, SQL_IDENTIFIER_QUOTE_CHAR, s->quote, sizeof s->quote, NULL);
     if (*s->quote > ' ')
-        return TU_OK;
+        return settle_in(s, err);
     return tu_error_set(err, TU_E_FAILED, "the driver cannot quote names");
 }
 

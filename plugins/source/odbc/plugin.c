@@ -9,6 +9,9 @@ static const tu_option options[] = {
      .help = "The connection string: DSN=NAME, or Driver=NAME;… with the driver's own keys."},
     {"user", TU_OPT_STRING, AT(user), .help = "Is added to it as UID."},
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(password), .help = "Is added to it as PWD."},
+    {"on_connect", TU_OPT_STRING, AT(on_connect),
+     .help = "A statement for each new session, which should set its time zone to UTC. Default: "
+             "for PostgreSQL one that does, else none."},
     {"offset_column", TU_OPT_STRING, AT(offset_column),
      .help = "The column that rises with each new or changed row, such as id or updated_at."},
     {"offset_columns", TU_OPT_MAP, AT(offset_columns),

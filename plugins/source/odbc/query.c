@@ -187,13 +187,26 @@ static tu_status add_range(source *s, query *q, const query *look, range rows, t
     return add_bound(s, q, look, "", NULL, 0, sql, err);
 }
 
+/* SQLite's driver guesses the type of a column that has none from the first row. */
+static void take_types(query *q, query *look)
+{
+    bool is_alike = q->schema->column_count == look->schema->column_count;
+    for (size_t i = 0; is_alike && i < q->schema->column_count; i++)
+        is_alike = strcmp(q->schema->columns[i]->name, look->schema->columns[i]->name) == 0;
+    if (!is_alike)
+        return;
+    query own = *q;
+    *q = (query){own.handle, look->schema, look->columns, look->offset};
+    *look = (query){look->handle, own.schema, own.columns, own.offset};
+}
+
 tu_status query_open(source *s, query *q, const tu_schema *table, range rows, tu_error *err)
 {
     if (rows.kind == ROWS_NONE)
         return open_empty(s, q, table, err);
     query look = {0};
     tu_buffer clauses = {0};
-    tu_status st = rows.kind == ROWS_ALL ? TU_OK : open_empty(s, &look, table, err);
+    tu_status st = open_empty(s, &look, table, err);
     /* Some drivers serve one result at a time. */
     if (look.handle)
         SQLFreeStmt(look.handle, SQL_CLOSE);
@@ -201,9 +214,11 @@ tu_status query_open(source *s, query *q, const tu_schema *table, range rows, tu
         st = link_statement(s, &q->handle, err);
     if (st == TU_OK && rows.kind != ROWS_ALL)
         st = add_range(s, q, &look, rows, &clauses, err);
-    query_close(&look);
     if (st == TU_OK)
         st = select_all(s, q, table, tu_buffer_text(&clauses), err);
+    if (st == TU_OK)
+        take_types(q, &look);
+    query_close(&look);
     tu_buffer_free(&clauses);
     return st;
 }
@@ -221,7 +236,7 @@ static SQLSMALLINT form_of(const query *q, size_t index)
     int logical = q->schema->columns[index]->type.id;
     if (logical == TU_BYTES)
         return SQL_C_BINARY;
-    if ((logical == TU_FLOAT32 || logical == TU_FLOAT64) && (int)index != q->offset)
+    if (logical == TU_FLOAT32 || logical == TU_FLOAT64)
         return SQL_C_DOUBLE;
     return type == SQL_WCHAR || type == SQL_WVARCHAR || type == SQL_WLONGVARCHAR ? SQL_C_WCHAR
                                                                                  : SQL_C_CHAR;

@@ -7,7 +7,7 @@
 #include <sqlext.h>
 
 typedef struct source_config {
-    const char *connection, *user, *password, *default_schema, *offset_column;
+    const char *connection, *user, *password, *on_connect, *default_schema, *offset_column;
     const tu_node *offset_columns;
     int64_t interval, timeout;
 } source_config;
