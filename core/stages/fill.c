@@ -29,6 +29,7 @@ typedef struct filler {
     size_t rows;
     place *places;
     bool *superseded;
+    bool *is_new;     /* its key's first row in the epoch is an insert */
     int32_t **where;  /* for each column with gaps, for each row; else NULL */
     tu_schema *keys;  /* the key's columns */
     tu_schema *asked; /* those, then the columns with gaps */
@@ -106,6 +107,8 @@ static void trace_rows(filler *f)
             pack_key_at(f, at);
             int64_t *previous = tu_map_put(&last, f->key.data, f->key.size);
             locate_values(f, at, *previous);
+            f->is_new[at] = *previous >= 0 ? f->is_new[*previous]
+                                           : f->batches->items[i]->ops[row] == TU_OP_INSERT;
             if (*previous >= 0)
                 f->superseded[*previous] = f->job->last_row_only;
             *previous = (int64_t)at;
@@ -204,7 +207,10 @@ static void add_filled_row(filler *f, size_t at)
             f->result->ops[f->result->rows - 1] = TU_OP_DELETE;
         return;
     }
-    tu_batch_add_row(f->result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+    tu_op op = batch->ops[row];
+    if (f->job->last_row_only && (op == TU_OP_INSERT || op == TU_OP_UPDATE))
+        op = f->is_new[at] ? TU_OP_INSERT : TU_OP_UPDATE;
+    tu_batch_add_row(f->result, op, batch->versions[row], &batch->origins[row]);
     for (size_t c = 0; c < f->job->schema->column_count; c++) {
         int32_t from = f->where[c] && is_new_row(batch->ops[row]) ? f->where[c][at] : (int32_t)at;
         tu_vector *to = f->result->vectors[c];
@@ -279,6 +285,7 @@ tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *er
         f.rows += batches->items[i]->rows;
     f.places = tu_arena_alloc(arena, f.rows * sizeof *f.places);
     f.superseded = tu_arena_alloc(arena, f.rows * sizeof *f.superseded);
+    f.is_new = tu_arena_alloc(arena, f.rows * sizeof *f.is_new);
     f.where = tu_arena_alloc(arena, schema->column_count * sizeof *f.where);
     f.asked_index = tu_arena_alloc(arena, schema->column_count * sizeof *f.asked_index);
     f.keys = tu_schema_of_key(schema);

@@ -24,7 +24,8 @@ enum {
     TU_SINK_SPLIT_KEYS = 1 << 3,
     /* No value of an insert or update is absent. */
     TU_SINK_FILL = 1 << 4,
-    /* An epoch holds one row for each key, the last. Implies the two stages above. */
+    /* An epoch holds one row for each key, the last. It is an insert only if the first was one.
+     * Implies the two stages above. */
     TU_SINK_LAST_ROW = 1 << 5,
     /* A table without a key gets one, in three added columns. Needs `fetch` with_deleted. */
     TU_SINK_ROW_IDENTITY = 1 << 6,

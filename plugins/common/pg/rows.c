@@ -2,7 +2,7 @@
 
 #include "common/pg/wire.h"
 
-enum { MAX_BATCH_ROWS = 16384, SEND_BYTES = 1 << 18, WAIT_MS = 100 };
+enum { MAX_BATCH_ROWS = 16384, WAIT_MS = 100 };
 
 static tu_status decode_row(const pg_field *fields, wire w, tu_batch *batch, tu_error *err)
 {
@@ -69,25 +69,28 @@ tu_status pg_read_rows(pg_link *link, const char *select, const tu_schema *schem
     return st;
 }
 
-/* libpq would take any amount into its own memory. */
-static tu_status send_bytes(pg_link *link, const char *data, size_t size, tu_error *err)
+tu_status pg_begin_rows(pg_link *link, const char *sql, tu_error *err)
 {
-    for (size_t sent = 0; sent < size; sent += SEND_BYTES) {
-        if (PQputCopyData(link->conn, data + sent, (int)TU_MIN(size - sent, SEND_BYTES)) != 1)
+    static const char header[PG_COPY_HEADER_BYTES] = "PGCOPY\n\377\r\n";
+    TU_TRY(pg_run(link, NULL, err, "%s", sql));
+    return pg_send_rows(link, header, sizeof header, err);
+}
+
+/* libpq would take any amount into its own memory. */
+tu_status pg_send_rows(pg_link *link, const char *data, size_t size, tu_error *err)
+{
+    for (size_t sent = 0; sent < size; sent += PG_SEND_BYTES) {
+        if (PQputCopyData(link->conn, data + sent, (int)TU_MIN(size - sent, PG_SEND_BYTES)) != 1)
             return pg_fail(link, NULL, err);
-        while (size > SEND_BYTES && PQflush(link->conn) > 0)
+        while (size >= PG_SEND_BYTES && PQflush(link->conn) > 0)
             TU_TRY(pg_receive(link, WAIT_MS, err));
     }
     return TU_OK;
 }
 
-tu_status pg_send_rows(pg_link *link, const char *sql, const tu_buffer *data, tu_error *err)
+tu_status pg_end_rows(pg_link *link, tu_error *err)
 {
-    static const char header[PG_COPY_HEADER_BYTES] = "PGCOPY\n\377\r\n";
-    TU_TRY(pg_run(link, NULL, err, "%s", sql));
-    TU_TRY(send_bytes(link, header, sizeof header, err));
-    TU_TRY(send_bytes(link, data->data, data->size, err));
-    TU_TRY(send_bytes(link, "\377\377", 2, err));
+    TU_TRY(pg_send_rows(link, "\377\377", 2, err));
     if (PQputCopyEnd(link->conn, NULL) != 1)
         return pg_fail(link, NULL, err);
     return pg_finish(link, NULL, err);

@@ -15,8 +15,13 @@ typedef struct pg_field {
 /* Runs a SELECT that has a field for each column of the schema. */
 tu_status pg_read_rows(pg_link *link, const char *select, const tu_schema *schema,
                        const pg_field *fields, tu_rows *rows, tu_error *err);
-/* Runs statements that end with COPY FROM STDIN. `data` is the rows, without header and trailer. */
-tu_status pg_send_rows(pg_link *link, const char *sql, const tu_buffer *data, tu_error *err);
+
+enum { PG_SEND_BYTES = 1 << 17 }; /* a good size for a piece of rows */
+
+/* Statements that end with COPY FROM STDIN; its rows, in any pieces; and its end. */
+tu_status pg_begin_rows(pg_link *link, const char *sql, tu_error *err);
+tu_status pg_send_rows(pg_link *link, const char *data, size_t size, tu_error *err);
+tu_status pg_end_rows(pg_link *link, tu_error *err);
 
 /* An expression for a value's text, as the log has it too. */
 const char *pg_printed(tu_arena *arena, const char *value);

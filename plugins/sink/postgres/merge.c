@@ -58,6 +58,21 @@ const char *merge_insert(tu_arena *arena, const layout *l, const char *from, boo
                            l->is_keyed ? on_conflict(arena, l, !is_staged) : "");
 }
 
+const char *merge_update(tu_arena *arena, const layout *l, const char *stage_name)
+{
+    tu_buffer sets = {0};
+    for (size_t i = 0; i < l->stored->column_count; i++) {
+        const column *c = &l->columns[i];
+        if (!c->attribute->generated && !tu_schema_is_key(l->stored, i))
+            tu_buffer_printf(&sets, "%s%s = %s", sets.size ? ", " : "", c->name,
+                             value_of(arena, c, true));
+    }
+    return sets.size ? tu_arena_format(arena, "UPDATE %s o SET %s FROM %s s WHERE %s",
+                                       l->relation.own_rows, sql_keep(arena, &sets), stage_name,
+                                       merge_key_match(arena, l, true))
+                     : NULL;
+}
+
 /* Only as text do all types compare, and bit for bit. That is slow, so one plain column sifts the
  * rows first, by an index if it has one. */
 static const char *delete_alike(tu_arena *arena, const layout *l, const char *stage_name)

@@ -38,9 +38,11 @@ tu_status sink_connect(sink *s, tu_error *err)
     if (s->link.conn)
         return TU_OK;
     TU_TRY(dial(s, err));
-    /* The source is told that what is committed will last. */
+    /* The source is told that what is committed will last. The planner knows nothing of a stage,
+     * and would scan a whole target for a few of its keys. */
     TU_TRY(pg_run(&s->link, &r, err,
-                  "SET lock_timeout = %d; SELECT set_config('synchronous_commit', 'local', false) "
+                  "SET lock_timeout = %d; SET random_page_cost = 1; SET jit = off; "
+                  "SELECT set_config('synchronous_commit', 'local', false) "
                   "WHERE current_setting('synchronous_commit') = 'off'; "
                   "SELECT scale(0::money::numeric)",
                   lock_ms(s)));

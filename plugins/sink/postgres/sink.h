@@ -70,7 +70,8 @@ typedef struct layout {
 typedef struct stage {
     const char *name;
     tu_map slots;
-    size_t rows, bytes; /* that it holds; that it has held since it was last cut back */
+    size_t rows, updates; /* that it holds */
+    size_t bytes;         /* that it has held since it was last cut back */
 } stage;
 
 typedef struct sink {
@@ -91,7 +92,7 @@ typedef struct sink {
     const layout *layout;
     stage rows, gone;
     tu_buffer data;
-    bool copies_meet; /* a copy has met its own rows, so it must upsert */
+    int64_t upserts_until; /* tu_clock_ms; new rows have met old ones, so none goes straight in */
 
     bool has_loaded; /* and has saved nothing since */
     uint64_t loaded_sequence;
@@ -156,6 +157,8 @@ void encode_value(tu_buffer *out, const tu_vector *vector, size_t row, Oid wire)
 const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged);
 /* Inserts the rows of `from`, or upserts them if there is a key. */
 const char *merge_insert(tu_arena *arena, const layout *l, const char *from, bool is_staged);
+/* NULL if there is no column but the key's. */
+const char *merge_update(tu_arena *arena, const layout *l, const char *stage_name);
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name);
 
 /* ---- write.c, state.c ---- */

@@ -7,7 +7,17 @@
 enum {
     MOST_COLUMNS = 1600,
     /* Nothing vacuums a temporary table, and to truncate it each time would bloat the catalog. */
-    STAGE_BYTES = 1 << 20
+    STAGE_BYTES = 1 << 20,
+    MANY_ROWS = 256, /* so many are worth a statement of their own */
+    WARY_MS = 600000
+};
+
+/* Sets of operations. */
+enum {
+    DELETES = 1 << TU_OP_DELETE,
+    INSERTS = 1 << TU_OP_INSERT,
+    UPDATES = 1 << TU_OP_UPDATE,
+    NEW_ROWS = 0xFF & ~DELETES
 };
 
 /* The columns that a COPY carries. With none, it carries one NULL. */
@@ -56,43 +66,60 @@ static void prepare_stage(stage *to, const layout *l, selection chosen, tu_buffe
     tu_buffer_add_text(sql, missing ? "; " : "");
 }
 
-static size_t encode_rows(sink *s, const tu_batch *batch, selection chosen, bool is_gone)
+static size_t count_rows(const tu_batch *batch, unsigned ops)
 {
-    size_t rows = 0;
-    uint16_t count = htobe16((uint16_t)TU_MAX(chosen.count, 1));
-    s->data.size = 0;
-    for (size_t row = 0; row < batch->rows; row++) {
-        if ((batch->ops[row] == TU_OP_DELETE) != is_gone)
-            continue;
-        rows++;
-        tu_buffer_add(&s->data, &count, sizeof count);
-        if (!chosen.count)
-            tu_buffer_add(&s->data, &(int32_t){-1}, sizeof(int32_t));
-        for (const size_t *i = chosen.indexes; i < chosen.indexes + chosen.count; i++)
-            encode_value(&s->data, batch->vectors[*i], row, s->layout->columns[*i].wire.oid);
-    }
-    return rows;
+    size_t count = 0;
+    for (size_t row = 0; row < batch->rows; row++)
+        count += ops >> batch->ops[row] & 1;
+    return count;
 }
 
-/* The deletes of a batch, or its other rows, into a stage; without one, into the target. */
-static tu_status copy_rows(sink *s, const tu_batch *batch, stage *to, tu_error *err)
+/* In pieces, so that the server takes one in while the next is made. */
+static tu_status send_rows(sink *s, const tu_batch *batch, selection chosen, unsigned ops,
+                           size_t *bytes, tu_error *err)
+{
+    uint16_t count = htobe16((uint16_t)TU_MAX(chosen.count, 1));
+    for (size_t row = 0; row < batch->rows;) {
+        for (s->data.size = 0; row < batch->rows && s->data.size < PG_SEND_BYTES; row++) {
+            if (!(ops >> batch->ops[row] & 1))
+                continue;
+            tu_buffer_add(&s->data, &count, sizeof count);
+            if (!chosen.count)
+                tu_buffer_add(&s->data, &(int32_t){-1}, sizeof(int32_t));
+            for (const size_t *i = chosen.indexes; i < chosen.indexes + chosen.count; i++)
+                encode_value(&s->data, batch->vectors[*i], row, s->layout->columns[*i].wire.oid);
+        }
+        *bytes += s->data.size;
+        TU_TRY(pg_send_rows(&s->link, s->data.data, s->data.size, err));
+    }
+    return pg_end_rows(&s->link, err);
+}
+
+/* The rows with these operations, into a stage; without one, into the target. */
+static tu_status copy_rows(sink *s, const tu_batch *batch, unsigned ops, stage *to, tu_error *err)
 {
     const layout *l = s->layout;
-    selection chosen = select_columns(l, to == &s->gone);
-    size_t rows = encode_rows(s, batch, chosen, to == &s->gone);
+    size_t rows = count_rows(batch, ops), bytes = 0;
     tu_buffer sql = {0};
-    if (rows && to) {
+    if (!rows)
+        return TU_OK;
+    selection chosen = select_columns(l, to == &s->gone);
+    if (to)
         prepare_stage(to, l, chosen, &sql);
-        to->rows += rows;
-        to->bytes += s->data.size + 32 * rows;
-    }
     tu_buffer_printf(&sql, "COPY %s (", to ? to->name : l->relation.sql);
     for (size_t i = 0; i < TU_MAX(chosen.count, 1); i++) {
         const column *c = column_at(l, chosen, i);
         tu_buffer_printf(&sql, "%s%s", i ? ", " : "", to ? c->slot : c->name);
     }
     tu_buffer_add_text(&sql, ") FROM STDIN (FORMAT binary)");
-    tu_status st = rows ? pg_send_rows(&s->link, tu_buffer_text(&sql), &s->data, err) : TU_OK;
+    tu_status st = pg_begin_rows(&s->link, tu_buffer_text(&sql), err);
+    if (st == TU_OK)
+        st = send_rows(s, batch, chosen, ops, &bytes, err);
+    if (to) {
+        to->rows += rows;
+        to->updates += count_rows(batch, ops & UPDATES);
+        to->bytes += bytes + 32 * rows;
+    }
     tu_buffer_free(&sql);
     free(chosen.indexes);
     /* One huge value must not be paid for ever after. */
@@ -107,7 +134,7 @@ static void clear_stage(stage *from, tu_buffer *sql)
         tu_buffer_printf(sql, "%s %s; ", from->bytes > STAGE_BYTES ? "TRUNCATE" : "DELETE FROM",
                          from->name);
     from->bytes = from->bytes > STAGE_BYTES ? 0 : from->bytes;
-    from->rows = 0;
+    from->rows = from->updates = 0;
 }
 
 static tu_status delete_alike(sink *s, tu_arena *arena, tu_error *err)
@@ -124,6 +151,24 @@ static tu_status delete_alike(sink *s, tu_arena *arena, tu_error *err)
     return TU_OK;
 }
 
+/* An update is cheaper than an upsert, which locks each row first. It runs what `sql` has so far.
+ */
+static tu_status try_update(sink *s, tu_arena *arena, tu_buffer *sql, bool *is_done, tu_error *err)
+{
+    const layout *l = s->layout;
+    bool pays =
+        l->is_keyed && !l->replaces && s->rows.updates == s->rows.rows && s->rows.rows >= MANY_ROWS;
+    const char *update = pays ? merge_update(arena, l, s->rows.name) : NULL;
+    PGresult *r;
+    if (!update)
+        return TU_OK;
+    TU_TRY(pg_run(&s->link, &r, err, "%s%s", tu_buffer_text(sql), update));
+    *is_done = strtoull(PQcmdTuples(r), NULL, 10) == s->rows.rows;
+    PQclear(r);
+    sql->size = 0;
+    return TU_OK;
+}
+
 /* With a key, an epoch has each only once, and one that goes may equal one that comes. Without, a
  * row may come and go. */
 static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error *err)
@@ -133,7 +178,9 @@ static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error
         tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->gone.name));
     if (s->rows.rows && l->replaces)
         tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->rows.name));
-    if (s->rows.rows)
+    bool is_done = !s->rows.rows;
+    TU_TRY(try_update(s, arena, sql, &is_done, err));
+    if (!is_done)
         tu_buffer_printf(sql, "%s; ", merge_insert(arena, l, s->rows.name, true));
     if (s->gone.rows && !l->is_keyed) {
         TU_TRY(pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql)));
@@ -191,27 +238,40 @@ static tu_status check_whole(const tu_batch *batch, tu_error *err)
     return tu_error_hint(err, "Give it a primary key, or have the source log its old rows.");
 }
 
+/* The operations whose rows are expected to meet no other. */
+static unsigned direct_ops(const sink *s, const tu_batch *batch)
+{
+    const layout *l = s->layout;
+    if (!l->is_direct || (l->is_keyed && tu_clock_ms() < s->upserts_until))
+        return 0;
+    if (!l->is_keyed || batch->ops[0] == TU_OP_COPY)
+        return NEW_ROWS;
+    return l->relation.index_count == 1 && !(l->stored->flags & TU_SCHEMA_INSERTS_ONLY) &&
+                   count_rows(batch, INSERTS) >= MANY_ROWS
+               ? INSERTS
+               : 0;
+}
+
 static tu_status write_rows(sink *s, const tu_batch *batch, tu_error *err)
 {
     const layout *l = s->layout;
-    bool is_copy = batch->ops[0] == TU_OP_COPY, appends = s->config->mode == MODE_INSERT;
-    bool is_direct = l->is_direct && (!l->is_keyed || (is_copy && !s->copies_meet));
+    bool appends = s->config->mode == MODE_INSERT;
+    unsigned direct = direct_ops(s, batch);
     if (!l->is_keyed && !appends)
         TU_TRY(check_whole(batch, err));
-    tu_status st = copy_rows(s, batch, is_direct ? NULL : &s->rows, err);
-    /* A row that has moved since the copy was cut short is read twice. */
-    if (st != TU_OK && is_direct && l->is_keyed && pg_failed_with(&s->link, "23505")) {
-        s->copies_meet = true;
+    tu_status st = copy_rows(s, batch, direct, NULL, err);
+    /* A copy that was cut short reads a row twice if it has moved, and is ahead of the stream. */
+    if (st != TU_OK && l->is_keyed && pg_failed_with(&s->link, "23505")) {
+        s->upserts_until = tu_clock_ms() + WARY_MS;
         return tu_error_set(err, TU_E_RETRY, "%s has some of these rows already", l->relation.sql);
     }
     TU_TRY(st);
+    TU_TRY(copy_rows(s, batch, NEW_ROWS & ~direct, &s->rows, err));
     if (!appends)
-        return copy_rows(s, batch, &s->gone, err);
-    int64_t deletes = 0;
-    for (size_t row = 0; row < batch->rows; row++)
-        deletes += batch->ops[row] == TU_OP_DELETE;
+        return copy_rows(s, batch, DELETES, &s->gone, err);
+    size_t deletes = count_rows(batch, DELETES);
     if (deletes)
-        s->host->count(s->host, "postgres_deletes_left_out", deletes);
+        s->host->count(s->host, "postgres_deletes_left_out", (int64_t)deletes);
     return TU_OK;
 }
 
