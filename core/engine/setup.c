@@ -20,6 +20,7 @@ uint32_t setup_flags(pipeline *p)
     const config *c = p->config;
     return (config_follows_log(c) ? TU_SETUP_STREAM : 0U) |
            (p->until_caught_up ? TU_SETUP_ONCE : 0U) |
+           (p->traits.flags & TU_SINK_SLOW ? TU_SETUP_SLOW_SINK : 0U) |
            (c->start == START_LATEST ? TU_SETUP_LATEST : 0U) |
            (c->without_identity == WITHOUT_IDENTITY_FULL ? TU_SETUP_ALTER_TABLES : 0U) |
            (c->start == START_POSITION && pipeline_is_new(p) ? TU_SETUP_PAST : 0U);

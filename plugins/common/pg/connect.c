@@ -271,7 +271,7 @@ static tu_status dial_each(pg_link *link, dialing d, tu_error *err)
     return st;
 }
 
-static tu_status set_up(pg_link *link, tu_error *err)
+static tu_status set_up(pg_link *link, bool replication, tu_error *err)
 {
     PGresult *r;
     PQsetErrorVerbosity(link->conn, PQERRORS_DEFAULT);
@@ -279,7 +279,8 @@ static tu_status set_up(pg_link *link, tu_error *err)
     struct sockaddr_storage own = {0};
     getsockname(PQsocket(link->conn), (struct sockaddr *)&own, &(socklen_t){sizeof own});
     /* A Unix socket holds only a few hundred messages. */
-    link->nap_micros = own.ss_family == AF_UNIX ? 200 : 2000;
+    link->nap_micros = link->shortest_nap = own.ss_family == AF_UNIX ? 200 : 2000;
+    link->longest_nap = replication && own.ss_family != AF_UNIX ? 64000 : link->shortest_nap;
     TU_TRY(pg_run(link, &r, err, "%s", settings));
     link->pid = (int)pg_int(r, 0, 0);
     PQclear(r);
@@ -302,7 +303,7 @@ tu_status pg_connect(pg_link *link, const pg_address *address, const char *purpo
     tu_status st = dial_each(link, d, err);
     free(name);
     tu_arena_free(d.arena);
-    if (st == TU_OK && (st = set_up(link, err)) != TU_OK)
+    if (st == TU_OK && (st = set_up(link, replication, err)) != TU_OK)
         pg_close(link);
     return st;
 }

@@ -86,7 +86,18 @@ tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err)
 }
 
 /* A reader that waits on the socket is woken for every packet, which costs the server more than a
- * small message does; so while they flow, it sleeps instead. */
+ * small message does; so while they flow, it sleeps instead. In a flood it sleeps for longer. TCP's
+ * window then closes, and the server's kernel joins many messages into one packet. */
+static void nap(pg_link *link)
+{
+    enum { FLOOD_MICROS = 30 /* a message */, MOST_BYTES = 4 << 20 /* that sockets hold */ };
+    bool floods = link->messages * FLOOD_MICROS > link->nap_micros && link->bytes < MOST_BYTES;
+    link->nap_micros = floods ? TU_MIN(link->nap_micros * 2, link->longest_nap)
+                              : TU_MAX(link->nap_micros / 2, link->shortest_nap);
+    link->messages = link->bytes = 0;
+    usleep(link->nap_micros);
+}
+
 tu_status pg_copy_next(pg_link *link, int wait_ms, char **message, int *size, tu_error *err)
 {
     *size = PQgetCopyData(link->conn, message, 1);
@@ -94,13 +105,15 @@ tu_status pg_copy_next(pg_link *link, int wait_ms, char **message, int *size, tu
         return pg_fail(link, NULL, err);
     if (*size) {
         link->is_flowing = *size > 0;
+        link->messages++;
+        link->bytes += (size_t)TU_MAX(*size, 0);
         link->is_drained = false;
         link->silent_ms = 0;
         return TU_OK;
     }
     bool waits = link->is_drained && !link->is_flowing;
     if (link->is_drained && link->is_flowing) {
-        usleep(link->nap_micros);
+        nap(link);
         link->is_flowing = false;
     }
     link->is_drained = true;

@@ -20,7 +20,8 @@ typedef struct pg_link {
     pg_address address;
     int pid; /* of its session, also once it is closed; 0 if that is not known */
     int64_t silent_ms;
-    unsigned nap_micros;
+    unsigned nap_micros, shortest_nap, longest_nap;
+    size_t messages, bytes;      /* since the last nap */
     bool is_flowing, is_drained; /* a message has come since the last wait; libpq has no more */
     bool is_errand;              /* it is short, so it is neither cancelled nor asked after */
 } pg_link;

@@ -72,7 +72,7 @@ static uint64_t plan_call(bulk *b, const PGresult *look, uint64_t from)
 bool bulk_look_is_due(const bulk *b)
 {
     const source_config *c = b->source->config;
-    return b->phase == BULK_CLOSED && c->bulk_read != WHEN_NEVER &&
+    return b->phase == BULK_CLOSED && b->is_wanted &&
            b->messages > (uint64_t)c->bulk_after / BYTES_A_MESSAGE;
 }
 
@@ -195,7 +195,7 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err)
 {
     source *s = b->source;
     PGresult *look;
-    if (s->config->bulk_read == WHEN_NEVER)
+    if (!b->is_wanted)
         return TU_OK;
     TU_TRY(source_control(s, err));
     if (pg_is_standby(&s->control) || from < b->barred_below ||

@@ -9,6 +9,7 @@
 
 typedef struct bulk {
     source *source;
+    bool is_wanted;
     pg_link link;
     enum { BULK_CLOSED, BULK_IDLE, BULK_MOVING, BULK_DECODING, BULK_SENDING } phase;
     const char *options; /* of pgoutput, as SQL */

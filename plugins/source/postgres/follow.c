@@ -74,6 +74,8 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     (void)stream;
     f->link.host = s->host;
     f->bulk.source = s;
+    f->bulk.is_wanted = s->config->bulk_read == WHEN_ALWAYS ||
+                        (s->config->bulk_read == WHEN_AUTO && !(setup->flags & TU_SETUP_SLOW_SINK));
     position_parse(from, &start);
     TU_TRY(slot_verify(s, from, err));
     TU_TRY(catalog_read(&s->control, s->publication, NULL, NULL, &f->catalog, err));
