@@ -154,6 +154,7 @@ scenarios = \
 	tests/scenarios/limits.scenario \
 	tests/scenarios/repair.scenario \
 	tests/scenarios/api.scenario \
+	tests/scenarios/sabotage.scenario \
 	tests/scenarios/columns.scenario \
 	tests/scenarios/drift.scenario \
 	tests/scenarios/bulk.scenario \
