@@ -62,7 +62,7 @@ function_copy() {
     judge "$1" "$(ask "$1" "$(sums_in "$1")")"
 }
 
-# Its tables are listed once all are copied.
+# It has made its copy once its tables can be read and it has let go of its snapshot.
 materialize() {
     local end=$((SECONDS + 600))
     quietly ask "$1" "SET allow_experimental_database_materialized_postgresql = 1; CREATE DATABASE $1 ENGINE =
@@ -70,7 +70,8 @@ materialize() {
         materialized_postgresql_use_unique_replication_consumer_identifier = 1,
         materialized_postgresql_tables_list = '$(IFS=, && echo "${tables[*]}")'"
     until [ "$(ask "$1" "SELECT count() FROM system.tables WHERE database = '$1'")" = ${#tables[@]} ] &&
-        ask "$1" "SELECT 1 FROM $1.${tables[-1]} LIMIT 0" &>/dev/null; do
+        ask "$1" "SELECT 1 FROM $1.${tables[-1]} LIMIT 0" &>/dev/null &&
+        [ -z "$(sql -c "SELECT pid FROM pg_stat_activity WHERE query LIKE 'CREATE_REPLICATION_SLOT%' AND backend_xmin IS NOT NULL")" ]; do
         [ "$SECONDS" -lt "$end" ] || die "MaterializedPostgreSQL has not made its copy: $(cat "$1.front")"
         sleep 0.2
     done
