@@ -147,7 +147,7 @@ static void a_sink_can_ask_for_one_row_a_key(void **state)
     (void)state;
     configure("", "last_row: true", "");
     run(0, "");
-    /* Each order is inserted with 0 and updated to 1. To the sink it is new, with its last value. */
+    /* Each order is inserted with 0 and updated to 1. To the sink it is new, and holds 1. */
     expect_text(rows_of(1), "items insert 3 0\norders insert 3 1\norders insert 4 1\n");
     expect_no_text(rows_of(1), "orders update");
     expect_no_text(rows_of(1), "before");
