@@ -110,12 +110,14 @@ static tu_status cast_value(tu_vector *to, const tu_vector *from, size_t row, tu
         tu_vector_end_array(to);
         return TU_OK;
     }
-    if (has_nul(from, row, row + 1, to->column))
-        return tu_value_put_unfit(to, "has the character U+0000, which the sink refuses", err) ==
-                       TU_OK
-                   ? TU_OK
-                   : tu_error_hint(err, "Take it out of the value, exclude the column, or set "
-                                        "`on_unfit_value: set_null`.");
+    if (has_nul(from, row, row + 1, to->column)) {
+        if (tu_value_put_unfit(to, "has the character U+0000, which the sink refuses", err) ==
+            TU_OK)
+            return TU_OK;
+        return tu_error_hint(
+            err,
+            "Take it out of the value, exclude the column, or set `on_unfit_value: set_null`.");
+    }
     if (!to->elements && !from->elements && !to->width && !from->width) {
         tu_vector_append(to, from, row, 1);
         return TU_OK;

@@ -156,10 +156,10 @@ static void keep_summary(verification *v, json_t *summary)
     for (size_t i = 0; i < TU_COUNT(members); i++)
         json_object_set(summary, members[i], json_object_get(v->report, members[i]));
     pipeline_lock(p);
+    int64_t end = tu_clock_ms() + PATIENCE_MS;
     /* Between two sessions the state is read anew, and one that is ending may save no more. */
-    for (int64_t end = tu_clock_ms() + PATIENCE_MS; v->request->running &&
-                                                    (!p->in_session || p->ending) && !p->stopping &&
-                                                    tu_clock_ms() < end;)
+    while (v->request->running && (!p->in_session || p->ending) && !p->stopping &&
+           tu_clock_ms() < end)
         pipeline_wait(p, 50);
     if (!v->foreign && (p->in_session || !v->request->running)) {
         state_put_json(&p->state, "verification", "", json_incref(summary));
