@@ -40,6 +40,8 @@ summary="$summary$(printf '\n  %-22s %s' '$1' "$built")"
 
 summary=
 TRUEUP_PLUGIN([source-postgres], [SOURCE_POSTGRES], [libpq >= 14], [libpq-dev])
+TRUEUP_PLUGIN([source-mysql], [SOURCE_MYSQL], [libmariadb >= 3.3 libzstd zlib],
+              [libmariadb-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([source-jsonl], [SOURCE_JSONL])
 TRUEUP_PLUGIN([source-odbc], [SOURCE_ODBC], [odbc], [unixodbc-dev])
 TRUEUP_PLUGIN([transform-flatten], [TRANSFORM_FLATTEN])

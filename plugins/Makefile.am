@@ -85,6 +85,68 @@ plugins_source_jsonl_la_SOURCES = $(fields_sources) $(sweep_sources) \
 	plugins/source/jsonl/source.h
 endif
 
+if SOURCE_MYSQL
+pkglib_LTLIBRARIES += plugins/source-mysql.la
+plugins_source_mysql_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_MYSQL_CFLAGS) $(JANSSON_CFLAGS) \
+	$(XXHASH_CFLAGS)
+plugins_source_mysql_la_LIBADD = libtrueup.la $(SOURCE_MYSQL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) -lm
+plugins_source_mysql_la_LDFLAGS = $(plugin_ldflags)
+plugins_source_mysql_la_SOURCES = \
+	plugins/source/mysql/bytes.h \
+	plugins/source/mysql/catalog.c \
+	plugins/source/mysql/catalog.h \
+	plugins/source/mysql/charset.c \
+	plugins/source/mysql/charset.h \
+	plugins/source/mysql/chunks.c \
+	plugins/source/mysql/claim.c \
+	plugins/source/mysql/column.c \
+	plugins/source/mysql/column.h \
+	plugins/source/mysql/ddl.c \
+	plugins/source/mysql/decimal.c \
+	plugins/source/mysql/digest.c \
+	plugins/source/mysql/dump.c \
+	plugins/source/mysql/dump.h \
+	plugins/source/mysql/event.c \
+	plugins/source/mysql/event.h \
+	plugins/source/mysql/follow.c \
+	plugins/source/mysql/gtid.c \
+	plugins/source/mysql/gtid.h \
+	plugins/source/mysql/json.c \
+	plugins/source/mysql/json.h \
+	plugins/source/mysql/json_diff.c \
+	plugins/source/mysql/link.c \
+	plugins/source/mysql/link.h \
+	plugins/source/mysql/log.c \
+	plugins/source/mysql/needs.c \
+	plugins/source/mysql/payload.c \
+	plugins/source/mysql/payload.h \
+	plugins/source/mysql/plugin.c \
+	plugins/source/mysql/position.c \
+	plugins/source/mysql/position.h \
+	plugins/source/mysql/prepared.c \
+	plugins/source/mysql/printed.c \
+	plugins/source/mysql/read.c \
+	plugins/source/mysql/reading.c \
+	plugins/source/mysql/reading.h \
+	plugins/source/mysql/rows.c \
+	plugins/source/mysql/rows.h \
+	plugins/source/mysql/shape.c \
+	plugins/source/mysql/shape.h \
+	plugins/source/mysql/snapshot.c \
+	plugins/source/mysql/snapshot.h \
+	plugins/source/mysql/source.h \
+	plugins/source/mysql/spool.c \
+	plugins/source/mysql/spool.h \
+	plugins/source/mysql/statements.c \
+	plugins/source/mysql/stream.h \
+	plugins/source/mysql/tables.c \
+	plugins/source/mysql/transaction.c \
+	plugins/source/mysql/url.c \
+	plugins/source/mysql/url.h \
+	plugins/source/mysql/values.c \
+	plugins/source/mysql/views.c
+endif
+
 if SOURCE_ODBC
 pkglib_LTLIBRARIES += plugins/source-odbc.la
 plugins_source_odbc_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_ODBC_CFLAGS) $(XXHASH_CFLAGS)

@@ -5,7 +5,7 @@ SCENARIO_LOG_COMPILER = tests/bin/run-scenarios
 
 if HAVE_CMOCKA
 test_cppflags = $(core_cppflags) -I$(srcdir)/tests -I$(srcdir)/plugins $(CMOCKA_CFLAGS) \
-	$(SOURCE_POSTGRES_CFLAGS) $(SINK_CLICKHOUSE_CFLAGS) \
+	$(SOURCE_POSTGRES_CFLAGS) $(SOURCE_MYSQL_CFLAGS) $(SINK_CLICKHOUSE_CFLAGS) \
 	-DBUILD_DIR='"$(abs_builddir)"' -DSOURCE_DIR='"$(abs_srcdir)"' -DCHDB='"$(CHDB)"'
 
 check_LTLIBRARIES = tests/libsupport.la
@@ -75,6 +75,7 @@ tests_bin_model_CPPFLAGS = $(test_cppflags)
 tests_bin_model_LDADD = tests/libsupport.la
 
 if SOURCE_POSTGRES
+if SOURCE_MYSQL
 if SINK_CLICKHOUSE
 test_programs += tests/bin/commands
 tests_bin_commands_SOURCES = tests/program/test_commands.c
@@ -99,13 +100,16 @@ tests_plugins_sink_backward_la_LDFLAGS = $(test_plugin_ldflags)
 check_PROGRAMS += tests/bin/run-scenarios tests/bin/clickhouse-front
 tests_bin_run_scenarios_CPPFLAGS = $(test_cppflags)
 tests_bin_run_scenarios_LDADD = tests/libsupport.la $(SOURCE_POSTGRES_LIBS) $(SINK_CLICKHOUSE_LIBS) \
-	$(JANSSON_LIBS) $(XXHASH_LIBS)
+	$(SOURCE_MYSQL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
 tests_bin_run_scenarios_SOURCES = \
 	tests/runner/clickhouse_side.c \
 	tests/runner/compare.c \
 	tests/runner/golden.c \
 	tests/runner/http.c \
 	tests/runner/main.c \
+	tests/runner/mysql_client.c \
+	tests/runner/mysql_client.h \
+	tests/runner/mysql_side.c \
 	tests/runner/pg_client.c \
 	tests/runner/pg_client.h \
 	tests/runner/pipeline.c \
@@ -114,12 +118,16 @@ tests_bin_run_scenarios_SOURCES = \
 	tests/runner/postgres_sink.c \
 	tests/runner/script.c \
 	tests/runner/script.h \
+	tests/runner/sessions.c \
+	tests/runner/sessions.h \
 	tests/runner/side.h \
 	tests/runner/soak.c \
 	tests/runner/steps.c \
 	tests/runner/steps.h \
 	tests/runner/torture.c \
 	tests/runner/torture.h \
+	tests/support/mysql.c \
+	tests/support/mysql.h \
 	tests/support/postgres.c \
 	tests/support/postgres.h \
 	tests/support/relay.c \
@@ -175,6 +183,7 @@ scenarios = \
 	tests/scenarios/sizes.scenario \
 	tests/scenarios/tables.scenario \
 	tests/scenarios/types.scenario
+endif
 endif
 endif
 endif

@@ -351,7 +351,7 @@ static tu_status get_snapshot(plan *pl, bool *deferred, tu_error *err)
                        tables_in(p, TABLE_STREAMING) && p->config->start != START_SNAPSHOT_ONLY;
     hold none = hold_new(p, &p->stopping);
     tu_status st =
-        hold_snapshot(&none, p->source, setup_flags(p),
+        hold_snapshot(&none, p->source, setup_copy_flags(p),
                       others_wait ? SNAPSHOT_PATIENCE_MS : INT64_MAX, &pl->snapshot, err);
     *deferred = st == TU_E_RETRY && others_wait;
     if (st != TU_OK)

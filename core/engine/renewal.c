@@ -39,7 +39,7 @@ static tu_status try_snapshot(pipeline *p, tu_error *err)
     char *name = NULL;
     TU_TRY(handle_open(p, &p->config->source, &p->stopping, &source, err));
     tu_status st =
-        p->source_ops->begin_snapshot(source->self, setup_flags(p), &t.public, &name, err);
+        p->source_ops->begin_snapshot(source->self, setup_copy_flags(p), &t.public, &name, err);
     handle_close(&source);
     free(name);
     return st;

@@ -47,6 +47,9 @@ void setup_free(table_setup *setup);
 /* Has the source make the tables ready, and parks those that it cannot. */
 tu_status setup_prepare(pipeline *p, tu_error *err);
 uint32_t setup_flags(pipeline *p);
+/* The same for the snapshot of a copy. */
+uint32_t setup_copy_flags(pipeline *p);
+void setup_tell_known(pipeline *p, tu_table_visitor *visitor, tu_arena *arena);
 /* Whether the pipeline has never had a position or a copy. */
 bool pipeline_is_new(pipeline *p);
 /* Whether a table that waits gets a copy. `start` decides that only for a new pipeline. */

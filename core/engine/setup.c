@@ -26,6 +26,36 @@ uint32_t setup_flags(pipeline *p)
            (c->start == START_POSITION && pipeline_is_new(p) ? TU_SETUP_PAST : 0U);
 }
 
+uint32_t setup_copy_flags(pipeline *p)
+{
+    bool loose = (p->traits.flags & (TU_SINK_VERSIONED | TU_SINK_LAST_ROW)) &&
+                 p->config->start != START_SNAPSHOT_ONLY && !p->config->transform_count;
+    pipeline_lock(p);
+    for (size_t i = 0; i < p->table_count; i++) {
+        const table *t = p->tables[i];
+        if (t->schema && (t->phase == TABLE_WAITING || t->phase == TABLE_COPYING))
+            loose &= t->schema->key_count > 0;
+    }
+    pipeline_unlock(p);
+    return setup_flags(p) | (loose ? TU_SETUP_LOOSE : 0U);
+}
+
+void setup_tell_known(pipeline *p, tu_table_visitor *visitor, tu_arena *arena)
+{
+    pipeline_lock(p);
+    visitor->known = tu_arena_alloc(arena, p->table_count * sizeof(tu_known_table *));
+    for (size_t i = 0; i < p->table_count; i++) {
+        const table *t = p->tables[i];
+        if (t->phase == TABLE_LEFT || !t->id)
+            continue;
+        tu_known_table *known = tu_arena_alloc(arena, sizeof *known);
+        *known = (tu_known_table){sizeof *known, tu_arena_strdup(arena, t->name),
+                                  tu_arena_strdup(arena, t->id), tu_arena_strdup(arena, t->mark)};
+        visitor->known[visitor->known_count++] = known;
+    }
+    pipeline_unlock(p);
+}
+
 table_setup setup_make(pipeline *p, bool only_flowing)
 {
     table_setup setup = {{.size = sizeof(tu_setup), .flags = setup_flags(p)}, NULL, tu_arena_new()};

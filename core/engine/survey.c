@@ -354,6 +354,7 @@ tu_status survey_tables(pipeline *p, survey_kind kind, tu_report *report, tu_err
     pipeline_lock(p);
     for (size_t i = 0; i < p->table_count; i++)
         p->tables[i]->undisturbed = true;
+    setup_tell_known(p, &s.public, s.arena);
     pipeline_unlock(p);
     tu_status st = p->source_ops->tables(p->source->self, &s.public, err);
     if (st == TU_OK)

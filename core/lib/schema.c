@@ -80,7 +80,13 @@ tu_schema *tu_schema_copy(const tu_schema *schema, const char *name)
         tu_schema_add_copy(copy, schema->columns[i]);
     for (size_t i = 0; i < schema->key_count; i++)
         tu_schema_add_key(copy, schema->key[i]);
+    tu_schema_set_charset(copy, schema->charset);
     return copy;
+}
+
+void tu_schema_set_charset(tu_schema *schema, const char *charset)
+{
+    schema->charset = tu_arena_strdup(((shared_schema *)schema)->arena, charset);
 }
 
 tu_schema *tu_schema_ref(const tu_schema *schema)

@@ -1,4 +1,5 @@
 /* Which tables are compared with which targets, as the snapshot and the pipeline have them. */
+#include "engine/session.h"
 #include "engine/shape.h"
 #include "verify/verification.h"
 
@@ -193,6 +194,7 @@ tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
 {
     pipeline *p = v->pipeline;
     listing l = {.public = {sizeof(tu_table_visitor), true, wants, found}, .verification = v};
+    setup_tell_known(p, &l.public, v->arena);
     tu_status st = p->source_ops->tables(v->source->self, &l.public, err);
     if (st == TU_OK)
         st = check_names(&l, err);

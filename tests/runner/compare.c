@@ -108,11 +108,11 @@ static const char *table_difference(const char *table, const char *target, const
 const char *find_difference(void)
 {
     char *tables = textf("%s", source->tables());
-    const char *targets = sink->tables();
+    const char *targets = sink->tables(), *home = textf("%s.", source->home);
     size_t matched = 0;
     while (*tables) {
         char *table = strsep(&tables, NAME_END), *dot = strchr(table, '.');
-        const char *target = strncmp(table, "public.", strlen("public.")) == 0 ? dot + 1
+        const char *target = strncmp(table, home, strlen(home)) == 0 ? dot + 1
                              : sink->has_schemas
                                  ? table
                                  : textf("%.*s_%s", (int)(dot - table), table, dot + 1);

@@ -1,109 +1,43 @@
 /* PostgreSQL as the source: the database shop, which trueup reads as the role cdc. */
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "runner/pg_client.h"
 #include "runner/pipeline.h"
 #include "runner/script.h"
+#include "runner/sessions.h"
 #include "runner/side.h"
 #include "support/postgres.h"
 #include "support/relay.h"
 
-enum { MOST_SESSIONS = 8 };
-
-typedef struct session {
-    const char *name, *sql;
-    PGconn *connection;
-    pthread_t thread;
-    bool working;
-    atomic_bool repeat;
-    atomic_long rounds;
-    char *failure;
-} session;
-
-static session sessions[MOST_SESSIONS];
 static int port, version;
 static relay *network;
 static bool is_up;
 static bool is_promoted; /* the standby has taken the primary's place */
 static bool is_usual;    /* running, with its usual settings */
 
-static session *session_named(const char *name)
+static void *connect_session(const char *name)
 {
-    session *s = sessions;
-    while (s->name && strcmp(s->name, name) != 0)
-        if (++s == sessions + MOST_SESSIONS)
-            test_fail("too many sessions");
-    s->name = name;
-    if (!s->connection) {
-        s->connection =
-            pg_pin(postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
-                                    is_promoted || strcmp(name, "standby") == 0));
-    }
-    return s;
+    return pg_pin(postgres_connect(strcmp(name, "elsewhere") == 0 ? "postgres" : "shop",
+                                   is_promoted || strcmp(name, "standby") == 0));
+}
+
+static void close_session(void *connection)
+{
+    PQfinish(connection);
+}
+
+static char *execute(void *connection, const char *sql)
+{
+    PGresult *result = PQexec(connection, sql);
+    char *failure = pg_succeeded(result) ? NULL : tu_strdup(PQerrorMessage(connection));
+    PQclear(result);
+    return failure;
 }
 
 static const char *query(const char *name, const char *sql, const char **failure)
 {
-    return pg_query(session_named(name)->connection, sql, failure);
-}
-
-static void *work(void *argument)
-{
-    session *s = argument;
-    do {
-        PGresult *result = PQexec(s->connection, s->sql);
-        if (!pg_succeeded(result))
-            s->failure = tu_strdup(PQerrorMessage(s->connection));
-        PQclear(result);
-        s->rounds++;
-    } while (s->repeat && !s->failure);
-    return NULL;
-}
-
-static void begin(const char *name, const char *sql, bool repeat)
-{
-    session *s = session_named(name);
-    s->sql = sql;
-    s->repeat = repeat;
-    s->rounds = 0;
-    s->working = pthread_create(&s->thread, NULL, work, s) == 0;
-    for (patience p = {0}; repeat && !s->rounds;)
-        patience_spend(&p, "the first round");
-}
-
-static const char *end_work(session *s)
-{
-    s->repeat = false;
-    if (s->working)
-        pthread_join(s->thread, NULL);
-    const char *failure = s->failure ? textf("%s", s->failure) : NULL;
-    free(s->failure);
-    s->failure = NULL;
-    s->working = false;
-    return failure;
-}
-
-static void join(const char *name)
-{
-    const char *failure = end_work(session_named(name));
-    if (failure)
-        test_fail("session %s: %s", name, failure);
-}
-
-/* Those that only hold locks go first, so that those that wait for them can end. */
-static void close_sessions(void)
-{
-    for (int working = 0; working <= 1; working++)
-        for (session *s = sessions; s < sessions + MOST_SESSIONS; s++)
-            if (s->working == working) {
-                end_work(s);
-                PQfinish(s->connection);
-                s->connection = NULL;
-                s->name = NULL;
-            }
+    return pg_query(session_connection(name), sql, failure);
 }
 
 static const char *run_elsewhere(const char *sql)
@@ -116,7 +50,7 @@ static const char *run_elsewhere(const char *sql)
 
 static void create_database(const char *options)
 {
-    close_sessions();
+    sessions_close();
     for (patience p = {0};
          *run_elsewhere("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = "
                         "'shop' OR backend_type = 'walsender'");)
@@ -129,7 +63,7 @@ static void create_database(const char *options)
 
 static void restart(const char *setting)
 {
-    close_sessions();
+    sessions_close();
     postgres_stop_standby();
     postgres_stop(SIGINT);
     postgres_start(setting);
@@ -151,12 +85,14 @@ static void reset(void)
 
 static void open_side(void)
 {
+    static const session_client client = {connect_session, close_session, execute};
     int relay_port = free_port();
+    sessions_use(&client);
     port = postgres_create();
     network = relay_new(relay_port, port);
     setenv("RELAY_PORT", textf("%d", relay_port), 1);
     restart(NULL);
-    version = PQserverVersion(session_named("elsewhere")->connection) / 10000;
+    version = PQserverVersion(session_connection("elsewhere")) / 10000;
     setenv("PGHOST", "127.0.0.1", 1);
     setenv("PGPORT", textf("%d", port), 1);
     setenv("SOURCE_PASSWORD", POSTGRES_PASSWORD, 1);
@@ -164,7 +100,7 @@ static void open_side(void)
 
 static void close_side(void)
 {
-    close_sessions();
+    sessions_close();
     postgres_stop_standby();
     postgres_stop(SIGQUIT);
 }
@@ -216,14 +152,14 @@ static const char *order(const char *text)
         setenv("STANDBY_PORT", textf("%d", postgres_start_standby(text)), 1);
     } else if (strcmp(verb, "promote") == 0) {
         is_promoted = is_up = true;
-        close_sessions();
+        sessions_close();
         side_query(source, "SELECT pg_promote()");
     } else if (strcmp(verb, "relay") == 0) {
         use_relay(text);
     } else if (strcmp(verb, "start") == 0) {
         restart(*text ? text : NULL);
     } else if (strcmp(verb, "stop") == 0 || strcmp(verb, "crash") == 0) {
-        close_sessions();
+        sessions_close();
         is_usual = is_up = false;
         postgres_stop(strcmp(verb, "stop") == 0 ? SIGINT : SIGQUIT);
     } else {
@@ -234,7 +170,7 @@ static const char *order(const char *text)
 
 static PGconn *main_session(void)
 {
-    return session_named("main")->connection;
+    return session_connection("main");
 }
 
 static const char *tables(void)
@@ -276,6 +212,7 @@ static bool is_after(const char *a, const char *b)
 const side postgres_source = {
     .name = "postgres",
     .plugin = "postgres",
+    .home = "public",
     .released = released,
     .is_after = is_after,
     .open = open_side,
@@ -289,6 +226,6 @@ const side postgres_source = {
     .dump = dump,
     .column_names = column_names,
     .is_binary = is_binary,
-    .begin = begin,
-    .join = join,
+    .begin = session_begin,
+    .join = session_join,
 };

@@ -35,6 +35,7 @@ typedef struct column_list {
 
 typedef struct side {
     const char *name, *plugin;
+    const char *home; /* a source's schema that targets leave out of their names */
     bool has_schemas; /* a sink calls a target schema.table, not schema_table */
     /* Once for each file. */
     void (*open)(void);
@@ -60,7 +61,8 @@ typedef struct side {
     void (*begin)(const char *session, const char *sql, bool repeat);
     void (*join)(const char *session);
 
-    /* The position before which it has let go of its log, or NULL; and the order of two. */
+    /* The position before which it has let go of its log, or NULL; and the order of two. Both
+     * are NULL for a source that pays no heed to its readers. */
     const char *(*released)(void);
     bool (*is_after)(const char *a, const char *b);
 
@@ -71,7 +73,8 @@ typedef struct side {
     const char *(*saved)(void);
 } side;
 
-extern const side postgres_source, postgres_sink, clickhouse_over_https, clickhouse_embedded;
+extern const side postgres_source, mysql_source, mariadb_source;
+extern const side postgres_sink, clickhouse_over_https, clickhouse_embedded;
 extern const side *source, *sink;
 
 /* The rows, or a failed test. */

@@ -287,7 +287,7 @@ static const char *do_same(const char *text)
             test_fail("`same` takes \"as\" and \"without\", not \"%s\"", word);
     }
     if (*table)
-        compare_table(dot ? table : textf("public.%s", table), target, without);
+        compare_table(dot ? table : textf("%s.%s", source->home, table), target, without);
     else
         compare_all();
     return "";

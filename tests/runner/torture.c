@@ -75,7 +75,8 @@ static void work(torture *t, uint64_t *seed)
 /* In this order, because both only move on. */
 static void check_slot(torture *t)
 {
-    const char *released = source->released(), *saved = released ? sink->saved() : NULL;
+    const char *released = source->released ? source->released() : NULL;
+    const char *saved = released ? sink->saved() : NULL;
     t->slot_checks += saved != NULL;
     if (saved && source->is_after(released, saved))
         t->violation = textf("the source has let go of its log up to %s, but the sink has saved "
@@ -222,7 +223,7 @@ const char *torture_end(torture *t)
     source->join("churn");
     rival_end();
     pipeline_end(SIGKILL);
-    if (!t->violation && (t->refused > t->statements / 3 || !t->slot_checks))
+    if (!t->violation && (t->refused > t->statements / 3 || (source->released && !t->slot_checks)))
         t->violation = "too little was tried";
     return textf("%s\n", t->violation ? t->violation : "nothing was lost");
 }

@@ -111,6 +111,8 @@ typedef struct tu_schema {
     tu_column **columns;
     size_t key_count; /* 0 for a table whose rows may repeat */
     size_t *key;      /* indexes into columns */
+    /* For parsers: the character set that a new column of text gets. May be NULL. */
+    const char *charset;
 } tu_schema;
 
 TU_EXPORT tu_schema *tu_schema_new(const char *space, const char *name, uint32_t flags) TU_NONNULL;
@@ -126,6 +128,7 @@ TU_EXPORT tu_column *tu_schema_add(tu_schema *schema, const char *name, const ch
                                    uint32_t id, tu_type type) TU_NONNULL;
 TU_EXPORT tu_column *tu_schema_add_copy(tu_schema *schema, const tu_column *column) TU_NONNULL;
 TU_EXPORT void tu_schema_add_key(tu_schema *schema, size_t column);
+TU_EXPORT void tu_schema_set_charset(tu_schema *schema, const char *charset);
 /* A new schema of the same table with only the key's columns, which stay its key. */
 TU_EXPORT tu_schema *tu_schema_of_key(const tu_schema *schema) TU_NONNULL;
 

@@ -28,11 +28,20 @@ typedef struct tu_table_info {
     const char *const *parts; /* the qualified names of its partitions, then NULL; may be NULL */
 } tu_table_info;
 
+/* A table that the pipeline has, with what the source last said of it. */
+typedef struct tu_known_table {
+    size_t size;
+    const char *qualified, *id, *mark;
+} tu_known_table;
+
 typedef struct tu_table_visitor {
     size_t size;
     bool in_snapshot; /* as the snapshot shows them that this handle holds, not as they are now */
     bool (*wants)(struct tu_table_visitor *visitor, const char *qualified);
     void (*found)(struct tu_table_visitor *visitor, const tu_table_info *table);
+    /* For a source whose catalog has no lasting ids, so that it can give the same ones again. */
+    size_t known_count;
+    const tu_known_table **known;
 } tu_table_visitor;
 
 /* A table as the engine wants it. */
@@ -53,7 +62,10 @@ enum {
     TU_SETUP_PAUSE_REPLICA = 1 << 3,
     TU_SETUP_ONCE = 1 << 4,     /* the run ends when it has caught up */
     TU_SETUP_LATEST = 1 << 5,   /* `start` asks for nothing that is older than the pipeline */
-    TU_SETUP_SLOW_SINK = 1 << 6 /* an even flow serves it better than a fast one with pauses */
+    TU_SETUP_SLOW_SINK = 1 << 6, /* an even flow serves it better than a fast one with pauses */
+    /* For begin_snapshot: it may show some changes that lie after its position, since their replay
+     * will put each row right. */
+    TU_SETUP_LOOSE = 1 << 7
 };
 
 typedef struct tu_setup {

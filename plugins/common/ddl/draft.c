@@ -41,6 +41,7 @@ ddl_draft ddl_draft_alter(ddl_call *call, ddl_note *table)
     }
     if (!known)
         table->highest = 0;
+    d.charset = d.before->charset;
     return d;
 }
 
@@ -51,6 +52,7 @@ tu_schema *ddl_draft_shape(ddl_draft *d)
         flags = (flags & ~(uint32_t)TU_SCHEMA_HOME) | home_flag(d->call, d->space);
     tu_schema *shape = tu_schema_new(d->space, d->name, flags);
     size_t last_place = 0;
+    tu_schema_set_charset(shape, d->charset);
     for (size_t i = 0; i < d->count; i++) {
         ddl_column *column = d->columns[i];
         column->is.id = column->is.id ? column->is.id : ++d->table->highest;
@@ -66,7 +68,8 @@ tu_schema *ddl_draft_shape(ddl_draft *d)
 
 static bool differs(const tu_schema *before, const tu_schema *after)
 {
-    if (strcmp(before->qualified, after->qualified) != 0 || tu_schema_differs(before, after, NULL))
+    if (strcmp(before->qualified, after->qualified) != 0 ||
+        !tu_text_equal(before->charset, after->charset) || tu_schema_differs(before, after, NULL))
         return true;
     for (size_t i = 0; i < before->column_count; i++)
         if (before->columns[i]->flags != after->columns[i]->flags)

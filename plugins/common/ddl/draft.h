@@ -16,6 +16,7 @@ typedef struct ddl_draft {
     ddl_note *table;
     tu_schema *before; /* NULL for a new table */
     const char *space, *name;
+    const char *charset;
     ddl_column **columns;
     size_t count;
     bool partial;

@@ -174,6 +174,7 @@ tu_status my_apply_actions(my_parser *p, ddl_draft *d, const my_statement *s)
 {
     static pass *const passes[] = {drop, find_old, change, place, add_key, name_column, fill};
     edit e = {p, s, d, ((my_note *)d->table)->charset};
+    d->charset = e.charset;
     for (size_t i = 0; i < TU_COUNT(passes); i++)
         for (my_action *action = s->first; action; action = action->next)
             TU_TRY(passes[i](&e, action));

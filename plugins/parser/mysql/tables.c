@@ -8,7 +8,11 @@ const char *my_space_of(const my_parser *p, const ddl_name *name)
 
 static my_note *find_table(my_parser *p, const ddl_name *name)
 {
-    return ddl_note_get(&p->call.tables, my_space_of(p, name), name->name);
+    my_note *table = ddl_note_get(&p->call.tables, my_space_of(p, name), name->name);
+    const tu_schema *shape = table->charset ? NULL : ddl_shape(&p->call, &table->note);
+    if (shape)
+        table->charset = tu_arena_strdup(p->call.arena, shape->charset);
+    return table;
 }
 
 static ddl_note *find_temporary(my_parser *p, const ddl_name *name)
@@ -30,7 +34,7 @@ static tu_status copy_table(my_parser *p, ddl_draft *d, const ddl_name *name)
     const my_note *model = find_table(p, name);
     const tu_schema *shape = find_temporary(p, name) ? NULL : ddl_shape(&p->call, &model->note);
     d->partial = !shape || model->note.partial;
-    ((my_note *)d->table)->charset = model->charset;
+    d->charset = ((my_note *)d->table)->charset = model->charset;
     for (size_t i = 0; shape && i < shape->column_count; i++) {
         ddl_column *column;
         TU_TRY(ddl_draft_add_like(d, shape->columns[i], name->at, &column));

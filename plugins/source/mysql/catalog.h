@@ -1,0 +1,41 @@
+/* Tables as information_schema shows them now. */
+#ifndef MYSQL_CATALOG_H
+#define MYSQL_CATALOG_H
+
+#include "source/mysql/source.h"
+
+#include <trueup/map.h>
+
+typedef struct listed_table {
+    const char *space, *name, *qualified, *engine;
+    uint64_t row_estimate;
+    bool is_transactional, is_versioned;
+    tu_schema *shape;    /* NULL if it cannot be read, and then… */
+    const char *trouble; /* …why */
+    tu_buffer definition;
+    size_t key_count;
+    size_t ordered_count; /* leading columns of the key that its index has whole and rising */
+    tu_buffer collations; /* of the columns, each ended by a NUL */
+    bool is_unsteady;     /* for snapshots: it changed while one was taken */
+} listed_table;
+
+/* A zeroed struct is an empty one. */
+typedef struct catalog {
+    listed_table *tables;
+    size_t count;
+    tu_map index;
+    tu_arena *arena;
+} catalog;
+
+/* Adds the tables of a database, or with `name` only that one. `control` must be open. */
+tu_status catalog_read(source *s, const char *space, const char *name, catalog *c, tu_error *err);
+listed_table *catalog_find(const catalog *c, const char *qualified);
+void catalog_free(catalog *c);
+
+const char *listed_collation(const listed_table *t, size_t index);
+/* Whether it has the columns and the key of that shape. */
+bool listed_is_like(const listed_table *t, const tu_schema *shape);
+
+#define NOT_THE_SERVERS_OWN "NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+
+#endif

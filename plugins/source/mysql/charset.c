@@ -1,0 +1,116 @@
+#include "source/mysql/charset.h"
+
+#include <stdlib.h>
+#include <trueup/map.h>
+
+typedef enum encoding { SINGLE, DOUBLE, SHIFT_JIS, EUC_JP, GB18030, UCS2, UTF16, UTF16LE, UTF32 } encoding;
+
+/* The UTF-8 of a character: up to four bytes, and their count above them. */
+typedef int64_t spelling;
+
+struct charset {
+    charset *next;
+    charsets *all;
+    char *name;
+    encoding encoding;
+    spelling singles[256]; /* 0 until it is known */
+    tu_map longer;
+};
+
+static const struct {
+    const char *name;
+    encoding encoding;
+} encodings[] = {
+    {"big5", DOUBLE},    {"euckr", DOUBLE},    {"gb2312", DOUBLE},   {"gbk", DOUBLE},
+    {"sjis", SHIFT_JIS}, {"cp932", SHIFT_JIS}, {"ujis", EUC_JP},     {"eucjpms", EUC_JP},
+    {"ucs2", UCS2},      {"utf16", UTF16},     {"utf16le", UTF16LE}, {"utf32", UTF32},
+    {"gb18030", GB18030},
+};
+
+void charsets_free(charsets *all)
+{
+    while (all->first) {
+        charset *c = all->first;
+        all->first = c->next;
+        tu_map_free(&c->longer);
+        free(c->name);
+        free(c);
+    }
+}
+
+charset *charset_find(charsets *all, const char *name)
+{
+    if (!name || strncmp(name, "utf8", 4) == 0 || strcmp(name, "binary") == 0)
+        return NULL;
+    for (charset *c = all->first; c; c = c->next)
+        if (strcmp(c->name, name) == 0)
+            return c;
+    charset *c = tu_alloc(sizeof *c);
+    *c = (charset){all->first, all, tu_strdup(name)};
+    for (size_t i = 0; i < TU_COUNT(encodings); i++)
+        if (strcmp(encodings[i].name, name) == 0)
+            c->encoding = encodings[i].encoding;
+    return all->first = c;
+}
+
+void utf8_add(tu_buffer *out, uint32_t point)
+{
+    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int more = (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF);
+    tu_buffer_add_char(out, (char)(leads[more] | point >> 6 * more));
+    while (more--)
+        tu_buffer_add_char(out, (char)(0x80 | (point >> 6 * more & 0x3F)));
+}
+
+static size_t length_at(encoding of, const bytes *text)
+{
+    uint8_t lead = text->at[0], second = bytes_left(text) > 1 ? text->at[1] : 0;
+    if (of == SINGLE || lead <= 0x80 || (of == SHIFT_JIS && lead >= 0xA0 && lead <= 0xDF))
+        return 1;
+    if (of == EUC_JP && lead == 0x8F)
+        return 3;
+    return of == GB18030 && second >= '0' && second <= '9' ? 4 : 2;
+}
+
+static tu_status learn(charset *c, bytes character, spelling *known, tu_error *err)
+{
+    tu_buffer utf8 = {0};
+    tu_status st = c->all->ask(c->all->context, c->name, character, &utf8, err);
+    bytes answer = utf8.size && utf8.size <= 4 ? bytes_over(utf8.data, utf8.size) : bytes_over("?", 1);
+    size_t size = bytes_left(&answer);
+    if (st == TU_OK)
+        *known = (spelling)(size << 32 | bytes_low(&answer, size));
+    tu_buffer_free(&utf8);
+    return st;
+}
+
+static void convert_unicode(encoding of, bytes text, tu_buffer *out)
+{
+    if (of == UTF16 || of == UTF16LE)
+        tu_buffer_add_utf16(out, text.at, bytes_left(&text), of == UTF16);
+    else
+        while (bytes_left(&text))
+            utf8_add(out, (uint32_t)bytes_high(&text, of == UCS2 ? 2 : 4) & 0x1FFFFF);
+}
+
+tu_status charset_convert(charset *c, bytes text, tu_buffer *out, tu_error *err)
+{
+    if (c->encoding >= UCS2) {
+        convert_unicode(c->encoding, text, out);
+        return TU_OK;
+    }
+    /* No character grows more than fourfold. */
+    char *start = tu_buffer_reserve(out, 4 * bytes_left(&text)), *at = start;
+    while (bytes_left(&text)) {
+        size_t size = length_at(c->encoding, &text);
+        bytes character = bytes_take(&text, TU_MIN(size, bytes_left(&text)));
+        spelling *known = size == 1 ? &c->singles[*character.at]
+                                    : tu_map_put(&c->longer, character.at, bytes_left(&character));
+        if (*known <= 0)
+            TU_TRY(learn(c, character, known, err));
+        for (int i = 0; i < *known >> 32; i++)
+            *at++ = (char)(*known >> 8 * i & 0xFF);
+    }
+    out->size += (size_t)(at - start);
+    return TU_OK;
+}

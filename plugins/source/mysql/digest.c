@@ -1,0 +1,142 @@
+/* Checksums and maxima inside the server. */
+#include "source/mysql/reading.h"
+
+#include <stdlib.h>
+
+typedef struct digesting {
+    tu_digest_kind kind;
+    tu_digest *digest;
+} digesting;
+
+/* The number that a vector holds. NULL for a date that is none, and for the year 0, which has no
+ * leap day on the server. */
+static const char *number_of(tu_arena *arena, const column *c, const char *x)
+{
+    if (c->kind < COLUMN_DATE)
+        return tu_arena_format(arena, "(%s + 0)", x);
+    return tu_arena_format(arena,
+                           "IF(YEAR(%s) > 0 AND DAY(%s) BETWEEN 1 AND DAY(LAST_DAY(%s)), "
+                           "TIMESTAMPDIFF(%s, '1970-01-01', %s), NULL)",
+                           x, x, x, c->kind == COLUMN_DATE ? "DAY" : "MICROSECOND", x);
+}
+
+/* No function gives a float's bits, but scaling by a power of two is exact. The leading one of the
+ * fraction carries into the exponent. */
+static const char *bits_of(tu_arena *arena, bool is_single, const char *name)
+{
+    int bias = is_single ? 127 : 1023, fraction = is_single ? 23 : 52, bits = is_single ? 32 : 64;
+    const char *x = tu_arena_format(arena, "(%s * 1e0)", name);
+    const char *near = tu_arena_format(arena, "LEAST(ROUND(LOG2(ABS(%s))), %d)", x, bias);
+    const char *exponent =
+        tu_arena_format(arena, "GREATEST(%s - (POW(2, %s) > ABS(%s)), %d)", near, near, x, 1 - bias);
+    return tu_arena_format(arena,
+                           "LPAD(LOWER(HEX((ATAN2(%s, -1) < 0) << %d | IF(%s = 0, 0, (CAST(%s + %d "
+                           "AS UNSIGNED) << %d) + CAST(ABS(%s) / POW(2, %s) * POW(2, %d) AS "
+                           "UNSIGNED)))), %d, '0')",
+                           x, bits - 1, x, exponent, bias - 1, fraction, x, exponent, fraction,
+                           bits / 4);
+}
+
+static const char *trimmed(tu_arena *arena, const column *c, const char *x)
+{
+    return c->scale ? tu_arena_format(arena, "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM %s))", x)
+                    : x;
+}
+
+static const char *form_of(tu_arena *arena, const column *c, tu_type wanted, const char *x)
+{
+    if (c->kind == COLUMN_FLOAT)
+        return bits_of(arena, wanted.id == TU_FLOAT32, x);
+    if (c->kind == COLUMN_DECIMAL)
+        return trimmed(arena, c, number_of(arena, c, x));
+    if (c->kind <= COLUMN_TIMESTAMP && c->kind != COLUMN_TIME)
+        return number_of(arena, c, x);
+    if (c->kind == COLUMN_UUID)
+        return tu_arena_format(arena, "REPLACE(%s, '-', '')", x);
+    if (wanted.id == TU_BYTES)
+        return tu_arena_format(arena, "LOWER(HEX(%s))", x);
+    x = tu_arena_format(arena, "CAST(CONVERT(%s USING utf8mb4) AS BINARY)",
+                        c->kind == COLUMN_TIME ? trimmed(arena, c, x) : x);
+    return tu_arena_format(arena, "CONCAT(LENGTH(%s), ':', %s)", x, x);
+}
+
+static bool is_textual(tu_type type)
+{
+    return type.id == TU_TEXT || type.id == TU_JSON || type.id == TU_TIME;
+}
+
+static tu_status check_column(const column *c, tu_type wanted, tu_error *err)
+{
+    tu_type own = c->is->type;
+    bool is_float = wanted.id == TU_FLOAT32 || wanted.id == TU_FLOAT64;
+    if (is_textual(own) ? is_textual(wanted)
+                        : tu_type_widens(own, wanted) && !is_textual(wanted) &&
+                              is_float == (c->kind == COLUMN_FLOAT))
+        return TU_OK;
+    return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is converted from %.200s to %s",
+                        c->is->name, c->is->native, tu_type_print(wanted).text);
+}
+
+/* The LIMIT has each hash computed once. */
+static tu_status write_sums(reading *r, tu_error *err)
+{
+    const tu_schema *schema = r->read->schema;
+    tu_buffer_add_text(&r->sql, "SELECT COUNT(*), COUNT(h)");
+    for (int i = 0; i < TU_DIGEST_WORDS; i++)
+        tu_buffer_printf(&r->sql,
+                         ", SUM(CAST(CONV(SUBSTR(h, %d, 8), 16, 10) AS UNSIGNED)) %% "
+                         "18446744073709551616",
+                         8 * i + 1);
+    tu_buffer_add_text(&r->sql, " FROM (SELECT CAST(MD5(CONCAT(_binary ''");
+    for (size_t i = 0; i < schema->column_count; i++) {
+        size_t index = r->layout.sources[i];
+        const char *name = reading_name(r, index);
+        tu_buffer_printf(&r->sql, "%s, IF(%s IS NULL, '~', CAST(%s AS BINARY))", i ? ", ','" : "",
+                         r->layout.columns[index].is->flags & TU_COLUMN_NULLABLE ? name : "0",
+                         form_of(r->arena, &r->layout.columns[index], schema->columns[i]->type, name));
+    }
+    tu_buffer_add_text(&r->sql, ")) AS BINARY(32)) h");
+    TU_TRY(reading_add_chunk(r, err));
+    tu_buffer_add_text(&r->sql, " LIMIT 18446744073709551615) hashes");
+    return TU_OK;
+}
+
+static tu_status write_maxima(reading *r, tu_error *err)
+{
+    tu_buffer_add_text(&r->sql, "SELECT COUNT(*), COUNT(*)");
+    for (size_t i = 0; i < TU_DIGEST_WORDS; i++) {
+        size_t index = i < r->read->schema->column_count ? r->layout.sources[i] : SIZE_MAX;
+        tu_buffer_printf(&r->sql, ", COALESCE(MAX(%s), '-9223372036854775808')",
+                         index == SIZE_MAX ? "NULL"
+                                           : number_of(r->arena, &r->layout.columns[index],
+                                                       reading_name(r, index)));
+    }
+    return reading_add_chunk(r, err);
+}
+
+static tu_status compute(reading *r, void *context, tu_error *err)
+{
+    const digesting *job = context;
+    my_link *l = r->link;
+    for (size_t i = 0; i < r->read->schema->column_count; i++)
+        TU_TRY(check_column(&r->layout.columns[r->layout.sources[i]],
+                            r->read->schema->columns[i]->type, err));
+    TU_TRY((job->kind == TU_DIGEST_MD5 ? write_sums : write_maxima)(r, err));
+    if (link_one(l, err, "%s", tu_buffer_text(&r->sql)) != TU_OK)
+        return l->code == ER_NO_DB_ERROR || l->code == ER_SP_DOES_NOT_EXIST
+                   ? tu_error_set(err, TU_E_UNABLE, "the server has no MD5()")
+                   : tu_error_status(err);
+    job->digest->rows = link_number(l, 0);
+    if (link_number(l, 1) != job->digest->rows)
+        return tu_error_set(err, TU_E_UNABLE,
+                            "it has a date such as 0000-00-00, or a row beyond max_allowed_packet");
+    for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
+        job->digest->words[i] = link_number(l, i + 2);
+    return TU_OK;
+}
+
+tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
+                      tu_error *err)
+{
+    return reading_run(handle, read, true, compute, &(digesting){kind, digest}, err);
+}

@@ -1,0 +1,227 @@
+#include "source/mysql/event.h"
+
+#include <strings.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum { MARIADB_STANDALONE = 1, MARIADB_GROUP_COMMIT = 2, MARIADB_XA = 64 | 128 };
+enum { MARIADB_PREPARED = 64 };
+enum { ALTER_STARTS = 2, ALTER_ROLLS_BACK = 8 };
+enum { ROWS_END_STATEMENT = 1, DEFLATE_BARE = 8, DEFLATE_BEST_RATIO = 1100 };
+
+bool event_read(bytes whole, event *e)
+{
+    e->whole = e->body = whole;
+    e->time = (uint32_t)bytes_low(&e->body, 4);
+    e->type = bytes_u8(&e->body);
+    e->server = (uint32_t)bytes_low(&e->body, 4);
+    bytes_take(&e->body, 4);
+    e->next = (uint32_t)bytes_low(&e->body, 4);
+    e->flags = (uint16_t)bytes_low(&e->body, 2);
+    return !e->body.broken;
+}
+
+/* The type of the write event of this one's family, or 0. */
+static int rows_family(uint8_t type)
+{
+    static const int firsts[] = {EVENT_WRITE, EVENT_WRITE_V1, EVENT_WRITE_COMPRESSED_V1,
+                                 EVENT_WRITE_COMPRESSED};
+    for (size_t i = 0; i < TU_COUNT(firsts); i++)
+        if (type >= firsts[i] && type <= firsts[i] + ROWS_DELETE)
+            return firsts[i];
+    return type == EVENT_PARTIAL_UPDATE ? EVENT_WRITE : 0;
+}
+
+bool event_is_rows(const event *e)
+{
+    return rows_family(e->type) != 0;
+}
+
+bool event_is_query(const event *e)
+{
+    return e->type == EVENT_QUERY || e->type == EVENT_QUERY_COMPRESSED;
+}
+
+bool event_is_opening(const event *e)
+{
+    return e->type == EVENT_GTID || e->type == EVENT_ANONYMOUS || e->type == EVENT_TAGGED_GTID ||
+           e->type == EVENT_MARIADB_GTID;
+}
+
+/* Its length is one more than the number of ones at the low end of its first byte. */
+static uint64_t read_varying(bytes *b)
+{
+    size_t size = bytes_left(b) ? (size_t)__builtin_ctz(~(unsigned)*b->at) + 1 : 1;
+    if (size <= 8)
+        return bytes_low(b, size) >> size;
+    bytes_take(b, 1);
+    return bytes_low(b, 8);
+}
+
+static bool read_tagged(bytes b, gtid_span *gtid)
+{
+    for (int i = 0; i < 3; i++) /* version, size, and the last field that must be understood */
+        read_varying(&b);
+    bool good = read_varying(&b) == 0;
+    read_varying(&b);
+    good &= read_varying(&b) == 1;
+    for (size_t i = 0; i < sizeof gtid->uuid; i++)
+        gtid->uuid[i] = (uint8_t)read_varying(&b);
+    good &= read_varying(&b) == 2;
+    gtid->first = gtid->last = read_varying(&b) >> 1;
+    good &= read_varying(&b) == 3;
+    bytes tag = bytes_take(&b, read_varying(&b));
+    if (bytes_left(&tag) > GTID_TAG_MAX)
+        return false;
+    memcpy(gtid->tag, tag.at, bytes_left(&tag));
+    return good && !b.broken && gtid->first;
+}
+
+static bool read_mariadb(const event *e, opening *o)
+{
+    bytes b = e->body;
+    o->gtid = (gtid_span){true, .server = e->server, .first = 1, .last = bytes_low(&b, 8)};
+    o->gtid.domain = (uint32_t)bytes_low(&b, 4);
+    uint8_t flags = bytes_u8(&b);
+    bytes_take(&b, flags & MARIADB_GROUP_COMMIT ? 8 : 0);
+    o->begins = !(flags & MARIADB_STANDALONE);
+    o->is_prepared = flags & MARIADB_PREPARED;
+    if (!(flags & MARIADB_XA) && bytes_left(&b))
+        o->is_void = bytes_u8(&b) & (ALTER_STARTS | ALTER_ROLLS_BACK);
+    return !b.broken;
+}
+
+bool opening_read(const event *e, opening *o)
+{
+    bytes b = e->body;
+    *o = (opening){e->type != EVENT_ANONYMOUS, .commit_time = e->time * INT64_C(1000000)};
+    if (e->type == EVENT_MARIADB_GTID)
+        return read_mariadb(e, o);
+    if (e->type == EVENT_TAGGED_GTID)
+        return read_tagged(b, &o->gtid);
+    bytes_take(&b, 1);
+    bytes uuid = bytes_take(&b, sizeof o->gtid.uuid);
+    memcpy(o->gtid.uuid, uuid.at, bytes_left(&uuid));
+    o->gtid.first = o->gtid.last = bytes_low(&b, 8);
+    if (b.broken || (o->has_gtid && (!o->gtid.first || o->gtid.first > INT64_MAX)))
+        return false;
+    bytes_take(&b, 17); /* the logical clock */
+    if (bytes_left(&b) >= 7)
+        o->commit_time = (int64_t)(bytes_low(&b, 7) & ~(UINT64_C(1) << 55));
+    return true;
+}
+
+bool previous_read(const event *e, gtid_set *set)
+{
+    bytes b = e->body;
+    if (e->type == EVENT_PREVIOUS_GTIDS)
+        return gtid_decode(set, b);
+    /* Of the entries of a domain, the latest comes last. */
+    for (uint64_t count = bytes_low(&b, 4) & 0xFFFFFFF; count && !b.broken; count--) {
+        gtid_span span = {true, .domain = (uint32_t)bytes_low(&b, 4), .first = 1};
+        span.server = (uint32_t)bytes_low(&b, 4);
+        span.last = bytes_low(&b, 8);
+        gtid_add(set, &span);
+    }
+    return !b.broken;
+}
+
+/* The two that matter come before any whose length is not known here. */
+static void read_variables(bytes b, query *q)
+{
+    enum { FLAGS, SQL_MODE, INCREMENT = 3, CHARSETS, CATALOG = 6 };
+    while (bytes_left(&b)) {
+        uint8_t code = bytes_u8(&b);
+        if (code == SQL_MODE) {
+            q->sql_mode = bytes_low(&b, 8);
+        } else if (code == FLAGS || code == INCREMENT || code == CATALOG) {
+            bytes_take(&b, code == CATALOG ? bytes_u8(&b) : 4);
+        } else {
+            q->collation = code == CHARSETS ? (uint16_t)bytes_low(&b, 2) : 0;
+            return;
+        }
+    }
+}
+
+bool query_read(const event *e, tu_buffer *scratch, query *q)
+{
+    bytes b = e->body;
+    bytes_take(&b, 8);
+    uint8_t database_size = bytes_u8(&b);
+    *q = (query){.error = (uint16_t)bytes_low(&b, 2)};
+    read_variables(bytes_take(&b, bytes_low(&b, 2)), q);
+    q->database = bytes_take(&b, database_size);
+    bytes_take(&b, 1);
+    q->text = b;
+    return !b.broken && (e->type == EVENT_QUERY || inflate_counted(b, scratch, &q->text));
+}
+
+bool query_starts(const query *q, const char *words, bytes *rest)
+{
+    bytes text = q->text, start = bytes_take(&text, strlen(words));
+    if (start.broken || strncasecmp((const char *)start.at, words, bytes_left(&start)) != 0 ||
+        (bytes_left(&text) && bytes_u8(&text) != ' '))
+        return false;
+    if (rest)
+        *rest = text;
+    return true;
+}
+
+bool table_map_read(const event *e, table_map *m)
+{
+    bytes b = e->body;
+    m->id = bytes_low(&b, 6);
+    bytes_take(&b, 2);
+    m->space = bytes_take(&b, bytes_u8(&b));
+    bytes_take(&b, 1);
+    m->name = bytes_take(&b, bytes_u8(&b));
+    bytes_take(&b, 1);
+    m->definition = b;
+    return !b.broken;
+}
+
+static bool is_all_set(bytes *b, uint64_t width)
+{
+    bytes map = bytes_take(b, (width + 7) / 8);
+    for (uint64_t i = 0; i < width; i++)
+        if (!bytes_bit(&map, i))
+            return false;
+    return true;
+}
+
+bool rows_event_read(const event *e, rows_event *r)
+{
+    bytes b = e->body;
+    int family = rows_family(e->type);
+    r->partial = e->type == EVENT_PARTIAL_UPDATE;
+    r->kind = r->partial ? ROWS_UPDATE : (rows_kind)(e->type - family);
+    r->compressed = family >= EVENT_WRITE_COMPRESSED_V1;
+    r->id = bytes_low(&b, 6);
+    r->ends_statement = bytes_low(&b, 2) & ROWS_END_STATEMENT;
+    if (family == EVENT_WRITE || family == EVENT_WRITE_COMPRESSED)
+        bytes_take(&b, bytes_low(&b, 2) - 2);
+    r->width = bytes_packed(&b);
+    r->is_full = is_all_set(&b, r->width);
+    if (r->kind == ROWS_UPDATE)
+        r->is_full &= is_all_set(&b, r->width);
+    r->images = b;
+    return !b.broken;
+}
+
+bool inflate_counted(bytes packed, tu_buffer *scratch, bytes *plain)
+{
+    uint8_t header = bytes_u8(&packed);
+    uint64_t size = bytes_high(&packed, header & 7);
+    z_stream z = {.next_in = packed.at, .avail_in = (uInt)bytes_left(&packed)};
+    if ((header & 0xF0) != 0x80 || packed.broken || size > UINT32_MAX ||
+        size > bytes_left(&packed) * DEFLATE_BEST_RATIO ||
+        inflateInit2(&z, header & DEFLATE_BARE ? -MAX_WBITS : MAX_WBITS) != Z_OK)
+        return false;
+    scratch->size = 0;
+    z.next_out = (Bytef *)tu_buffer_reserve(scratch, size);
+    z.avail_out = (uInt)size;
+    bool good = inflate(&z, Z_FINISH) == Z_STREAM_END && !z.avail_out;
+    inflateEnd(&z);
+    *plain = bytes_over(scratch->data, good ? size : 0);
+    return good;
+}

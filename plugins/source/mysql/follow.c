@@ -1,0 +1,276 @@
+/* The stream as the engine drives it: its tables, and when what is emitted. */
+#include "source/mysql/stream.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+enum { LONGEST_BATCH_MS = 10 };
+
+static void make_key(stream *st, bytes space, bytes name)
+{
+    st->key.size = 0;
+    tu_buffer_add(&st->key, space.at, bytes_left(&space));
+    tu_buffer_add_char(&st->key, 0);
+    tu_buffer_add(&st->key, name.at, bytes_left(&name));
+    for (size_t i = 0; dump_server(st->dump)->folds_names && i < st->key.size; i++)
+        st->key.data[i] = (char)tolower((uint8_t)st->key.data[i]);
+}
+
+followed *stream_find(stream *st, bytes space, bytes name)
+{
+    make_key(st, space, name);
+    const int64_t *index = tu_map_find(&st->by_name, st->key.data, st->key.size);
+    return index ? &st->tables[*index] : NULL;
+}
+
+void stream_fault(followed *t, const tu_error *fault)
+{
+    if (t->is_faulted)
+        return;
+    t->is_faulted = true;
+    t->fault = memcpy(tu_alloc(sizeof *fault), fault, sizeof *fault);
+    tu_batch_free(t->decoder.batch);
+    t->decoder.batch = NULL;
+}
+
+/* A MariaDB number can be out of order, so its offset decides where there is one. */
+bool stream_takes(stream *st, followed *t)
+{
+    const transaction *x = &st->transaction;
+    const position *place = dump_place(st->dump);
+    if (t->is_faulted || !t->has_after)
+        return !t->is_faulted;
+    bool has_gtids = x->opening.has_gtid && t->after.has_gtids;
+    bool is_later = has_gtids && !gtid_has(&t->after.gtids, &x->opening.gtid);
+    if (position_is_on(&t->after, place->server)) {
+        t->has_after = place_order(place->file, x->offset, &t->after) <= 0;
+        return !t->has_after || (is_later && !x->opening.gtid.of_mariadb);
+    }
+    if (!has_gtids)
+        stream_fault(t, &(tu_error){TU_E_RECOPY, .message = "it was copied from another server"});
+    return is_later;
+}
+
+static void forget_tables(stream *st)
+{
+    for (size_t i = 0; i < st->table_count; i++) {
+        followed *t = &st->tables[i];
+        rows_close(&t->decoder);
+        position_free(&t->after);
+        free(t->mark);
+        free(t->fault);
+    }
+    free(st->tables);
+    tu_map_free(&st->by_name);
+    st->by_name = (tu_map){0};
+    st->table_count = 0;
+}
+
+static void take_tables(stream *st, const tu_setup *setup)
+{
+    forget_tables(st);
+    st->tables = tu_alloc(setup->table_count * sizeof *st->tables);
+    for (; st->table_count < setup->table_count; st->table_count++) {
+        const tu_source_table *given = setup->tables[st->table_count];
+        followed *t = &st->tables[st->table_count];
+        tu_error fault = {0};
+        t->mark = tu_strdup(given->mark);
+        t->decoder.charsets = &st->charsets;
+        t->has_after = given->after && position_parse(given->after, &t->after);
+        if (layout_open(&t->decoder.layout, given->mark, given->schema, &fault) != TU_OK)
+            stream_fault(t, &fault);
+        if (st->starts_over && !given->schema->key_count)
+            stream_fault(t, &(tu_error){TU_E_RECOPY, .message = "it has no key, and the server "
+                                                                "changed within a transaction"});
+        make_key(st, bytes_of(given->schema->space), bytes_of(given->schema->name));
+        *tu_map_put(&st->by_name, st->key.data, st->key.size) = (int64_t)st->table_count;
+    }
+}
+
+static tu_status ask_character(void *context, const char *name, bytes character, tu_buffer *utf8,
+                               tu_error *err)
+{
+    my_link *l = &((source *)context)->reader;
+    tu_buffer hex = {0};
+    TU_TRY(link_open(l, err));
+    tu_buffer_add_hex(&hex, character.at, bytes_left(&character));
+    tu_status st = link_one(l, err, "SELECT CONVERT(CONVERT(X'%s' USING %s) USING utf8mb4)",
+                            tu_buffer_text(&hex), name);
+    tu_buffer_free(&hex);
+    if (st == TU_OK && l->row[0])
+        tu_buffer_add(utf8, l->row[0], mysql_fetch_lengths(l->result)[0]);
+    else
+        tu_buffer_add_char(utf8, '?');
+    return st;
+}
+
+static tu_status open_dump(stream *st, tu_error *err)
+{
+    source *s = st->source;
+    position head;
+    TU_TRY(source_connect(s, err));
+    TU_TRY(log_reach(&s->control, &st->at, NULL, err));
+    tu_status status = log_head(&s->control, &head, err);
+    position_free(&head);
+    TU_TRY(status);
+    position from = st->at;
+    st->server_has_gtids = head.has_gtids;
+    from.has_gtids &= head.has_gtids;
+    TU_TRY(dump_open(s->host, &s->config->address, &from, source_server_id(s), &st->dump, err));
+    if (strcmp(dump_server(st->dump)->name, head.server) != 0)
+        return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
+    st->starts_over = st->at.done && !position_is_on(&st->at, head.server);
+    if (*st->at.server && strcmp(st->at.server, head.server) != 0)
+        tu_log(s->host, TU_LOG_INFO, "the server is now %s, not %s; the stream goes on by GTID",
+               head.server, st->at.server);
+    return TU_OK;
+}
+
+tu_status follow_start(void *handle, const char *name, const char *from, const tu_setup *setup,
+                       tu_error *err)
+{
+    (void)name;
+    source *s = handle;
+    follow_stop(s);
+    stream *st = s->stream = tu_alloc(sizeof *st);
+    st->source = s;
+    st->charsets = (charsets){ask_character, s};
+    char *shaped_at = s->host->recall(s->host, SHAPED_AT);
+    st->has_shaped_at = shaped_at && position_parse(shaped_at, &st->shaped_at);
+    free(shaped_at);
+    TU_TRY(log_read_position(from, &st->at, err));
+    TU_TRY(open_dump(st, err));
+    take_tables(st, setup);
+    return TU_OK;
+}
+
+tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
+{
+    stream *st = ((source *)handle)->stream;
+    if (st->transaction.is_open || st->version)
+        return tu_error_set(err, TU_E_RETRY, "a transaction is being read");
+    take_tables(st, setup);
+    return TU_OK;
+}
+
+void follow_stop(void *handle)
+{
+    source *s = handle;
+    stream *st = s->stream;
+    if (!st)
+        return;
+    dump_close(st->dump);
+    forget_tables(st);
+    charsets_free(&st->charsets);
+    spool_free(st->transaction.spool);
+    while (st->prepared_count)
+        spool_free(st->prepared[--st->prepared_count]);
+    while (st->created_count)
+        free(st->created[--st->created_count]);
+    free(st->prepared);
+    free(st->created);
+    free(st->mapped);
+    tu_buffer_free(&st->scratch);
+    tu_buffer_free(&st->key);
+    position_free(&st->at);
+    position_free(&st->shaped_at);
+    free(st);
+    s->stream = NULL;
+}
+
+/* The server keeps no account of its readers. */
+tu_status follow_acknowledge(void *handle, const char *text, tu_error *err)
+{
+    (void)handle, (void)text, (void)err;
+    return TU_OK;
+}
+
+static void emit_batch(stream *st, followed *t)
+{
+    tu_batch *batch = t->decoder.batch, *cast;
+    tu_error fault = {0};
+    if (layout_cast(&t->decoder.layout, batch, &cast, &fault) != TU_OK) {
+        stream_fault(t, &fault);
+        return;
+    }
+    t->decoder.batch = NULL;
+    st->emitter->batch(st->emitter, cast ? cast : batch);
+    if (cast)
+        tu_batch_free(batch);
+}
+
+void stream_emit_position(stream *st)
+{
+    char *text = position_print(&st->at);
+    st->emitter->position(st->emitter, text, !st->at.done);
+    free(text);
+    st->version = st->held = 0;
+    st->has_moved = false;
+}
+
+void stream_flush(stream *st)
+{
+    for (size_t i = 0; i < st->table_count; i++) {
+        followed *t = &st->tables[i];
+        if (t->decoder.batch)
+            emit_batch(st, t);
+        if (t->fault)
+            st->emitter->fault(st->emitter, t->decoder.layout.wanted->qualified, t->fault);
+        free(t->fault);
+        t->fault = NULL;
+    }
+    stream_emit_position(st);
+}
+
+/* `*is_due` is false if what is held has to wait for the rest of its transaction. */
+static tu_status read_events(stream *st, const position *until, int wait_ms, bool *is_due,
+                             tu_error *err)
+{
+    const transaction *x = &st->transaction;
+    size_t budget = st->source->host->memory_budget;
+    int64_t end = tu_clock_ms() + wait_ms, first = 0;
+    *is_due = true;
+    for (uint64_t count = 1; !st->must_return; count++) {
+        event e;
+        if (x->is_open ? st->held >= budget && x->counted > (st->starts_over ? 0 : st->at.done)
+                       : st->held >= budget / 2 || (until && position_order(&st->at, until) >= 0))
+            return TU_OK;
+        if (!x->is_open && first && tu_clock_ms() - first >= LONGEST_BATCH_MS)
+            return TU_OK;
+        if (count % 4096 == 0 && tu_clock_ms() > end + LONGEST_BATCH_MS)
+            break;
+        if (x->replays) {
+            TU_TRY(transaction_replay(st, err));
+            continue;
+        }
+        TU_TRY(dump_next(st->dump, 0, &e, err));
+        if (!e.type && (x->is_open || !st->has_moved))
+            TU_TRY(dump_next(st->dump, end - tu_clock_ms(), &e, err));
+        if (!e.type)
+            break;
+        first = first ? first : tu_clock_ms();
+        TU_TRY(transaction_take(st, &e, err));
+    }
+    *is_due = !x->is_open && st->has_moved;
+    return TU_OK;
+}
+
+tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+                      tu_error *err)
+{
+    stream *st = ((source *)handle)->stream;
+    position limit = {0};
+    bool is_due = false;
+    st->emitter = emitter;
+    st->must_return = false;
+    tu_status status = until ? log_read_position(until, &limit, err) : TU_OK;
+    if (status == TU_OK)
+        status = read_events(st, until ? &limit : NULL, wait_ms, &is_due, err);
+    position_free(&limit);
+    if (status != TU_OK || !is_due)
+        return status;
+    if (st->transaction.is_open && !st->starts_over)
+        st->at.done = st->transaction.counted;
+    stream_flush(st);
+    return TU_OK;
+}

@@ -1,0 +1,280 @@
+/* What a pipeline needs of the server. It changes nothing there, so `prepare` only looks too. */
+#include "source/mysql/catalog.h"
+#include "source/mysql/dump.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { SHORT_RETENTION_S = 86400, PROBE_MS = 2000 };
+
+typedef struct checking {
+    source *source;
+    my_link *link;
+    tu_report *report;
+    const char *user; /* as GRANT takes it */
+    tu_arena *arena;
+} checking;
+
+static const char *grant(const checking *c, const char *what, const char *on)
+{
+    return tu_arena_format(c->arena, "GRANT %s ON %s TO %s;", what, on, c->user);
+}
+
+static tu_status find_user(checking *c, tu_error *err)
+{
+    TU_TRY(link_one(c->link, err, "SELECT CURRENT_USER()"));
+    char *name = tu_arena_strdup(c->arena, link_text(c->link, 0)), *sign = strrchr(name, '@');
+    if (sign)
+        *sign = 0;
+    c->user = tu_arena_format(c->arena, "%s@%s", quoted_text(c->arena, name),
+                              quoted_text(c->arena, sign ? sign + 1 : "%"));
+    return TU_OK;
+}
+
+static void need_setting(const checking *c, const char *name, const char *is, const char *wanted)
+{
+    bool is_mariadb = c->link->server.is_mariadb;
+    if (strcasecmp(is, wanted) != 0)
+        tu_report_add(c->report, TU_FINDING_PROBLEM,
+                      is_mariadb ? "Set it in the server's option file too, and reconnect writers."
+                                 : "Writers must then reconnect.",
+                      tu_arena_format(c->arena, "SET %s %s = '%s';",
+                                      is_mariadb ? "GLOBAL" : "PERSIST", name, wanted),
+                      "%s is %s, and must be %s", name, is, wanted);
+}
+
+static tu_status check_settings(const checking *c, bool *logs, tu_error *err)
+{
+    my_link *l = c->link;
+    bool is_mariadb = l->server.is_mariadb;
+    TU_TRY(link_one(l, err,
+                    "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, "
+                    "@@log_slave_updates, @@global.binlog_expire_logs_seconds, %s",
+                    is_mariadb ? "'ON', @@gtid_slave_pos <> '' AND @@read_only IN ('1', 'ON')"
+                               : "@@gtid_mode, @@read_only"));
+    *logs = link_number(l, 0);
+    if (!*logs)
+        tu_report_add(c->report, TU_FINDING_PROBLEM,
+                      "Put log_bin into the server's option file, and restart it.", NULL,
+                      "log_bin is OFF, and must be ON");
+    need_setting(c, "binlog_format", link_text(l, 1), "ROW");
+    need_setting(c, "binlog_row_image", link_text(l, 2), "FULL");
+    if (!link_number(l, 3) && (link_number(l, 6) || !is_mariadb))
+        tu_report_add(c->report, link_number(l, 6) ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
+                      "Put it into the server's option file, and restart it.", NULL,
+                      "%s is OFF, so what the server gets as a replica is not in its log",
+                      is_mariadb ? "log_slave_updates" : "log_replica_updates");
+    if (link_number(l, 4) && link_number(l, 4) < SHORT_RETENTION_S)
+        tu_report_add(c->report, TU_FINDING_WARNING, "A longer stop would need a `resync`.", NULL,
+                      "binlog_expire_logs_seconds keeps the log for only %s seconds",
+                      link_text(l, 4));
+    if (strcmp(link_text(l, 5), "ON") != 0)
+        tu_report_add(c->report, TU_FINDING_WARNING, NULL, NULL,
+                      "gtid_mode is %s, so the pipeline cannot switch to a replica",
+                      link_text(l, 5));
+    return TU_OK;
+}
+
+static bool is_listed(const checking *c, const char *list, const char *name)
+{
+    return strstr(tu_arena_format(c->arena, ",%s,", list), tu_arena_format(c->arena, ",%s,", name));
+}
+
+static tu_status check_filters(const checking *c, const tu_setup *setup, bool *sees, tu_error *err)
+{
+    my_link *l = c->link;
+    *sees = link_run(l, err, "%s", log_status_sql(&l->server)) == TU_OK;
+    if (!*sees && l->code != ER_SPECIFIC_ACCESS_DENIED_ERROR)
+        return tu_error_status(err);
+    if (!*sees)
+        tu_report_add(c->report, TU_FINDING_PROBLEM, NULL,
+                      grant(c, l->server.is_mariadb ? "BINLOG MONITOR" : "REPLICATION CLIENT", "*.*"),
+                      "the user may not see where the binary log ends");
+    link_next(l);
+    const char *only = link_text(l, 2), *but = link_text(l, 3), *last = "";
+    for (size_t i = 0; (setup->flags & TU_SETUP_STREAM) && i < setup->table_count; i++) {
+        const char *space = setup->tables[i]->schema->space;
+        if (strcmp(space, last) != 0 &&
+            (*only ? !is_listed(c, only, space) : is_listed(c, but, space)))
+            tu_report_add(c->report, TU_FINDING_PROBLEM,
+                          "Change that in the server's option file, and restart it.", NULL,
+                          "%s keeps database %s out of the log",
+                          *only ? "binlog-do-db" : "binlog-ignore-db", space);
+        last = space;
+    }
+    return TU_OK;
+}
+
+/* A role may hold the grant, so it is tried. The server looks at it before it looks for the file. */
+static tu_status check_dump(const checking *c, tu_error *err)
+{
+    const source *s = c->source;
+    dump *d;
+    event e;
+    TU_TRY(dump_open(s->host, &s->config->address, &(position){.offset = 4}, 0, &d, err));
+    tu_status st = dump_next(d, PROBE_MS, &e, err);
+    dump_close(d);
+    if (st == TU_E_FAILED)
+        tu_report_add(c->report, TU_FINDING_PROBLEM, NULL, grant(c, "REPLICATION SLAVE", "*.*"),
+                      "the user may not read the binary log");
+    return st == TU_E_FAILED || st == TU_E_POSITION_LOST ? TU_OK : st;
+}
+
+static tu_status check_lock(const checking *c, tu_error *err)
+{
+    TU_TRY(link_run(c->link, err, "SHOW GRANTS"));
+    while (link_next(c->link)) {
+        const char *line = link_text(c->link, 0);
+        if (strstr(line, " ON *.* TO ") && (strstr(line, "RELOAD") || strstr(line, "FLUSH_TABLES")))
+            return TU_OK;
+    }
+    tu_report_add(c->report, TU_FINDING_WARNING, NULL, grant(c, "RELOAD", "*.*"),
+                  "the user may not hold writes for a moment, so `verify`, and the copy of a table "
+                  "without a key, need a pause in them");
+    return TU_OK;
+}
+
+static tu_status check_home(const checking *c, tu_error *err)
+{
+    const char *home = c->source->rules.home, *name = quoted_name(c->arena, home);
+    if (!*home || link_run(c->link, err, "SHOW TABLES FROM %s LIKE ''", name) == TU_OK)
+        return TU_OK;
+    if (c->link->code == ER_BAD_DB_ERROR)
+        tu_report_add(c->report, TU_FINDING_PROBLEM, "Correct \"url\".", NULL,
+                      "there is no database %s", home);
+    else if (c->link->code == ER_DBACCESS_DENIED_ERROR)
+        tu_report_add(c->report, TU_FINDING_PROBLEM, NULL,
+                      grant(c, "SELECT", tu_arena_format(c->arena, "%s.*", name)),
+                      "the user may not read database %s, if there is one", home);
+    else
+        return tu_error_status(err);
+    return TU_OK;
+}
+
+static bool has_cascade(const char *definition)
+{
+    for (const char *at = definition; (at = strstr(at, "\n  CONSTRAINT "));) {
+        size_t size = strcspn(++at, "\n");
+        if (memmem(at, size, "E CASCADE", 9) || memmem(at, size, "E SET NULL", 10))
+            return true;
+    }
+    return false;
+}
+
+static bool has_engine_without_snapshots(const char *definition)
+{
+    static const char *const engines[] = {"MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "MRG_MyISAM"};
+    const char *at = strstr(definition, "\n) ENGINE=");
+    for (size_t i = 0; at && i < TU_COUNT(engines); i++)
+        if (strncmp(at + 10, engines[i], strlen(engines[i])) == 0)
+            return true;
+    return false;
+}
+
+/* Gives TU_E_TABLE for a table that cannot be followed. One that has gone is the survey's affair. */
+static tu_status check_table(const checking *c, const tu_schema *table, bool streams,
+                             const char **sql, tu_error *err)
+{
+    my_link *l = c->link;
+    const char *name = quoted_table(c->arena, table);
+    if (link_run(l, err, "SELECT * FROM %s LIMIT 0", name) != TU_OK ||
+        link_one(l, err, "SHOW CREATE TABLE %s", name) != TU_OK) {
+        if (l->code != ER_TABLEACCESS_DENIED_ERROR && l->code != ER_COLUMNACCESS_DENIED_ERROR)
+            return err->status == TU_E_FAILED ? TU_OK : tu_error_status(err);
+        *sql = grant(c, "SELECT", name);
+        tu_error_fill(err, TU_E_TABLE, "the user may not read all of it");
+        return tu_error_hint(err, "Grant SELECT on the whole table.");
+    }
+    const char *definition = link_text(l, 1), *options = strstr(definition, "\n) ENGINE=");
+    if (streams && options && strstr(options, " WITH SYSTEM VERSIONING")) {
+        tu_error_fill(err, TU_E_TABLE, "it is system-versioned, and its log has its history too");
+        return tu_error_hint(err, "Leave it out with \"exclude\".");
+    }
+    if (streams && !table->key_count && has_engine_without_snapshots(definition)) {
+        tu_error_fill(err, TU_E_TABLE, "it has no key, and its engine has no snapshots");
+        return tu_error_hint(err, "Give it a primary key or ENGINE=InnoDB, or leave it out.");
+    }
+    if (streams && c->report && has_cascade(definition))
+        tu_report_add(c->report, TU_FINDING_WARNING, "Run `trueup verify --repair` now and then.",
+                      NULL, "%s: what a foreign key does to it by cascade is not in the log",
+                      table->qualified);
+    return TU_OK;
+}
+
+static tu_status check_server(checking *c, const tu_setup *setup, bool is_thorough, tu_error *err)
+{
+    bool streams = setup->flags & TU_SETUP_STREAM, logs = true, sees;
+    TU_TRY(source_connect(c->source, err));
+    TU_TRY(find_user(c, err));
+    if (streams)
+        TU_TRY(check_settings(c, &logs, err));
+    TU_TRY(check_filters(c, setup, &sees, err));
+    if (!is_thorough)
+        return TU_OK;
+    if (streams && logs)
+        TU_TRY(check_dump(c, err));
+    if (!c->link->server.is_mariadb)
+        TU_TRY(check_lock(c, err));
+    return check_home(c, err);
+}
+
+tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
+{
+    source *s = handle;
+    checking c = {s, &s->control, report, .arena = tu_arena_new()};
+    tu_status st = check_server(&c, setup, true, err);
+    for (size_t i = 0; i < setup->table_count && st == TU_OK; i++) {
+        const tu_schema *table = setup->tables[i]->schema;
+        const char *sql = NULL;
+        st = check_table(&c, table, setup->flags & TU_SETUP_STREAM, &sql, err);
+        if (st == TU_E_TABLE)
+            tu_report_add(report, TU_FINDING_PROBLEM, sql ? NULL : err->hint, sql, "%s: %s",
+                          table->qualified, err->message);
+        st = st == TU_E_TABLE ? TU_OK : st;
+    }
+    tu_arena_free(c.arena);
+    return st;
+}
+
+typedef struct first_problem {
+    tu_report public;
+    tu_error error;
+} first_problem;
+
+static void keep_first(tu_report *report, tu_finding finding, const char *message,
+                       const char *remedy, const char *sql)
+{
+    tu_error *first = &((first_problem *)report)->error;
+    if (finding != TU_FINDING_PROBLEM || first->status)
+        return;
+    tu_error_fill(first, TU_E_FAILED, "%s", message);
+    tu_error_advise(first, "%s%s%s", sql ? sql : "", sql && remedy ? " " : "", remedy ? remedy : "");
+}
+
+static tu_status note_shapes(source *s, tu_error *err)
+{
+    char *head;
+    TU_TRY(log_locate(s, "main", TU_PLACE_HEAD, &head, err));
+    s->host->remember(s->host, SHAPED_AT, head);
+    free(head);
+    return TU_OK;
+}
+
+tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err)
+{
+    source *s = handle;
+    first_problem problem = {{sizeof problem.public, keep_first}};
+    checking c = {s, &s->control, &problem.public, .arena = tu_arena_new()};
+    tu_status st = check_server(&c, setup, false, err);
+    if (st == TU_OK && problem.error.status)
+        st = (*err = problem.error).status;
+    for (size_t i = 0; i < setup->table_count && st == TU_OK; i++) {
+        const char *sql;
+        st = check_table(&c, setup->tables[i]->schema, setup->flags & TU_SETUP_STREAM, &sql, err);
+        if (st == TU_E_TABLE)
+            *setup->tables[i]->fault = *err;
+        st = st == TU_E_TABLE ? TU_OK : st;
+    }
+    tu_arena_free(c.arena);
+    return st == TU_OK && (setup->flags & TU_SETUP_PAST) ? note_shapes(s, err) : st;
+}

@@ -1,0 +1,118 @@
+/* Values as the server prints them, and dates and times from either side. */
+#include "source/mysql/column.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const int64_t second = 1000000;
+
+static bool is_a_day(const moment *m)
+{
+    static const int lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
+    bool leaps = m->year % 4 == 0 && (m->year % 100 != 0 || m->year % 400 == 0);
+    return m->month >= 1 && m->month <= 12 && m->day >= 1 &&
+           m->day <= lengths[m->month - 1] + (leaps && m->month == 2);
+}
+
+/* Counted in years that begin in March, from one before the year 0. */
+static int64_t days_since_1970(const moment *m)
+{
+    int64_t year = m->year + 400 - (m->month <= 2), month = (m->month + 9) % 12;
+    return year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + m->day - 865566;
+}
+
+/* As value.h would print it, if it were a day of the calendar. */
+static void put_as_text(tu_vector *vector, const column *c, const moment *m)
+{
+    tu_buffer text = {0};
+    tu_buffer_add_text(&text, m->negative ? "-" : "");
+    if (c->kind != COLUMN_TIME)
+        tu_buffer_printf(&text, "%04" PRId64 "-%02" PRId64 "-%02" PRId64 "%s", m->year, m->month,
+                         m->day, c->kind == COLUMN_DATE ? "" : " ");
+    if (c->kind != COLUMN_DATE)
+        tu_buffer_printf(&text, "%02" PRId64 ":%02" PRId64 ":%02" PRId64, m->hour, m->minute,
+                         m->second);
+    if (m->micros)
+        tu_buffer_printf(&text, ".%06" PRId64, m->micros);
+    while (m->micros && text.data[text.size - 1] == '0')
+        text.size--;
+    tu_buffer_add_text(&text, c->kind == COLUMN_TIMESTAMP ? "+00" : "");
+    tu_vector_put_bytes(vector, text.data, text.size);
+    tu_buffer_free(&text);
+}
+
+tu_status moment_put(tu_vector *vector, const column *c, const moment *m, tu_error *err)
+{
+    int64_t clock = ((m->hour * 60 + m->minute) * 60 + m->second) * second + m->micros;
+    if (!vector->width)
+        put_as_text(vector, c, m);
+    else if (c->kind == COLUMN_TIME)
+        tu_vector_put_int(vector, m->negative ? -clock : clock);
+    else if (is_a_day(m))
+        tu_vector_put_int(vector, c->kind == COLUMN_DATE
+                                      ? days_since_1970(m)
+                                      : days_since_1970(m) * 86400 * second + clock);
+    else if (tu_value_put_unfit(vector, "is no day of the calendar, such as 0000-00-00", err))
+        return tu_error_hint(err, "Set `on_unfit_value: set_null`, or give the column the type "
+                                  "text under \"types\".");
+    return TU_OK;
+}
+
+/* Reads digits and the sign after them. */
+static int64_t read_field(const char **at, const char *end)
+{
+    int64_t value = 0;
+    for (; *at < end && **at >= '0' && **at <= '9' && value < 10000; ++*at)
+        value = value * 10 + (**at - '0');
+    *at += *at < end;
+    return value;
+}
+
+static moment read_moment(const column *c, const char *at, const char *end)
+{
+    moment m = {.negative = at < end && *at == '-'};
+    int64_t *fields[] = {&m.year, &m.month, &m.day, &m.hour, &m.minute, &m.second};
+    at += m.negative;
+    for (size_t i = c->kind == COLUMN_TIME ? 3 : 0; i < TU_COUNT(fields); i++)
+        *fields[i] = read_field(&at, end);
+    for (int i = 0; i < 6; i++)
+        m.micros = m.micros * 10 + (at < end ? *at++ - '0' : 0);
+    return m;
+}
+
+static int64_t read_integer(const char *at, const char *end)
+{
+    bool negative = at < end && *at == '-';
+    uint64_t value = 0;
+    for (at += negative; at < end; at++)
+        value = value * 10 + (uint64_t)(*at - '0');
+    return (int64_t)(negative ? -value : value);
+}
+
+tu_status printed_put(tu_vector *vector, const column *c, const char *text, size_t size,
+                      tu_error *err)
+{
+    switch (c->kind) {
+    case COLUMN_INTEGER:
+    case COLUMN_BIT:
+    case COLUMN_YEAR:
+        tu_vector_put_int(vector, read_integer(text, text + size));
+        return TU_OK;
+    case COLUMN_FLOAT:
+        tu_vector_put_float(vector, strtod(text, NULL));
+        return TU_OK;
+    case COLUMN_DECIMAL:
+    case COLUMN_UUID:
+        return tu_value_put_text(vector, text, size, err);
+    case COLUMN_DATE:
+    case COLUMN_TIME:
+    case COLUMN_DATETIME:
+    case COLUMN_TIMESTAMP: {
+        moment m = read_moment(c, text, text + size);
+        return moment_put(vector, c, &m, err);
+    }
+    default:
+        tu_vector_put_bytes(vector, text, size);
+        return TU_OK;
+    }
+}

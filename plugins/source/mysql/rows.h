@@ -1,0 +1,44 @@
+/* The row images of one table, decoded into a batch. */
+#ifndef MYSQL_ROWS_H
+#define MYSQL_ROWS_H
+
+#include "source/mysql/event.h"
+#include "source/mysql/shape.h"
+
+/* A column as a table map has it. */
+typedef struct field {
+    uint8_t type;
+    uint32_t size;   /* of a value; or 0 and… */
+    uint32_t prefix; /* …that of the length before it */
+    uint32_t meta;
+    charset *charset;
+} field;
+
+typedef struct cell {
+    bytes value;
+    bool is_null, is_diff;
+} cell;
+
+typedef struct row_decoder {
+    layout layout;
+    charsets *charsets;
+    tu_buffer definition; /* of the table map that `fields` are of */
+    field *fields;
+    size_t width, json_count;
+    cell *before, *after;
+    tu_buffer text, plain, images;
+    tu_batch *batch; /* NULL until there is a row */
+} row_decoder;
+
+/* These give TU_E_RECOPY if the log does not show the table as its mark does, and TU_E_FAILED for
+ * bytes that make no sense. After a failure the batch is of no use. */
+tu_status rows_map(row_decoder *d, bytes definition, bool of_mariadb, tu_error *err);
+tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *origin,
+                      uint64_t *version, tu_error *err);
+void rows_close(row_decoder *d);
+
+/* `old` is the cell that a diff applies to. */
+tu_status value_put(row_decoder *d, size_t index, const cell *value, const cell *old,
+                    tu_vector *vector, tu_error *err);
+
+#endif

@@ -1,0 +1,211 @@
+#include "source/mysql/shape.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <strings.h>
+
+enum { MARK_FORMAT = 1 };
+
+char *mark_print(const tu_schema *shape)
+{
+    tu_buffer out = {0};
+    const char *texts[][2] = {{"space", shape->space},
+                              {"name", shape->name},
+                              {"charset", shape->charset ? shape->charset : ""}};
+    tu_buffer_printf(&out, "{\"format\":%d", MARK_FORMAT);
+    for (size_t i = 0; i < TU_COUNT(texts); i++) {
+        tu_buffer_printf(&out, ",\"%s\":", texts[i][0]);
+        tu_buffer_add_json(&out, texts[i][1], strlen(texts[i][1]));
+    }
+    tu_buffer_add_text(&out, ",\"columns\":[");
+    for (size_t i = 0; i < shape->column_count; i++) {
+        const tu_column *c = shape->columns[i];
+        tu_buffer_printf(&out, "%s[%u,", i ? "," : "", c->id);
+        tu_buffer_add_json(&out, c->name, strlen(c->name));
+        tu_buffer_add_char(&out, ',');
+        tu_buffer_add_json(&out, c->native, strlen(c->native));
+        tu_buffer_printf(&out, ",\"%s\",%s]", tu_type_print(c->type).text,
+                         c->flags & TU_COLUMN_NULLABLE ? "true" : "false");
+    }
+    tu_buffer_add_text(&out, "],\"key\":[");
+    for (size_t i = 0; i < shape->key_count; i++)
+        tu_buffer_printf(&out, "%s%zu", i ? "," : "", shape->key[i]);
+    tu_buffer_add_text(&out, "]}");
+    return tu_buffer_take(&out);
+}
+
+static bool read_columns(tu_schema *shape, json_t *columns, json_t *key)
+{
+    for (size_t i = 0; i < json_array_size(columns); i++) {
+        const char *name, *native, *spelled;
+        int id, nullable;
+        tu_type type;
+        tu_error unwanted;
+        if (json_unpack(json_array_get(columns, i), "[isssb]", &id, &name, &native, &spelled,
+                        &nullable) != 0 ||
+            tu_type_parse(spelled, &type, &unwanted) != TU_OK)
+            return false;
+        tu_schema_add(shape, name, native, (uint32_t)id, type)->flags =
+            nullable ? TU_COLUMN_NULLABLE : 0;
+    }
+    for (size_t i = 0; i < json_array_size(key); i++) {
+        size_t index = (size_t)json_integer_value(json_array_get(key, i));
+        if (index >= shape->column_count)
+            return false;
+        tu_schema_add_key(shape, index);
+    }
+    return true;
+}
+
+tu_schema *mark_read(const char *mark)
+{
+    json_t *json = mark ? json_loads(mark, 0, NULL) : NULL, *columns, *key;
+    const char *space, *name, *set;
+    tu_schema *shape = NULL;
+    int format;
+    if (json &&
+        json_unpack(json, "{s:i,s:s,s:s,s:s,s:o,s:o}", "format", &format, "space", &space, "name",
+                    &name, "charset", &set, "columns", &columns, "key", &key) == 0 &&
+        format == MARK_FORMAT) {
+        shape = tu_schema_new(space, name, 0);
+        tu_schema_set_charset(shape, *set ? set : NULL);
+        if (!read_columns(shape, columns, key)) {
+            tu_schema_unref(shape);
+            shape = NULL;
+        }
+    }
+    json_decref(json);
+    return shape;
+}
+
+/* All DDL is in the log, so what the stream has not told was kept out of it, as rows may be too. */
+uint32_t mark_judge(const char *before, const char *after)
+{
+    tu_schema *old = mark_read(before), *now = mark_read(after);
+    uint32_t unseen = TU_UNSEEN_GAP;
+    if (old && now) {
+        tu_schema_set_charset(old, now->charset);
+        char *mark = mark_print(old);
+        unseen = strcmp(mark, after) == 0 ? 0 : unseen;
+        free(mark);
+    }
+    tu_schema_unref(old);
+    tu_schema_unref(now);
+    return unseen;
+}
+
+tu_schema *shape_adopt(const tu_schema *parsed, const shape_rules *rules)
+{
+    tu_schema *shape = tu_schema_copy(parsed, NULL);
+    shape->flags = (strcmp(shape->space, rules->home) == 0 ? TU_SCHEMA_HOME : 0U) |
+                   (rules->whole_old_rows || !shape->key_count ? TU_SCHEMA_FULL_BEFORE : 0U);
+    for (size_t i = 0; i < shape->column_count; i++) {
+        tu_column *c = shape->columns[i];
+        c->flags = (c->flags & TU_COLUMN_NULLABLE) |
+                   (column_has_doubtful_labels(c->native) ? TU_COLUMN_UNLOGGED : 0U);
+    }
+    return shape;
+}
+
+static const tu_column *named(const tu_schema *shape, const char *name)
+{
+    for (size_t i = 0; i < shape->column_count; i++)
+        if (strcasecmp(shape->columns[i]->name, name) == 0)
+            return shape->columns[i];
+    return NULL;
+}
+
+/* A column in the place and of the type of one that has gone is taken for it, so that what the
+ * configuration leaves out by name is not let in by a rename. */
+void shape_keep_ids(tu_schema *shape, const tu_schema *known)
+{
+    uint32_t highest = 0;
+    for (size_t i = 0; i < known->column_count; i++)
+        highest = TU_MAX(highest, known->columns[i]->id);
+    for (size_t i = 0; i < shape->column_count; i++) {
+        tu_column *c = shape->columns[i];
+        const tu_column *old = named(known, c->name);
+        if (!old && i < known->column_count && !named(shape, known->columns[i]->name) &&
+            strcmp(known->columns[i]->native, c->native) == 0)
+            old = known->columns[i];
+        c->id = old ? old->id : ++highest;
+    }
+}
+
+bool shape_resembles(const tu_schema *shape, const tu_schema *known)
+{
+    size_t shared = 0;
+    for (size_t i = 0; i < known->column_count; i++)
+        shared += named(shape, known->columns[i]->name) != NULL;
+    return 2 * shared >= TU_MAX(known->column_count, shape->column_count);
+}
+
+bool shape_is_shadow(const char *name)
+{
+    const char *ending = strrchr(name, '_');
+    return *name == '_' && ending > name + 1 && strlen(ending) == 4 &&
+           strstr("_gho _ghc _ghk _del _new _old", ending);
+}
+
+/* As text, a date can be what no calendar has. */
+static tu_type decoded_type(const column *c, tu_type wanted)
+{
+    bool is_moment = c->kind >= COLUMN_DATE && c->kind <= COLUMN_TIMESTAMP;
+    return is_moment && tu_type_equal(wanted, tu_type_of(TU_TEXT)) ? wanted : c->is->type;
+}
+
+tu_status layout_open(layout *l, const char *mark, const tu_schema *wanted, tu_error *err)
+{
+    tu_schema *decoded = tu_schema_copy(wanted, NULL);
+    *l = (layout){mark_read(mark), tu_schema_ref(wanted), decoded, .arena = tu_arena_new()};
+    if (!l->shape)
+        return tu_error_set(err, TU_E_RECOPY, "its saved shape cannot be read");
+    size_t count = l->shape->column_count;
+    bool converts = false;
+    l->columns = tu_arena_alloc(l->arena, count * sizeof *l->columns);
+    l->slots = tu_arena_alloc(l->arena, count * sizeof *l->slots);
+    l->sources = tu_arena_alloc(l->arena, wanted->column_count * sizeof *l->sources);
+    for (size_t i = 0; i < count; i++) {
+        l->columns[i] = column_describe(l->arena, l->shape->columns[i]);
+        l->slots[i] = -1;
+    }
+    for (size_t i = 0; i < wanted->column_count; i++) {
+        tu_column *c = decoded->columns[i];
+        int source = tu_schema_find_id(l->shape, c->id);
+        if (source < 0)
+            return tu_error_set(err, TU_E_RECOPY, "it has no column \"%s\"", c->name);
+        l->sources[i] = (size_t)source;
+        l->slots[source] = (int)i;
+        c->type = decoded_type(&l->columns[source], c->type);
+        if (!tu_type_equal(c->type, wanted->columns[i]->type)) {
+            c->flags &= TU_COLUMN_NULLABLE | TU_COLUMN_UNLOGGED;
+            converts = true;
+        }
+    }
+    if (!converts) {
+        tu_schema_unref(decoded);
+        l->decoded = tu_schema_ref(wanted);
+    }
+    return TU_OK;
+}
+
+void layout_close(layout *l)
+{
+    tu_schema_unref(l->shape);
+    tu_schema_unref(l->wanted);
+    tu_schema_unref(l->decoded);
+    if (l->arena)
+        tu_arena_free(l->arena);
+    *l = (layout){0};
+}
+
+tu_status layout_cast(const layout *l, const tu_batch *batch, tu_batch **cast, tu_error *err)
+{
+    *cast = NULL;
+    if (l->decoded == l->wanted && tu_batch_fits(batch, l->wanted))
+        return TU_OK;
+    TU_TRY(tu_batch_cast(batch, l->wanted, cast, err));
+    for (size_t i = 0; i < l->wanted->column_count; i++)
+        (*cast)->vectors[i]->unfit_count += batch->vectors[i]->unfit_count;
+    return TU_OK;
+}

@@ -1,0 +1,157 @@
+#include "source/mysql/snapshot.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static snapshot *all;
+static uint64_t taken;
+
+static void release(snapshot *shot)
+{
+    pthread_mutex_lock(&lock);
+    bool is_last = !--shot->users;
+    for (snapshot **at = &all; is_last && *at; at = &(*at)->next)
+        if (*at == shot) {
+            *at = shot->next;
+            break;
+        }
+    pthread_mutex_unlock(&lock);
+    if (!is_last)
+        return;
+    for (size_t i = 0; i < shot->view_count; i++)
+        link_close(&shot->views[i].link);
+    free(shot->views);
+    position_free(&shot->at);
+    catalog_free(&shot->catalog);
+    free(shot);
+}
+
+void snapshot_end(void *handle)
+{
+    source *s = handle;
+    if (!s->snapshot)
+        return;
+    pthread_mutex_lock(&lock);
+    s->snapshot->is_lost = true;
+    pthread_mutex_unlock(&lock);
+    release(s->snapshot);
+    s->snapshot = NULL;
+}
+
+static tu_status read_catalog(source *s, catalog *c, tu_error *err)
+{
+    if (!s->surveyed) {
+        TU_TRY(link_run(&s->control, err,
+                        "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA WHERE "
+                        "SCHEMA_NAME " NOT_THE_SERVERS_OWN));
+        source_forget_spaces(s);
+        while (link_next(&s->control))
+            TU_PUSH(s->spaces, s->space_count, tu_strdup(link_text(&s->control, 0)));
+    }
+    for (size_t i = 0; i < s->space_count; i++)
+        TU_TRY(catalog_read(s, s->spaces[i], NULL, c, err));
+    return TU_OK;
+}
+
+static tu_status announce(source *s, tu_waiting *waiting, tu_error *err)
+{
+    char *head;
+    TU_TRY(log_locate(s, "main", TU_PLACE_HEAD, &head, err));
+    bool goes_on = !waiting || waiting->passed(waiting, "main", head);
+    free(head);
+    return goes_on ? TU_OK : tu_error_set(err, TU_E_RETRY, "the snapshot is no longer waited for");
+}
+
+/* The catalog has no past. A table that is the same before and after was so at the position. */
+static tu_status take(source *s, snapshot *shot, uint32_t flags, tu_waiting *waiting, tu_error *err)
+{
+    catalog before = {0};
+    tu_status st = announce(s, waiting, err);
+    if (st == TU_OK)
+        st = read_catalog(s, &before, err);
+    if (st == TU_OK)
+        st = views_take(s, shot, flags & TU_SETUP_LOOSE, err);
+    if (st == TU_OK)
+        st = read_catalog(s, &shot->catalog, err);
+    for (size_t i = 0; i < shot->catalog.count; i++) {
+        listed_table *t = &shot->catalog.tables[i];
+        t->is_unsteady = t->shape && !listed_is_like(catalog_find(&before, t->qualified), t->shape);
+    }
+    catalog_free(&before);
+    return st;
+}
+
+tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
+                         tu_error *err)
+{
+    source *s = handle;
+    pthread_mutex_lock(&lock);
+    bool stays = s->snapshot && !s->snapshot->is_lost &&
+                 (!s->snapshot->is_loose || (flags & TU_SETUP_LOOSE));
+    pthread_mutex_unlock(&lock);
+    if (!stays) {
+        snapshot_end(s);
+        snapshot *shot = tu_alloc(sizeof *shot);
+        shot->users = 1;
+        if (take(s, shot, flags, waiting, err) != TU_OK) {
+            release(shot);
+            return tu_error_status(err);
+        }
+        pthread_mutex_lock(&lock);
+        snprintf(shot->name, sizeof shot->name, "%" PRIu64, ++taken);
+        shot->next = all;
+        all = s->snapshot = shot;
+        pthread_mutex_unlock(&lock);
+    }
+    *name = tu_strdup(s->snapshot->name);
+    return TU_OK;
+}
+
+static view *find_free(snapshot *shot, bool scans)
+{
+    if (scans && shot->scanners + 1 >= shot->view_count)
+        return NULL;
+    for (size_t i = 0; i < shot->view_count; i++)
+        if (!shot->views[i].is_lent)
+            return &shot->views[i];
+    return NULL;
+}
+
+tu_status snapshot_borrow(const tu_host *host, const char *name, bool scans, snapshot **owner,
+                          view **lent, tu_error *err)
+{
+    for (;;) {
+        pthread_mutex_lock(&lock);
+        snapshot *shot = all;
+        while (shot && (shot->is_lost || strcmp(shot->name, name) != 0))
+            shot = shot->next;
+        view *v = shot ? find_free(shot, scans) : NULL;
+        if (v) {
+            v->is_lent = true;
+            v->link.host = host;
+            shot->users++;
+            shot->scanners += scans;
+        }
+        pthread_mutex_unlock(&lock);
+        *owner = shot;
+        *lent = v;
+        if (v)
+            return TU_OK;
+        if (!shot)
+            return tu_error_set(err, TU_E_SNAPSHOT_LOST, "the snapshot is gone");
+        TU_TRY(tu_sleep(host, 5, err));
+    }
+}
+
+void snapshot_give_back(snapshot *owner, view *lent, bool scans)
+{
+    pthread_mutex_lock(&lock);
+    lent->is_lent = false;
+    owner->scanners -= scans;
+    owner->is_lost |= !lent->link.conn;
+    pthread_mutex_unlock(&lock);
+    release(owner);
+}

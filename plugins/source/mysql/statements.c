@@ -1,0 +1,73 @@
+/* Sorts the SQL in the log: DDL, what touches no table, and rows changed by a statement. */
+#include "source/mysql/stream.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+enum { WORD_MAX = 16 };
+
+static bool skip_past(bytes *b, const char *mark)
+{
+    const uint8_t *found = memmem(b->at, bytes_left(b), mark, strlen(mark));
+    b->at = found ? found + strlen(mark) : b->end;
+    return true;
+}
+
+static bool skip(bytes *b, const char *start)
+{
+    bool is_there = bytes_left(b) >= strlen(start) && memcmp(b->at, start, strlen(start)) == 0;
+    b->at += is_there ? strlen(start) : 0;
+    return is_there;
+}
+
+/* In capitals, between spaces. What stands in a comment with a version is run. */
+static void read_first_word(bytes b, char *word)
+{
+    while (bytes_left(&b) && !isalpha(*b.at)) {
+        if (skip(&b, "/*!") || skip(&b, "/*M!"))
+            continue;
+        if (skip(&b, "/*"))
+            skip_past(&b, "*/");
+        else if (skip(&b, "--") || skip(&b, "#"))
+            skip_past(&b, "\n");
+        else
+            b.at++;
+    }
+    size_t size = 0;
+    word[size++] = ' ';
+    while (bytes_left(&b) && isalpha(*b.at) && size < WORD_MAX - 2)
+        word[size++] = (char)toupper(bytes_u8(&b));
+    memcpy(word + size, " ", 2);
+}
+
+static bool contains(bytes text, const char *part)
+{
+    return memmem(text.at, bytes_left(&text), part, strlen(part));
+}
+
+tu_status statement_take(stream *st, const query *q, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    const position *place = dump_place(st->dump);
+    char word[WORD_MAX];
+    read_first_word(q->text, word);
+    /* MySQL logs no BEGIN before the rows of CREATE TABLE … SELECT. */
+    x->is_begun |= strcmp(word, " CREATE ") == 0 && bytes_left(&q->text) > 18 &&
+                   memcmp(q->text.end - 18, " START TRANSACTION", 18) == 0;
+    if (strstr(x->is_begun ? " CREATE DROP TRUNCATE " : " ALTER CREATE DROP RENAME TRUNCATE SET ",
+               word) &&
+        !x->opening.is_void)
+        return ddl_take(st, q, err);
+    /* Amazon RDS writes its own heartbeat as a statement. */
+    if (!x->opening.is_void && !contains(q->text, "INTO mysql.rds_heartbeat") &&
+        !strstr("  GRANT REVOKE FLUSH ANALYZE OPTIMIZE REPAIR INSTALL UNINSTALL RELEASE ", word)) {
+        tu_error_fill(err, TU_E_FAILED,
+                      "the%sthat ends at %s:%" PRIu64 " was logged as a statement, by a client "
+                      "whose binlog_format is not ROW",
+                      word, place->file, place->offset);
+        TU_TRY(transaction_refuse(st, err));
+    }
+    if (!x->is_begun)
+        transaction_end(st);
+    return TU_OK;
+}

@@ -1,0 +1,187 @@
+/* Which tables there are. The server has no id for a table or a column that outlives an ALTER, so
+ * they keep those that the pipeline knows them by. */
+#include "source/mysql/snapshot.h"
+
+#include <stdlib.h>
+
+typedef struct survey {
+    source *source;
+    tu_table_visitor *visitor;
+    const catalog *catalog;
+    tu_map by_name, by_id; /* of the known ones */
+    bool *is_met;
+    tu_arena *arena;
+} survey;
+
+/* A table outside the URL's database must be asked for: a glob that takes any database does not. */
+static bool is_wanted(const survey *v, const char *space, const char *name)
+{
+    const char *home = v->source->rules.home;
+    char *qualified = tu_name_qualify(space, name), *anywhere = tu_name_qualify("\x01", name);
+    bool is_home = !*home || strcmp(space, home) == 0;
+    bool wanted = !shape_is_shadow(name) && v->visitor->wants(v->visitor, qualified) &&
+                  (is_home || !v->visitor->wants(v->visitor, anywhere));
+    free(qualified);
+    free(anywhere);
+    return wanted;
+}
+
+void source_forget_spaces(source *s)
+{
+    while (s->space_count)
+        free(s->spaces[--s->space_count]);
+    free(s->spaces);
+    s->spaces = NULL;
+}
+
+static void add_space(source *s, const char *space)
+{
+    for (size_t i = 0; i < s->space_count; i++)
+        if (strcmp(s->spaces[i], space) == 0)
+            return;
+    TU_PUSH(s->spaces, s->space_count, tu_strdup(space));
+}
+
+static tu_status read_present(const survey *v, catalog *c, tu_error *err)
+{
+    source *s = v->source;
+    my_link *l = &s->control;
+    TU_TRY(link_run(l, err,
+                    "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE "
+                    "TABLE_SCHEMA " NOT_THE_SERVERS_OWN " ORDER BY 1"));
+    source_forget_spaces(s);
+    if (*s->rules.home)
+        add_space(s, s->rules.home);
+    while (link_next(l))
+        if (is_wanted(v, link_text(l, 0), link_text(l, 1)))
+            add_space(s, link_text(l, 0));
+    s->surveyed = true;
+    for (size_t i = 0; i < s->space_count; i++)
+        TU_TRY(catalog_read(s, s->spaces[i], NULL, c, err));
+    return TU_OK;
+}
+
+static const char *notice_of(const survey *v, const listed_table *t, const tu_schema *shape)
+{
+    if (t && !t->is_transactional)
+        return tu_arena_format(v->arena,
+                               "its engine, %s, has no snapshots, so `verify` finds differences "
+                               "while it is written",
+                               t->engine);
+    for (size_t i = 0; i < shape->column_count; i++)
+        if (shape->columns[i]->flags & TU_COLUMN_UNLOGGED)
+            return tu_arena_format(v->arena,
+                                   "a label of \"%s\" has a ? that may stand for another "
+                                   "character, so its values are read by key",
+                                   shape->columns[i]->name);
+    return NULL;
+}
+
+static void offer(const survey *v, const listed_table *t, const tu_schema *shape, const char *id)
+{
+    char *mark = mark_print(shape);
+    v->visitor->found(v->visitor, &(tu_table_info){sizeof(tu_table_info), shape, id, mark,
+                                                   TU_TABLE_DDL_LOGGED, t ? t->row_estimate : 0,
+                                                   .notice = notice_of(v, t, shape)});
+    free(mark);
+}
+
+/* The catalog also leaves out a table that the user may no longer read, which is not gone. */
+static tu_status look_for(survey *v, size_t index, tu_error *err)
+{
+    const tu_known_table *known = v->visitor->known[index];
+    const listed_table *t = catalog_find(v->catalog, known->qualified);
+    my_link *l = &v->source->control;
+    v->is_met[index] = t != NULL;
+    tu_schema *old = t && t->shape ? NULL : mark_read(known->mark);
+    tu_status st = TU_OK;
+    if (old && is_wanted(v, old->space, old->name)) {
+        st = link_run(l, err, "SHOW CREATE TABLE %s", quoted_table(v->arena, old));
+        bool is_denied = l->code == ER_TABLEACCESS_DENIED_ERROR;
+        bool is_table = link_next(l) && strncmp(link_text(l, 1), "CREATE TABLE", 12) == 0;
+        if (is_denied || l->code == ER_NO_SUCH_TABLE || l->code == ER_BAD_DB_ERROR)
+            st = TU_OK;
+        if (is_table && v->visitor->in_snapshot && !t)
+            st = tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s is newer than the snapshot", old->qualified);
+        else if ((v->is_met[index] = is_denied || is_table)) {
+            tu_schema *shape = shape_adopt(old, &v->source->rules);
+            offer(v, NULL, shape, known->id);
+            tu_schema_unref(shape);
+        }
+    }
+    tu_schema_unref(old);
+    return st;
+}
+
+/* One that has gone is looked for among the new ones, since it may only have been renamed. */
+static const tu_known_table *known_as(survey *v, const listed_table *t)
+{
+    int64_t index = tu_map_get_text(&v->by_name, t->qualified);
+    for (size_t i = 0; index < 0 && i < v->visitor->known_count; i++) {
+        tu_schema *old = v->is_met[i] ? NULL : mark_read(v->visitor->known[i]->mark);
+        if (old && is_wanted(v, old->space, old->name) && shape_resembles(t->shape, old)) {
+            v->is_met[i] = true;
+            index = (int64_t)i;
+        }
+        tu_schema_unref(old);
+    }
+    return index < 0 ? NULL : v->visitor->known[index];
+}
+
+static void meet(survey *v, const listed_table *t)
+{
+    const tu_known_table *known = known_as(v, t);
+    tu_schema *shape = tu_schema_copy(t->shape, NULL), *old = known ? mark_read(known->mark) : NULL;
+    const char *id = known ? known->id : t->qualified;
+    for (int i = 2; !known && tu_map_get_text(&v->by_id, id) >= 0; i++)
+        id = tu_arena_format(v->arena, "%s#%d", t->qualified, i);
+    if (old)
+        shape_keep_ids(shape, old);
+    offer(v, t, shape, id);
+    tu_schema_unref(shape);
+    tu_schema_unref(old);
+}
+
+static tu_status visit(survey *v, tu_error *err)
+{
+    size_t count = v->visitor->known_count;
+    v->is_met = tu_arena_alloc(v->arena, count * sizeof(bool));
+    for (size_t i = 0; i < count; i++) {
+        tu_map_set_text(&v->by_name, v->visitor->known[i]->qualified, i);
+        tu_map_set_text(&v->by_id, v->visitor->known[i]->id, i);
+        TU_TRY(look_for(v, i, err));
+    }
+    for (size_t i = 0; i < v->catalog->count; i++) {
+        const listed_table *t = &v->catalog->tables[i];
+        if (!is_wanted(v, t->space, t->name))
+            continue;
+        if (t->is_unsteady)
+            return tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s changed while the snapshot was taken",
+                                t->qualified);
+        if (t->shape)
+            meet(v, t);
+        else
+            tu_log(v->source->host, TU_LOG_WARNING, "the definition of %s cannot be read: %s",
+                   t->qualified, t->trouble);
+    }
+    return TU_OK;
+}
+
+tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
+{
+    source *s = handle;
+    catalog present = {0};
+    if (visitor->in_snapshot && !s->snapshot)
+        return tu_error_set(err, TU_E_SNAPSHOT_LOST, "no snapshot is held");
+    TU_TRY(source_connect(s, err));
+    survey v = {s, visitor, visitor->in_snapshot ? &s->snapshot->catalog : &present,
+                .arena = tu_arena_new()};
+    tu_status st = visitor->in_snapshot ? TU_OK : read_present(&v, &present, err);
+    if (st == TU_OK)
+        st = visit(&v, err);
+    catalog_free(&present);
+    tu_map_free(&v.by_name);
+    tu_map_free(&v.by_id);
+    tu_arena_free(v.arena);
+    return st;
+}

@@ -1,0 +1,330 @@
+/* What each event does to the stream. */
+#include "source/mysql/stream.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAY_BE_IGNORED = 0x80 };
+
+tu_status transaction_refuse(stream *st, tu_error *err)
+{
+    for (size_t i = 0; i < st->table_count; i++)
+        if (stream_takes(st, &st->tables[i]))
+            return tu_error_hint(err, "No change is ever skipped. Put the cause right, and copy the "
+                                      "tables again with `trueup resync`.");
+    return TU_OK;
+}
+
+static tu_status refuse_event(stream *st, const event *e, tu_error *err)
+{
+    dump_unreadable(st->dump, e, err);
+    return transaction_refuse(st, err);
+}
+
+/* A stream by GTID may begin before the offset that the position has. */
+static void follow_place(stream *st)
+{
+    const position *place = dump_place(st->dump);
+    position *at = &st->at;
+    int order = position_is_on(at, place->server) ? place_order(place->file, place->offset, at) : 1;
+    if (st->starts_over || order < 0 || (!order && at->born == place->born))
+        return;
+    if (strcmp(at->file, place->file) != 0 || strcmp(at->server, place->server) != 0) {
+        memcpy(at->file, place->file, sizeof at->file);
+        memcpy(at->server, place->server, sizeof at->server);
+    } else if (!place->born) {
+        return;
+    }
+    at->offset = place->offset;
+    at->born = place->born;
+    st->has_moved = true;
+}
+
+static void announce_created(stream *st)
+{
+    stream_flush(st);
+    for (size_t i = 0; i < st->created_count; i++) {
+        st->emitter->change(st->emitter,
+                            &(tu_change){sizeof(tu_change), TU_CHANGE_CREATE, st->created[i]});
+        free(st->created[i]);
+    }
+    st->created_count = 0;
+    stream_emit_position(st);
+}
+
+void transaction_end(stream *st)
+{
+    transaction *x = &st->transaction;
+    for (size_t i = 0; x->is_doubtful && i < st->table_count; i++)
+        if (st->tables[i].touched_in == st->serial)
+            stream_fault(&st->tables[i],
+                         &(tu_error){TU_E_RECOPY, .message = "a transaction that changed it was "
+                                                             "logged, and then undone in part"});
+    if (!x->opening.has_gtid) {
+        gtid_free(&st->at.gtids);
+        st->at.gtids = (gtid_set){0};
+        st->at.has_gtids = false;
+    } else if (st->at.has_gtids) {
+        gtid_add(&st->at.gtids, &x->opening.gtid);
+    }
+    spool_free(x->spool);
+    *x = (transaction){0};
+    st->at.done = st->mapped_count = 0;
+    st->starts_over = false;
+    st->has_moved = true;
+    follow_place(st);
+    if (st->created_count)
+        announce_created(st);
+}
+
+static tu_status commit(stream *st)
+{
+    st->transaction.replays = st->transaction.spool != NULL;
+    if (!st->transaction.replays)
+        transaction_end(st);
+    return TU_OK;
+}
+
+static void hold_back(stream *st)
+{
+    if (!st->transaction.spool)
+        st->transaction.spool = spool_new(st->source->host->state_dir);
+}
+
+static tu_status begin(stream *st, const event *e, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    const position *place = dump_place(st->dump);
+    if (x->is_open || !opening_read(e, &x->opening))
+        return dump_unreadable(st->dump, e, err);
+    x->is_open = true;
+    x->is_begun = x->opening.begins;
+    x->offset = place->offset;
+    uint64_t offset = (file_number(place->file) << 32) + place->offset;
+    x->origin = (tu_origin){x->opening.has_gtid ? x->opening.gtid.last : offset,
+                            x->opening.commit_time, offset};
+    st->serial++;
+    if (x->opening.is_prepared)
+        hold_back(st);
+    return TU_OK;
+}
+
+static tu_status absorb(stream *st, followed *t, const event *e, tu_status status, tu_error *err)
+{
+    if (status == TU_E_FAILED)
+        return refuse_event(st, e, err);
+    if (status != TU_E_TABLE && status != TU_E_RECOPY)
+        return status;
+    stream_fault(t, err);
+    return TU_OK;
+}
+
+static tu_status map_table(stream *st, const event *e, tu_error *err)
+{
+    table_map map;
+    if (!table_map_read(e, &map))
+        return refuse_event(st, e, err);
+    followed *t = stream_find(st, map.space, map.name);
+    t = t && stream_takes(st, t) ? t : NULL;
+    TU_PUSH(st->mapped, st->mapped_count, ((mapped_table){map.id, t}));
+    if (!t)
+        return TU_OK;
+    t->touched_in = st->serial;
+    return absorb(st, t, e,
+                  rows_map(&t->decoder, map.definition, dump_server(st->dump)->is_mariadb, err),
+                  err);
+}
+
+static size_t held_by(const followed *t)
+{
+    return t->decoder.batch ? tu_batch_bytes(t->decoder.batch) : 0;
+}
+
+static tu_status take_rows(stream *st, const event *e, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    rows_event rows;
+    if (!rows_event_read(e, &rows))
+        return refuse_event(st, e, err);
+    size_t found = st->mapped_count;
+    while (found && st->mapped[found - 1].id != rows.id)
+        found--;
+    if (!found && bytes_left(&rows.images))
+        return refuse_event(st, e, err);
+    followed *t = found ? st->mapped[found - 1].table : NULL;
+    st->mapped_count = rows.ends_statement ? 0 : st->mapped_count;
+    if ((++x->counted <= st->at.done && !st->starts_over) || !t || t->is_faulted)
+        return TU_OK;
+    st->held -= TU_MIN(st->held, held_by(t));
+    tu_status status = rows_decode(&t->decoder, &rows, &x->origin, &st->version, err);
+    st->held += held_by(t);
+    return absorb(st, t, e, status, err);
+}
+
+tu_status transaction_replay(stream *st, tu_error *err)
+{
+    event e;
+    TU_TRY(spool_next(st->transaction.spool, &e, err));
+    if (e.type)
+        return e.type == EVENT_TABLE_MAP ? map_table(st, &e, err) : take_rows(st, &e, err);
+    transaction_end(st);
+    return TU_OK;
+}
+
+static tu_status commit_prepared(stream *st, bytes id, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    bool is_wanted = false;
+    for (size_t i = 0; i < st->table_count; i++)
+        is_wanted |= stream_takes(st, &st->tables[i]);
+    x->spool = prepared_take(st, id);
+    if (!x->spool && is_wanted)
+        TU_TRY(prepared_search(st, id, &x->spool, err));
+    for (size_t i = 0; !x->spool && i < st->table_count; i++)
+        if (stream_takes(st, &st->tables[i]))
+            stream_fault(&st->tables[i],
+                         &(tu_error){TU_E_RECOPY, .message = "an XA transaction has committed whose "
+                                                             "rows the log no longer holds"});
+    return commit(st);
+}
+
+static tu_status take_query(stream *st, const event *e, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    query q;
+    bytes id;
+    bool obeyed = false;
+    if (!query_read(e, &st->scratch, &q))
+        return dump_unreadable(st->dump, e, err);
+    if (query_starts(&q, "BEGIN", NULL)) {
+        x->is_begun = true;
+        return TU_OK;
+    }
+    if (query_starts(&q, "SAVEPOINT", NULL) || query_starts(&q, "XA START", NULL)) {
+        x->is_begun = true;
+        hold_back(st);
+    }
+    tu_status status = x->spool ? spool_obey(x->spool, &q, &obeyed, err) : TU_OK;
+    x->is_doubtful |= status != TU_OK || (!obeyed && query_starts(&q, "ROLLBACK", NULL));
+    if (obeyed || query_starts(&q, "ROLLBACK TO", NULL))
+        return TU_OK;
+    if (query_starts(&q, "XA COMMIT", &id) && !x->spool)
+        return commit_prepared(st, id, err);
+    if (query_starts(&q, "XA ROLLBACK", &id) && !x->spool) {
+        spool_free(prepared_take(st, id));
+        return commit(st);
+    }
+    if (query_starts(&q, "COMMIT", NULL) || query_starts(&q, "ROLLBACK", NULL))
+        return commit(st);
+    return statement_take(st, &q, err);
+}
+
+static tu_status prepare(stream *st, const event *e, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    bytes body = e->body;
+    bool is_one_phase = bytes_u8(&body);
+    if (!x->spool || body.broken)
+        return dump_unreadable(st->dump, e, err);
+    if (!is_one_phase && !x->is_doubtful)
+        prepared_keep(st, x->spool);
+    else if (!is_one_phase)
+        spool_free(x->spool);
+    x->spool = is_one_phase ? x->spool : NULL;
+    return commit(st);
+}
+
+static tu_status take_inside(stream *st, const event *e, tu_error *err)
+{
+    spool *held = st->transaction.spool;
+    if (e->type == EVENT_TABLE_MAP)
+        return held ? spool_add(held, e, err) : map_table(st, e, err);
+    if (event_is_rows(e))
+        return held ? spool_add(held, e, err) : take_rows(st, e, err);
+    if (event_is_query(e))
+        return take_query(st, e, err);
+    if (e->type == EVENT_XID)
+        return commit(st);
+    if (e->type == EVENT_XA_PREPARE)
+        return prepare(st, e, err);
+    if (e->type == EVENT_BEGIN_LOAD || e->type == EVENT_EXECUTE_LOAD)
+        return statement_take(st, &(query){.text = bytes_over("LOAD", 4)}, err);
+    return refuse_event(st, e, err);
+}
+
+/* A position without GTIDs gets them where a file says what lies before it. */
+static tu_status adopt_gtids(stream *st, const event *e, tu_error *err)
+{
+    const position *place = dump_place(st->dump);
+    if (st->at.has_gtids || !st->server_has_gtids || (e->flags & EVENT_ARTIFICIAL) ||
+        place_order(place->file, place->offset, &st->at) <= 0)
+        return TU_OK;
+    st->at.has_gtids = previous_read(e, &st->at.gtids);
+    return st->at.has_gtids ? TU_OK : dump_unreadable(st->dump, e, err);
+}
+
+static tu_status check_birth(const stream *st, tu_error *err)
+{
+    const position *place = dump_place(st->dump), *at = &st->at;
+    if (!at->born || at->born == place->born || !position_is_on(at, place->server) ||
+        strcmp(at->file, place->file) != 0)
+        return TU_OK;
+    return tu_error_set(err, TU_E_POSITION_LOST,
+                        "%s is another file than the one that was read, as after a reset", at->file);
+}
+
+/* MySQL gives it a GTID of its own, and MariaDB none. */
+static tu_status take_incident(stream *st, tu_error *err)
+{
+    const position *place = dump_place(st->dump);
+    transaction *x = &st->transaction;
+    x->offset = place->offset;
+    tu_error_fill(err, TU_E_FAILED, "the server says at %s:%" PRIu64 " that its log lacks changes",
+                  place->file, place->offset);
+    TU_TRY(transaction_refuse(st, err));
+    if (!x->is_open)
+        follow_place(st);
+    else if (!x->is_begun)
+        transaction_end(st);
+    return TU_OK;
+}
+
+static bool says_nothing(const event *e)
+{
+    static const uint8_t types[] = {EVENT_STOP,         EVENT_ROTATE,     EVENT_INTVAR,
+                                    EVENT_RAND,         EVENT_USER_VAR,   EVENT_HEARTBEAT,
+                                    EVENT_HEARTBEAT_V2, EVENT_IGNORABLE,  EVENT_ROWS_QUERY,
+                                    EVENT_ANNOTATE,     EVENT_CHECKPOINT, EVENT_START_ENCRYPTION,
+                                    EVENT_VIEW_CHANGE,  EVENT_TRANSACTION_CONTEXT};
+    return memchr(types, e->type, sizeof types) ||
+           ((e->flags & MAY_BE_IGNORED) && e->type != EVENT_PREVIOUS_GTIDS);
+}
+
+tu_status transaction_take(stream *st, const event *e, tu_error *err)
+{
+    transaction *x = &st->transaction;
+    if (event_is_opening(e))
+        return begin(st, e, err);
+    if (e->type == EVENT_FORMAT && x->is_open) {
+        /* A crash has cut the last file short, and the transaction was undone. */
+        x->is_doubtful = true;
+        transaction_end(st);
+    }
+    if (e->type == EVENT_FORMAT)
+        TU_TRY(check_birth(st, err));
+    else if (e->type == EVENT_PREVIOUS_GTIDS || e->type == EVENT_GTID_LIST)
+        TU_TRY(adopt_gtids(st, e, err));
+    else if (e->type == EVENT_INCIDENT)
+        return take_incident(st, err);
+    else if (!says_nothing(e) && x->is_open)
+        return take_inside(st, e, err);
+    else if (!says_nothing(e))
+        return tu_error_set(err, TU_E_POSITION_LOST,
+                            "an event of type %d, which ends at %s:%" PRIu64
+                            ", is outside a transaction",
+                            e->type, dump_place(st->dump)->file, dump_place(st->dump)->offset);
+    if (!x->is_open)
+        follow_place(st);
+    return TU_OK;
+}

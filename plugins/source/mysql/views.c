@@ -1,0 +1,167 @@
+/* Gives several connections one view, and finds its position, with the least that writers feel. */
+#include "source/mysql/snapshot.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { QUIET_MS = 300, SETTLE_MS = 2000, PICKY_ROUNDS = 50, MOST_ROUNDS = 2000 };
+
+/* All are asked before any is heard, so that little can commit between them. */
+static tu_status begin_all(snapshot *shot, tu_error *err)
+{
+    static const char sql[] = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
+    for (size_t i = 0; i < shot->view_count; i++)
+        TU_TRY(link_send(&shot->views[i].link, sql, sizeof sql - 1, err));
+    for (size_t i = 0; i < shot->view_count; i++)
+        TU_TRY(link_receive(&shot->views[i].link, false, err));
+    return TU_OK;
+}
+
+tu_status view_position(my_link *l, position *shown, tu_error *err)
+{
+    *shown = (position){0};
+    snprintf(shown->server, sizeof shown->server, "%s", l->server.name);
+    TU_TRY(link_one(l, err, "SHOW STATUS LIKE 'binlog\\_snapshot\\_%%'"));
+    snprintf(shown->file, sizeof shown->file, "%s", link_text(l, 1));
+    link_next(l);
+    shown->offset = link_number(l, 1);
+    return TU_OK;
+}
+
+static tu_status take_head(source *s, snapshot *shot, tu_error *err)
+{
+    position_free(&shot->at);
+    return log_head(&s->control, &shot->at, err);
+}
+
+/* Gives the size of the largest group of views with one position, and that position. */
+static size_t largest_group(const position *shown, size_t count, position *at)
+{
+    size_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t equals = 0;
+        for (size_t j = 0; j < count; j++)
+            equals += position_order(&shown[i], &shown[j]) == 0;
+        if (equals > largest)
+            *at = shown[i];
+        largest = TU_MAX(largest, equals);
+    }
+    return largest;
+}
+
+static tu_status agree(snapshot *shot, position *shown, position *at, tu_error *err)
+{
+    size_t count = shot->view_count;
+    for (size_t round = 0, group = 0; group < 2 || group + round / PICKY_ROUNDS < count; round++) {
+        if (round == MOST_ROUNDS)
+            return tu_error_set(err, TU_E_RETRY, "no two connections got the same view");
+        TU_TRY(begin_all(shot, err));
+        for (size_t i = 0; i < count; i++)
+            TU_TRY(view_position(&shot->views[i].link, &shown[i], err));
+        group = largest_group(shown, count, at);
+    }
+    shot->view_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (position_order(&shown[i], at) == 0)
+            shot->views[shot->view_count++] = shot->views[i];
+        else
+            link_close(&shot->views[i].link);
+    return TU_OK;
+}
+
+/* The server reads the file up to the offset for this. */
+static tu_status find_gtids(my_link *l, position *at, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    tu_status st = link_one(l, err, "SELECT BINLOG_GTID_POS(%s, %" PRIu64 ")",
+                            quoted_text(arena, at->file), at->offset);
+    tu_arena_free(arena);
+    at->has_gtids = st == TU_OK && l->row[0] && gtid_parse(&at->gtids, l->row[0], strlen(l->row[0]));
+    return st;
+}
+
+/* MariaDB tells the position of each view. */
+static tu_status take_told(source *s, snapshot *shot, tu_error *err)
+{
+    position at = {0};
+    TU_TRY(take_head(s, shot, err));
+    if (log_settle(&s->control, &shot->at, SETTLE_MS, err) != TU_OK) {
+        err->status = err->status == TU_E_UNABLE ? TU_E_RETRY : err->status;
+        return tu_error_wrap(err, "cannot take a snapshot");
+    }
+    position *shown = tu_alloc(shot->view_count * sizeof *shown);
+    tu_status st = agree(shot, shown, &at, err);
+    free(shown);
+    TU_TRY(st);
+    TU_TRY(take_head(s, shot, err));
+    if (position_order(&shot->at, &at) == 0)
+        return TU_OK;
+    position_free(&shot->at);
+    shot->at = at;
+    return find_gtids(&s->control, &shot->at, err);
+}
+
+/* Views that show all up to the head. They show no more if the head has not moved meanwhile. */
+static tu_status take_settled(source *s, snapshot *shot, int64_t wait_ms, tu_error *err)
+{
+    position later;
+    TU_TRY(take_head(s, shot, err));
+    TU_TRY(log_settle(&s->control, &shot->at, wait_ms, err));
+    TU_TRY(begin_all(shot, err));
+    tu_status st = log_head(&s->control, &later, err);
+    shot->is_loose = position_order(&shot->at, &later) != 0;
+    position_free(shot->is_loose ? &later : &shot->at);
+    if (!shot->is_loose)
+        shot->at = later;
+    return st;
+}
+
+static tu_status take_locked(source *s, snapshot *shot, tu_error *err)
+{
+    my_link locker = {s->host, &s->config->address};
+    shot->is_loose = false;
+    tu_status st = link_open(&locker, err);
+    /* The server lets writers go on by itself if this process falls silent. */
+    if (st == TU_OK)
+        st = link_run(&locker, err, "SET lock_wait_timeout = 1, wait_timeout = 2");
+    if (st == TU_OK)
+        st = link_run(&locker, err, "FLUSH TABLES WITH READ LOCK");
+    if (st == TU_OK)
+        st = begin_all(shot, err);
+    if (st == TU_OK)
+        st = log_head(&locker, &shot->at, err);
+    if (st == TU_OK)
+        st = link_run(&locker, err, "UNLOCK TABLES");
+    link_close(&locker);
+    if (st != TU_OK)
+        tu_error_prefix(err, "writes never pause, and they cannot be held for a snapshot");
+    if (st == TU_E_FAILED)
+        tu_error_advise(err, "Grant RELOAD to the user, or try at a quieter time.");
+    return st;
+}
+
+tu_status views_take(source *s, snapshot *shot, bool may_be_loose, tu_error *err)
+{
+    shot->views = tu_alloc(((size_t)s->config->readers + 1) * sizeof *shot->views);
+    while (shot->view_count <= (size_t)s->config->readers) {
+        my_link *l = &shot->views[shot->view_count++].link;
+        *l = (my_link){s->host, &s->config->address};
+        TU_TRY(link_open(l, err));
+        if (strcmp(l->server.name, s->control.server.name) != 0)
+            return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
+    }
+    if (s->control.server.is_mariadb)
+        return take_told(s, shot, err);
+    tu_status st = TU_E_UNABLE;
+    for (int64_t end = tu_clock_ms() + QUIET_MS; st == TU_E_UNABLE && tu_clock_ms() < end;) {
+        st = take_settled(s, shot, 0, err);
+        st = st == TU_OK && shot->is_loose ? TU_E_UNABLE : st;
+    }
+    if (st == TU_E_UNABLE && may_be_loose)
+        st = take_settled(s, shot, SETTLE_MS, err);
+    if (st != TU_E_UNABLE)
+        return st;
+    position_free(&shot->at);
+    return take_locked(s, shot, err);
+}
