@@ -6,11 +6,11 @@
 
 # pipeline NAME [OPTION OF THE SOURCE]: into the front of that name if there is one, else embedded.
 pipeline() {
-    local sink="path: $1.data"
+    local sink="path: $1.data" source="plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'"
+    [ -z "${mysql_port:-}" ] || source="plugin: mysql, url: 'mysql://cdc@127.0.0.1:$mysql_port/bench', password: '\${PGPASSWORD}'"
     [ -z "${ports[$1]:-}" ] || sink="url: 'https://127.0.0.1:${ports[$1]}', ca_file: front.crt,
         user: $(login USER), password: $(login PASSWORD)"
-    printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink}" \
-        "source: {plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'${2:+, $2}}" >"$1.yaml"
+    printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink}" "source: {$source${2:+, $2}}" >"$1.yaml"
 }
 
 login() { sed -n "s/^#define FRONT_$1 //p" "$root/tests/front/login.h"; }
@@ -107,10 +107,15 @@ materialized_catch() {
 # debezium NAME SNAPSHOT_MODE ROWS [RACE]: it counts the rows, and keeps its own time, without its start.
 debezium() {
     local jars=$cache/debezium-$debezium_version seconds cpu
-    printf '%s\n' "name=$1" topic.prefix=bench connector.class=io.debezium.connector.postgresql.PostgresConnector \
-        database.hostname=127.0.0.1 "database.port=$PGPORT" database.user=postgres "database.password=$PGPASSWORD" \
-        database.dbname=bench plugin.name=pgoutput "slot.name=$1" publication.name=peers "snapshot.mode=$2" \
-        'table.include.list=public[.].*' "offset.storage.file.filename=$1.offsets" heartbeat.interval.ms=1000 \
+    local source=(connector.class=io.debezium.connector.postgresql.PostgresConnector "database.port=$PGPORT"
+        database.user=postgres database.dbname=bench plugin.name=pgoutput "slot.name=$1" publication.name=peers
+        'table.include.list=public[.].*')
+    [ -z "${mysql_port:-}" ] || source=(connector.class=io.debezium.connector.mysql.MySqlConnector "database.port=$mysql_port"
+        database.user=cdc database.server.id=77 database.include.list=bench include.schema.changes=false
+        schema.history.internal=io.debezium.storage.file.history.FileSchemaHistory
+        "schema.history.internal.file.filename=$1.history")
+    printf '%s\n' "name=$1" topic.prefix=bench "${source[@]}" database.hostname=127.0.0.1 "database.password=$PGPASSWORD" \
+        "snapshot.mode=$2" "offset.storage.file.filename=$1.offsets" heartbeat.interval.ms=1000 \
         tombstones.on.delete=false max.batch.size=16384 max.queue.size=65536 poll.interval.ms=10 >"$1.properties"
     sync
     /usr/bin/time -o timing -f %M timeout 900 java -cp "$jars/*" "$root/bench/debezium/Discard.java" "$1.properties" "$3" \

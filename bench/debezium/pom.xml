@@ -16,5 +16,15 @@
       <artifactId>debezium-connector-postgres</artifactId>
       <version>${debezium}</version>
     </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-connector-mysql</artifactId>
+      <version>${debezium}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-storage-file</artifactId>
+      <version>${debezium}</version>
+    </dependency>
   </dependencies>
 </project>

@@ -197,7 +197,8 @@ static tu_status prepare_new_plan(session *s, bool *ready, tu_error *err)
     if (!hold_begin(&h))
         return TU_OK;
     p->snapshot_patience = TU_MAX(2 * p->snapshot_patience, FIRST_PATIENCE_MS);
-    tu_status st = hold_snapshot(&h, p->source, setup_copy_flags(p), p->snapshot_patience, &name, err);
+    tu_status st =
+        hold_snapshot(&h, p->source, setup_copy_flags(p), p->snapshot_patience, &name, err);
     free(name);
     /* The changes of a table that waits are dropped, so no stream may pass its snapshot before the
      * session ends. */

@@ -59,7 +59,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    source = choose("TRUEUP_TEST_SOURCE", (const side *const[]){&postgres_source, &mysql_source, &mariadb_source, NULL});
+    source = choose("TRUEUP_TEST_SOURCE",
+                    (const side *const[]){&postgres_source, &mysql_source, &mariadb_source, NULL});
     sink = choose(
         "TRUEUP_TEST_SINK",
         (const side *const[]){&clickhouse_over_https, &clickhouse_embedded, &postgres_sink, NULL});

@@ -80,9 +80,10 @@ const char *my_column_names(MYSQL *connection, const char *table)
 
 bool my_is_binary(MYSQL *connection, const char *table, const char *name)
 {
-    return *of_columns(connection,
-                       "CAST(DATA_TYPE AS CHAR) REGEXP 'binary|blob|geom|point|line|polygon|vector'",
-                       table, name) == '1';
+    return *of_columns(
+               connection,
+               "CAST(DATA_TYPE AS CHAR) REGEXP 'binary|blob|geom|point|line|polygon|vector'", table,
+               name) == '1';
 }
 
 static const char *selected(MYSQL *connection, const char *table, const column *c)
@@ -127,11 +128,11 @@ void my_dump_rows(MYSQL *connection, const char *table, const column_list *colum
 {
     const char *dot = strchr(table, '.'), *values = "";
     for (size_t i = 0; i < columns->count; i++)
-        values = textf("%s%s%s", values, i ? ", " : "",
-                       selected(connection, table, &columns->items[i]));
-    if (mysql_query(connection, textf("SELECT %s FROM %s.%s", values,
-                                      quoted(textf("%.*s", (int)(dot - table), table)),
-                                      quoted(dot + 1))))
+        values =
+            textf("%s%s%s", values, i ? ", " : "", selected(connection, table, &columns->items[i]));
+    if (mysql_query(connection,
+                    textf("SELECT %s FROM %s.%s", values,
+                          quoted(textf("%.*s", (int)(dot - table), table)), quoted(dot + 1))))
         test_fail("cannot read %s: %s", table, mysql_error(connection));
     MYSQL_RES *result = mysql_store_result(connection);
     if (!result)

@@ -22,9 +22,9 @@ static void *connect_session(const char *name)
 {
     MYSQL *connection = mysql_server_connect(strcmp(name, "standby") == 0 ? &replica : current,
                                              strcmp(name, "elsewhere") == 0 ? "mysql" : "shop");
-    my_value(connection, textf("SET time_zone = '+00:00', lock_wait_timeout = 30, %s = 1000000",
-                               primary.is_mariadb ? "max_recursive_iterations"
-                                                  : "cte_max_recursion_depth"));
+    my_value(connection,
+             textf("SET time_zone = '+00:00', lock_wait_timeout = 30, %s = 1000000",
+                   primary.is_mariadb ? "max_recursive_iterations" : "cte_max_recursion_depth"));
     return connection;
 }
 
@@ -113,10 +113,12 @@ static void reset(void)
     current = &primary;
     if (!is_usual)
         restart("");
-    for_each_line("SELECT CONCAT('KILL ', ID) FROM information_schema.PROCESSLIST WHERE USER = 'cdc'");
-    for_each_line("SELECT CONCAT('DROP DATABASE `', SCHEMA_NAME, '`') FROM information_schema.SCHEMATA "
-                  "WHERE SCHEMA_NAME NOT IN ('mysql', 'sys', 'information_schema', "
-                  "'performance_schema')");
+    for_each_line(
+        "SELECT CONCAT('KILL ', ID) FROM information_schema.PROCESSLIST WHERE USER = 'cdc'");
+    for_each_line(
+        "SELECT CONCAT('DROP DATABASE `', SCHEMA_NAME, '`') FROM information_schema.SCHEMATA "
+        "WHERE SCHEMA_NAME NOT IN ('mysql', 'sys', 'information_schema', "
+        "'performance_schema')");
     run_elsewhere("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL; "
                   "CREATE DATABASE shop; CREATE TABLE shop.t (id int PRIMARY KEY, v text); "
                   "DROP USER IF EXISTS cdc; CREATE USER cdc IDENTIFIED BY '" PASSWORD "'; "
@@ -135,6 +137,8 @@ static void open_side(void)
     setenv("RELAY_PORT", textf("%d", relay_port), 1);
     setenv("SOURCE_PORT", textf("%d", primary.port), 1);
     setenv("SOURCE_FOLDER", scratch(primary.name), 1);
+    /* The client library reads all of the system's authorities for each connection. */
+    setenv("SSL_CERT_FILE", "/dev/null", 1);
     setenv("SOURCE_PASSWORD", PASSWORD, 1);
 }
 
@@ -164,28 +168,36 @@ static const char *status_sql(void)
     return has("mysql>=8.3") ? "SHOW BINARY LOG STATUS" : "SHOW MASTER STATUS";
 }
 
+static const char *newest_file(void)
+{
+    const char *status = run_elsewhere(status_sql());
+    return textf("%.*s", (int)strcspn(status, "|"), status);
+}
+
 /* It has the same users and tables as a reset leaves, and so follows from where the scenario is. */
 static void start_replica(void)
 {
     mysql_server_create(&replica);
     mysql_server_start(&replica, "");
     MYSQL *connection = mysql_server_connect(&replica, NULL);
-    const char *done = run_elsewhere(primary.is_mariadb ? "SELECT @@gtid_binlog_pos"
-                                                        : "SELECT @@gtid_executed");
-    my_value(connection, "SET sql_log_bin = 0; CREATE DATABASE shop; CREATE TABLE shop.t (id int "
-                         "PRIMARY KEY, v text); CREATE USER cdc IDENTIFIED BY '" PASSWORD "'; GRANT "
-                         "SELECT, RELOAD, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO cdc; "
-                         "SET GLOBAL read_only = 1");
+    const char *done =
+        run_elsewhere(primary.is_mariadb ? "SELECT @@gtid_binlog_pos" : "SELECT @@gtid_executed");
     my_value(connection,
-             primary.is_mariadb
-                 ? textf("SET GLOBAL gtid_slave_pos = '%s'; CHANGE MASTER TO MASTER_HOST = "
-                         "'127.0.0.1', MASTER_PORT = %d, MASTER_USER = 'cdc', MASTER_PASSWORD = "
-                         "'" PASSWORD "', MASTER_USE_GTID = slave_pos; START REPLICA",
-                         done, primary.port)
-                 : textf("SET GLOBAL gtid_purged = '%s'; CHANGE REPLICATION SOURCE TO SOURCE_HOST = "
-                         "'127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'cdc', SOURCE_PASSWORD = "
-                         "'" PASSWORD "', SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1; START REPLICA",
-                         done, primary.port));
+             "SET sql_log_bin = 0; CREATE DATABASE shop; CREATE TABLE shop.t (id int "
+             "PRIMARY KEY, v text); CREATE USER cdc IDENTIFIED BY '" PASSWORD "'; GRANT "
+             "SELECT, RELOAD, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO cdc; "
+             "SET GLOBAL read_only = 1");
+    my_value(
+        connection,
+        primary.is_mariadb
+            ? textf("SET GLOBAL gtid_slave_pos = '%s'; CHANGE MASTER TO MASTER_HOST = "
+                    "'127.0.0.1', MASTER_PORT = %d, MASTER_USER = 'cdc', MASTER_PASSWORD = "
+                    "'" PASSWORD "', MASTER_USE_GTID = slave_pos; START REPLICA",
+                    done, primary.port)
+            : textf("SET GLOBAL gtid_purged = '%s'; CHANGE REPLICATION SOURCE TO SOURCE_HOST = "
+                    "'127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'cdc', SOURCE_PASSWORD = "
+                    "'" PASSWORD "', SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1; START REPLICA",
+                    done, primary.port));
     mysql_close(connection);
     is_usual = false;
     setenv("STANDBY_PORT", textf("%d", replica.port), 1);
@@ -196,8 +208,7 @@ static void purge(void)
 {
     run_elsewhere("FLUSH BINARY LOGS");
     for (patience p = {0}; strchr(run_elsewhere("SHOW BINARY LOGS"), '\n');) {
-        const char *status = run_elsewhere(status_sql());
-        run_elsewhere(textf("PURGE BINARY LOGS TO '%.*s'", (int)strcspn(status, "|"), status));
+        run_elsewhere(textf("PURGE BINARY LOGS TO '%s'", newest_file()));
         patience_spend(&p, "the logs to be purged");
     }
 }
@@ -207,8 +218,9 @@ static const char *note_position(const char *kind)
     char *status = textf("%s", run_elsewhere(status_sql()));
     const char *file = strsep(&status, "|"), *offset = strsep(&status, "|");
     const char *set = primary.is_mariadb ? "SELECT @@gtid_binlog_pos" : "SELECT @@gtid_executed";
-    return textf("start: '%s'\n", strcmp(kind, "gtid") == 0 ? text_replace_all(run_elsewhere(set), "\n", "")
-                                                         : textf("%s:%s", file, offset));
+    return textf("start: {position: '%s'}\n", strcmp(kind, "gtid") == 0
+                                                  ? text_replace_all(run_elsewhere(set), "\n", "")
+                                                  : textf("%s:%s", file, offset));
 }
 
 static const char *order(const char *text)
@@ -216,6 +228,8 @@ static const char *order(const char *text)
     const char *verb = script_word(&text), *argv[16];
     if (strcmp(verb, "position") == 0)
         return note_position(text);
+    if (strcmp(verb, "events") == 0)
+        return run_elsewhere(textf("SHOW BINLOG EVENTS IN '%s'", newest_file()));
     if (strcmp(verb, "standby") == 0) {
         start_replica();
     } else if (strcmp(verb, "promote") == 0) {

@@ -60,8 +60,8 @@ enum {
         1 << 2, /* the stream starts in the past, so its tables must be logged already */
     /* For begin_snapshot: take it on a replica, whose replay stands still until it ends. */
     TU_SETUP_PAUSE_REPLICA = 1 << 3,
-    TU_SETUP_ONCE = 1 << 4,     /* the run ends when it has caught up */
-    TU_SETUP_LATEST = 1 << 5,   /* `start` asks for nothing that is older than the pipeline */
+    TU_SETUP_ONCE = 1 << 4,      /* the run ends when it has caught up */
+    TU_SETUP_LATEST = 1 << 5,    /* `start` asks for nothing that is older than the pipeline */
     TU_SETUP_SLOW_SINK = 1 << 6, /* an even flow serves it better than a fast one with pauses */
     /* For begin_snapshot: it may show some changes that lie after its position, since their replay
      * will put each row right. */

@@ -3,7 +3,17 @@
 #include <stdlib.h>
 #include <trueup/map.h>
 
-typedef enum encoding { SINGLE, DOUBLE, SHIFT_JIS, EUC_JP, GB18030, UCS2, UTF16, UTF16LE, UTF32 } encoding;
+typedef enum encoding {
+    SINGLE,
+    DOUBLE,
+    SHIFT_JIS,
+    EUC_JP,
+    GB18030,
+    UCS2,
+    UTF16,
+    UTF16LE,
+    UTF32
+} encoding;
 
 /* The UTF-8 of a character: up to four bytes, and their count above them. */
 typedef int64_t spelling;
@@ -21,9 +31,9 @@ static const struct {
     const char *name;
     encoding encoding;
 } encodings[] = {
-    {"big5", DOUBLE},    {"euckr", DOUBLE},    {"gb2312", DOUBLE},   {"gbk", DOUBLE},
-    {"sjis", SHIFT_JIS}, {"cp932", SHIFT_JIS}, {"ujis", EUC_JP},     {"eucjpms", EUC_JP},
-    {"ucs2", UCS2},      {"utf16", UTF16},     {"utf16le", UTF16LE}, {"utf32", UTF32},
+    {"big5", DOUBLE},     {"euckr", DOUBLE},    {"gb2312", DOUBLE},   {"gbk", DOUBLE},
+    {"sjis", SHIFT_JIS},  {"cp932", SHIFT_JIS}, {"ujis", EUC_JP},     {"eucjpms", EUC_JP},
+    {"ucs2", UCS2},       {"utf16", UTF16},     {"utf16le", UTF16LE}, {"utf32", UTF32},
     {"gb18030", GB18030},
 };
 
@@ -76,7 +86,8 @@ static tu_status learn(charset *c, bytes character, spelling *known, tu_error *e
 {
     tu_buffer utf8 = {0};
     tu_status st = c->all->ask(c->all->context, c->name, character, &utf8, err);
-    bytes answer = utf8.size && utf8.size <= 4 ? bytes_over(utf8.data, utf8.size) : bytes_over("?", 1);
+    bytes answer =
+        utf8.size && utf8.size <= 4 ? bytes_over(utf8.data, utf8.size) : bytes_over("?", 1);
     size_t size = bytes_left(&answer);
     if (st == TU_OK)
         *known = (spelling)(size << 32 | bytes_low(&answer, size));

@@ -73,8 +73,8 @@ static void add_range(reading *r, const json_t *after, const json_t *up_to)
 tu_status reading_add_chunk(reading *r, tu_error *err)
 {
     json_t *chunk = r->read->chunk ? json_loads(r->read->chunk, 0, NULL) : NULL;
-    bool holds = !r->read->chunk ||
-                 tu_text_equal(json_string_value(json_array_get(chunk, 0)), order_of(r));
+    bool holds =
+        !r->read->chunk || tu_text_equal(json_string_value(json_array_get(chunk, 0)), order_of(r));
     if (holds)
         add_range(r, json_array_get(chunk, 1), json_array_get(chunk, 2));
     json_decref(chunk);
@@ -102,9 +102,10 @@ static tu_status cut_evenly(reading *r, cutting *job, bool *is_done, tu_error *e
     uint64_t low = link_number(r->link, 0), span = link_number(r->link, 1) - low;
     uint64_t estimate = TU_MAX(r->listed->row_estimate, 1);
     *is_done = span < job->rows || span / MOST_SPARSE <= estimate;
-    uint64_t step = span <= estimate ? job->rows
-                                     : (uint64_t)((double)job->rows *
-                                                  TU_MIN((double)span / (double)estimate, MOST_SPARSE));
+    uint64_t step =
+        span <= estimate
+            ? job->rows
+            : (uint64_t)((double)job->rows * TU_MIN((double)span / (double)estimate, MOST_SPARSE));
     for (uint64_t past = step - 1; *is_done && past < span; past += step)
         cut_at(r, job,
                json_pack("[s]", is_unsigned ? tu_arena_format(r->arena, "%" PRIu64, low + past)

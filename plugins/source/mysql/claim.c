@@ -43,9 +43,9 @@ static tu_status take_locks(source *s, tu_error *err)
 {
     my_link *l = &s->control;
     uint64_t own = pipeline_hash(s), state = state_hash(s);
-    TU_TRY(link_one(
-        l, err, "SELECT IS_USED_LOCK('trueup_%" PRIx64 "'), IS_USED_LOCK('trueup_%" PRIx64 "')",
-        own, state));
+    TU_TRY(link_one(l, err,
+                    "SELECT IS_USED_LOCK('trueup_%" PRIx64 "'), IS_USED_LOCK('trueup_%" PRIx64 "')",
+                    own, state));
     uint64_t holder = link_number(l, 0);
     if (holder == mysql_thread_id(l->conn))
         return TU_OK;
@@ -53,9 +53,9 @@ static tu_status take_locks(source *s, tu_error *err)
     if (is_stale && link_run(l, err, "KILL %" PRIu64, holder) != TU_OK &&
         l->code != ER_NO_SUCH_THREAD)
         return tu_error_status(err);
-    TU_TRY(link_one(l, err,
-                    "SELECT GET_LOCK('trueup_%" PRIx64 "', 1) AND GET_LOCK('trueup_%" PRIx64 "', 1)",
-                    state, own));
+    TU_TRY(link_one(
+        l, err, "SELECT GET_LOCK('trueup_%" PRIx64 "', 1) AND GET_LOCK('trueup_%" PRIx64 "', 1)",
+        state, own));
     if (link_number(l, 0))
         return TU_OK;
     tu_error_fill(err, is_stale ? TU_E_RETRY : TU_E_BUSY,

@@ -25,9 +25,9 @@ typedef struct statement {
 
 static bool is_named(const statement *s, const tu_schema *shape, const char *qualified)
 {
-    return shape && (dump_server(s->stream->dump)->folds_names
-                         ? strcasecmp(shape->qualified, qualified)
-                         : strcmp(shape->qualified, qualified)) == 0;
+    return shape &&
+           (dump_server(s->stream->dump)->folds_names ? strcasecmp(shape->qualified, qualified)
+                                                      : strcmp(shape->qualified, qualified)) == 0;
 }
 
 static subject *take_up(statement *s, followed *t)
@@ -108,6 +108,7 @@ static tu_status receive(tu_parser_output *output, const tu_change *change, tu_e
     if (!one && !change->after)
         return TU_OK;
     if (!one) {
+        find(s, change->after->qualified); /* a table whose name it takes */
         TU_PUSH(s->subjects, s->count, (subject){0});
         one = &s->subjects[s->count - 1];
     }
@@ -118,8 +119,7 @@ static tu_status receive(tu_parser_output *output, const tu_change *change, tu_e
                           (change->after && !is_named(s, change->after, change->table));
     if (change->after || change->kind == TU_CHANGE_DROP) {
         const tu_schema *old = one->shape;
-        one->shape = change->after ? as_in_catalog(s->stream, change->after)
-                                   : NULL;
+        one->shape = change->after ? as_in_catalog(s->stream, change->after) : NULL;
         tu_schema_unref(old);
     }
     return TU_OK;
@@ -182,20 +182,28 @@ static bool is_before_shapes(const stream *st)
     return gtid_has(&st->shaped_at.gtids, &st->transaction.opening.gtid);
 }
 
+static void weigh(const statement *s, subject *one)
+{
+    stream *st = s->stream;
+    bool is_gone = one->table && is_replaced(s, one);
+    if (one->is_named_anew && one->shape && !shape_is_shadow(one->shape->name) &&
+        (!one->table || is_gone))
+        TU_PUSH(st->created, st->created_count, tu_strdup(one->shape->qualified));
+    one->is_altered |= is_gone;
+    /* To a later shape, a statement may seem to change nothing. */
+    if (one->table && ((st->transaction.is_begun && (one->is_altered || one->is_emptied)) ||
+                       (!one->is_emptied && is_before_shapes(st))))
+        stream_fault(
+            one->table,
+            &(tu_error){TU_E_RECOPY, .message = "its DDL cannot be followed at this place"});
+}
+
 static void carry_out(const statement *s)
 {
     stream *st = s->stream;
     bool has_begun = false;
-    for (size_t i = 0; i < s->count; i++) {
-        const subject *one = &s->subjects[i];
-        if (one->is_named_anew && one->shape && !shape_is_shadow(one->shape->name) &&
-            (!one->table || is_replaced(s, one)))
-            TU_PUSH(st->created, st->created_count, tu_strdup(one->shape->qualified));
-        if (one->table && (one->is_altered || one->is_emptied) &&
-            (st->transaction.is_begun || (one->is_altered && is_before_shapes(st))))
-            stream_fault(one->table, &(tu_error){TU_E_RECOPY, .message = "it was altered where the "
-                                                                         "stream cannot follow"});
-    }
+    for (size_t i = 0; i < s->count; i++)
+        weigh(s, &s->subjects[i]);
     for (size_t i = 0; i < s->count; i++) {
         const subject *one = &s->subjects[i];
         if (!one->table || one->table->is_faulted || (!one->is_altered && !one->is_emptied))
@@ -232,9 +240,9 @@ static tu_status add_as_utf8(stream *st, const query *q, tu_buffer *sql, tu_erro
         at++;
     if (at < q->text.end) {
         TU_TRY(link_open(l, err));
-        TU_TRY(link_run(l, err,
-                        "SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = %u",
-                        q->collation));
+        TU_TRY(link_run(
+            l, err, "SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = %u",
+            q->collation));
         if (link_next(l) && strcmp(link_text(l, 0), "binary") != 0)
             own = charset_find(&st->charsets, link_text(l, 0));
     }

@@ -24,7 +24,8 @@ bool decimal_print(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale
     bool negative = !(*packed.at & 0x80), is_zero = true;
     uint32_t whole = digits - scale;
     for (uint32_t at = 0, count; at < digits; at += count) {
-        count = at < whole ? (whole - at - 1) % GROUP_DIGITS + 1 : TU_MIN(digits - at, GROUP_DIGITS);
+        count =
+            at < whole ? (whole - at - 1) % GROUP_DIGITS + 1 : TU_MIN(digits - at, GROUP_DIGITS);
         size_t size = part_bytes(count);
         uint64_t top = UINT64_C(1) << 8 * size, group = bytes_high(&packed, size);
         group ^= (at ? 0 : top / 2) ^ (negative ? top - 1 : 0);

@@ -27,8 +27,8 @@ static const char *bits_of(tu_arena *arena, bool is_single, const char *name)
     int bias = is_single ? 127 : 1023, fraction = is_single ? 23 : 52, bits = is_single ? 32 : 64;
     const char *x = tu_arena_format(arena, "(%s * 1e0)", name);
     const char *near = tu_arena_format(arena, "LEAST(ROUND(LOG2(ABS(%s))), %d)", x, bias);
-    const char *exponent =
-        tu_arena_format(arena, "GREATEST(%s - (POW(2, %s) > ABS(%s)), %d)", near, near, x, 1 - bias);
+    const char *exponent = tu_arena_format(arena, "GREATEST(%s - (POW(2, %s) > ABS(%s)), %d)", near,
+                                           near, x, 1 - bias);
     return tu_arena_format(arena,
                            "LPAD(LOWER(HEX((ATAN2(%s, -1) < 0) << %d | IF(%s = 0, 0, (CAST(%s + %d "
                            "AS UNSIGNED) << %d) + CAST(ABS(%s) / POW(2, %s) * POW(2, %d) AS "
@@ -39,8 +39,9 @@ static const char *bits_of(tu_arena *arena, bool is_single, const char *name)
 
 static const char *trimmed(tu_arena *arena, const column *c, const char *x)
 {
-    return c->scale ? tu_arena_format(arena, "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM %s))", x)
-                    : x;
+    return c->scale
+               ? tu_arena_format(arena, "TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM %s))", x)
+               : x;
 }
 
 static const char *form_of(tu_arena *arena, const column *c, tu_type wanted, const char *x)
@@ -91,9 +92,10 @@ static tu_status write_sums(reading *r, tu_error *err)
     for (size_t i = 0; i < schema->column_count; i++) {
         size_t index = r->layout.sources[i];
         const char *name = reading_name(r, index);
-        tu_buffer_printf(&r->sql, "%s, IF(%s IS NULL, '~', CAST(%s AS BINARY))", i ? ", ','" : "",
-                         r->layout.columns[index].is->flags & TU_COLUMN_NULLABLE ? name : "0",
-                         form_of(r->arena, &r->layout.columns[index], schema->columns[i]->type, name));
+        tu_buffer_printf(
+            &r->sql, "%s, IF(%s IS NULL, '~', CAST(%s AS BINARY))", i ? ", ','" : "",
+            r->layout.columns[index].is->flags & TU_COLUMN_NULLABLE ? name : "0",
+            form_of(r->arena, &r->layout.columns[index], schema->columns[i]->type, name));
     }
     tu_buffer_add_text(&r->sql, ")) AS BINARY(32)) h");
     TU_TRY(reading_add_chunk(r, err));

@@ -98,9 +98,9 @@ typedef struct opening {
     bool has_gtid;
     gtid_span gtid;
     int64_t commit_time;
-    bool begins;  /* no BEGIN follows, yet more than one statement may */
+    bool begins;      /* no BEGIN follows, yet more than one statement may */
     bool is_prepared; /* MariaDB: the first phase of an XA transaction */
-    bool is_void; /* the start of an ALTER that commits later, or its rollback */
+    bool is_void;     /* the start of an ALTER that commits later, or its rollback */
 } opening;
 bool opening_read(const event *e, opening *o);
 

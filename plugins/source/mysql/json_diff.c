@@ -77,8 +77,8 @@ static node **seek(node *parent, const leg *l, bool *found)
         index = index < count ? count - 1 - index : 0;
     for (; *link && (l->is_key ? key_precedes((*link)->key, l->key) : index > 0); index--)
         link = &(*link)->next;
-    *found = *link && (l->is_key ? bytes_equal((*link)->key, l->key)
-                                 : !l->from_end || l->index < count);
+    *found =
+        *link && (l->is_key ? bytes_equal((*link)->key, l->key) : !l->from_end || l->index < count);
     return link;
 }
 
@@ -122,8 +122,8 @@ bool node_patch(tu_arena *arena, node *root, bytes diffs)
     while (bytes_left(&diffs)) {
         uint8_t operation = bytes_u8(&diffs);
         bytes path = bytes_take(&diffs, bytes_packed(&diffs));
-        node *value =
-            node_read(arena, bytes_take(&diffs, operation == DIFF_REMOVE ? 0 : bytes_packed(&diffs)));
+        node *value = node_read(
+            arena, bytes_take(&diffs, operation == DIFF_REMOVE ? 0 : bytes_packed(&diffs)));
         if (diffs.broken || !value || !apply(arena, root, operation, path, value))
             return false;
     }

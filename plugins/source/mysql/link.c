@@ -57,28 +57,21 @@ static bool is_among(unsigned code, const unsigned *codes)
 
 static bool ends_connection(unsigned code)
 {
-    static const unsigned codes[] = {ER_SERVER_SHUTDOWN,        ER_CONNECTION_KILLED,
-                                     ER_NET_READ_ERROR,         ER_NET_READ_INTERRUPTED,
-                                     ER_NET_ERROR_ON_WRITE,     ER_NET_WRITE_INTERRUPTED,
-                                     ER_NEW_ABORTING_CONNECTION, MYSQL_IDLE_TOO_LONG,
-                                     0};
+    static const unsigned codes[] = {
+        ER_SERVER_SHUTDOWN,         ER_CONNECTION_KILLED,  ER_NET_READ_ERROR,
+        ER_NET_READ_INTERRUPTED,    ER_NET_ERROR_ON_WRITE, ER_NET_WRITE_INTERRUPTED,
+        ER_NEW_ABORTING_CONNECTION, MYSQL_IDLE_TOO_LONG,   0};
     return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) || is_among(code, codes);
 }
 
 static bool may_pass(unsigned code)
 {
-    static const unsigned codes[] = {ER_CON_COUNT_ERROR,
-                                     ER_TOO_MANY_USER_CONNECTIONS,
-                                     ER_USER_LIMIT_REACHED,
-                                     ER_LOCK_WAIT_TIMEOUT,
-                                     ER_LOCK_DEADLOCK,
-                                     ER_QUERY_INTERRUPTED,
-                                     ER_OUT_OF_RESOURCES,
-                                     ER_RECORD_FILE_FULL,
-                                     ER_DISK_FULL,
-                                     ER_CANT_CREATE_THREAD,
-                                     MYSQL_OFFLINE,
-                                     0};
+    static const unsigned codes[] = {ER_CON_COUNT_ERROR,    ER_TOO_MANY_USER_CONNECTIONS,
+                                     ER_USER_LIMIT_REACHED, ER_LOCK_WAIT_TIMEOUT,
+                                     ER_LOCK_DEADLOCK,      ER_QUERY_INTERRUPTED,
+                                     ER_OUT_OF_RESOURCES,   ER_RECORD_FILE_FULL,
+                                     ER_DISK_FULL,          ER_CANT_CREATE_THREAD,
+                                     MYSQL_OFFLINE,         0};
     return ends_connection(code) || is_among(code, codes);
 }
 

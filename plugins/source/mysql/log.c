@@ -135,7 +135,8 @@ static tu_status reach(my_link *l, const position *from, const position *head,
     if (is_here && (own < count ? from->offset > files[own].size
                                 : !from->has_gtids && place_order(head->file, 0, from) < 0))
         return tu_error_set(err, TU_E_POSITION_LOST,
-                            "the binary log ends before %s:%" PRIu64 ", as after a reset or a crash",
+                            "the binary log ends before %s:%" PRIu64
+                            ", as after a reset or a crash",
                             from->file, from->offset);
     *behind = own < count ? -(int64_t)from->offset : -1;
     for (size_t i = own; i < count; i++)

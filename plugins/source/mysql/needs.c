@@ -87,9 +87,10 @@ static tu_status check_filters(const checking *c, const tu_setup *setup, bool *s
     if (!*sees && l->code != ER_SPECIFIC_ACCESS_DENIED_ERROR)
         return tu_error_status(err);
     if (!*sees)
-        tu_report_add(c->report, TU_FINDING_PROBLEM, NULL,
-                      grant(c, l->server.is_mariadb ? "BINLOG MONITOR" : "REPLICATION CLIENT", "*.*"),
-                      "the user may not see where the binary log ends");
+        tu_report_add(
+            c->report, TU_FINDING_PROBLEM, NULL,
+            grant(c, l->server.is_mariadb ? "BINLOG MONITOR" : "REPLICATION CLIENT", "*.*"),
+            "the user may not see where the binary log ends");
     link_next(l);
     const char *only = link_text(l, 2), *but = link_text(l, 3), *last = "";
     for (size_t i = 0; (setup->flags & TU_SETUP_STREAM) && i < setup->table_count; i++) {
@@ -105,7 +106,8 @@ static tu_status check_filters(const checking *c, const tu_setup *setup, bool *s
     return TU_OK;
 }
 
-/* A role may hold the grant, so it is tried. The server looks at it before it looks for the file. */
+/* A role may hold the grant, so it is tried. The server looks at it before it looks for the file.
+ */
 static tu_status check_dump(const checking *c, tu_error *err)
 {
     const source *s = c->source;
@@ -163,7 +165,8 @@ static bool has_cascade(const char *definition)
 
 static bool has_engine_without_snapshots(const char *definition)
 {
-    static const char *const engines[] = {"MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "MRG_MyISAM"};
+    static const char *const engines[] = {"MyISAM", "Aria",    "MEMORY",
+                                          "CSV",    "ARCHIVE", "MRG_MyISAM"};
     const char *at = strstr(definition, "\n) ENGINE=");
     for (size_t i = 0; at && i < TU_COUNT(engines); i++)
         if (strncmp(at + 10, engines[i], strlen(engines[i])) == 0)
@@ -171,7 +174,8 @@ static bool has_engine_without_snapshots(const char *definition)
     return false;
 }
 
-/* Gives TU_E_TABLE for a table that cannot be followed. One that has gone is the survey's affair. */
+/* Gives TU_E_TABLE for a table that cannot be followed. One that has gone is the survey's affair.
+ */
 static tu_status check_table(const checking *c, const tu_schema *table, bool streams,
                              const char **sql, tu_error *err)
 {
@@ -248,7 +252,8 @@ static void keep_first(tu_report *report, tu_finding finding, const char *messag
     if (finding != TU_FINDING_PROBLEM || first->status)
         return;
     tu_error_fill(first, TU_E_FAILED, "%s", message);
-    tu_error_advise(first, "%s%s%s", sql ? sql : "", sql && remedy ? " " : "", remedy ? remedy : "");
+    tu_error_advise(first, "%s%s%s", sql ? sql : "", sql && remedy ? " " : "",
+                    remedy ? remedy : "");
 }
 
 static tu_status note_shapes(source *s, tu_error *err)

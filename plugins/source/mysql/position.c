@@ -96,9 +96,8 @@ static int order_of(uint64_t a, uint64_t b)
 
 int place_order(const char *file, uint64_t offset, const position *other)
 {
-    int order = strcmp(file, other->file) == 0
-                    ? 0
-                    : order_of(file_number(file), file_number(other->file));
+    int order =
+        strcmp(file, other->file) == 0 ? 0 : order_of(file_number(file), file_number(other->file));
     return order ? order : order_of(offset, other->offset);
 }
 

@@ -18,7 +18,8 @@ static bool is_a_day(const moment *m)
 static int64_t days_since_1970(const moment *m)
 {
     int64_t year = m->year + 400 - (m->month <= 2), month = (m->month + 9) % 12;
-    return year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + m->day - 865566;
+    return year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + m->day -
+           865566;
 }
 
 /* As value.h would print it, if it were a day of the calendar. */

@@ -136,7 +136,8 @@ static void add_test(reading *r, size_t index, const tu_vector *values, size_t r
     if (c->kind == COLUMN_TIMESTAMP && strchr(tu_buffer_text(text), '+'))
         text->size = strcspn(text->data, "+");
     const char *printed = tu_buffer_text(text);
-    bool is_plain = !printed[strspn(printed, "0123456789+-.e")] || values->column->type.id == TU_BOOL;
+    bool is_plain =
+        !printed[strspn(printed, "0123456789+-.e")] || values->column->type.id == TU_BOOL;
     if (c->kind == COLUMN_FLOAT && is_plain)
         tu_buffer_printf(&r->sql, "%s*1e0 = %.17e", name,
                          c->size == 4 ? strtof(printed, NULL) : strtod(printed, NULL));

@@ -105,8 +105,8 @@ static tu_status check_field(row_decoder *d, size_t index, bool nullable, tu_err
                                   "… FORCE.");
     }
     if (!field_fits(f, c) || (nullable && !(c->is->flags & TU_COLUMN_NULLABLE)))
-        return tu_error_set(err, TU_E_RECOPY, "column \"%s\" is not logged as %.200s%s", c->is->name,
-                            c->is->native, nullable ? " that cannot be NULL" : "");
+        return tu_error_set(err, TU_E_RECOPY, "column \"%s\" is not logged as %.200s%s",
+                            c->is->name, c->is->native, nullable ? " that cannot be NULL" : "");
     f->charset = charset_find(d->charsets, c->charset_name);
     return TU_OK;
 }
@@ -126,7 +126,8 @@ tu_status rows_map(row_decoder *d, bytes definition, bool of_mariadb, tu_error *
     while (of_mariadb && shown > known && types.at[shown - 1] == WIRE_LONGLONG)
         shown--;
     if (shown != known)
-        return tu_error_set(err, TU_E_RECOPY, "it is logged with %zu columns, not %zu", width, known);
+        return tu_error_set(err, TU_E_RECOPY, "it is logged with %zu columns, not %zu", width,
+                            known);
     d->fields = tu_realloc(d->fields, width * sizeof *d->fields);
     d->before = tu_realloc(d->before, 2 * width * sizeof *d->before);
     d->after = d->before + width;

@@ -80,9 +80,9 @@ static const char *notice_of(const survey *v, const listed_table *t, const tu_sc
 static void offer(const survey *v, const listed_table *t, const tu_schema *shape, const char *id)
 {
     char *mark = mark_print(shape);
-    v->visitor->found(v->visitor, &(tu_table_info){sizeof(tu_table_info), shape, id, mark,
-                                                   TU_TABLE_DDL_LOGGED, t ? t->row_estimate : 0,
-                                                   .notice = notice_of(v, t, shape)});
+    v->visitor->found(v->visitor,
+                      &(tu_table_info){sizeof(tu_table_info), shape, id, mark, TU_TABLE_DDL_LOGGED,
+                                       t ? t->row_estimate : 0, .notice = notice_of(v, t, shape)});
     free(mark);
 }
 
@@ -102,7 +102,8 @@ static tu_status look_for(survey *v, size_t index, tu_error *err)
         if (is_denied || l->code == ER_NO_SUCH_TABLE || l->code == ER_BAD_DB_ERROR)
             st = TU_OK;
         if (is_table && v->visitor->in_snapshot && !t)
-            st = tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s is newer than the snapshot", old->qualified);
+            st = tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s is newer than the snapshot",
+                              old->qualified);
         else if ((v->is_met[index] = is_denied || is_table)) {
             tu_schema *shape = shape_adopt(old, &v->source->rules);
             offer(v, NULL, shape, known->id);

@@ -11,8 +11,9 @@ tu_status transaction_refuse(stream *st, tu_error *err)
 {
     for (size_t i = 0; i < st->table_count; i++)
         if (stream_takes(st, &st->tables[i]))
-            return tu_error_hint(err, "No change is ever skipped. Put the cause right, and copy the "
-                                      "tables again with `trueup resync`.");
+            return tu_error_hint(err,
+                                 "No change is ever skipped. Put the cause right, and copy the "
+                                 "tables again with `trueup resync --all`.");
     return TU_OK;
 }
 
@@ -184,8 +185,9 @@ static tu_status commit_prepared(stream *st, bytes id, tu_error *err)
     for (size_t i = 0; !x->spool && i < st->table_count; i++)
         if (stream_takes(st, &st->tables[i]))
             stream_fault(&st->tables[i],
-                         &(tu_error){TU_E_RECOPY, .message = "an XA transaction has committed whose "
-                                                             "rows the log no longer holds"});
+                         &(tu_error){TU_E_RECOPY, .message =
+                                                      "an XA transaction has committed whose "
+                                                      "rows the log no longer holds"});
     return commit(st);
 }
 
@@ -271,7 +273,8 @@ static tu_status check_birth(const stream *st, tu_error *err)
         strcmp(at->file, place->file) != 0)
         return TU_OK;
     return tu_error_set(err, TU_E_POSITION_LOST,
-                        "%s is another file than the one that was read, as after a reset", at->file);
+                        "%s is another file than the one that was read, as after a reset",
+                        at->file);
 }
 
 /* MySQL gives it a GTID of its own, and MariaDB none. */
@@ -292,10 +295,12 @@ static tu_status take_incident(stream *st, tu_error *err)
 
 static bool says_nothing(const event *e)
 {
-    static const uint8_t types[] = {EVENT_STOP,         EVENT_ROTATE,     EVENT_INTVAR,
-                                    EVENT_RAND,         EVENT_USER_VAR,   EVENT_HEARTBEAT,
-                                    EVENT_HEARTBEAT_V2, EVENT_IGNORABLE,  EVENT_ROWS_QUERY,
-                                    EVENT_ANNOTATE,     EVENT_CHECKPOINT, EVENT_START_ENCRYPTION,
+    static const uint8_t types[] = {EVENT_STOP,         EVENT_ROTATE,
+                                    EVENT_INTVAR,       EVENT_RAND,
+                                    EVENT_USER_VAR,     EVENT_HEARTBEAT,
+                                    EVENT_HEARTBEAT_V2, EVENT_IGNORABLE,
+                                    EVENT_ROWS_QUERY,   EVENT_ANNOTATE,
+                                    EVENT_CHECKPOINT,   EVENT_START_ENCRYPTION,
                                     EVENT_VIEW_CHANGE,  EVENT_TRANSACTION_CONTEXT};
     return memchr(types, e->type, sizeof types) ||
            ((e->flags & MAY_BE_IGNORED) && e->type != EVENT_PREVIOUS_GTIDS);

@@ -56,8 +56,8 @@ static moment read_moment(const column *c, bytes value)
     struct tm t;
     if (c->kind == COLUMN_TIMESTAMP)
         return all && gmtime_r(&(time_t){whole}, &t)
-                   ? (moment){false,    t.tm_year + 1900, t.tm_mon + 1, t.tm_mday, t.tm_hour,
-                              t.tm_min, t.tm_sec,         m.micros}
+                   ? (moment){false,     t.tm_year + 1900, t.tm_mon + 1, t.tm_mday,
+                              t.tm_hour, t.tm_min,         t.tm_sec,     m.micros}
                    : m;
     m.second = whole & 63;
     m.minute = whole >> 6 & 63;

@@ -77,7 +77,8 @@ static tu_status find_gtids(my_link *l, position *at, tu_error *err)
     tu_status st = link_one(l, err, "SELECT BINLOG_GTID_POS(%s, %" PRIu64 ")",
                             quoted_text(arena, at->file), at->offset);
     tu_arena_free(arena);
-    at->has_gtids = st == TU_OK && l->row[0] && gtid_parse(&at->gtids, l->row[0], strlen(l->row[0]));
+    at->has_gtids =
+        st == TU_OK && l->row[0] && gtid_parse(&at->gtids, l->row[0], strlen(l->row[0]));
     return st;
 }
 
