@@ -5,7 +5,6 @@
 
 /* The length of the valid multi-byte sequence at `text`, or 0. */
 size_t utf8_length(const uint8_t *text, size_t size);
-void utf8_add(tu_buffer *out, uint32_t code);
 
 static inline bool is_first_half(uint32_t unit)
 {

@@ -27,6 +27,8 @@ TU_EXPORT void tu_buffer_vprintf(tu_buffer *buffer, const char *format, va_list 
  * it can be told from every character. */
 TU_EXPORT void tu_buffer_add_json(tu_buffer *buffer, const char *text, size_t size);
 
+/* A code point as UTF-8. */
+TU_EXPORT void tu_buffer_add_point(tu_buffer *out, uint32_t code);
 /* UTF-16 as UTF-8. Half a pair or half a unit becomes the byte 0xFF, which is no UTF-8. */
 TU_EXPORT void tu_buffer_add_utf16(tu_buffer *buffer, const void *data, size_t size,
                                    bool big_endian);

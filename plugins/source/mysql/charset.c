@@ -63,15 +63,6 @@ charset *charset_find(charsets *all, const char *name)
     return all->first = c;
 }
 
-void utf8_add(tu_buffer *out, uint32_t point)
-{
-    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = (point > 0x7F) + (point > 0x7FF) + (point > 0xFFFF);
-    tu_buffer_add_char(out, (char)(leads[more] | point >> 6 * more));
-    while (more--)
-        tu_buffer_add_char(out, (char)(0x80 | (point >> 6 * more & 0x3F)));
-}
-
 static size_t length_at(encoding of, const bytes *text)
 {
     uint8_t lead = text->at[0], second = bytes_left(text) > 1 ? text->at[1] : 0;
@@ -101,7 +92,7 @@ static void convert_unicode(encoding of, bytes text, tu_buffer *out)
         tu_buffer_add_utf16(out, text.at, bytes_left(&text), of == UTF16);
     else
         while (bytes_left(&text))
-            utf8_add(out, (uint32_t)bytes_high(&text, of == UCS2 ? 2 : 4) & 0x1FFFFF);
+            tu_buffer_add_point(out, (uint32_t)bytes_high(&text, of == UCS2 ? 2 : 4) & 0x1FFFFF);
 }
 
 tu_status charset_convert(charset *c, bytes text, tu_buffer *out, tu_error *err)

@@ -19,6 +19,4 @@ void charsets_free(charsets *all);
 charset *charset_find(charsets *all, const char *name);
 tu_status charset_convert(charset *c, bytes text, tu_buffer *out, tu_error *err);
 
-void utf8_add(tu_buffer *out, uint32_t point);
-
 #endif

@@ -14,7 +14,7 @@ size_t decimal_bytes(uint32_t digits, uint32_t scale)
     return part_bytes(digits - TU_MIN(scale, digits)) + part_bytes(scale);
 }
 
-bool decimal_print(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale)
+bool decimal_spell(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale)
 {
     char text[MOST_DIGITS] = {0};
     if (!digits || digits > MOST_DIGITS || scale > digits ||

@@ -191,7 +191,7 @@ static bool print_opaque(tu_buffer *out, bytes *value)
     bytes data = take_counted(value);
     if (type == WIRE_DECIMAL) {
         uint8_t digits = bytes_u8(&data), scale = bytes_u8(&data);
-        return decimal_print(out, data, digits, scale);
+        return decimal_spell(out, data, digits, scale);
     }
     if (type == WIRE_DATE || type == WIRE_TIME || type == WIRE_DATETIME || type == WIRE_TIMESTAMP)
         print_moment(out, type, bytes_low(&data, 8));

@@ -26,6 +26,6 @@ bool node_patch(tu_arena *arena, node *root, bytes diffs);
 
 /* The packed form of DECIMAL, in rows and in JSON. */
 size_t decimal_bytes(uint32_t digits, uint32_t scale);
-bool decimal_print(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale);
+bool decimal_spell(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale);
 
 #endif

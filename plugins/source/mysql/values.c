@@ -163,7 +163,7 @@ static bool spell(row_decoder *d, const column *c, const cell *value, const cell
 {
     bytes b = value->value;
     if (c->kind == COLUMN_DECIMAL)
-        return decimal_print(&d->text, b, c->size, c->scale);
+        return decimal_spell(&d->text, b, c->size, c->scale);
     if (c->kind == COLUMN_JSON)
         return print_json(value, old, &d->text);
     if (c->kind == COLUMN_UUID)

@@ -1,0 +1,255 @@
+/* A binary log, from its packets to batches and changes. The first line is the position to start
+ * from, the second has the tables as DDL, and each further one is an event.
+ *
+ * The target plays the server, and the engine: a table takes the mark that a change gives it. */
+#include "fuzz/fuzz.h"
+#include "source/mysql/stream.h"
+
+#include <trueup/parser.h>
+
+enum { MOST_TABLES = 4 };
+
+typedef struct engine {
+    tu_emitter public;
+    tu_arena *arena;
+    const char *marks[MOST_TABLES];
+    size_t count;
+    bool has_changed;
+} engine;
+
+static engine *the_engine;
+static fuzz_input packets; /* only the thread of the dump reads them */
+static bool is_mariadb;
+
+tu_status link_open(my_link *l, tu_error *err)
+{
+    (void)err;
+    l->server = (server_facts){is_mariadb, .name = "1"};
+    return TU_OK;
+}
+
+void link_close(my_link *l)
+{
+    (void)l;
+}
+
+tu_status link_run(my_link *l, tu_error *err, const char *format, ...)
+{
+    (void)l, (void)err, (void)format;
+    return TU_OK;
+}
+
+/* Every character that the server is asked for is one that it does not know. */
+tu_status link_one(my_link *l, tu_error *err, const char *format, ...)
+{
+    (void)err, (void)format;
+    static char *nothing;
+    l->row = &nothing;
+    return TU_OK;
+}
+
+bool link_next(my_link *l)
+{
+    (void)l;
+    return true;
+}
+
+const char *link_text(const my_link *l, size_t field)
+{
+    (void)l, (void)field;
+    return "utf8mb4";
+}
+
+tu_status link_command(my_link *l, int command, const tu_buffer *body, tu_error *err)
+{
+    (void)l, (void)command, (void)body, (void)err;
+    return TU_OK;
+}
+
+tu_status link_packet(my_link *l, bytes *packet, tu_error *err)
+{
+    (void)l;
+    if (packets.at == packets.end)
+        return tu_error_set(err, TU_E_RETRY, "the end");
+    fuzz_bytes line = fuzz_binary_line(&packets, false);
+    uint8_t *framed = tu_arena_alloc(packets.arena, line.size + 1);
+    memcpy(framed + 1, line.data, line.size);
+    *packet = bytes_over(framed, line.size + 1);
+    return TU_OK;
+}
+
+my_socket __wrap_mysql_get_socket(MYSQL *connection)
+{
+    (void)connection;
+    return -1;
+}
+
+tu_status source_connect(source *s, tu_error *err)
+{
+    (void)s, (void)err;
+    return TU_OK;
+}
+
+uint32_t source_server_id(const source *s)
+{
+    (void)s;
+    return 1;
+}
+
+tu_status log_head(my_link *l, position *head, tu_error *err)
+{
+    (void)l, (void)err;
+    *head = (position){true, .server = "1"};
+    return TU_OK;
+}
+
+tu_status log_files(my_link *l, log_file **files, size_t *count, tu_error *err)
+{
+    (void)l, (void)err;
+    *files = NULL;
+    *count = 0;
+    return TU_OK;
+}
+
+tu_status log_reach(my_link *l, const position *from, int64_t *behind, tu_error *err)
+{
+    (void)l, (void)from, (void)err;
+    if (behind)
+        *behind = 0;
+    return TU_OK;
+}
+
+tu_status log_read_position(const char *text, position *p, tu_error *err)
+{
+    return position_parse(text, p) ? TU_OK : tu_error_set(err, TU_E_INVALID, "no position");
+}
+
+static tu_status parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
+                       tu_parser_output *output, tu_error *err)
+{
+    const tu_plugin *parser = tu_plugin_describe();
+    void *handle;
+    REQUIRE(strcmp(dialect, parser->name) == 0);
+    TU_TRY(parser->open(host, NULL, &handle, err));
+    tu_status st = ((const tu_parser_ops *)parser->ops)->parse(handle, sql, size, output, err);
+    parser->close(handle);
+    return st;
+}
+
+static char *recall(const tu_host *host, const char *key)
+{
+    (void)host, (void)key;
+    return NULL;
+}
+
+static const tu_schema *look_up(tu_parser_output *output, const char *qualified)
+{
+    (void)output, (void)qualified;
+    return NULL;
+}
+
+static const tu_schema *list(tu_parser_output *output, size_t index)
+{
+    (void)output, (void)index;
+    return NULL;
+}
+
+static tu_status add_table(tu_parser_output *output, const tu_change *change, tu_error *err)
+{
+    (void)output, (void)err;
+    engine *e = the_engine;
+    if (change->kind == TU_CHANGE_CREATE && !change->partial && e->count < MOST_TABLES) {
+        char *mark = mark_print(change->after);
+        e->marks[e->count++] = tu_arena_strdup(e->arena, mark);
+        free(mark);
+    }
+    return TU_OK;
+}
+
+static void take_batch(tu_emitter *emitter, tu_batch *batch)
+{
+    (void)emitter;
+    for (size_t i = 0; i < batch->schema->column_count; i++)
+        REQUIRE(batch->vectors[i]->length == batch->rows);
+    for (size_t row = 0; row < batch->rows; row++)
+        REQUIRE(batch->ops[row] != TU_OP_BEFORE ||
+                (row + 1 < batch->rows && batch->ops[row + 1] == TU_OP_UPDATE));
+    fuzz_reached();
+    tu_batch_free(batch);
+}
+
+static void take_position(tu_emitter *emitter, const char *text, bool whole)
+{
+    (void)emitter;
+    position p;
+    if (position_parse(text, &p))
+        REQUIRE(position_compare(text, text) == 0 && (whole || p.done || !*p.file));
+    position_free(&p);
+}
+
+static void take_change(tu_emitter *emitter, const tu_change *change)
+{
+    engine *e = (engine *)emitter;
+    REQUIRE(change->table && (change->kind == TU_CHANGE_CREATE || change->mark));
+    for (size_t i = 0; change->after && i < e->count; i++) {
+        tu_schema *shape = mark_read(e->marks[i]);
+        if (shape && strcmp(shape->qualified, change->table) == 0)
+            e->marks[i] = tu_arena_strdup(e->arena, change->mark);
+        tu_schema_unref(shape);
+    }
+    e->has_changed |= change->after != NULL;
+}
+
+static void take_fault(tu_emitter *emitter, const char *qualified, const tu_error *fault)
+{
+    (void)emitter;
+    REQUIRE(qualified && (fault->status == TU_E_TABLE || fault->status == TU_E_RECOPY));
+}
+
+/* A name that is no UTF-8 makes a mark that cannot be read; a server allows none. */
+static tu_status follow(engine *e, source *s, const char *from, tu_error *err)
+{
+    tu_source_table tables[MOST_TABLES], *listed[MOST_TABLES];
+    tu_setup setup = {sizeof setup, .tables = listed};
+    for (size_t i = 0; i < e->count; i++) {
+        tu_schema *shape = mark_read(e->marks[i]);
+        tu_source_table *t = listed[setup.table_count] = &tables[i];
+        *t = (tu_source_table){sizeof *t, shape ? shape_adopt(shape, &s->rules) : NULL, e->marks[i]};
+        setup.table_count += shape != NULL;
+        tu_schema_unref(shape);
+    }
+    tu_status st = from ? follow_start(s, "main", from, &setup, err) : follow_update(s, &setup, err);
+    for (size_t i = 0; i < setup.table_count; i++)
+        tu_schema_unref(listed[i]->schema);
+    e->has_changed = false;
+    return st;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const source_config config = {{.timeout = 1000}};
+    tu_host host = fuzz_host;
+    tu_error err;
+    host.parse = parse;
+    host.recall = recall;
+    host.state_dir = "/tmp";
+    host.memory_budget = 512;
+    packets = fuzz_open(data, size);
+    engine e = {{sizeof e.public, take_batch, take_position, take_change, take_fault},
+                tu_arena_new()};
+    source s = {&host, &config, .rules = {"shop"}};
+    const char *from = fuzz_line(&packets), *ddl = fuzz_line(&packets);
+    the_engine = &e;
+    is_mariadb = strncmp(from, "gtid=0-", 7) == 0;
+    parse(&host, "mysql", ddl, strlen(ddl),
+          &(tu_parser_output){sizeof(tu_parser_output), "shop", look_up, list, add_table}, &err);
+    for (tu_status st = follow(&e, &s, from, &err); st == TU_OK;) {
+        st = follow_poll(&s, &e.public, NULL, 1000, &err);
+        if (st == TU_OK && e.has_changed)
+            st = follow(&e, &s, NULL, &err);
+    }
+    follow_stop(&s);
+    tu_arena_free(e.arena);
+    tu_arena_free(packets.arena);
+    return 0;
+}
