@@ -214,11 +214,13 @@ static tu_status follow(engine *e, source *s, const char *from, tu_error *err)
     for (size_t i = 0; i < e->count; i++) {
         tu_schema *shape = mark_read(e->marks[i]);
         tu_source_table *t = listed[setup.table_count] = &tables[i];
-        *t = (tu_source_table){sizeof *t, shape ? shape_adopt(shape, &s->rules) : NULL, e->marks[i]};
+        *t =
+            (tu_source_table){sizeof *t, shape ? shape_adopt(shape, &s->rules) : NULL, e->marks[i]};
         setup.table_count += shape != NULL;
         tu_schema_unref(shape);
     }
-    tu_status st = from ? follow_start(s, "main", from, &setup, err) : follow_update(s, &setup, err);
+    tu_status st =
+        from ? follow_start(s, "main", from, &setup, err) : follow_update(s, &setup, err);
     for (size_t i = 0; i < setup.table_count; i++)
         tu_schema_unref(listed[i]->schema);
     e->has_changed = false;

@@ -95,14 +95,13 @@ static void start_library(void)
     mysql_library_init(0, NULL, NULL);
 }
 
-static void set_options(my_link *l)
+static void set_options(my_link *l, my_bool verifies)
 {
     const address *a = l->address;
     unsigned seconds = (unsigned)((a->connect_timeout + 999) / 1000), no = 0;
     unsigned protocol = a->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     size_t largest = LARGEST_PACKET;
-    my_bool verifies = a->tls == TLS_VERIFY;
-    my_bool encrypts = a->tls != TLS_DISABLED && !(a->socket && a->tls == TLS_PREFERRED);
+    my_bool encrypts = a->tls != TLS_DISABLED && !(a->socket && a->tls == TLS_AUTO);
     mysql_optionsv(l->conn, MYSQL_OPT_PROTOCOL, &protocol);
     /* Without timeouts the library blocks, and never calls the hook. */
     mysql_optionsv(l->conn, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);
@@ -119,20 +118,40 @@ static void set_options(my_link *l)
     mysql_optionsv(l->conn, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
 }
 
+static bool is_refused_for(const my_link *l, const char *words)
+{
+    return mysql_errno(l->conn) == CR_SSL_CONNECTION_ERROR && !l->gave_up &&
+           strcasestr(mysql_error(l->conn), words);
+}
+
 static tu_status refused(my_link *l, tu_error *err)
 {
-    bool distrusts = mysql_errno(l->conn) == CR_SSL_CONNECTION_ERROR && !l->gave_up &&
-                     (strcasestr(mysql_error(l->conn), "certificate") ||
-                      strstr(mysql_error(l->conn), "does not support"));
+    bool distrusts = is_refused_for(l, "certificate") || is_refused_for(l, "does not support") ||
+                     is_refused_for(l, "mismatch") || is_refused_for(l, "no such file");
     fail(l, err);
     if (distrusts || l->code == CR_AUTH_PLUGIN_CANNOT_LOAD)
         err->status = TU_E_FAILED;
     if (distrusts || l->code == MYSQL_NEEDS_TLS)
-        return tu_error_hint(err, "See \"tls\" and \"ca_file\".");
+        return tu_error_hint(err, "Name the server's authority in \"ca_file\", or set `tls: "
+                                  "required` to encrypt without verifying.");
     if (l->code == ER_ACCESS_DENIED_ERROR)
         return tu_error_hint(err, "Check the user in \"url\", \"password\", and the hosts from "
                                   "which that user may come.");
     return tu_error_status(err);
+}
+
+static bool attempt(my_link *l, const url_parts *url, bool verifies)
+{
+    const address *a = l->address;
+    mysql_close(l->conn);
+    l->conn = mysql_init(NULL);
+    if (!l->conn)
+        abort();
+    set_options(l, (my_bool)verifies);
+    in_use = l;
+    return mysql_real_connect(l->conn, a->socket ? "localhost" : url->host, url->user,
+                              a->password ? a->password : url->password, NULL, url->port, a->socket,
+                              0);
 }
 
 static tu_status log_in(my_link *l, const url_parts *url, tu_error *err)
@@ -140,18 +159,19 @@ static tu_status log_in(my_link *l, const url_parts *url, tu_error *err)
     const address *a = l->address;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
-    l->conn = mysql_init(NULL);
-    if (!l->conn)
-        return tu_error_set(err, TU_E_RETRY, "out of memory");
-    set_options(l);
-    in_use = l;
-    if (!mysql_real_connect(l->conn, a->socket ? "localhost" : url->host, url->user,
-                            a->password ? a->password : url->password, NULL, url->port, a->socket,
-                            0))
+    bool is_local = a->socket || strcmp(url->host, "localhost") == 0 ||
+                    strcmp(url->host, "127.0.0.1") == 0 || strcmp(url->host, "::1") == 0;
+    bool must_verify = a->tls == TLS_VERIFY || (a->ca_file && !a->socket);
+    bool verifies = must_verify || (a->tls == TLS_AUTO && !is_local);
+    bool is_in = attempt(l, url, verifies);
+    l->is_trusted = is_local || (is_in && verifies);
+    if (!is_in && verifies && !must_verify && is_refused_for(l, "does not support"))
+        is_in = attempt(l, url, false);
+    if (!is_in)
         return refused(l, err);
-    if ((a->tls == TLS_REQUIRED || a->tls == TLS_VERIFY) && !mysql_get_ssl_cipher(l->conn)) {
+    if ((must_verify || a->tls == TLS_REQUIRED) && !mysql_get_ssl_cipher(l->conn)) {
         tu_error_fill(err, TU_E_FAILED, "the server offers no TLS");
-        return tu_error_hint(err, "Give it a certificate, or set `tls: preferred`.");
+        return tu_error_hint(err, "Give it a certificate, or set `tls: disabled`.");
     }
     int socket = mysql_get_socket(l->conn);
     fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) | O_NONBLOCK);

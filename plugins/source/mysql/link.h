@@ -9,7 +9,7 @@
 #include <mysqld_error.h>
 #include <trueup/plugin.h>
 
-typedef enum tls_mode { TLS_PREFERRED, TLS_REQUIRED, TLS_VERIFY, TLS_DISABLED } tls_mode;
+typedef enum tls_mode { TLS_AUTO, TLS_VERIFY, TLS_REQUIRED, TLS_DISABLED } tls_mode;
 
 typedef struct address {
     const char *url, *password, *socket;
@@ -36,7 +36,8 @@ typedef struct my_link {
 
     MYSQL *conn;
     server_facts server;
-    unsigned code; /* of the last error */
+    bool is_trusted; /* the server is on this machine, or its certificate was verified */
+    unsigned code;   /* of the last error */
     MYSQL_RES *result;
     MYSQL_ROW row;
 

@@ -215,6 +215,10 @@ static tu_status check_server(checking *c, const tu_setup *setup, bool is_thorou
     TU_TRY(check_filters(c, setup, &sees, err));
     if (!is_thorough)
         return TU_OK;
+    if (!c->link->is_trusted)
+        tu_report_add(c->report, TU_FINDING_WARNING, "See \"tls\" and \"ca_file\".", NULL,
+                      "the connection to the source is not %s",
+                      mysql_get_ssl_cipher(c->link->conn) ? "verified" : "encrypted");
     if (streams && logs)
         TU_TRY(check_dump(c, err));
     if (!c->link->server.is_mariadb)

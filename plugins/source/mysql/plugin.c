@@ -4,7 +4,7 @@
 
 #define AT(member) .offset = offsetof(source_config, member)
 
-static const char *const tls_modes[] = {"preferred", "required", "verify", "disabled", NULL};
+static const char *const tls_modes[] = {"auto", "verify", "required", "disabled", NULL};
 static const char *const old_rows[] = {"key", "whole", NULL};
 
 static const tu_option options[] = {
@@ -15,11 +15,12 @@ static const tu_option options[] = {
      .help = "The user's password."},
     {"socket", TU_OPT_PATH, AT(address.socket),
      .help = "The server's Unix socket, in place of the URL's host and port."},
-    {"tls", TU_OPT_CHOICE, AT(address.tls), .fallback = "preferred", .choices = tls_modes,
-     .help = "Whether connections are encrypted. Only verify checks the server's certificate and "
-             "name."},
+    {"tls", TU_OPT_CHOICE, AT(address.tls), .fallback = "auto", .choices = tls_modes,
+     .help =
+         "With auto, a server on another machine that offers TLS must have a valid certificate. "
+         "With required, any will do."},
     {"ca_file", TU_OPT_PATH, AT(address.ca_file),
-     .help = "The authorities that `tls: verify` trusts. Default: the system's."},
+     .help = "The authorities that the server's certificate must be from. Default: the system's."},
     {"cert_file", TU_OPT_PATH, AT(address.cert_file),
      .help = "A certificate for the user, in PEM."},
     {"key_file", TU_OPT_PATH, AT(address.key_file), .help = "The key of that certificate."},
@@ -44,8 +45,8 @@ static tu_status validate(const void *config, tu_error *err)
     const address *a = &((const source_config *)config)->address;
     if (!a->cert_file != !a->key_file)
         return tu_error_set(err, TU_E_INVALID, "\"cert_file\" and \"key_file\" go together");
-    if (a->ca_file && a->tls != TLS_VERIFY)
-        return tu_error_set(err, TU_E_INVALID, "\"ca_file\" is of use only with `tls: verify`");
+    if (a->ca_file && a->tls > TLS_VERIFY)
+        return tu_error_set(err, TU_E_INVALID, "\"ca_file\" needs `tls: auto` or `verify`");
     tu_arena *arena = tu_arena_new();
     tu_status st = url_parse(arena, a->url, &(url_parts){0}, err);
     tu_arena_free(arena);
