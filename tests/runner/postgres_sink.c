@@ -163,12 +163,27 @@ static const char *qualify(const char *target)
     return strchr(target, '.') ? target : textf("public.%s", target);
 }
 
-/* A mirror must print each value as the source does. */
+static form form_of(const char *target, const char *name)
+{
+    static const char *const types[] = {[FORM_BYTES] = "bytea",
+                                        [FORM_NUMBER] = "int$|^integer|numeric",
+                                        [FORM_BOOL] = "boolean",
+                                        [FORM_FLOAT] = "real|double",
+                                        [FORM_DAYS] = "date",
+                                        [FORM_MICROS] = "timestamp"};
+    for (form f = FORM_BYTES; strcmp(source->plugin, "postgres") != 0 && f <= FORM_MICROS; f++)
+        if (*pg_column_type(session(false), target, name, textf("~ '%s'", types[f])) == 't')
+            return f;
+    return FORM_TEXT;
+}
+
+/* A mirror of PostgreSQL must print each value as the source does. */
 static column_list columns(const char *target)
 {
     column_list list = {0};
     for (char *rest = textf("%s", pg_column_names(session(false), qualify(target))); *rest;) {
-        column c = {strsep(&rest, NAME_END), FORM_TEXT};
+        column c = {strsep(&rest, NAME_END)};
+        c.form = form_of(qualify(target), c.name);
         c.array = *pg_column_type(session(false), qualify(target), c.name, "= 'bytea[]'") == 't';
         TU_PUSH(list.items, list.count, c);
     }
