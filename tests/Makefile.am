@@ -74,6 +74,12 @@ tests_bin_model_SOURCES = tests/program/test_model.c
 tests_bin_model_CPPFLAGS = $(test_cppflags)
 tests_bin_model_LDADD = tests/libsupport.la
 
+test_programs += tests/bin/mysql-places
+tests_bin_mysql_places_SOURCES = tests/unit/test_mysql_places.c plugins/source/mysql/gtid.c \
+	plugins/source/mysql/position.c plugins/source/mysql/url.c
+tests_bin_mysql_places_CPPFLAGS = $(test_cppflags)
+tests_bin_mysql_places_LDADD = tests/libsupport.la
+
 if SOURCE_POSTGRES
 if SOURCE_MYSQL
 if SINK_CLICKHOUSE
@@ -156,6 +162,12 @@ tests_bin_clickhouse_front_SOURCES = \
 scenarios = \
 	tests/scenarios/torture.scenario \
 	tests/scenarios/verify.scenario \
+	tests/scenarios/mysql-server.scenario \
+	tests/scenarios/mariadb-server.scenario \
+	tests/scenarios/mysql-rows.scenario \
+	tests/scenarios/mariadb-rows.scenario \
+	tests/scenarios/mysql-schema.scenario \
+	tests/scenarios/mariadb-schema.scenario \
 	tests/scenarios/survival.scenario \
 	tests/scenarios/failover.scenario \
 	tests/scenarios/safety.scenario \

@@ -40,10 +40,13 @@ static int end_scenario(void **state)
     return 0;
 }
 
-/* The first, unless the variable names another. */
-static const side *choose(const char *variable, const side *const *sides)
+/* The first, unless the variable names another, or the file is called SIDE-…. */
+static const side *choose(const char *variable, const char *file, const side *const *sides)
 {
     const char *name = getenv(variable);
+    for (size_t i = 0; !name && sides[i]; i++)
+        if (strstr(textf("/%s", file), textf("/%s-", sides[i]->name)))
+            name = sides[i]->name;
     for (; *sides; sides++)
         if (!name || strcmp((*sides)->name, name) == 0)
             return *sides;
@@ -59,10 +62,10 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    source = choose("TRUEUP_TEST_SOURCE",
+    source = choose("TRUEUP_TEST_SOURCE", basename(argv[1]),
                     (const side *const[]){&postgres_source, &mysql_source, &mariadb_source, NULL});
     sink = choose(
-        "TRUEUP_TEST_SINK",
+        "TRUEUP_TEST_SINK", "",
         (const side *const[]){&clickhouse_over_https, &clickhouse_embedded, &postgres_sink, NULL});
     setenv("TEST_PLUGINS", built("tests/plugins/.libs"), 1);
     setenv("CONTROL_PORT", textf("%d", free_port()), 1);

@@ -79,9 +79,6 @@ static void take_tables(stream *st, const tu_setup *setup)
         t->has_after = given->after && position_parse(given->after, &t->after);
         if (layout_open(&t->decoder.layout, given->mark, given->schema, &fault) != TU_OK)
             stream_fault(t, &fault);
-        if (st->starts_over && !given->schema->key_count)
-            stream_fault(t, &(tu_error){TU_E_RECOPY, .message = "it has no key, and the server "
-                                                                "changed within a transaction"});
         make_key(st, bytes_of(given->schema->space), bytes_of(given->schema->name));
         *tu_map_put(&st->by_name, st->key.data, st->key.size) = (int64_t)st->table_count;
     }
@@ -119,7 +116,6 @@ static tu_status open_dump(stream *st, tu_error *err)
     TU_TRY(dump_open(s->host, &s->config->address, &from, source_server_id(s), &st->dump, err));
     if (strcmp(dump_server(st->dump)->name, head.server) != 0)
         return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
-    st->starts_over = st->at.done && !position_is_on(&st->at, head.server);
     if (*st->at.server && strcmp(st->at.server, head.server) != 0)
         tu_log(s->host, TU_LOG_INFO, "the server is now %s, not %s; the stream goes on by GTID",
                head.server, st->at.server);
@@ -232,7 +228,7 @@ static tu_status read_events(stream *st, const position *until, int wait_ms, boo
     *is_due = true;
     for (uint64_t count = 1; !st->must_return; count++) {
         event e;
-        if (x->is_open ? st->held >= budget && x->counted > (st->starts_over ? 0 : st->at.done)
+        if (x->is_open ? st->held >= budget && x->counted > st->at.done
                        : st->held >= budget / 2 || (until && position_order(&st->at, until) >= 0))
             return TU_OK;
         if (!x->is_open && first && tu_clock_ms() - first >= LONGEST_BATCH_MS)
@@ -269,7 +265,7 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int 
     position_free(&limit);
     if (status != TU_OK || !is_due)
         return status;
-    if (st->transaction.is_open && !st->starts_over)
+    if (st->transaction.is_open)
         st->at.done = st->transaction.counted;
     stream_flush(st);
     return TU_OK;

@@ -13,19 +13,36 @@ enum { MYSQL_IDLE_TOO_LONG = 4031, MYSQL_NEEDS_TLS = 3159, MYSQL_OFFLINE = 3032 
 /* The library's hook is told nothing but the socket. */
 static _Thread_local my_link *in_use;
 
-static bool is_at_work(my_link *l)
+/* After a restart, the number of a connection may be another's. */
+static bool has_outlived(my_link *onlooker, const my_link *l)
+{
+    tu_error unwanted;
+    return link_open(onlooker, &unwanted) == TU_OK &&
+           strcmp(onlooker->server.name, l->server.name) == 0 &&
+           link_one(onlooker, &unwanted, "SHOW GLOBAL STATUS LIKE 'Uptime'") == TU_OK &&
+           (int64_t)link_number(onlooker, 1) + 1 >= (tu_clock_ms() - l->opened_at) / 1000;
+}
+
+/* A connection that is given up is ended on the server too, for it may hold a table. */
+static bool waits_on(my_link *l, struct pollfd *socket)
 {
     my_link onlooker = {l->host, l->address, .is_onlooker = true};
+    unsigned long id = mysql_thread_id(l->conn);
     tu_error unwanted;
-    bool works = link_open(&onlooker, &unwanted) == TU_OK &&
-                 link_one(&onlooker, &unwanted,
-                          "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %lu AND COMMAND "
-                          "<> 'Sleep' AND COALESCE(STATE, '') NOT IN ('Sending to client', "
-                          "'Writing to net', 'Receiving from client', 'Reading from net')",
-                          mysql_thread_id(l->conn)) == TU_OK;
+    bool is_listed =
+        has_outlived(&onlooker, l) &&
+        link_one(&onlooker, &unwanted,
+                 "SELECT COMMAND <> 'Sleep' AND COALESCE(STATE, '') NOT IN ('Sending "
+                 "to client', 'Writing to net', 'Receiving from client', 'Reading from "
+                 "net') FROM information_schema.PROCESSLIST WHERE ID = %lu AND "
+                 "CONCAT(USER, '@') = LEFT(USER(), CHAR_LENGTH(USER) + 1)",
+                 id) == TU_OK;
+    bool waits = (is_listed && link_number(&onlooker, 0)) || poll(socket, 1, TICK_MS) > 0;
+    if (is_listed && !waits)
+        link_run(&onlooker, &unwanted, "KILL %lu", id);
     link_close(&onlooker);
     in_use = l;
-    return works;
+    return waits;
 }
 
 static int wait_for(my_socket socket, my_bool reads, int unused)
@@ -39,10 +56,11 @@ static int wait_for(my_socket socket, my_bool reads, int unused)
             l->gave_up = TU_E_CANCELLED;
         else if (poll(&one, 1, TICK_MS) > 0)
             return 1;
-        else if (silent >= patience && l->is_open && !l->on_wait && !l->is_onlooker &&
-                 is_at_work(l))
+        else if (silent < patience)
+            continue;
+        else if (l->is_open && !l->on_wait && !l->is_onlooker && waits_on(l, &one))
             silent = 0;
-        else if (silent >= patience && poll(&one, 1, 0) <= 0)
+        else
             l->gave_up = TU_E_RETRY;
     }
     return 0;
@@ -217,6 +235,7 @@ tu_status link_open(my_link *l, tu_error *err)
     tu_arena *arena = tu_arena_new();
     url_parts url;
     l->gave_up = TU_OK;
+    l->opened_at = tu_clock_ms();
     tu_status st = url_parse(arena, l->address->url, &url, err);
     if (st == TU_OK && (log_in(l, &url, err) != TU_OK || set_session(l, err) != TU_OK)) {
         st = tu_error_wrap(err, "cannot connect to %s:%u", url.host, url.port);

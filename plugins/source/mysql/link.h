@@ -43,7 +43,7 @@ typedef struct my_link {
 
     tu_status gave_up;
     bool is_open, is_onlooker;
-    int64_t used_at;
+    int64_t opened_at, used_at;
 } my_link;
 
 /* Does nothing for a link that is alive. No other call connects. */

@@ -143,6 +143,9 @@ static tu_status reach(my_link *l, const position *from, const position *head,
         *behind += (int64_t)files[i].size;
     if (own < count)
         return TU_OK;
+    if (from->done && !is_here)
+        return tu_error_set(err, TU_E_POSITION_LOST,
+                            "a large transaction was applied in part, from another server");
     if (from->has_gtids && head->has_gtids && count)
         return reach_by_gtids(l, from, head, files[0].name, err);
     if (is_here)

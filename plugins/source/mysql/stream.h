@@ -47,9 +47,6 @@ typedef struct stream {
     bool has_shaped_at, server_has_gtids;
 
     position at;
-    /* The transaction in which `at` lies was begun on another server, which may have cut it into
-     * other events. It is given whole, and `at` stays until its end. */
-    bool starts_over;
     transaction transaction;
     uint64_t serial;
     mapped_table *mapped;

@@ -29,7 +29,7 @@ static void follow_place(stream *st)
     const position *place = dump_place(st->dump);
     position *at = &st->at;
     int order = position_is_on(at, place->server) ? place_order(place->file, place->offset, at) : 1;
-    if (st->starts_over || order < 0 || (!order && at->born == place->born))
+    if (order < 0 || (!order && at->born == place->born))
         return;
     if (strcmp(at->file, place->file) != 0 || strcmp(at->server, place->server) != 0) {
         memcpy(at->file, place->file, sizeof at->file);
@@ -72,7 +72,6 @@ void transaction_end(stream *st)
     spool_free(x->spool);
     *x = (transaction){0};
     st->at.done = st->mapped_count = 0;
-    st->starts_over = false;
     st->has_moved = true;
     follow_place(st);
     if (st->created_count)
@@ -155,7 +154,7 @@ static tu_status take_rows(stream *st, const event *e, tu_error *err)
         return refuse_event(st, e, err);
     followed *t = found ? st->mapped[found - 1].table : NULL;
     st->mapped_count = rows.ends_statement ? 0 : st->mapped_count;
-    if ((++x->counted <= st->at.done && !st->starts_over) || !t || t->is_faulted)
+    if (++x->counted <= st->at.done || !t || t->is_faulted)
         return TU_OK;
     st->held -= TU_MIN(st->held, held_by(t));
     tu_status status = rows_decode(&t->decoder, &rows, &x->origin, &st->version, err);

@@ -118,6 +118,27 @@ static tu_status take_settled(source *s, snapshot *shot, int64_t wait_ms, tu_err
     return st;
 }
 
+static tu_status count_xa_commits(my_link *l, uint64_t *count, tu_error *err)
+{
+    TU_TRY(link_one(l, err, "SHOW GLOBAL STATUS LIKE 'Com\\_xa\\_commit'"));
+    *count = link_number(l, 1);
+    return TU_OK;
+}
+
+/* MariaDB's position has an XA COMMIT before views show it. One that began earlier than the first
+ * count is still listed as prepared. */
+static tu_status take_clear_of_xa(source *s, snapshot *shot, tu_error *err)
+{
+    uint64_t before, after;
+    TU_TRY(count_xa_commits(&s->control, &before, err));
+    TU_TRY(link_run(&s->control, err, "XA RECOVER"));
+    if (link_next(&s->control))
+        return tu_sleep(s->host, 1, err) == TU_OK ? TU_E_UNABLE : tu_error_status(err);
+    TU_TRY(take_told(s, shot, err));
+    TU_TRY(count_xa_commits(&s->control, &after, err));
+    return before == after ? TU_OK : TU_E_UNABLE;
+}
+
 static tu_status take_locked(source *s, snapshot *shot, tu_error *err)
 {
     my_link locker = {s->host, &s->config->address};
@@ -136,7 +157,7 @@ static tu_status take_locked(source *s, snapshot *shot, tu_error *err)
         st = link_run(&locker, err, "UNLOCK TABLES");
     link_close(&locker);
     if (st != TU_OK)
-        tu_error_prefix(err, "writes never pause, and they cannot be held for a snapshot");
+        tu_error_prefix(err, "commits are under way, and cannot be held for a snapshot");
     if (st == TU_E_FAILED)
         tu_error_advise(err, "Grant RELOAD to the user, or try at a quieter time.");
     return st;
@@ -152,14 +173,13 @@ tu_status views_take(source *s, snapshot *shot, bool may_be_loose, tu_error *err
         if (strcmp(l->server.name, s->control.server.name) != 0)
             return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
     }
-    if (s->control.server.is_mariadb)
-        return take_told(s, shot, err);
+    bool is_mariadb = s->control.server.is_mariadb;
     tu_status st = TU_E_UNABLE;
     for (int64_t end = tu_clock_ms() + QUIET_MS; st == TU_E_UNABLE && tu_clock_ms() < end;) {
-        st = take_settled(s, shot, 0, err);
+        st = is_mariadb ? take_clear_of_xa(s, shot, err) : take_settled(s, shot, 0, err);
         st = st == TU_OK && shot->is_loose ? TU_E_UNABLE : st;
     }
-    if (st == TU_E_UNABLE && may_be_loose)
+    if (st == TU_E_UNABLE && may_be_loose && !is_mariadb)
         st = take_settled(s, shot, SETTLE_MS, err);
     if (st != TU_E_UNABLE)
         return st;
