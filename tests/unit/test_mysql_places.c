@@ -80,8 +80,8 @@ static void positions_are_ordered_by_file_on_one_server_and_else_by_gtid(void **
         assert_true(position_compare(rising[i][0], rising[i][1]) < 0);
         assert_true(position_compare(rising[i][1], rising[i][0]) > 0);
     }
-    static const char *const wrong[] = {"",           "yesterday", "binlog.1",
-                                        "binlog.1:2", UUID ":5-1", "0-1"};
+    static const char *const wrong[] = {"",           "yesterday",   "binlog.1",
+                                        "binlog.1:2", (UUID ":5-1"), "0-1"};
     for (size_t i = 0; i < TU_COUNT(wrong); i++) {
         position p;
         assert_false(position_parse(wrong[i], &p));

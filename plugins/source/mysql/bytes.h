@@ -63,6 +63,13 @@ static inline uint64_t bytes_high(bytes *b, size_t size)
     return value;
 }
 
+/* With the lowest first, and a sign. */
+static inline int64_t bytes_signed(bytes *b, size_t size)
+{
+    uint64_t sign = UINT64_C(1) << (8 * size - 1) % 64;
+    return (int64_t)((bytes_low(b, size) ^ sign) - sign);
+}
+
 static inline uint8_t bytes_u8(bytes *b)
 {
     return (uint8_t)bytes_low(b, 1);

@@ -212,11 +212,10 @@ static bool print_scalar(tu_buffer *out, uint8_t type, bytes value)
         tu_buffer_add_text(out, literals[which]);
     } else if (type >= INT16 && type <= UINT64) {
         size_t size = (size_t)2 << (type - INT16) / 2;
-        uint64_t number = bytes_low(&value, size), sign = UINT64_C(1) << (8 * size - 1);
         if ((type - INT16) % 2)
-            tu_buffer_printf(out, "%" PRIu64, number);
+            tu_buffer_printf(out, "%" PRIu64, bytes_low(&value, size));
         else
-            tu_buffer_printf(out, "%" PRId64, (int64_t)((number ^ sign) - sign));
+            tu_buffer_printf(out, "%" PRId64, bytes_signed(&value, size));
     } else if (type == STRING) {
         print_string(out, take_counted(&value));
     } else if (type == DOUBLE ? !print_double(out, bytes_low(&value, 8))

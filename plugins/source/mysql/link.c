@@ -119,7 +119,7 @@ static void set_options(my_link *l, my_bool verifies)
     unsigned seconds = (unsigned)((a->connect_timeout + 999) / 1000), no = 0;
     unsigned protocol = a->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
     size_t largest = LARGEST_PACKET;
-    my_bool encrypts = a->tls != TLS_DISABLED && !(a->socket && a->tls == TLS_AUTO);
+    bool encrypts = a->tls != TLS_DISABLED && !(a->socket && a->tls == TLS_AUTO);
     mysql_optionsv(l->conn, MYSQL_OPT_PROTOCOL, &protocol);
     /* Without timeouts the library blocks, and never calls the hook. */
     mysql_optionsv(l->conn, MYSQL_OPT_CONNECT_TIMEOUT, &seconds);

@@ -134,7 +134,7 @@ static tu_status take(spool *s, size_t size, bytes *part, tu_error *err)
 
 tu_status spool_next(spool *s, event *e, tu_error *err)
 {
-    bytes part;
+    bytes part = bytes_of("");
     *e = (event){0};
     if (s->read == s->written + s->tail.size)
         return TU_OK;

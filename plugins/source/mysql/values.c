@@ -19,8 +19,7 @@ static void put_bytes(tu_vector *vector, bytes value)
 
 static int64_t read_integer(const column *c, bytes value)
 {
-    uint64_t number = bytes_low(&value, c->size), sign = UINT64_C(1) << (8 * c->size - 1);
-    return (int64_t)(c->is_unsigned ? number : (number ^ sign) - sign);
+    return c->is_unsigned ? (int64_t)bytes_low(&value, c->size) : bytes_signed(&value, c->size);
 }
 
 static void put_float(tu_vector *vector, bytes value)
