@@ -103,6 +103,8 @@ static void for_each_line(const char *sql)
         query("elsewhere", strsep(&lines, "\n"), &failure);
 }
 
+static bool has(const char *feature);
+
 static void reset(void)
 {
     relay_order(network, "heal");
@@ -119,6 +121,10 @@ static void reset(void)
         "SELECT CONCAT('DROP DATABASE `', SCHEMA_NAME, '`') FROM information_schema.SCHEMATA "
         "WHERE SCHEMA_NAME NOT IN ('mysql', 'sys', 'information_schema', "
         "'performance_schema')");
+    /* From 9.6 on, MD5() is a component. */
+    if (has("mysql>=9"))
+        query("elsewhere", "INSTALL COMPONENT 'file://component_classic_hashing'",
+              &(const char *){0});
     run_elsewhere("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL; "
                   "CREATE DATABASE shop; CREATE TABLE shop.t (id int PRIMARY KEY, v text); "
                   "DROP USER IF EXISTS cdc; CREATE USER cdc IDENTIFIED BY '" PASSWORD "'; "

@@ -10,8 +10,22 @@
 enum { TICK_MS = 100, PING_AFTER_MS = 60000, LARGEST_PACKET = 1 << 30 };
 enum { MYSQL_IDLE_TOO_LONG = 4031, MYSQL_NEEDS_TLS = 3159, MYSQL_OFFLINE = 3032 };
 
-/* The library's hook is told nothing but the socket. */
-static _Thread_local my_link *in_use;
+/* The library's hook is told nothing but the socket. A _Thread_local in a plugin can crash
+ * LeakSanitizer. */
+static pthread_key_t in_use;
+
+static void start_library(void)
+{
+    mysql_library_init(0, NULL, NULL);
+    pthread_key_create(&in_use, NULL);
+}
+
+static void use(my_link *l)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+    pthread_setspecific(in_use, l);
+}
 
 /* After a restart, the number of a connection may be another's. */
 static bool has_outlived(my_link *onlooker, const my_link *l)
@@ -41,14 +55,14 @@ static bool waits_on(my_link *l, struct pollfd *socket)
     if (is_listed && !waits)
         link_run(&onlooker, &unwanted, "KILL %lu", id);
     link_close(&onlooker);
-    in_use = l;
+    use(l);
     return waits;
 }
 
 static int wait_for(my_socket socket, my_bool reads, int unused)
 {
     (void)unused;
-    my_link *l = in_use;
+    my_link *l = pthread_getspecific(in_use);
     struct pollfd one = {socket, reads ? POLLIN : POLLOUT};
     int64_t patience = l->is_open ? l->address->timeout : l->address->connect_timeout;
     for (int64_t silent = 0; !l->gave_up; silent += TICK_MS) {
@@ -108,11 +122,6 @@ static tu_status fail(my_link *l, tu_error *err)
     return tu_error_status(err);
 }
 
-static void start_library(void)
-{
-    mysql_library_init(0, NULL, NULL);
-}
-
 static void set_options(my_link *l, my_bool verifies)
 {
     const address *a = l->address;
@@ -161,12 +170,12 @@ static tu_status refused(my_link *l, tu_error *err)
 static bool attempt(my_link *l, const url_parts *url, bool verifies)
 {
     const address *a = l->address;
+    use(l);
     mysql_close(l->conn);
     l->conn = mysql_init(NULL);
     if (!l->conn)
         abort();
     set_options(l, (my_bool)verifies);
-    in_use = l;
     return mysql_real_connect(l->conn, a->socket ? "localhost" : url->host, url->user,
                               a->password ? a->password : url->password, NULL, url->port, a->socket,
                               0);
@@ -175,8 +184,6 @@ static bool attempt(my_link *l, const url_parts *url, bool verifies)
 static tu_status log_in(my_link *l, const url_parts *url, tu_error *err)
 {
     const address *a = l->address;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_library);
     bool is_local = a->socket || strcmp(url->host, "localhost") == 0 ||
                     strcmp(url->host, "127.0.0.1") == 0 || strcmp(url->host, "::1") == 0;
     bool must_verify = a->tls == TLS_VERIFY || (a->ca_file && !a->socket);
@@ -248,7 +255,7 @@ tu_status link_open(my_link *l, tu_error *err)
 
 static void forget_result(my_link *l)
 {
-    in_use = l;
+    use(l);
     mysql_free_result(l->result);
     l->result = NULL;
     l->row = NULL;
@@ -261,7 +268,6 @@ void link_close(my_link *l)
     mysql_close(l->conn);
     l->conn = NULL;
     l->is_open = false;
-    in_use = NULL;
 }
 
 tu_status link_send(my_link *l, const char *sql, size_t size, tu_error *err)
@@ -276,7 +282,7 @@ tu_status link_send(my_link *l, const char *sql, size_t size, tu_error *err)
 
 tu_status link_receive(my_link *l, bool streams, tu_error *err)
 {
-    in_use = l;
+    use(l);
     if (mysql_read_query_result(l->conn))
         return fail(l, err);
     l->result = streams ? mysql_use_result(l->conn) : mysql_store_result(l->conn);
@@ -322,7 +328,7 @@ tu_status link_one(my_link *l, tu_error *err, const char *format, ...)
 
 bool link_next(my_link *l)
 {
-    in_use = l;
+    use(l);
     l->row = l->result ? mysql_fetch_row(l->result) : NULL;
     return l->row;
 }
@@ -348,7 +354,7 @@ tu_status link_command(my_link *l, int command, const tu_buffer *body, tu_error 
 
 tu_status link_packet(my_link *l, bytes *packet, tu_error *err)
 {
-    in_use = l;
+    use(l);
     unsigned long size = mysql_net_read_packet(l->conn);
     if (size == (unsigned long)packet_error)
         return fail(l, err);
