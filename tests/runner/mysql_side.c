@@ -103,7 +103,12 @@ static void for_each_line(const char *sql)
         query("elsewhere", strsep(&lines, "\n"), &failure);
 }
 
-static bool has(const char *feature);
+/* From 9.6 on it is a component. Any other server refuses, and has it. */
+static void install_md5(void)
+{
+    const char *failure;
+    query("elsewhere", "INSTALL COMPONENT 'file://component_classic_hashing'", &failure);
+}
 
 static void reset(void)
 {
@@ -121,10 +126,7 @@ static void reset(void)
         "SELECT CONCAT('DROP DATABASE `', SCHEMA_NAME, '`') FROM information_schema.SCHEMATA "
         "WHERE SCHEMA_NAME NOT IN ('mysql', 'sys', 'information_schema', "
         "'performance_schema')");
-    /* From 9.6 on, MD5() is a component. */
-    if (has("mysql>=9"))
-        query("elsewhere", "INSTALL COMPONENT 'file://component_classic_hashing'",
-              &(const char *){0});
+    install_md5();
     run_elsewhere("SET GLOBAL binlog_format = ROW, GLOBAL binlog_row_image = FULL; "
                   "CREATE DATABASE shop; CREATE TABLE shop.t (id int PRIMARY KEY, v text); "
                   "DROP USER IF EXISTS cdc; CREATE USER cdc IDENTIFIED BY '" PASSWORD "'; "
@@ -242,6 +244,7 @@ static const char *order(const char *text)
         sessions_close();
         current = &replica;
         run_elsewhere("STOP REPLICA; SET GLOBAL read_only = 0");
+        install_md5();
     } else if (strcmp(verb, "purge") == 0) {
         purge();
     } else if (strcmp(verb, "sysbench") == 0) {
