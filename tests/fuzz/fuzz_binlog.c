@@ -114,8 +114,7 @@ tu_status log_files(my_link *l, log_file **files, size_t *count, tu_error *err)
 tu_status log_reach(my_link *l, const position *from, int64_t *behind, tu_error *err)
 {
     (void)l, (void)from, (void)err;
-    if (behind)
-        *behind = 0;
+    *behind = 0;
     return TU_OK;
 }
 

@@ -165,12 +165,10 @@ static const char *qualify(const char *target)
 
 static form form_of(const char *target, const char *name)
 {
-    static const char *const types[] = {[FORM_BYTES] = "bytea",
-                                        [FORM_NUMBER] = "int$|^integer|numeric",
-                                        [FORM_BOOL] = "boolean",
-                                        [FORM_FLOAT] = "real|double",
-                                        [FORM_DAYS] = "date",
-                                        [FORM_MICROS] = "timestamp"};
+    static const char *const types[] = {
+        [FORM_BYTES] = "bytea",  [FORM_NUMBER] = "int$|^integer|numeric",
+        [FORM_BOOL] = "boolean", [FORM_FLOAT] = "real|double",
+        [FORM_DAYS] = "date",    [FORM_MICROS] = "timestamp"};
     for (form f = FORM_BYTES; strcmp(source->plugin, "postgres") != 0 && f <= FORM_MICROS; f++)
         if (*pg_column_type(session(false), target, name, textf("~ '%s'", types[f])) == 't')
             return f;

@@ -33,22 +33,28 @@ void stream_fault(followed *t, const tu_error *fault)
     t->decoder.batch = NULL;
 }
 
-/* A MariaDB number can be out of order, so its offset decides where there is one. */
 bool stream_takes(stream *st, followed *t)
 {
-    const transaction *x = &st->transaction;
-    const position *place = dump_place(st->dump);
-    if (t->is_faulted || !t->has_after)
-        return !t->is_faulted;
-    bool has_gtids = x->opening.has_gtid && t->after.has_gtids;
-    bool is_later = has_gtids && !gtid_has(&t->after.gtids, &x->opening.gtid);
-    if (position_is_on(&t->after, place->server)) {
-        t->has_after = place_order(place->file, x->offset, &t->after) <= 0;
-        return !t->has_after || (is_later && !x->opening.gtid.of_mariadb);
-    }
-    if (!has_gtids)
+    if (t->has_after)
+        t->has_after =
+            place_order(dump_place(st->dump)->file, st->transaction.offset, &t->after) <= 0;
+    /* An offset can be misjudged beyond 4 GiB, where the server skips by GTID. */
+    const opening *o = &st->transaction.opening;
+    return !t->is_faulted && (!t->has_after || (o->has_gtid && t->after.has_gtids &&
+                                                !gtid_has(&t->after.gtids, &o->gtid)));
+}
+
+/* The offset of an old copy may lie ahead again, on a server that was rebuilt under its name. A
+ * newer copy from another server may have rows that this one never got. */
+static void place_copy(stream *st, followed *t, const char *after)
+{
+    t->has_after =
+        after && position_parse(after, &t->after) &&
+        !(st->at.has_gtids && t->after.has_gtids && gtid_covers(&st->at.gtids, &t->after.gtids));
+    if (t->has_after && !position_is_on(&t->after, dump_place(st->dump)->server) &&
+        (t->after.has_gtids || !st->at.has_gtids))
         stream_fault(t, &(tu_error){TU_E_RECOPY, .message = "it was copied from another server"});
-    return is_later;
+    t->has_after &= position_is_on(&t->after, dump_place(st->dump)->server);
 }
 
 static void forget_tables(stream *st)
@@ -76,7 +82,7 @@ static void take_tables(stream *st, const tu_setup *setup)
         tu_error fault = {0};
         t->mark = tu_strdup(given->mark);
         t->decoder.charsets = &st->charsets;
-        t->has_after = given->after && position_parse(given->after, &t->after);
+        place_copy(st, t, given->after);
         if (layout_open(&t->decoder.layout, given->mark, given->schema, &fault) != TU_OK)
             stream_fault(t, &fault);
         make_key(st, bytes_of(given->schema->space), bytes_of(given->schema->name));
@@ -106,13 +112,16 @@ static tu_status open_dump(stream *st, tu_error *err)
     source *s = st->source;
     position head;
     TU_TRY(source_connect(s, err));
-    TU_TRY(log_reach(&s->control, &st->at, NULL, err));
+    int64_t behind;
+    TU_TRY(log_reach(&s->control, &st->at, &behind, err));
     tu_status status = log_head(&s->control, &head, err);
     position_free(&head);
     TU_TRY(status);
     position from = st->at;
     st->server_has_gtids = head.has_gtids;
-    from.has_gtids &= head.has_gtids;
+    /* By GTID, MySQL passes over files whose transactions have none. So a file that the stream has
+     * read itself is asked for while it is there. */
+    from.has_gtids &= head.has_gtids && !(st->at.born && behind >= 0);
     TU_TRY(dump_open(s->host, &s->config->address, &from, source_server_id(s), &st->dump, err));
     if (strcmp(dump_server(st->dump)->name, head.server) != 0)
         return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");

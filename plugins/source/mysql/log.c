@@ -132,8 +132,8 @@ static tu_status reach(my_link *l, const position *from, const position *head,
     size_t own = 0;
     while (own < count && !(is_here && strcmp(files[own].name, from->file) == 0))
         own++;
-    if (is_here && (own < count ? from->offset > files[own].size
-                                : !from->has_gtids && place_order(head->file, 0, from) < 0))
+    if (is_here &&
+        (own < count ? from->offset > files[own].size : place_order(head->file, 0, from) < 0))
         return tu_error_set(err, TU_E_POSITION_LOST,
                             "the binary log ends before %s:%" PRIu64
                             ", as after a reset or a crash",
@@ -160,12 +160,11 @@ tu_status log_reach(my_link *l, const position *from, int64_t *behind, tu_error 
     position head;
     log_file *files = NULL;
     size_t count = 0;
-    int64_t unwanted;
     tu_status st = log_head(l, &head, err);
     if (st == TU_OK)
         st = log_files(l, &files, &count, err);
     if (st == TU_OK)
-        st = reach(l, from, &head, files, count, behind ? behind : &unwanted, err);
+        st = reach(l, from, &head, files, count, behind, err);
     position_free(&head);
     free(files);
     return st;

@@ -93,6 +93,11 @@ static tu_status check_filters(const checking *c, const tu_setup *setup, bool *s
             "the user may not see where the binary log ends");
     link_next(l);
     const char *only = link_text(l, 2), *but = link_text(l, 3), *last = "";
+    if ((setup->flags & TU_SETUP_STREAM) && (*only || *but))
+        tu_report_add(c->report, TU_FINDING_WARNING, "Run DDL after a USE of the table's database.",
+                      NULL,
+                      "%s keeps DDL, such as TRUNCATE, out of the log by the client's database",
+                      *only ? "binlog-do-db" : "binlog-ignore-db");
     for (size_t i = 0; (setup->flags & TU_SETUP_STREAM) && i < setup->table_count; i++) {
         const char *space = setup->tables[i]->schema->space;
         if (strcmp(space, last) != 0 &&

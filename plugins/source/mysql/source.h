@@ -47,7 +47,8 @@ tu_status log_files(my_link *l, log_file **files, size_t *count, tu_error *err);
 /* Waits until readers see all that was logged up to `head`. TU_E_UNABLE if that is not known in
  * time. */
 tu_status log_settle(my_link *l, const position *head, int64_t wait_ms, tu_error *err);
-/* TU_E_POSITION_LOST if a stream cannot go on from there. `behind` may be NULL. */
+/* TU_E_POSITION_LOST if a stream cannot go on from there. `behind` is -1 unless its file is here.
+ */
 tu_status log_reach(my_link *l, const position *from, int64_t *behind, tu_error *err);
 tu_status log_read_position(const char *text, position *p, tu_error *err);
 tu_status log_establish(void *handle, const char *stream, tu_establish how, char **text,

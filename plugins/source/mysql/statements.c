@@ -40,9 +40,13 @@ static void read_first_word(bytes b, char *word)
     memcpy(word + size, " ", 2);
 }
 
-static bool contains(bytes text, const char *part)
+/* Amazon RDS writes its own tables by statements. */
+static bool is_of_rds(bytes text)
 {
-    return memmem(text.at, bytes_left(&text), part, strlen(part));
+    if (skip(&text, "SET STATEMENT "))
+        skip_past(&text, " FOR ");
+    return skip(&text, "INSERT INTO mysql.rds_") || skip(&text, "DELETE FROM mysql.rds_") ||
+           skip(&text, "UPDATE mysql.rds_");
 }
 
 tu_status statement_take(stream *st, const query *q, tu_error *err)
@@ -58,13 +62,13 @@ tu_status statement_take(stream *st, const query *q, tu_error *err)
                word) &&
         !x->opening.is_void)
         return ddl_take(st, q, err);
-    /* Amazon RDS writes its own heartbeat as a statement. */
-    if (!x->opening.is_void && !contains(q->text, "INTO mysql.rds_heartbeat") &&
+    if (!x->opening.is_void && !is_of_rds(q->text) &&
         !strstr("  GRANT REVOKE FLUSH ANALYZE OPTIMIZE REPAIR INSTALL UNINSTALL RELEASE ", word)) {
         tu_error_fill(err, TU_E_FAILED,
                       "the%sthat ends at %s:%" PRIu64 " was logged as a statement, by a client "
                       "whose binlog_format is not ROW",
                       word, place->file, place->offset);
+        x->is_doubtful = true;
         TU_TRY(transaction_refuse(st, err));
     }
     if (!x->is_begun)

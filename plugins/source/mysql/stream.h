@@ -26,6 +26,7 @@ typedef struct mapped_table {
 typedef struct transaction {
     bool is_open, is_begun; /* begun: it has statements until a commit */
     bool is_doubtful;       /* some of its rows may have been undone */
+    bool is_cut;            /* by a crash, so that its GTID is given out again */
     opening opening;
     tu_origin origin;
     uint64_t offset;  /* at which its first event ends */

@@ -66,7 +66,7 @@ void transaction_end(stream *st)
         gtid_free(&st->at.gtids);
         st->at.gtids = (gtid_set){0};
         st->at.has_gtids = false;
-    } else if (st->at.has_gtids) {
+    } else if (st->at.has_gtids && !x->is_cut) {
         gtid_add(&st->at.gtids, &x->opening.gtid);
     }
     spool_free(x->spool);
@@ -312,7 +312,7 @@ tu_status transaction_take(stream *st, const event *e, tu_error *err)
         return begin(st, e, err);
     if (e->type == EVENT_FORMAT && x->is_open) {
         /* A crash has cut the last file short, and the transaction was undone. */
-        x->is_doubtful = true;
+        x->is_doubtful = x->is_cut = true;
         transaction_end(st);
     }
     if (e->type == EVENT_FORMAT)
