@@ -177,3 +177,15 @@ const tu_host fuzz_host = {.size = sizeof(tu_host),
                            .log = drop_log,
                            .count = drop_count,
                            .cancelled = never};
+
+tu_status fuzz_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
+                     tu_parser_output *output, tu_error *err)
+{
+    const tu_plugin *parser = tu_plugin_describe();
+    void *handle;
+    REQUIRE(strcmp(dialect, parser->name) == 0);
+    TU_TRY(parser->open(host, NULL, &handle, err));
+    tu_status st = ((const tu_parser_ops *)parser->ops)->parse(handle, sql, size, output, err);
+    parser->close(handle);
+    return st;
+}

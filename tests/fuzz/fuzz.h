@@ -46,5 +46,8 @@ void require_batch(const tu_batch *batch);
 
 /* Its calls do nothing, and it is never cancelled. */
 extern const tu_host fuzz_host;
+/* A host's `parse`, for a target that is linked with one parser. */
+tu_status fuzz_parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
+                     tu_parser_output *output, tu_error *err);
 
 #endif

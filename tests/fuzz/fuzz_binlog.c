@@ -123,18 +123,6 @@ tu_status log_read_position(const char *text, position *p, tu_error *err)
     return position_parse(text, p) ? TU_OK : tu_error_set(err, TU_E_INVALID, "no position");
 }
 
-static tu_status parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
-                       tu_parser_output *output, tu_error *err)
-{
-    const tu_plugin *parser = tu_plugin_describe();
-    void *handle;
-    REQUIRE(strcmp(dialect, parser->name) == 0);
-    TU_TRY(parser->open(host, NULL, &handle, err));
-    tu_status st = ((const tu_parser_ops *)parser->ops)->parse(handle, sql, size, output, err);
-    parser->close(handle);
-    return st;
-}
-
 static char *recall(const tu_host *host, const char *key)
 {
     (void)host, (void)key;
@@ -231,7 +219,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const source_config config = {{.timeout = 1000}};
     tu_host host = fuzz_host;
     tu_error err;
-    host.parse = parse;
+    host.parse = fuzz_parse;
     host.recall = recall;
     host.state_dir = "/tmp";
     host.memory_budget = 512;
@@ -242,8 +230,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *from = fuzz_line(&packets), *ddl = fuzz_line(&packets);
     the_engine = &e;
     is_mariadb = strncmp(from, "gtid=0-", 7) == 0;
-    parse(&host, "mysql", ddl, strlen(ddl),
-          &(tu_parser_output){sizeof(tu_parser_output), "shop", look_up, list, add_table}, &err);
+    fuzz_parse(&host, "mysql", ddl, strlen(ddl),
+               &(tu_parser_output){sizeof(tu_parser_output), "shop", look_up, list, add_table},
+               &err);
     for (tu_status st = follow(&e, &s, from, &err); st == TU_OK;) {
         st = follow_poll(&s, &e.public, NULL, 1000, &err);
         if (st == TU_OK && e.has_changed)

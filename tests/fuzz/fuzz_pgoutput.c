@@ -62,18 +62,6 @@ void catalog_free(pg_catalog *catalog)
     free(catalog);
 }
 
-static tu_status parse(const tu_host *host, const char *dialect, const char *sql, size_t size,
-                       tu_parser_output *output, tu_error *err)
-{
-    const tu_plugin *parser = tu_plugin_describe();
-    void *handle;
-    REQUIRE(strcmp(dialect, parser->name) == 0);
-    TU_TRY(parser->open(host, NULL, &handle, err));
-    tu_status st = ((const tu_parser_ops *)parser->ops)->parse(handle, sql, size, output, err);
-    parser->close(handle);
-    return st;
-}
-
 static void take_batch(tu_emitter *emitter, tu_batch *batch)
 {
     (void)emitter;
@@ -133,7 +121,7 @@ static void follow(engine *e)
 static bool take(engine *e, decoder *d, fuzz_bytes message)
 {
     tu_host host = fuzz_host;
-    host.parse = parse;
+    host.parse = fuzz_parse;
     for (int attempt = 0; attempt < 2; attempt++) {
         incident met = {0};
         bool emitted = false;

@@ -45,8 +45,7 @@ static tu_status read_tables(my_link *l, const char *space, const char *filter, 
                           strcmp(link_text(l, 4), "SYSTEM VERSIONED") == 0};
         tu_buffer_printf(&t.definition, "CREATE TABLE %s.%s (", quoted_name(c->arena, t.space),
                          quoted_name(c->arena, t.name));
-        /* Until its text is whole. */
-        t.trouble = tu_arena_strndup(c->arena, collation, strcspn(collation, "_"));
+        t.default_charset = tu_arena_strndup(c->arena, collation, strcspn(collation, "_"));
         tu_map_set_text(&c->index, qualified, c->count);
         TU_PUSH(c->tables, c->count, t);
         free(qualified);
@@ -129,7 +128,7 @@ static tu_status parse_table(source *s, catalog *c, listed_table *t, tu_error *e
 {
     receiver r = {{sizeof r.public, NULL, know_none, list_none, receive}, &s->rules, t};
     tu_buffer_printf(&t->definition, "%s)%s%s", t->key_count ? ")" : "",
-                     *t->trouble ? " CHARACTER SET " : "", t->trouble);
+                     *t->default_charset ? " CHARACTER SET " : "", t->default_charset);
     tu_status st =
         s->host->parse(s->host, "mysql", t->definition.data, t->definition.size, &r.public, err);
     if (st != TU_OK && strncmp(err->message, "line ", 5) != 0)
@@ -186,8 +185,7 @@ void catalog_free(catalog *c)
         free_table(&c->tables[i]);
     free(c->tables);
     tu_map_free(&c->index);
-    if (c->arena)
-        tu_arena_free(c->arena);
+    tu_arena_free(c->arena);
     *c = (catalog){0};
 }
 

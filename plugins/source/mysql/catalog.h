@@ -12,6 +12,7 @@ typedef struct listed_table {
     bool is_transactional, is_versioned;
     tu_schema *shape;    /* NULL if it cannot be read, and then… */
     const char *trouble; /* …why */
+    const char *default_charset;
     tu_buffer definition;
     size_t key_count;
     size_t ordered_count; /* leading columns of the key that its index has whole and rising */

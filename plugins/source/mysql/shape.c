@@ -194,8 +194,7 @@ void layout_close(layout *l)
     tu_schema_unref(l->shape);
     tu_schema_unref(l->wanted);
     tu_schema_unref(l->decoded);
-    if (l->arena)
-        tu_arena_free(l->arena);
+    tu_arena_free(l->arena);
     *l = (layout){0};
 }
 
