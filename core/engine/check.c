@@ -30,13 +30,15 @@ static tu_status check_output(pipeline *p, output *o, tu_report *report, tu_erro
                   kind != TU_CHANGE_CREATE ? "replace the rows of"
                   : o->facts.exists        ? "adopt"
                                            : "create",
-                  o->name, t->name, copies ? ", and copy it" : "");
+                  o->name, t->name, copies ? ", and snapshot it" : "");
     if ((setup_flags(p) & TU_SETUP_PAST) && p->source_ops->begin_snapshot && p->sink_ops->inspect &&
         !o->facts.exists)
         tu_report_add(report, TU_FINDING_WARNING,
-                      "If another table holds the older ones, name it as \"target\" under "
-                      "\"tables\". Else `resync` copies them.",
-                      NULL, "\"%s\" does not exist, and gets only the rows of %s that change",
+                      "If another table holds the older rows, name it as \"target\" under "
+                      "\"tables\". Otherwise `trueup resync` loads them with a snapshot.",
+                      NULL,
+                      "target \"%s\" does not exist, and will get only those rows of %s that "
+                      "change from now on",
                       o->name, t->name);
     return TU_OK;
 }
@@ -93,7 +95,7 @@ static void check_tables(pipeline *p, bool with_sink, tu_report *report)
             st = check_output(p, o, report, &err);
         }
         if (st == TU_E_RECOPY)
-            tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "copy %s again: %s", t->name,
+            tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "re-snapshot %s: %s", t->name,
                           err.message);
         else if (st != TU_OK)
             add_error(p, report, t->name, &err);

@@ -69,7 +69,7 @@ tu_status checkpoints_load(handle *sink, json_t **all, tu_error *err)
     json_object_foreach (seen, name, json)
         if (st == TU_OK && serial_in(*all, name) < json_get_int(json, "serial"))
             st = tu_error_set(err, TU_E_BUSY,
-                              "the sink lacks the checkpoint of %s that it had saved: it was "
+                              "the checkpoint of %s is missing from the sink, which must have been "
                               "restored or emptied",
                               name);
     if (st == TU_OK)
@@ -83,7 +83,7 @@ tu_status checkpoints_give(handle *sink, tu_checkpoints *found, tu_error *err)
     json_t *all, *json;
     const char *name;
     if (!sink->plugin->sink.load_state)
-        return tu_error_set(err, TU_E_UNABLE, "the sink keeps no state");
+        return tu_error_set(err, TU_E_UNABLE, "the sink cannot store checkpoints");
     tu_status st = checkpoints_load(sink, &all, err);
     json_object_foreach (all, name, json)
         if (st == TU_OK)

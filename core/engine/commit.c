@@ -21,9 +21,11 @@ tu_status sink_check_state(handle *sink, tu_error *err)
     TU_TRY(p->sink_ops->newest_record(sink->self, expected, &found, err));
     if (found < expected)
         return tu_error_set(err, TU_E_BUSY,
-                            "the sink lacks state that it had saved: it was restored or emptied");
+                            "the latest checkpoint is missing from the sink, which must have been "
+                            "restored or emptied");
     if (state_is_of_later_run(&p->state, found))
-        return tu_error_set(err, TU_E_BUSY, "another process has saved this pipeline's state");
+        return tu_error_set(err, TU_E_BUSY,
+                            "another process has written this pipeline's checkpoint");
     p->state_checked_at = tu_clock_ms();
     return TU_OK;
 }
@@ -44,7 +46,7 @@ static void take_turn(pipeline *p)
 tu_status sink_begin(handle *sink, tu_error *err)
 {
     pipeline *p = sink->pipeline;
-    pulse_watch("a delivery to the sink");
+    pulse_watch("a write to the sink");
     if (!(p->traits.flags & TU_SINK_PARALLEL))
         take_turn(p);
     TU_TRY(sink_confirm(sink, err));

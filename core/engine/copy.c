@@ -68,7 +68,8 @@ static tu_status pace(job *j, const tu_batch *batch, tu_error *err)
     pipeline_unlock(p);
     while (tu_clock_ms() < until) {
         if (yield_has_happened(p->source))
-            return tu_error_set(err, TU_E_SNAPSHOT_LOST, "the snapshot has yielded");
+            return tu_error_set(err, TU_E_SNAPSHOT_LOST,
+                                "the snapshot was released so that DDL could run");
         /* The rest of the wait is made up for after the next batch. */
         if (preserve_is_due(p, j->table))
             return TU_OK;
@@ -144,7 +145,7 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
     job *j = (job *)rows;
     pipeline *p = j->worker->pipeline;
     if (!table_flows(p, j->table))
-        return tu_error_set(err, TU_E_RECOPY, "its copy is no longer wanted");
+        return tu_error_set(err, TU_E_RECOPY, "its snapshot is no longer wanted");
     TU_TRY(vectors_are_sound(batch, err));
     TU_TRY(pace(j, batch, err));
     for (size_t row = 0; row < batch->rows; row++)
@@ -351,7 +352,7 @@ static tu_status finish_job(job *j, tu_error *err)
     retry attempts = {0};
     for (bool wanted = true; wanted && try_chunk(j, err) != TU_OK;) {
         if (!retry_again(p, &attempts, &p->ending, err))
-            return tu_error_wrap(err, "while copying %s", j->table->name);
+            return tu_error_wrap(err, "during the snapshot of %s", j->table->name);
         pipeline_lock(p);
         wanted = may_read(j->copiers, j->table);
         pipeline_unlock(p);

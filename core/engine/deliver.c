@@ -115,11 +115,11 @@ static tu_status add_deletes(passage *pass, const removal_list *removals, tu_err
     replace(pass, pass->rows.count - 1, deletes);
     /* Without a copy, the sink rightly lacks the rows that are older than the pipeline. */
     if (unmatched && o->table->copied)
-        return tu_error_set(err, TU_E_RECOPY, "the source removed a row that \"%s\" lacks",
-                            o->name);
+        return tu_error_set(err, TU_E_RECOPY,
+                            "the source deleted a row that is not in target \"%s\"", o->name);
     if (unmatched && !pass->worker->pipeline->source_ops->tables)
-        log_message(TU_LOG_WARNING, "the source has removed %zu rows that \"%s\" lacks", unmatched,
-                    o->name);
+        log_message(TU_LOG_WARNING, "the source has deleted %zu rows that are not in target \"%s\"",
+                    unmatched, o->name);
     return TU_OK;
 }
 

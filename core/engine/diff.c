@@ -32,13 +32,13 @@ static void compare_column(differences *d, const tu_column *a, const tu_column *
              tu_type_print(a->type).text, tu_type_print(b->type).text);
     if ((a->flags ^ b->flags) & TU_COLUMN_NULLABLE)
         note(d, DIFF_NULLABLE, "column \"%s\" %s NULL", b->name,
-             b->flags & TU_COLUMN_NULLABLE ? "now takes" : "no longer takes");
+             b->flags & TU_COLUMN_NULLABLE ? "now allows" : "no longer allows");
     /* Who chose a type matters only when a column is made for it. */
     if ((a->flags ^ b->flags) & ~(uint32_t)(TU_COLUMN_NULLABLE | TU_COLUMN_CHOSEN))
         d->kinds |= DIFF_FLAGS;
     /* The sink's column may be generated too, and must take the source's values from here on. */
     if (a->flags & ~b->flags & TU_COLUMN_UNLOGGED)
-        note(d, DIFF_NULLABLE, "column \"%s\" is replicated from the log", b->name);
+        note(d, DIFF_NULLABLE, "column \"%s\" is now replicated from the source's log", b->name);
     if (!tu_text_equal(a->resolved, b->resolved) ||
         !tu_text_equal(a->default_text, b->default_text))
         d->kinds |= DIFF_FLAGS;

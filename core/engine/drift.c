@@ -17,8 +17,10 @@ static tu_status check_key(const pipeline *p, const output *o, uint32_t kinds, t
 {
     if (!(kinds & (1U << DDL_CHANGE_KEY | 1U << DDL_DROP_COLUMN | 1U << DDL_RENAME_COLUMN)))
         return TU_OK;
-    tu_error_fill(err, TU_E_RECOPY, "the rows for \"%s\" have another key, or lack a column",
-                  o->name);
+    tu_error_fill(
+        err, TU_E_RECOPY,
+        "the rows for \"%s\" have a different key than the target, or lack one of its columns",
+        o->name);
     if (!p->source_ops->begin_snapshot)
         tu_error_advise(err, "Give the table another \"target\".");
     return TU_E_RECOPY;

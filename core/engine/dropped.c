@@ -162,8 +162,8 @@ tu_status dropped_retain(pipeline *p, bool really, tu_report *report, bool *is_r
     *is_retained = st == TU_OK && r.names.size;
     if (*is_retained)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                      "reset the state, but for the checkpoints of %s, whose rows have no key and "
-                      "would be doubled; those are read again once their targets are empty",
+                      "reset the state, except the checkpoints of %s, whose rows have no key and "
+                      "would be duplicated; those are read again once their targets are empty",
                       tu_buffer_text(&r.names));
     if (*is_retained && really)
         st = save(&r, true, err);

@@ -150,8 +150,8 @@ bool durability_release(pipeline *p, const char *reason)
     if (!d->released_at) {
         d->released_at = tu_clock_ms();
         log_message(TU_LOG_ERROR,
-                    "%s, so rows are acknowledged that too few of the sink's replicas have; if "
-                    "those are lost, every table needs a re-snapshot",
+                    "%s, so rows are acknowledged before enough of the sink's replicas have them; "
+                    "if those replicas are lost, every table needs a re-snapshot",
                     reason);
     }
     return tu_clock_ms() - d->released_at < RELEASE_GRACE_MS;
@@ -164,7 +164,7 @@ bool durability_describe(const pipeline *p, tu_error *problem)
         return false;
     tu_error_prefix(problem, "%s",
                     p->durability.released_at
-                        ? "rows are acknowledged that too few of the sink's replicas have"
+                        ? "rows are acknowledged before enough of the sink's replicas have them"
                         : "rows are written, but the acknowledgement to the source is held back");
     return true;
 }
@@ -207,7 +207,7 @@ static bool has_new_loss(pipeline *p, json_t *losses)
     json_object_foreach (losses, name, unused) {
         if (!*name || !known || json_object_get(known, name))
             continue;
-        log_message(TU_LOG_WARNING, "the sink reports a loss: %s", name);
+        log_message(TU_LOG_WARNING, "the sink reports lost data: %s", name);
         is_new = true;
     }
     json_decref(known);
@@ -242,7 +242,7 @@ static void end_shortfall(pipeline *p)
     durability *d = &p->durability;
     if (d->shortfall.status != TU_OK)
         log_message(TU_LOG_INFO,
-                    "the sink's replicas have caught up, so the source is acknowledged");
+                    "the sink's replicas have caught up, so acknowledgements to the source resume");
     d->shortfall.status = TU_OK;
 }
 

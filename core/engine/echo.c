@@ -78,8 +78,9 @@ tu_status echo_protect(const output *o, tu_status st, tu_error *err)
 {
     if (st != TU_E_RECOPY || !o->is_origin)
         return st;
-    tu_error_advise(err, "Another pipeline replicates that table to this source, so it is not "
-                         "rebuilt from here unasked. Give both tables the same columns, or take "
-                         "the table out with \"exclude\".");
+    tu_error_advise(
+        err,
+        "Another pipeline replicates that table to this source, so it gets no automatic "
+        "re-snapshot. Give both tables the same columns, or leave the table out with \"exclude\".");
     return err->status = TU_E_TABLE;
 }

@@ -124,7 +124,8 @@ tu_status table_vanish(pipeline *p, table *t, tu_error *err)
     bool drops = p->config->policies[DDL_DROP_TABLE] == POLICY_APPLY;
     const char *what = "it was dropped, or renamed to a name that is not included";
     if (t->copy_version && !t->replace && verdict_on_kind(p->config, DDL_DROP_TABLE, what, err))
-        return tu_error_hint(err, "Its target is kept, and `resync` forgets a table that is gone.");
+        return tu_error_hint(
+            err, "Its target is kept. `trueup resync` removes a dropped table from the pipeline.");
     if (t->output_count)
         log_message(TU_LOG_WARNING, "table %s is gone from the source; its target is %s", t->name,
                     drops ? "dropped" : "kept");
@@ -165,7 +166,8 @@ static tu_status check_unfit_values(const output *o, const tu_schema *wanted, tu
         if (now >= 0 && !tu_type_equal(was->type, wanted->columns[now]->type) &&
             (was->type.id != TU_DECIMAL || was->type.array))
             return tu_error_set(err, TU_E_RECOPY,
-                                "column \"%s\" has another type, and values that did not fit",
+                                "column \"%s\" changed its type, and has preserved values that did "
+                                "not fit the old type",
                                 wanted->columns[now]->name);
     }
     return TU_OK;
@@ -183,10 +185,10 @@ static tu_status alter_in_place(worker *w, table **t, const tu_schema *whole,
     tu_status st = worker_transform(w, &renamed, empty, &shapes, err);
     for (size_t i = 0; i < (*t)->output_count && st == TU_OK; i++)
         if (!(wanted[i] = shape_for((*t)->outputs[i], &shapes, *t, shaped, is_echo)))
-            st = tu_error_set(err, TU_E_RECOPY,
-                              "\"%s\" cannot be altered into what the transforms "
-                              "now make of it",
-                              (*t)->outputs[i]->name);
+            st = tu_error_set(
+                err, TU_E_RECOPY,
+                "target \"%s\" cannot be altered to the schema that the transforms now produce",
+                (*t)->outputs[i]->name);
         else
             st = check_unfit_values((*t)->outputs[i], wanted[i], err);
     if (st == TU_OK && strcmp((*t)->name, whole->qualified) != 0)
@@ -210,7 +212,8 @@ static tu_status check_outdated(pipeline *p, const table *t, const tu_schema *wh
     if (!table_is_outdated(p, t, lineage_options(p, t->id, whole->qualified), whole->qualified))
         return TU_OK;
     if (p->source_ops->begin_snapshot)
-        return tu_error_set(err, TU_E_RECOPY, "the configuration that shapes its rows has changed");
+        return tu_error_set(err, TU_E_RECOPY,
+                            "the configuration of its columns or transforms has changed");
     log_message(TU_LOG_WARNING, OUTDATED_FOR_GOOD, t->name);
     return TU_OK;
 }
@@ -227,9 +230,10 @@ static tu_status take_shape(worker *w, table *t, const event *e, const tu_schema
     }
     TU_TRY(check_outdated(p, t, whole, err));
     if (differs && t->phase != TABLE_STREAMING)
-        return tu_error_set(err, TU_E_RECOPY, "it was altered during its copy");
+        return tu_error_set(err, TU_E_RECOPY, "it was altered during its snapshot");
     if (moves && !table_can_move(p, t, whole))
-        return tu_error_set(err, TU_E_RECOPY, "it is now %s, whose target is taken",
+        return tu_error_set(err, TU_E_RECOPY,
+                            "it was renamed to %s, whose target is already in use",
                             whole->qualified);
     if (differs)
         TU_TRY(alter_in_place(w, &t, whole, shaped, e->is_echo, err));
@@ -257,7 +261,7 @@ static tu_status evolve(worker *w, const event *e, tu_error *err)
                                       !config_selects(p->config, whole->qualified))) {
         /* Copiers may still be at work on it, so it is left to the next plan. */
         if (t->phase != TABLE_STREAMING)
-            return tu_error_set(err, TU_E_RECOPY, "it went away during its copy");
+            return tu_error_set(err, TU_E_RECOPY, "it was dropped or renamed during its snapshot");
         if (!e->is_echo)
             return table_vanish(p, t, err);
         table_leave(p, t, false);

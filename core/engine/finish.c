@@ -12,7 +12,7 @@ enum { REMOVALS_AT_ONCE = 32768 };
 static tu_status spill_failed(const pipeline *p, const output *o, tu_error *err)
 {
     tu_error_fill(err, tu_write_status(errno) == TU_E_RETRY ? TU_E_RETRY : TU_E_TABLE,
-                  "cannot keep the deletes of \"%s\" in %s until its copy ends: %s", o->name,
+                  "cannot buffer the deletes of \"%s\" in %s until its snapshot ends: %s", o->name,
                   p->config->state_dir, strerror(errno));
     err->subject = &o->target;
     return tu_error_status(err);
@@ -97,7 +97,9 @@ static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t co
     pipeline *p = w->pipeline;
     bool shadowed = false;
     if (table_is_outgrown(p, t))
-        return tu_error_set(err, TU_E_RECOPY, "its rows have more fields than the first ones had");
+        return tu_error_set(
+            err, TU_E_RECOPY,
+            "later rows have fields that the first rows of its snapshot did not have");
     for (size_t i = 0; i < count && !swapping; i++) {
         /* An output that got no row in this copy must still lose its old ones. */
         TU_TRY(output_open(w->sink, outputs[i], err));
@@ -115,7 +117,8 @@ static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t co
     if (swapping)
         TU_TRY(outputs_settle(w->sink, err));
     if (advance(p, t, swapping ? TABLE_SWAPPING : TABLE_COPYING, TABLE_STREAMING))
-        log_message(TU_LOG_INFO, "table %s is copied: %" PRIu64 " rows", t->name, t->rows_copied);
+        log_message(TU_LOG_INFO, "snapshot of table %s is complete: %" PRIu64 " rows", t->name,
+                    t->rows_copied);
     return TU_OK;
 }
 

@@ -133,7 +133,7 @@ static tu_status await(const hold *h, bool (*is_there)(const pipeline *), tu_err
         if (*h->cancel)
             st = tu_error_set(err, TU_E_CANCELLED, "cancelled");
         else if (!hold_is_on(h) || p->ending)
-            st = tu_error_set(err, TU_E_RETRY, "the pipeline has planned its work again");
+            st = tu_error_set(err, TU_E_RETRY, "the pipeline has restarted its streams");
         else if (is_there(p))
             break;
         else if (p->stalled_since)
@@ -227,7 +227,9 @@ tu_status hold_at_snapshot(hold *h, handle *source, char **position, tu_error *e
     pipeline_lock(p);
     bool exact = hold_is_on(h) && p->source_ops->compare(p->streams[0].saved, *position) == 0;
     pipeline_unlock(p);
-    return exact ? TU_OK : tu_error_set(err, TU_E_RETRY, "the stream has passed the snapshot");
+    return exact ? TU_OK
+                 : tu_error_set(err, TU_E_RETRY,
+                                "the stream is already past the snapshot's position");
 }
 
 tu_status hold_here(hold *h, tu_error *err)
@@ -244,8 +246,8 @@ tu_status hold_here(hold *h, tu_error *err)
 tu_status pipeline_pause(pipeline *p, int64_t milliseconds, tu_error *err)
 {
     pipeline_lock(p);
-    log_message(TU_LOG_WARNING, "paused; the source keeps its log until %s`trueup resume`",
-                milliseconds ? "the time is up, or until " : "");
+    log_message(TU_LOG_WARNING, "paused; the source retains its log until %s`trueup resume`",
+                milliseconds ? "the pause expires, or until " : "");
     p->paused_until = milliseconds ? tu_clock_ms() + milliseconds : INT64_MAX;
     pause_save(p);
     pipeline_wake(p);
@@ -254,9 +256,10 @@ tu_status pipeline_pause(pipeline *p, int64_t milliseconds, tu_error *err)
         pipeline_wait(p, TICK_MS);
     tu_status st = TU_OK;
     if (p->trouble.status != TU_OK)
-        st = tu_error_set(err, TU_E_RETRY,
-                          "it is paused, but has not written all that it has read: %s",
-                          p->trouble.message);
+        st = tu_error_set(
+            err, TU_E_RETRY,
+            "the pipeline is paused, but has not written all the changes that it has read: %s",
+            p->trouble.message);
     pipeline_unlock(p);
     return st;
 }
@@ -270,5 +273,7 @@ tu_status pipeline_resume(pipeline *p, tu_error *err)
     tu_status st = pause_forget(p, err);
     pipeline_wake(p);
     pipeline_unlock(p);
-    return st == TU_OK ? st : tu_error_wrap(err, "it goes on, but a restart will pause it again");
+    return st == TU_OK
+               ? st
+               : tu_error_wrap(err, "the pipeline has resumed, but a restart will pause it again");
 }

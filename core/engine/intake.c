@@ -29,7 +29,7 @@ tu_status table_of_records(stream *s, const tu_schema *schema, table **found, tu
         return TU_OK;
     tu_error_fill(err, TU_E_FAILED, "with %s there would be more tables than \"max_tables\"",
                   schema->qualified);
-    return tu_error_hint(err, "Raise that, or send the records to fewer tables.");
+    return tu_error_hint(err, "Raise \"max_tables\", or route the records to fewer tables.");
 }
 
 /* Without a catalog, a name that lacks its schema shows as a mistake only when rows come. */
@@ -41,7 +41,7 @@ static tu_status check_bare_name(const config *c, const tu_schema *schema, tu_er
             : NULL;
     if (!option)
         return TU_OK;
-    tu_error_fill(err, TU_E_INVALID, "%s covers \"%s\", but the table is called %s", option,
+    tu_error_fill(err, TU_E_INVALID, "%s matches \"%s\", but the table is called %s", option,
                   schema->name, schema->qualified);
     return tu_error_hint(err, "Write the name with its schema.");
 }
@@ -90,7 +90,9 @@ tu_status records_truncate(worker *w, stream *s, const tu_change *change, delive
     if (st == TU_OK && w->pipeline->config->policies[DDL_TRUNCATE] != POLICY_KEEP &&
         (results.count != 1 || strcmp(results.items[0]->schema->qualified, change->table) != 0)) {
         tu_error_fill(err, TU_E_FAILED,
-                      "%s was truncated, but a transform chooses its rows' tables", change->table);
+                      "%s was truncated, but a transform routes its rows, so it is not known which "
+                      "targets to truncate",
+                      change->table);
         st = tu_error_hint(err, "To keep those rows, set `schema_changes: {truncate: keep}`.");
     }
     event e = {.kind = TU_CHANGE_TRUNCATE, .floor = change->floor};

@@ -98,13 +98,13 @@ static void check_pattern(pipeline *p, const inventory *all, const pattern_use *
         return;
     const char *renamed = use->restricts ? lineage_present_name(p, all->ids, use->text) : NULL;
     if (renamed) {
-        tu_report_add(report, TU_FINDING_WARNING, "Write the present name there.", NULL,
+        tu_report_add(report, TU_FINDING_WARNING, "Use the table's current name there.", NULL,
                       "%s names %s, a former name, and still applies to %s", use->option, use->text,
                       renamed);
     } else if (pattern_must_match(use->text)) {
         const char *nearest = nearest_name(all, use->text);
-        char *remedy = tu_format("Write schema.table in the source's own case%s%s. If the table is "
-                                 "yet to be created, list it under \"future_tables\" too.",
+        char *remedy = tu_format("Write schema.table in the source's own case%s%s. If the table "
+                                 "does not exist yet, list it under \"future_tables\" too.",
                                  nearest ? "; the nearest is " : "", nearest ? nearest : "");
         tu_report_add(report, finding, remedy, NULL, "%s names %s, which the source does not have",
                       use->option, use->text);
@@ -131,7 +131,7 @@ void inventory_check_names(pipeline *p, const inventory *all, size_t selected, t
     bool waits = !p->is_check && !p->last_flush && !json_object_size(all->names);
     if (!selected)
         tu_report_add(report, waits || c->future_tables ? TU_FINDING_WARNING : finding,
-                      "Check the source's database, \"include\" and \"exclude\". If the tables are "
-                      "yet to be created, list them under \"future_tables\".",
+                      "Check the source's database, \"include\" and \"exclude\". If the tables do "
+                      "not exist yet, list them under \"future_tables\".",
                       NULL, "no table of the source is selected");
 }

@@ -58,7 +58,8 @@ static void save(pipeline *p)
     char *path = path_of(p);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (anew ? O_TRUNC : O_APPEND), 0600);
     if (fd < 0 || !tu_buffer_write(&text, fd)) {
-        log_message(TU_LOG_WARNING, "cannot note a schema change in %s: %s", path, strerror(errno));
+        log_message(TU_LOG_WARNING, "cannot record a schema change in %s: %s", path,
+                    strerror(errno));
         j->lines = MOST_LINES;
     }
     if (fd >= 0)

@@ -211,9 +211,9 @@ static const char *find_source_stall(const pipeline *p, tu_error *why)
 {
     int64_t seconds = overdue(p->unanswered_since, paced(STALL_MS));
     if (seconds) {
-        tu_error_fill(why, TU_E_RETRY, "it has not given its latest position for %" PRId64 " s",
-                      seconds);
-        tu_error_advise(why, "Look at the source, and at the network to it.");
+        tu_error_fill(why, TU_E_RETRY,
+                      "the source has not reported its latest position for %" PRId64 " s", seconds);
+        tu_error_advise(why, "Check the source, and the network connection to it.");
         return "source";
     }
     for (size_t i = 0; i < p->stream_count && has_log(p); i++) {
@@ -222,9 +222,10 @@ static const char *find_source_stall(const pipeline *p, tu_error *why)
             !(seconds = overdue(s->lag.waiting_since, paced(STALL_MS))))
             continue;
         tu_error_fill(why, TU_E_RETRY,
-                      "it has changes to send, and has sent none for %" PRId64 " s", seconds);
-        tu_error_advise(why, "It may be decoding a large transaction. If this lasts, look at its "
-                             "replication connection.");
+                      "the source has changes to send, but has sent none for %" PRId64 " s",
+                      seconds);
+        tu_error_advise(why, "The source may be decoding a large transaction. If this continues, "
+                             "check its replication connection.");
         return "source";
     }
     return NULL;
@@ -246,8 +247,8 @@ static const char *find_sink_stall(const pipeline *p, tu_error *why)
     int64_t seconds = overdue(p->working_since, lag_allowance_ms(p));
     if (seconds && writer_should_be_quick(p)) {
         tu_error_fill(why, TU_E_RETRY, "a request has waited for %" PRId64 " s", seconds);
-        tu_error_advise(
-            why, "Look for a lock or a long statement in the sink, and at the network to it.");
+        tu_error_advise(why, "Check for a lock or a long-running statement in the sink, and check "
+                             "the network connection to it.");
         return "sink";
     }
     /* A snapshot that is held to a rate rests between its batches. */
@@ -256,7 +257,8 @@ static const char *find_sink_stall(const pipeline *p, tu_error *why)
     if (!seconds || !p->chunks_in_hand || p->config->max_rate)
         return NULL;
     tu_error_fill(why, TU_E_RETRY, "a snapshot has sent no rows for %" PRId64 " s", seconds);
-    tu_error_advise(why, "Look for a lock or a long statement in the source and in the sink.");
+    tu_error_advise(why,
+                    "Check for a lock or a long-running statement in the source and in the sink.");
     return "pipeline";
 }
 
@@ -265,9 +267,10 @@ const char *lag_find_stall(const pipeline *p, tu_error *why)
     int64_t seconds;
     if (p->planning_since && (seconds = overdue(TU_MAX(p->planning_since, p->committed_at),
                                                 BULK_ALLOWANCES * lag_allowance_ms(p)))) {
-        tu_error_fill(why, TU_E_RETRY, "it has waited for %" PRId64 " s to begin replicating",
-                      seconds);
-        tu_error_advise(why, "Look for a long transaction on the source, or a lock in the sink.");
+        tu_error_fill(why, TU_E_RETRY,
+                      "the pipeline has waited for %" PRId64 " s to begin replicating", seconds);
+        tu_error_advise(
+            why, "Check for a long-running transaction on the source, or a lock in the sink.");
         return "pipeline";
     }
     if (!p->in_session)

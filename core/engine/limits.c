@@ -6,7 +6,7 @@ tu_status limits_check_schema(const tu_schema *schema, tu_error *err)
 {
     if (schema->column_count <= MOST_COLUMNS)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "it has %zu columns, and trueup carries up to %d",
+    tu_error_fill(err, TU_E_TABLE, "it has %zu columns, and trueup replicates at most %d",
                   schema->column_count, MOST_COLUMNS);
     return tu_error_hint(err, "Leave some out with \"exclude_columns\".");
 }
@@ -37,7 +37,8 @@ static tu_status refuse_value(const tu_batch *batch, size_t row, size_t column, 
                   schema->columns[column]->name, size_of(batch->vectors[column], row, row + 1),
                   tu_buffer_text(&key));
     tu_buffer_free(&key);
-    return tu_error_hint(err, "Raise that, or leave the column out with \"exclude_columns\".");
+    return tu_error_hint(
+        err, "Raise \"max_value_size\", or leave the column out with \"exclude_columns\".");
 }
 
 tu_status limits_check_batch(const config *c, const tu_batch *batch, tu_error *err)

@@ -172,7 +172,7 @@ tu_status lineage_guard(pipeline *p, const table *t, const char *id, const tu_sc
     if (!t->copy_version || !tu_text_equal(t->id, id))
         doubt_absent_columns(&q, json_object_get(record, "names"));
     if (how != ARRIVAL_NONE && !pipeline_is_new(p))
-        doubt_each(&q, "it may be meant by", p->lineage.missing,
+        doubt_each(&q, "it may be the table that is configured as", p->lineage.missing,
                    ", which the source does not have");
     bool is_doubted = json_array_size(q.doubts);
     if (is_doubted) {

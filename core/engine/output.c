@@ -116,8 +116,8 @@ static tu_status adopt_schema(output *o, const tu_schema *schema, tu_error *err)
     /* The source's changes have been made in `given` before their rows come, so this is a
      * transform's doing. */
     if (o->given && (o->open || output_is_started(o)) && tu_schema_differs(o->given, schema, &how))
-        st = tu_error_set(err, TU_E_RECOPY, "the rows for \"%s\" have another shape: %s", o->name,
-                          tu_buffer_text(&how));
+        st = tu_error_set(err, TU_E_RECOPY, "the rows for \"%s\" have a different schema: %s",
+                          o->name, tu_buffer_text(&how));
     else if (!o->given || !(o->open || o->examined))
         output_set_given(o, schema);
     tu_buffer_free(&how);
@@ -263,10 +263,10 @@ tu_status output_first_step(const pipeline *p, const output *o, bool copies, tu_
                                          o->name),
                             err);
     else if (copies && o->facts.has_rows && !echo_is_snapshot(o)) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "the target \"%s\" already holds rows, which a copy would be "
-                      "mixed with",
-                      o->name);
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "the target \"%s\" already holds rows, which would be mixed with the snapshot's rows",
+            o->name);
         return tu_error_hint(err, "To keep them, choose another \"target\" or `start: latest`; "
                                   "`resync` replaces them.");
     }
@@ -382,10 +382,12 @@ static tu_status start(handle *sink, output *o, bool copies, tu_error *err)
     if (!o->facts.size)
         TU_TRY(output_examine(sink, o, err));
     if (copies && o->facts.max_version >= change.floor)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" holds higher versions than the copy",
+        return tu_error_set(err, TU_E_RECOPY,
+                            "target \"%s\" holds rows with higher versions than the snapshot's",
                             o->name);
     if (o->facts.has_rows && !o->saved && !p->source_ops->begin_snapshot)
-        log_message(TU_LOG_WARNING, "the target \"%s\" holds rows already, and is added to",
+        log_message(TU_LOG_WARNING,
+                    "the target \"%s\" already holds rows, and new rows are appended to them",
                     o->name);
     TU_TRY(output_first_step(p, o, copies, &change.kind, err));
     if ((o->given->flags & TU_SCHEMA_DRIFTS) && !o->saved) {
@@ -442,7 +444,10 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
              : started ? echo_protect(o, resume(sink, o, err), err)
                        : start(sink, o, copies, err);
         if (started && st == TU_E_RECOPY && !p->source_ops->begin_snapshot) {
-            log_message(TU_LOG_WARNING, "%s; what it held does not come back", err->message);
+            log_message(
+                TU_LOG_WARNING,
+                "%s; the source has no snapshots, so the target's earlier rows are not restored",
+                err->message);
             st = start(sink, o, false, err);
         }
         pipeline_lock(p);

@@ -292,11 +292,12 @@ void pipeline_advise(pipeline *p, tu_error *err)
     if (err->status != TU_E_POSITION_LOST || !p->source_ops->begin_snapshot)
         return;
     if (pipeline_mends(p, err->status)) {
-        tu_error_advise(err, "As \"on_position_lost\" says, `run` copies every table anew.");
+        tu_error_advise(
+            err, "Because of \"on_position_lost\", `trueup run` will re-snapshot every table.");
         return;
     }
     char *command = pipeline_resync_command(p, NULL), *earlier = tu_strdup(err->hint);
-    tu_error_advise(err, "%s%sTo copy every table anew, run `%s`.", earlier, *earlier ? " " : "",
+    tu_error_advise(err, "%s%sTo re-snapshot every table, run `%s`.", earlier, *earlier ? " " : "",
                     command);
     free(command);
     free(earlier);
@@ -312,8 +313,9 @@ tu_status pipeline_judge_parked(pipeline *p, tu_error *err)
             tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", p->tables[i]->name);
     pipeline_unlock(p);
     if (names.size) {
-        tu_error_fill(err, TU_E_TABLE, "parked, and so not up to date: %s", tu_buffer_text(&names));
-        st = tu_error_hint(err, "`trueup status` says why, and what mends it.");
+        tu_error_fill(err, TU_E_TABLE, "these tables are parked, and so not up to date: %s",
+                      tu_buffer_text(&names));
+        st = tu_error_hint(err, "`trueup status` shows the cause and the fix.");
     }
     tu_buffer_free(&names);
     return st;
@@ -342,7 +344,7 @@ static tu_status run_sessions(pipeline *p, tu_error *err)
         if (st == TU_E_BUSY && p->has_claimed)
             st = err->status = TU_E_RETRY;
         if (pipeline_mends(p, st)) {
-            tu_error_advise(err, "Every table will be copied anew.");
+            tu_error_advise(err, "Every table will get a new snapshot.");
             st = err->status = TU_E_RETRY;
             pipeline_lock(p);
             p->position_lost = true;
@@ -366,10 +368,12 @@ static tu_status take_up_pause(pipeline *p, bool ends_by_itself, tu_error *err)
     pipeline_unlock(p);
     if (endless && ends_by_itself) {
         tu_error_fill(err, TU_E_FAILED, "the pipeline is paused");
-        return tu_error_hint(err, "`trueup resume` ends the pause, also while it is stopped.");
+        return tu_error_hint(err,
+                             "`trueup resume` ends the pause, even while the pipeline is stopped.");
     }
     if (paused)
-        log_message(TU_LOG_WARNING, "still paused; the source keeps its log until `trueup resume`");
+        log_message(TU_LOG_WARNING,
+                    "still paused; the source retains its log until `trueup resume`");
     return TU_OK;
 }
 

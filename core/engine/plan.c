@@ -148,7 +148,9 @@ static void judge_tables(plan *pl)
         bool gap = pl->establishing && p->source_ops->begin_snapshot && table_flows(p, t);
         t->replace |= anew;
         if (gap && t->keeps_rows && !t->replace)
-            table_absorb(p, t, TU_E_RECOPY, &(tu_error){.message = "the position is lost"});
+            table_absorb(
+                p, t, TU_E_RECOPY,
+                &(tu_error){.message = "the source can no longer resume from the checkpoint"});
         else if (anew || untried || gap || (t->phase == TABLE_COPYING && !resumable))
             table_enter(p, t, TABLE_WAITING);
     }
@@ -358,7 +360,8 @@ static tu_status check_snapshot(plan *pl, tu_error *err)
         passed |= p->source_ops->compare(p->streams[i].read, place) > 0;
         free(place);
     }
-    return passed ? tu_error_set(err, TU_E_SNAPSHOT_LOST, "the stream has passed the snapshot")
+    return passed ? tu_error_set(err, TU_E_SNAPSHOT_LOST,
+                                 "the stream is already past the snapshot's position")
                   : TU_OK;
 }
 

@@ -34,9 +34,9 @@ static tu_status refuse(const output *o, const culprit *c, tu_error *err)
 {
     describe(o, c, TU_E_TABLE, err);
     if (o->table->config->on_unfit != TU_UNFIT_PRESERVE)
-        return tu_error_hint(err, "Set `on_unfit_value: preserve`, or give the column a type that "
-                                  "holds it (text always does) under \"types\" or in the sink. "
-                                  "Replacing a value does not apply to keys.");
+        return tu_error_hint(
+            err, "Set `on_unfit_value: preserve`, or give the column a type that holds it (text "
+                 "always does) under \"types\" or in the sink. A key's value is never replaced.");
     return tu_error_hint(err,
                          "Give the column a type that holds it under \"types\" or in the sink.");
 }
@@ -83,7 +83,7 @@ static tu_status widen_key(pipeline *p, const output *o, const culprit *c, tu_er
     if (was_widened)
         return refuse(o, c, err);
     describe(o, c, TU_E_RECOPY, err);
-    return tu_error_wrap(err, "its key becomes %s", is_text ? "bytes" : "text");
+    return tu_error_wrap(err, "its key column must be changed to %s", is_text ? "bytes" : "text");
 }
 
 static tu_status note_need(pipeline *p, output *o, const culprit *c, size_t index, tu_error *err)
@@ -106,7 +106,7 @@ static tu_status note_need(pipeline *p, output *o, const culprit *c, size_t inde
                     o->table->name, err->message,
                     expanded->columns[exact_column_of(expanded, index)]->name);
     else if (added && !(more->columns[index]->flags & TU_COLUMN_PRESERVED))
-        log_message(TU_LOG_WARNING, "table %s: %s. It becomes nullable.", o->table->name,
+        log_message(TU_LOG_WARNING, "table %s: %s. The column becomes nullable.", o->table->name,
                     err->message);
     tu_schema_unref(expanded);
     tu_schema_unref(more);

@@ -115,7 +115,7 @@ static void say_of_alter(const preview *job, const tu_change *change)
     tu_status st = judge_alter(job, change, &words, &err);
     bool manual = job->pipeline->config->recopy == RECOPY_MANUAL;
     if (st == TU_E_RECOPY && manual)
-        tu_error_prefix(&err, "it needs a new copy, and \"recopy\" is manual");
+        tu_error_prefix(&err, "it needs a re-snapshot, and \"recopy\" is manual");
     if (st != TU_OK)
         say(job, change, st == TU_E_RECOPY && !manual ? "recopy" : "park", err.message);
     else
@@ -189,9 +189,9 @@ static tu_status hear(book *b, const tu_change *change, tu_error *err)
     (void)err;
     if (change->cascade && stays)
         tu_report_add(job->report, TU_FINDING_WARNING,
-                      "`trueup check` tells once the foreign key is there.", NULL,
-                      "line %u: %s gets a foreign key with %s, which parks it unless the source "
-                      "logs cascades or its options accept the gap",
+                      "Run `trueup check` once the foreign key exists.", NULL,
+                      "line %u: %s gets a foreign key with %s, which parks the table unless the "
+                      "source logs cascaded changes or its options accept their loss",
                       change->line, change->table, change->cascade);
     if (change->detached)
         say_of_detached(job, change);
@@ -230,7 +230,7 @@ tu_status pipeline_preview(pipeline *p, const tu_buffer *sql, tu_report *report,
     if (st == TU_OK && !job.ddl_logged)
         tu_report_add(report, TU_FINDING_WARNING, "`trueup check` says what is missing.", NULL,
                       "the source's DDL is not in its log, so changes that follow each other "
-                      "closely may need a new copy where one alone would not");
+                      "closely may need a re-snapshot where one alone would not");
     if (st == TU_OK)
         st = book_read(&job.book, p, ops->dialect, sql, err);
     book_free(&job.book);

@@ -35,8 +35,8 @@ static void set_schema(json_t *record, const char *member, const tu_schema *sche
 static tu_status damaged(const char *name, tu_error *err)
 {
     tu_error_fill(err, TU_E_FAILED, "the state record of %s is damaged", name);
-    return tu_error_hint(err,
-                         "Restore the state from a backup, or run `trueup drop` and copy anew.");
+    return tu_error_hint(
+        err, "Restore the state from a backup, or run `trueup drop` and take a new snapshot.");
 }
 
 /* NULL if it is damaged. */

@@ -67,7 +67,7 @@ int64_t renewal_try(pipeline *p, copiers *c)
         return INT64_MAX;
     }
     if (!p->stopping)
-        log_error(TU_LOG_WARNING, "the copy keeps its old snapshot", &err);
+        log_error(TU_LOG_WARNING, "cannot renew the snapshot, so the old one stays in use", &err);
     return tu_clock_ms() + TU_MIN(p->config->snapshot_age, AGAIN_MS);
 }
 
@@ -92,7 +92,7 @@ static bool has_begun(const table *t)
 
 void renewal_after_yield(pipeline *p, const tu_error *cause)
 {
-    log_message(TU_LOG_INFO, "%s; unfinished tables go on under a new snapshot", cause->message);
+    log_message(TU_LOG_INFO, "%s; unfinished tables continue under a new snapshot", cause->message);
     pipeline_lock(p);
     for (size_t i = 0; i < p->table_count; i++) {
         table *t = p->tables[i];
@@ -102,8 +102,9 @@ void renewal_after_yield(pipeline *p, const tu_error *cause)
             continue;
         t->starts_over = has_begun(t);
         if (t->starts_over)
-            log_message(TU_LOG_WARNING, "table %s needs one unbroken snapshot, because %s, but %s",
-                        t->name, why, cause->message);
+            log_message(TU_LOG_WARNING,
+                        "table %s must be read in a single snapshot, because %s, but %s", t->name,
+                        why, cause->message);
         table_enter(p, t, TABLE_WAITING);
     }
     pipeline_unlock(p);

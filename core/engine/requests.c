@@ -20,7 +20,7 @@ tu_status pipeline_flush(pipeline *p, int asker, tu_error *err)
         return tu_error_set(err, TU_E_CANCELLED, "the client has closed its connection");
     if (!done && !p->stopping) {
         tu_error_fill(err, TU_E_BUSY, "the pipeline is paused");
-        return tu_error_hint(err, "`trueup resume` lets it go on.");
+        return tu_error_hint(err, "Run `trueup resume` first.");
     }
     if (!done)
         return tu_error_set(err, TU_E_CANCELLED, "the pipeline stopped before it had caught up");
@@ -32,13 +32,14 @@ static tu_status check_tables(pipeline *p, const json_t *tables, tu_error *err)
     size_t i;
     const json_t *name;
     if (!p->source_ops->begin_snapshot) {
-        tu_error_fill(err, TU_E_INVALID, "the source \"%s\" makes no copies",
+        tu_error_fill(err, TU_E_INVALID, "the source \"%s\" does not support snapshots",
                       p->config->source.name);
         return tu_error_hint(err,
                              "To read all of it again, drop the targets and run `trueup drop`.");
     }
     if (!json_is_true(tables) && !json_array_size(tables))
-        return tu_error_set(err, TU_E_INVALID, "name the tables to copy again, or all");
+        return tu_error_set(err, TU_E_INVALID,
+                            "name the tables to re-snapshot, or ask for all of them");
     json_array_foreach (tables, i, name) {
         const char *text = json_is_string(name) ? json_string_value(name) : "";
         const table *t = table_find(p, text);
@@ -162,12 +163,12 @@ tu_status pipeline_resync_stopped(pipeline *p, const json_t *tables, tu_error *e
 static const char *why_not_reloaded(const config *c, const config *newer)
 {
     if (newer->mistakes)
-        return "has mistakes";
+        return "has errors";
     if (strcmp(newer->name, c->name) != 0 || strcmp(newer->sink.name, c->sink.name) != 0)
-        return "now describes another pipeline";
+        return "now describes a different pipeline";
     /* A table that the file includes together with its mask must not join without it. */
     return config_transforms_digest(newer) != config_transforms_digest(c)
-               ? "has other transforms, which need a restart"
+               ? "has different transforms, which need a restart"
                : NULL;
 }
 
@@ -176,12 +177,12 @@ void pipeline_reload(pipeline *p)
     config *newer = read_file_again(p);
     const char *why_not = why_not_reloaded(p->config, newer);
     if (why_not) {
-        log_message(TU_LOG_ERROR, "%s %s; the pipeline goes on as it was", p->config->file,
-                    why_not);
+        log_message(TU_LOG_ERROR, "%s %s; the pipeline continues with its old configuration",
+                    p->config->file, why_not);
         config_free(newer);
         return;
     }
-    log_message(TU_LOG_INFO, "taking the tables from %s again; other keys need a restart",
+    log_message(TU_LOG_INFO, "reloading the table settings from %s; other keys need a restart",
                 p->config->file);
     pipeline_lock(p);
     if (p->reloaded)

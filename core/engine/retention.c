@@ -17,12 +17,12 @@ tu_status retention_judge(const pipeline *p, const tu_lag *lag, tu_error *err)
     int64_t limit = p->config->max_retained_log;
     if (!limit || lag->retained_bytes <= limit)
         return TU_OK;
-    tu_error_fill(err, TU_E_RANGE,
-                  "the source keeps %.1f MiB of log for this pipeline, more than "
-                  "\"max_retained_log\"",
-                  (double)lag->retained_bytes / (1 << 20));
-    return tu_error_hint(err, "A pause, a sink that is slow or down or lacks a replica, or a long "
-                              "transaction on the source holds it.");
+    tu_error_fill(
+        err, TU_E_RANGE,
+        "the source retains %.1f MiB of log for this pipeline, more than \"max_retained_log\"",
+        (double)lag->retained_bytes / (1 << 20));
+    return tu_error_hint(err, "The cause may be a pause, a sink that is slow, down or missing a "
+                              "replica, or a long transaction on the source.");
 }
 
 /* A sink that gets its copies before their changes would be copied into for ever. */
@@ -30,8 +30,8 @@ static void end_run(pipeline *p)
 {
     tu_error err;
     tu_error_fill(&err, TU_E_FAILED,
-                  "twice in a row, more than \"max_retained_log\" was logged during the copy");
-    tu_error_advise(&err, "Raise it.");
+                  "twice in a row, more than \"max_retained_log\" was logged during the snapshot");
+    tu_error_advise(&err, "Raise \"max_retained_log\".");
     pipeline_fail(p, &err);
 }
 
@@ -61,9 +61,9 @@ static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
     tu_status st = TU_E_UNABLE;
     if (p->config->on_retained_log == RETAINED_GIVE_UP && p->source_ops->give_up &&
         (st = p->source_ops->give_up(w->source->self, name, err)) != TU_OK)
-        tu_error_advise(&excess, "It could not be given up: %.400s", err->message);
+        tu_error_advise(&excess, "The log could not be released: %.400s", err->message);
     if (st == TU_OK) {
-        log_message(TU_LOG_ERROR, "%s, so that log is given up; every table needs a new copy",
+        log_message(TU_LOG_ERROR, "%s, so that log was released; every table needs a re-snapshot",
                     excess.message);
         if (copies && w->copy_overran)
             end_run(p);
@@ -95,7 +95,7 @@ void *retention_main(void *argument)
         tu_error err = {0};
         /* A source that is away is the session's to report. */
         if (watch(&w, &err) != TU_OK)
-            log_error(TU_LOG_DEBUG, "cannot measure the source's log", &err);
+            log_error(TU_LOG_DEBUG, "cannot measure the source's retained log", &err);
         pipeline_lock(p);
         for (int64_t end = tu_clock_ms() + paced(LOOK_MS); !p->stopping && tu_clock_ms() < end;)
             pipeline_wait(p, 200);

@@ -63,9 +63,8 @@ tu_status rewind_prepare(pipeline *p, json_t *rebuilt, json_t *heads, tu_error *
 
 void rewind_put(pipeline *p, const json_t *rebuilt, json_t *heads)
 {
-    log_message(TU_LOG_WARNING,
-                "the sink has lost rows with one of its replicas, so all that was not "
-                "acknowledged is replicated again");
+    log_message(TU_LOG_WARNING, "the sink has lost rows with one of its replicas, so all "
+                                "unacknowledged changes are replayed");
     /* A sink that was content with one replica may have lost rows of any age. */
     json_t *losses = state_header_get(&p->state, "losses");
     bool is_unbounded = json_object_get(losses, "");
@@ -76,7 +75,7 @@ void rewind_put(pipeline *p, const json_t *rebuilt, json_t *heads)
             (is_unbounded || json_object_get(rebuilt, t->name) || !is_replayable(p, t)))
             table_absorb(p, t, TU_E_RECOPY,
                          &(tu_error){.message = "the sink has lost rows with a replica, and a "
-                                                "replay may not bring this table's back"});
+                                                "replay may not restore this table's rows"});
     }
     for (stream *s = p->streams; s < p->streams + p->stream_count; s++) {
         json_t *record = json_deep_copy(s->durability.record);

@@ -143,8 +143,8 @@ static void log_copy_progress(pipeline *p)
     for (size_t i = 0; i < p->table_count; i++) {
         const table *t = p->tables[i];
         if (t->phase == TABLE_COPYING && t->rows_copied)
-            log_message(TU_LOG_INFO, "copying %s: %" PRIu64 " of about %" PRIu64 " rows", t->name,
-                        t->rows_copied, TU_MAX(t->row_estimate, t->rows_copied));
+            log_message(TU_LOG_INFO, "snapshot of %s: %" PRIu64 " of about %" PRIu64 " rows",
+                        t->name, t->rows_copied, TU_MAX(t->row_estimate, t->rows_copied));
     }
     pipeline_unlock(p);
 }
@@ -233,7 +233,7 @@ static tu_status prepare_new_plan(session *s, bool *ready, tu_error *err)
     p->snapshot_patience = *ready ? 0 : TU_MIN(p->snapshot_patience, INT32_MAX);
     s->replan_at = tu_clock_ms() + paced(SURVEY_MS);
     if (st == TU_E_RETRY)
-        log_error(TU_LOG_WARNING, "the copy must wait", err);
+        log_error(TU_LOG_WARNING, "the snapshot must wait", err);
     return st == TU_E_RETRY ? TU_OK : st;
 }
 
@@ -255,8 +255,9 @@ static tu_status supervise(session *s, bool *done, tu_error *err)
         *done = p->stopping || (p->last_flush && p->flushes_done >= p->last_flush);
         over = *done || p->ending;
         if (p->holder && !p->hold_pinned && tu_clock_ms() > p->hold_until) {
-            log_message(TU_LOG_WARNING,
-                        "a verification has held the pipeline for \"max_hold\"; it goes on");
+            log_message(
+                TU_LOG_WARNING,
+                "a verification has blocked replication for \"max_hold\"; replication resumes");
             hold_break(p);
         }
         bool replans = !over && wants_new_plan(s);
@@ -307,7 +308,7 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
     for (size_t i = 0; i < p->stream_count && p->reading; i++)
         thread_start(&p->streams[i].thread, "stream", stream_main, &p->streams[i]);
     if (s->snapshot) {
-        log_message(TU_LOG_INFO, "tables to copy: %zu", tables_in(p, TABLE_COPYING));
+        log_message(TU_LOG_INFO, "tables to snapshot: %zu", tables_in(p, TABLE_COPYING));
         s->copiers = copiers_start(p, s->snapshot);
     }
     if (supervise(s, done, err) != TU_OK)

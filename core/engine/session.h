@@ -27,8 +27,9 @@ void survey_note_selection(pipeline *p);
 
 /* For table_is_outdated, if the source cannot give rows again. It takes the table's name. */
 #define OUTDATED_FOR_GOOD                                                                          \
-    "the configuration that shapes the rows of %s has changed; its source has no snapshots, so "   \
-    "only new rows follow it"
+    "the configuration of the columns or transforms of %s has changed; its source has no "         \
+    "snapshots, so "                                                                               \
+    "the change applies only to new rows"
 
 /* These four need pipeline_hold. The first carries a change over to a table that flows. */
 tu_status table_evolve(worker *w, const event *e, tu_error *err);

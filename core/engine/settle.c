@@ -77,10 +77,10 @@ static tu_status alter(handle *sink, output *o, tu_error *err)
     tu_schema *before = exact_expand(o->saved), *after = exact_expand(next);
     tu_status st = TU_OK;
     if (exact_find_displaced(before, after) >= 0) {
-        st = tu_error_set(err, TU_E_RECOPY,
-                          "a column of the source and one for exact values would exchange a name "
-                          "in \"%s\"",
-                          o->name);
+        st = tu_error_set(
+            err, TU_E_RECOPY,
+            "a source column and a column for preserved values would swap names in \"%s\"",
+            o->name);
     } else if (schema_diff(before, after, NULL) & ~(uint32_t)DIFF_FLAGS) {
         crash_point("before_alter");
         st = output_apply(
@@ -111,7 +111,7 @@ static tu_status drop(handle *sink, output *o, tu_error *err)
     if (st != TU_OK && st != TU_E_TABLE && st != TU_E_RECOPY)
         return st;
     if (st != TU_OK)
-        log_error(TU_LOG_ERROR, "a target that was to be dropped stays", err);
+        log_error(TU_LOG_ERROR, "could not drop a target", err);
     pipeline_lock(p);
     if (st == TU_OK && o->doom == DOOM_TARGET)
         schema_replace(&o->saved, NULL);

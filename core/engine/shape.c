@@ -93,7 +93,9 @@ static tu_status shape_column(const shaping *s, size_t index, tu_error *err)
             return TU_OK;
         tu_error_fill(err, TU_E_TABLE, "\"exclude_columns\" names \"%s\", a key column of %s",
                       column.name, s->whole->qualified);
-        return tu_error_hint(err, "Rows cannot be told apart without it; keep it.");
+        return tu_error_hint(
+            err,
+            "Rows cannot be identified without that column; remove it from \"exclude_columns\".");
     }
     if (!carried && !is_key && keeps(s, DDL_ADD_COLUMN))
         return TU_OK;

@@ -1,6 +1,6 @@
 #include "engine/soundness.h"
 
-#define MEND "That is a fault of the plugin; `trueup conform` shows its author more."
+#define MEND "This is a bug in the plugin; its author can find out more with `trueup conform`."
 
 static const char *column_flaw(const tu_schema *schema, size_t index)
 {
@@ -16,8 +16,9 @@ static const char *column_flaw(const tu_schema *schema, size_t index)
         return NULL;
     bool drifts = schema->flags & TU_SCHEMA_DRIFTS;
     if (!drifts && tu_schema_find(schema, column->name) != (int)index)
-        return "is there twice";
-    return tu_schema_find_id(schema, column->id) != (int)index ? "has the id of another" : NULL;
+        return "appears twice";
+    return tu_schema_find_id(schema, column->id) != (int)index ? "has the same id as another column"
+                                                               : NULL;
 }
 
 tu_status columns_are_sound(const tu_schema *schema, tu_error *err)

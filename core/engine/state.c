@@ -75,8 +75,8 @@ static tu_status parse(const char *key, const char *value, json_t **json, tu_err
         return TU_OK;
     json_decref(*json);
     tu_error_fill(err, TU_E_FAILED, "the state record \"%s\" is damaged", key);
-    return tu_error_hint(err,
-                         "Restore the state from a backup, or run `trueup drop` and copy anew.");
+    return tu_error_hint(
+        err, "Restore the state from a backup, or run `trueup drop` and take a new snapshot.");
 }
 
 static tu_status read_header(state *s, tu_error *err)
@@ -327,7 +327,7 @@ tu_status state_reserve_versions(state *s, uint64_t count, tu_error *err)
     if (room)
         state_header_set(s, "version_limit", json_integer((json_int_t)limit));
     pthread_mutex_unlock(&s->lock);
-    return room ? TU_OK : tu_error_set(err, TU_E_FAILED, "no version below 2^63 is left");
+    return room ? TU_OK : tu_error_set(err, TU_E_FAILED, "no row version below 2^63 is left");
 }
 
 void state_raise_versions(state *s, uint64_t above)

@@ -27,7 +27,8 @@ tu_status state_file_load(state *s, const char *folder, tu_records *records, tu_
         st = tu_error_set(err, TU_E_FAILED, "cannot read %s: %s", path, strerror(errno));
     if (st == TU_OK && !json_is_object(s->file)) {
         tu_error_fill(err, TU_E_FAILED, "%s is damaged", path);
-        st = tu_error_hint(err, "Restore it from a backup, or run `trueup drop` and copy anew.");
+        st = tu_error_hint(
+            err, "Restore it from a backup, or run `trueup drop` and take a new snapshot.");
     }
     const char *key;
     json_t *value;

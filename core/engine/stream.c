@@ -302,7 +302,7 @@ static bool update_source(reader *r)
     tu_status st = ops->update(r->source->self, &r->setup.public, &err);
     setup_free(&old);
     if (st != TU_OK)
-        log_error(TU_LOG_DEBUG, "the stream starts again", &err);
+        log_error(TU_LOG_DEBUG, "restarting the stream", &err);
     return st == TU_OK;
 }
 
@@ -386,7 +386,7 @@ static tu_status follow(reader *r, retry *attempts, tu_error *err)
         }
         pipeline_unlock(p);
         if (stalled) {
-            log_message(TU_LOG_WARNING, "leaving the source until the sink is back");
+            log_message(TU_LOG_WARNING, "disconnecting from the source until the sink is back");
             return TU_OK;
         }
         TU_TRY(acknowledge(r, err));
@@ -440,7 +440,7 @@ static tu_status connect_and_follow(reader *r, retry *attempts, tu_error *err)
         p->source_ops->start(r->source->self, r->stream->name, from, &r->setup.public, err);
     if (st == TU_OK) {
         log_message(TU_LOG_INFO, "streaming \"%s\" from %.100s", r->stream->name,
-                    *from ? from : "its start");
+                    *from ? from : "the beginning");
         set_live(r, true);
         st = follow(r, attempts, err);
         if (p->ending)
@@ -481,7 +481,7 @@ void *stream_main(void *argument)
     };
     retry attempts = {0};
     tu_error err = {0};
-    pulse_watch("the reading of the source");
+    pulse_watch("a read from the source");
     for (wait_for_turn(s); !p->ending; wait_for_turn(s))
         if (connect_and_follow(&r, &attempts, &err) != TU_OK &&
             !retry_again(p, &attempts, &p->ending, &err))

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 
 #define CREATED "it was created"
-#define TOO_MANY_TABLES "Raise that, or share the tables among pipelines with \"include\"."
+#define TOO_MANY_TABLES                                                                            \
+    "Raise \"max_tables\", or split the tables among several pipelines with \"include\"."
 
 typedef struct survey {
     tu_table_visitor public;
@@ -250,7 +251,8 @@ static void trace(survey *s, table *t)
     } else {
         /* Its rows are copied into the target that its new name has already. */
         bool drops = p->config->policies[DDL_DROP_TABLE] == POLICY_APPLY;
-        log_message(TU_LOG_WARNING, "table %s is now %s, which has a target; its old one is %s",
+        log_message(TU_LOG_WARNING,
+                    "table %s was renamed to %s, which already has a target; its old target is %s",
                     t->name, info->schema->qualified, drops ? "dropped" : "kept");
         table_leave(p, t, drops);
     }
@@ -342,7 +344,7 @@ static void meet_new(survey *s, const tu_table_info *info)
     table *t = table_add(p, name);
     admit(s, t, info);
     if (s->count > (size_t)p->config->max_tables && t->phase == TABLE_WAITING) {
-        tu_error_fill(&err, TU_E_TABLE, "with it there are more tables than \"max_tables\"");
+        tu_error_fill(&err, TU_E_TABLE, "adding it would exceed \"max_tables\"");
         t->declined = true;
         table_absorb(p, t, tu_error_hint(&err, TOO_MANY_TABLES), &err);
     } else if (policy == POLICY_PARK && t->phase == TABLE_WAITING) {

@@ -198,7 +198,7 @@ static void park(pipeline *p, table *t, const tu_error *why)
     text_replace(&t->parked_hint, why->hint);
     table_enter(p, t, TABLE_PARKED);
     log_message(TU_LOG_ERROR, "table %s is parked: %s. %s%s `%s`.", t->name, why->message,
-                why->hint, *why->hint ? " Then run" : "To copy it again, run", command);
+                why->hint, *why->hint ? " Then run" : "To re-snapshot it, run", command);
     tu_buffer_free(&reason);
     free(command);
 }
@@ -209,7 +209,7 @@ tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
         return st;
     if (!p->source_ops->begin_snapshot) {
         log_message(TU_LOG_ERROR,
-                    "table %s cannot take its next rows; the run ends, so that none is lost",
+                    "table %s cannot accept its next rows; stopping, so that none is lost",
                     t->name);
         return st;
     }
@@ -222,11 +222,12 @@ tu_status table_absorb(pipeline *p, table *t, tu_status st, const tu_error *err)
     } else if (t->keeps_rows && !t->replace) {
         tu_error refusal = *err;
         tu_error_advise(&refusal,
-                        "A new copy would undo what %s has kept in its target; save those rows.",
+                        "A re-snapshot would discard the data that %s has kept in the target; back "
+                        "up those rows.",
                         p->traits.flags & TU_SINK_APPENDS ? "the sink" : "\"schema_changes\"");
         park(p, t, &refusal);
     } else if (t->phase != TABLE_WAITING) {
-        log_message(TU_LOG_WARNING, "table %s will be copied again: %s", t->name, err->message);
+        log_message(TU_LOG_WARNING, "table %s will be re-snapshotted: %s", t->name, err->message);
         t->starts_over = t->phase == TABLE_COPYING;
         table_enter(p, t, TABLE_WAITING);
     }

@@ -48,7 +48,8 @@ static tu_status render_alter(const translation *job, const tu_change *change, t
 {
     const char *former = target_of(job, change->before);
     if (change->unseen || (schema_diff(change->before, change->after, NULL) & 1U << DDL_CHANGE_KEY))
-        return tu_error_set(err, TU_E_RECOPY, "only a new copy of its rows carries this change");
+        return tu_error_set(err, TU_E_RECOPY,
+                            "this change can be replicated only by a re-snapshot");
     if (strcmp(former, target_of(job, change->after)) != 0)
         TU_TRY(
             render(job, change->after, (tu_change){.kind = TU_CHANGE_RENAME, .from = former}, err));

@@ -52,7 +52,8 @@ tu_status output_upgrade(handle *sink, output *o, tu_error *err)
         return table_absorb(p, o->table, st, err);
     if (st != TU_OK) {
         tu_error_prefix(err, "the upgrade of the target \"%s\" is not complete", o->name);
-        tu_error_advise(err, "It is replicated as before, and `trueup check` says what remains.");
+        tu_error_advise(
+            err, "The table is replicated as before; `trueup check` shows the remaining steps.");
         log_error(TU_LOG_WARNING, NULL, err);
     }
     return TU_OK;

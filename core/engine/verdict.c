@@ -13,7 +13,8 @@ static const struct {
     {TU_UNSEEN_LABELS, DDL_RENAME_LABEL, "an enum label that it uses was renamed"},
     {TU_UNSEEN_NAMES, DDL_RENAME_LABEL, "an object that its values name was renamed or dropped"},
     {TU_UNSEEN_VALUES, DDL_KINDS, "an ALTER may have rewritten its values"},
-    {TU_UNSEEN_GAP, DDL_KINDS, "the log does not show for certain what became of its rows"},
+    {TU_UNSEEN_GAP, DDL_KINDS,
+     "the source's log does not show for certain what happened to its rows"},
 };
 
 static bool is_kept(const config *c, size_t index)
@@ -68,7 +69,7 @@ static const char *objection(const pipeline *p, const table *t, const tu_schema 
     int carried = tu_schema_find_id(t->schema, now->id),
         known = tu_schema_find_id(t->whole, now->id);
     if (carried < 0 && known >= 0)
-        return "was left out until now";
+        return "was excluded until now";
     if (carried < 0)
         return now->fill && !tu_type_equal(natural->type, now->type)
                    ? "has a default, and another type under \"types\""
@@ -85,7 +86,7 @@ static const char *objection(const pipeline *p, const table *t, const tu_schema 
     bool as_they_are = tu_type_equal(was->type, was_natural->type) &&
                        (tu_type_equal(now->type, natural->type) ||
                         (!retyped && p->config->policies[DDL_RETYPE_COLUMN] == POLICY_KEEP));
-    return as_they_are && tu_type_widens(was->type, natural->type) ? NULL : "has another type";
+    return as_they_are && tu_type_widens(was->type, natural->type) ? NULL : "changed its type";
 }
 
 tu_status verdict_on_rows(const pipeline *p, const table *t, const tu_schema *whole,
@@ -107,7 +108,8 @@ tu_status verdict_on_rows(const pipeline *p, const table *t, const tu_schema *wh
         if ((unseen & unseen_kinds[i].flag) && !is_kept(p->config, i))
             return tu_error_set(err, TU_E_RECOPY, "%s", unseen_kinds[i].words);
     if (values_move && !shaped->key_count && (p->traits.flags & TU_SINK_ROW_IDENTITY))
-        return tu_error_set(err, TU_E_RECOPY,
-                            "its columns changed, and without a key its rows are known by them");
+        return tu_error_set(
+            err, TU_E_RECOPY,
+            "it has no key, so its rows are identified by all columns, and its columns changed");
     return TU_OK;
 }

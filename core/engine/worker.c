@@ -196,7 +196,7 @@ static tu_status gather(tu_rows *rows, tu_batch *batch, tu_error *err)
     tu_batch_append(g->found, cast ? cast : batch, 0, batch->rows);
     tu_batch_free(cast);
     if (g->max_bytes && tu_batch_bytes(g->found) > g->max_bytes)
-        return tu_error_set(err, TU_E_RANGE, "a lookup gave more than %zu bytes", g->max_bytes);
+        return tu_error_set(err, TU_E_RANGE, "a lookup returned more than %zu bytes", g->max_bytes);
     return TU_OK;
 }
 
@@ -235,7 +235,7 @@ static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_de
     const tu_reader_ops *reader = &w->pipeline->config->source.plugin->reader;
     if (!reader->fetch)
         return tu_error_set(err, TU_E_TABLE,
-                            "a change lacks a value that the source cannot look up");
+                            "a change omits an unchanged value, and the source cannot look it up");
     TU_TRY(worker_open_source(w, err));
 
     pipeline_lock(w->pipeline);

@@ -81,7 +81,7 @@ static tu_status truncate_table(worker *w, const event *e, bool keeps, tu_error 
         return TU_OK;
     }
     if (phase_of(p, t) == TABLE_COPYING)
-        return tu_error_set(err, TU_E_RECOPY, "it was truncated during its copy");
+        return tu_error_set(err, TU_E_RECOPY, "it was truncated during its snapshot");
     if (p->shared)
         return shared_truncate(w->sink, t->schema, e->floor, err);
     for (size_t i = 0; table_flows(p, t) && (o = output_at(p, t, i)); i++) {
@@ -436,7 +436,7 @@ static void take_leave(worker *w, bool saves)
         pipeline_wait(p, 50);
     pipeline_unlock(p);
     if (saves && w->sink && sink_save_state(w->sink, &err) != TU_OK)
-        log_error(TU_LOG_DEBUG, "the last of the state is not saved", &err);
+        log_error(TU_LOG_DEBUG, "could not save the final checkpoint", &err);
 }
 
 void *writer_main(void *argument)

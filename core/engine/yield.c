@@ -33,10 +33,11 @@ static void *watcher_main(void *argument)
         if (st == TU_OK)
             st = p->source_ops->yield(source->self, w->snapshot, &w->cause);
         if (st == TU_E_SNAPSHOT_LOST) {
-            tu_error_prefix(&w->cause, "the snapshot has yielded to DDL that waited for it");
+            tu_error_prefix(&w->cause, "the snapshot was released because DDL was waiting for it");
             w->yielded = true;
         } else if (st != TU_OK && !warned && !w->stopping) {
-            log_error(TU_LOG_WARNING, "cannot see whether DDL waits for the snapshot", &w->cause);
+            log_error(TU_LOG_WARNING, "cannot check whether DDL is waiting for the snapshot",
+                      &w->cause);
             warned = true;
         }
     }

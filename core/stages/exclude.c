@@ -83,8 +83,9 @@ static tu_status check_members(const tu_node *excluded, const tu_vector *vector,
             err, TU_E_TABLE,
             "\"exclude_columns\" names \"%s\", which lies inside the JSON of column \"%s\"", name,
             column->name);
-        return tu_error_hint(err, "Exclude \"%s\" whole, or have flatten take it apart.",
-                             column->name);
+        return tu_error_hint(
+            err, "Exclude all of \"%s\", or split it into columns with the flatten transform.",
+            column->name);
     }
     return TU_OK;
 }
@@ -114,7 +115,8 @@ tu_status fields_exclude(const tu_node *excluded, tu_batch **batch, tu_error *er
         } else if (tu_schema_is_key(all, i)) {
             tu_error_fill(err, TU_E_TABLE, "\"exclude_columns\" names \"%s\", a key column of %s",
                           column->name, all->qualified);
-            st = tu_error_hint(err, "Rows cannot be told apart without it; keep it.");
+            st = tu_error_hint(err, "Rows cannot be identified without that column; remove it from "
+                                    "\"exclude_columns\".");
         }
     }
     for (size_t i = 0; i < all->key_count && st == TU_OK; i++)

@@ -337,11 +337,13 @@ static tu_status put_unknown(tu_vector *to, tu_error *err)
 {
     if (tu_value_put_unfit(to, "", err) == TU_OK)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE,
-                  "a change leaves out the value of \"%s\", and the sink has none for that key",
-                  to->column->name);
-    return tu_error_hint(err, "Have its producer send whole rows from now on. To get past this one "
-                              "with a NULL, which is counted, set `on_unfit_value: set_null`.");
+    tu_error_fill(
+        err, TU_E_TABLE,
+        "a change omits the value of \"%s\", and the sink has no earlier value for that key",
+        to->column->name);
+    return tu_error_hint(err,
+                         "Have the producer send full rows from now on. To get past this change "
+                         "with a NULL, which is counted, set `on_unfit_value: set_null`.");
 }
 
 static int32_t place_of_value(const filler *f, size_t at, size_t column)
@@ -508,8 +510,12 @@ tu_status fill_rows(const fill_job *job, const batch_list *batches, tu_error *er
     if (!schema->key_count && job->logs)
         return TU_OK;
     if (!schema->key_count) {
-        tu_error_fill(err, TU_E_TABLE, "a change lacks a value, and no key leads to it");
-        return tu_error_hint(err, "Have the source log the table's whole old rows.");
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "a change omits an unchanged (TOAST) value, and the table has no key to look it up by");
+        return tu_error_hint(
+            err,
+            "Have the source log the table's full old rows (REPLICA IDENTITY FULL in PostgreSQL).");
     }
     filler f = {.job = job, .batches = batches};
     tu_arena *arena = tu_arena_new();

@@ -108,7 +108,7 @@ tu_status identity_assign(const tu_batch *batch, const tu_schema *extended, uint
                           tu_batch **born, removal_list *removals, tu_error *err)
 {
     if (!has_whole_rows(batch)) {
-        tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not carry its whole row");
+        tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not include the full row");
         return tu_error_hint(err, "Give it a primary key, or have the source log its old rows.");
     }
     tu_batch *result = tu_batch_new(extended);

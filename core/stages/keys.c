@@ -50,9 +50,10 @@ static tu_status check_keys(const tu_batch *batch, const tu_schema *schema, bool
         whole &= batch->ops[row] != TU_OP_UPDATE || (row && batch->ops[row - 1] == TU_OP_BEFORE);
     if (whole)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE,
-                  "a change does not carry every column by which the sink tells rows apart");
-    return tu_error_hint(err, "Have the source log the table's whole old rows.");
+    tu_error_fill(err, TU_E_TABLE, "a change does not include every column of the target's key");
+    return tu_error_hint(
+        err,
+        "Have the source log the table's full old rows (REPLICA IDENTITY FULL in PostgreSQL).");
 }
 
 tu_status split_keys(const tu_batch *batch, const tu_schema *schema, bool needs_before,

@@ -2,7 +2,7 @@
 #include "stages/stages.h"
 
 #define PLACEHOLDER "__debezium_unavailable_value"
-#define WHOLE_ROWS "Have the source log the table's whole old rows (REPLICA IDENTITY FULL)."
+#define WHOLE_ROWS "Have the source log the table's full old rows (REPLICA IDENTITY FULL)."
 
 static bool is_unknown(const tu_batch *batch, size_t column, size_t row)
 {
@@ -15,8 +15,8 @@ static tu_status put_placeholder(tu_vector *to, tu_error *err)
     const char *text = type.id == TU_JSON ? "\"" PLACEHOLDER "\"" : PLACEHOLDER;
     if (to->width || type.array) {
         tu_error_fill(err, TU_E_TABLE,
-                      "the value that column \"%s\" had in a change is not known, and the sink has "
-                      "no way to say so for %s",
+                      "the value of column \"%s\" in a change is not known, and the sink has no "
+                      "placeholder for the type %s",
                       to->column->name, tu_type_print(type).text);
         return tu_error_hint(err, "%s",
                              to->column->flags & TU_COLUMN_UNLOGGED
@@ -92,8 +92,8 @@ tu_status unknown_pass_on(const tu_batch *input, batch_list *results, tu_error *
     if (!has_dropped)
         return TU_OK;
     tu_error_fill(err, TU_E_TABLE,
-                  "it has dropped a change of %s that lacks an unchanged value, and might have "
-                  "kept it with that value",
+                  "it dropped a change of %s that omits an unchanged (TOAST) value, and might have "
+                  "kept the change had it seen that value",
                   input->schema->qualified);
     return tu_error_hint(err, WHOLE_ROWS);
 }

@@ -108,7 +108,7 @@ static tu_status digest(tu_comparison *public, tu_digest_kind kind, tu_digest *d
     for (size_t i = 0; i < public->schema->column_count; i++)
         if (public->schema->columns[i]->flags & TU_COLUMN_JSON_VALUE)
             return tu_error_set(err, TU_E_UNABLE,
-                                "the sink spells the JSON of column \"%s\" in its own way",
+                                "the sink formats the JSON of column \"%s\" in its own way",
                                 public->schema->columns[i]->name);
     return reads_digest(c->verification, c->subject, public->schema, kind, digests, err);
 }
@@ -223,7 +223,8 @@ static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome,
             break;
         if (c.public.outcome == TU_OUTCOME_DIFFERENT && s->given->key_count &&
             !c.public.schema->key_count) {
-            note(&c.public, "no row can be named, since its key was not compared");
+            note(&c.public,
+                 "the differing rows cannot be listed, because the key was not compared");
             break;
         }
         st = handle_open(v->pipeline, &v->verifiers[i], &v->cancel, &h, err);
@@ -262,16 +263,16 @@ static void decide(verification *v, subject *s, tu_status st, tu_outcome outcome
         s->decided = true;
     } else if (outcome == TU_OUTCOME_DIFFERENT && v->needs_hold && !s->target.frozen &&
                !hold_is_on(&v->hold)) {
-        tu_error_fill(err, TU_E_FAILED, "the pipeline went on before it was compared");
+        tu_error_fill(err, TU_E_FAILED, "replication resumed before the table was compared");
         tu_error_advise(err,
                         "Raise \"max_hold\" under \"verify\", or verify fewer tables at once.");
         report_status(s, "error", err);
     } else if (outcome == TU_OUTCOME_DIFFERENT && s->ahead &&
                table_has_transforms(v->pipeline, &s->table)) {
-        tu_error_fill(
-            err, TU_E_FAILED,
-            "it differs, but its transforms may have got values that are newer than the snapshot");
-        tu_error_advise(err, "Verify again, or have the source log whole rows.");
+        tu_error_fill(err, TU_E_FAILED,
+                      "it differs, but its transforms may have received values that are newer than "
+                      "the snapshot");
+        tu_error_advise(err, "Verify again, or have the source log full rows.");
         report_status(s, "error", err);
     } else {
         report_status(s, outcome == TU_OUTCOME_EQUAL ? "pass" : "fail", NULL);

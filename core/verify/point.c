@@ -45,7 +45,7 @@ static tu_status reserve_repairs(verification *v, tu_error *err)
         else if (facts.max_version < (uint64_t)INT64_MAX / 8 * 7)
             state_raise_versions(&p->state, facts.max_version);
         else
-            s->unmendable = "it holds a version that no repair can outrank";
+            s->unmendable = "it holds a row version that is too high for a repair to replace";
     }
     /* A sink may check the first commit against the state that the same handle has read. */
     return versions_take(v->request->running ? v->sink : v->pipeline->sink, 2, &v->repair_version,
@@ -60,14 +60,16 @@ static tu_status freeze(verification *v, tu_error *err)
         subject *s = v->subjects[i];
         if (s->decided)
             continue;
-        tu_status st = ops->freeze ? ops->freeze(v->sink->self, &s->target, err)
-                                   : tu_error_set(err, TU_E_UNABLE, "the sink keeps no older rows");
+        tu_status st = ops->freeze
+                           ? ops->freeze(v->sink->self, &s->target, err)
+                           : tu_error_set(err, TU_E_UNABLE,
+                                          "the sink cannot be read at an earlier point in time");
         if (st != TU_OK && st != TU_E_UNABLE)
             return st;
         s->target.frozen = st == TU_OK;
         v->needs_hold |= st != TU_OK;
         if (st != TU_OK)
-            report_list(s->report, "notes", "the pipeline was held while it was read: %s",
+            report_list(s->report, "notes", "replication was blocked while the table was read: %s",
                         err->message);
     }
     return TU_OK;
@@ -87,8 +89,8 @@ static tu_status begin_hold(verification *v, tu_error *err)
     if (!pipeline_is_paused(p) && p->reading)
         return TU_OK;
     tu_error_fill(err, TU_E_BUSY, "the pipeline is %s", p->reading ? "paused" : "copying");
-    return tu_error_hint(err, "%s",
-                         p->reading ? "`trueup resume` lets it go on." : "Wait for its end.");
+    return tu_error_hint(
+        err, "%s", p->reading ? "Run `trueup resume` first." : "Wait for the snapshot to finish.");
 }
 
 static tu_status meet_running(verification *v, bool last, tu_error *err)
@@ -113,7 +115,8 @@ static tu_status meet_running(verification *v, bool last, tu_error *err)
     TU_TRY(freeze(v, err));
     crash_point("after_freeze");
     if (!hold_is_on(&v->hold))
-        return tu_error_set(err, TU_E_RETRY, "the pipeline went on before the sink was ready");
+        return tu_error_set(err, TU_E_RETRY,
+                            "replication resumed before the sink was ready to be compared");
     if (!v->needs_hold) {
         hold_end(&v->hold);
         json_set_int(v->report, "held_ms", (uint64_t)(tu_clock_ms() - began));
@@ -133,8 +136,8 @@ static void fall_behind(const lookahead *l, const char *qualified)
 {
     tu_error why;
     tu_error_fill(&why, TU_E_FAILED, "the pipeline is stopped, and the sink is behind the source");
-    tu_error_advise(
-        &why, "That is no damage. Verify while it runs, or after `trueup run --until-caught-up`.");
+    tu_error_advise(&why, "This is lag, not data loss. Verify while the pipeline runs, or after "
+                          "`trueup run --until-caught-up`.");
     for (size_t i = 0; i < l->verification->count; i++) {
         subject *s = l->verification->subjects[i];
         if (!s->decided && (!qualified || strcmp(s->table.name, qualified) == 0))
@@ -220,7 +223,8 @@ static tu_status meet_stopped(verification *v, tu_error *err)
         TU_TRY(look_ahead(v, &p->streams[i], err));
     if (!follows)
         report_list(v->report, "notes",
-                    "no log is followed, so all that was written since the copy differs");
+                    "this pipeline does not stream changes, so everything written since the "
+                    "snapshot differs");
     return reserve_repairs(v, err);
 }
 
@@ -248,8 +252,9 @@ static tu_status meet_foreign(verification *v, tu_error *err)
 {
     bool pauses = v->pipeline->config->verify.wal_pause, unsettled;
     if (v->request->repair) {
-        tu_error_fill(err, TU_E_INVALID,
-                      "no pipeline of this name has filled these tables, so it repairs none");
+        tu_error_fill(
+            err, TU_E_INVALID,
+            "no pipeline of this name has loaded these tables, so they cannot be repaired");
         return tu_error_hint(err, "Leave out --repair.");
     }
     if (!pauses)
@@ -260,8 +265,8 @@ static tu_status meet_foreign(verification *v, tu_error *err)
         TU_TRY(hold_connectors(v, err));
     if (!pauses || !v->verifiers_holding)
         report_list(v->report, "notes",
-                    "no pipeline of this name fills these tables, so a row that is "
-                    "written around now may differ only by lag");
+                    "no pipeline of this name replicates these tables, so a recently written row "
+                    "may differ only because of lag");
     return subjects_collect(v, &unsettled, err);
 }
 

@@ -68,7 +68,8 @@ struct pass {
 static tu_status check_snapshot(const verification *v, tu_error *err)
 {
     return yield_has_happened(v->source)
-               ? tu_error_set(err, TU_E_SNAPSHOT_LOST, "the snapshot has yielded to DDL")
+               ? tu_error_set(err, TU_E_SNAPSHOT_LOST,
+                              "the snapshot was released so that DDL could run")
                : TU_OK;
 }
 
@@ -318,7 +319,8 @@ static tu_status check_unconverted(const subject *s, const tu_schema *schema, tu
         bool time_as_text = given->type.id == TU_TIME && stored->type.id == TU_TEXT &&
                             given->type.array == stored->type.array;
         if (given->on_unfit == TU_UNFIT_SET_NULL || given->on_unfit == TU_UNFIT_CLAMP)
-            return tu_error_set(err, TU_E_UNABLE, "no server knows what \"on_unfit_value\" does");
+            return tu_error_set(err, TU_E_UNABLE,
+                                "the servers cannot apply \"on_unfit_value\" in a checksum");
         /* A decimal's canonical form has no scale, so one that was rounded shows as a difference.
          */
         bool are_decimals = given->type.id == TU_DECIMAL && stored->type.id == TU_DECIMAL &&
@@ -334,7 +336,8 @@ tu_status reads_digest(verification *v, const subject *s, const tu_schema *schem
                        tu_digest_kind kind, tu_digest *digests, tu_error *err)
 {
     if (table_has_transforms(v->pipeline, &s->table))
-        return tu_error_set(err, TU_E_UNABLE, "no server knows what the transforms do");
+        return tu_error_set(err, TU_E_UNABLE,
+                            "the servers cannot apply the transforms in a checksum");
     TU_TRY(check_unconverted(s, schema, err));
     memset(digests, 0, TU_SIDES * sizeof *digests);
     for (size_t i = 0; kind == TU_DIGEST_MAXIMA && i < TU_DIGEST_WORDS; i++)

@@ -85,7 +85,8 @@ static tu_status pin_pipeline(verification *v, const subject *s, tu_error *err)
     if (hold_is_on(&v->hold))
         TU_TRY(hold_here(&v->hold, err));
     if (!hold_pin(&v->hold))
-        return tu_error_set(err, TU_E_FAILED, "the pipeline has gone on since it was compared");
+        return tu_error_set(err, TU_E_FAILED,
+                            "replication has resumed since the table was compared");
     pipeline_lock(p);
     const table *t = table_find_live(p, s->table.name);
     bool same =
@@ -154,7 +155,7 @@ static tu_status check_fit(const tu_batch *batch, bool *can_grow, tu_error *err)
                             "column \"%s\" is stored as %s, and the source holds a value that %s%s",
                             column->name, tu_type_print(column->type).text, value.why,
                             *can_grow ? ""
-                                      : ". `trueup resync` settles it as \"on_unfit_value\" says");
+                                      : ". `trueup resync` handles it as \"on_unfit_value\" says");
     }
     return TU_OK;
 }
@@ -213,7 +214,7 @@ static void resnapshot(verification *v, subject *s, const char *why)
         return;
     }
     s->recopies = v->request->running;
-    report_list(s->report, "notes", "%s, so it is repaired by a new copy%s", why,
+    report_list(s->report, "notes", "%s, so it is repaired by a re-snapshot%s", why,
                 s->recopies ? "" : ", which the next `trueup run` makes");
 }
 
@@ -225,14 +226,14 @@ static void mend(verification *v, subject *s)
     tu_status st;
     v->mended = true;
     if (!s->unmendable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
-        s->unmendable = "no row was named";
+        s->unmendable = "no differing row was identified";
     if (s->unmendable) {
-        report_list(s->report, "notes", "not repaired: %s. `trueup resync` copies it anew",
+        report_list(s->report, "notes", "not repaired: %s. `trueup resync` re-snapshots the table",
                     s->unmendable);
     } else if (v->request->dry_run) {
         json_set_int(s->report, "would_repair", rows);
         if (!keyed)
-            report_list(s->report, "notes", "it has no key, so a repair would be a new copy");
+            report_list(s->report, "notes", "it has no key, so a repair would be a re-snapshot");
     } else if (!keyed) {
         resnapshot(v, s, "it has no key");
     } else if ((st = mend_rows(v, s, &can_grow, &err)) != TU_OK && can_grow) {

@@ -175,7 +175,7 @@ static void keep_summary(verification *v, json_t *summary)
     json_decref(summary);
     if (!v->foreign && !v->request->running && sink_save_state(p->sink, &err) != TU_OK)
         report_list(v->report, err.status == TU_E_UNABLE ? "notes" : "problems",
-                    "cannot note this run in the state: %s", err.message);
+                    "cannot record this verification in the state: %s", err.message);
 }
 
 void report_end(verification *v, const tu_error *failure)

@@ -32,7 +32,7 @@ tu_status verify_request_read(const json_t *body, verify_request *request, tu_er
                                 .max_repairs = json_integer_value(cap),
                                 .asker = -1};
     if (request->dry_run && !request->repair)
-        return tu_error_set(err, TU_E_INVALID, "a dry run is one of a repair");
+        return tu_error_set(err, TU_E_INVALID, "a dry run applies only to a repair");
     return TU_OK;
 }
 
@@ -119,7 +119,7 @@ static tu_status verify(verification *v, tu_error *err)
                             sink->about.name);
     if (p->traits.flags & TU_SINK_APPENDS)
         return tu_error_set(err, TU_E_INVALID,
-                            "the sink only adds rows, so it is not meant to equal the source");
+                            "the sink is append-only, so it is not meant to equal the source");
     TU_TRY(choose_verifiers(v, err));
     tu_status st = rounds_run(v, err);
     return v->cancel ? tu_error_set(err, TU_E_CANCELLED, "the verification was stopped") : st;
@@ -137,7 +137,7 @@ static bool set_verifying(pipeline *p, bool verifying)
 tu_status verify_run(pipeline *p, const verify_request *request, json_t **report, tu_error *err)
 {
     if (set_verifying(p, true)) {
-        tu_error_fill(err, TU_E_BUSY, "a verification is under way");
+        tu_error_fill(err, TU_E_BUSY, "a verification is already running");
         return tu_error_hint(err, "`trueup status` shows when it has ended.");
     }
     verification v = {.pipeline = p, .request = request, .arena = tu_arena_new()};

@@ -81,7 +81,7 @@ static void add_target(verification *v, const tu_table_info *info, const table *
                     "values that do not fit are compared as \"on_unfit_value\" replaces them");
     if (table_has_transforms(v->pipeline, &s->table))
         report_list(s->report, "notes",
-                    "the source's rows are compared as the transforms give them");
+                    "the source's rows are compared as the transforms produce them");
     if (!t)
         return;
     s->copy_version = t->copy_version;
@@ -92,9 +92,9 @@ static void add_target(verification *v, const tu_table_info *info, const table *
         report_list(s->report, "notes",
                     "\"schema_changes\" has kept rows or labels that the source no longer has");
     if (!t->copied)
-        report_list(
-            s->report, "notes",
-            "trueup never copied it, so rows that are older than the pipeline may be missing");
+        report_list(s->report, "notes",
+                    "trueup never took a snapshot of it, so rows that are older than the pipeline "
+                    "may be missing");
 }
 
 /* `t` is NULL for a foreign table. */
@@ -155,16 +155,18 @@ static tu_status check_table(listing *l, const table *t, const tu_table_info *in
     pipeline *p = l->verification->pipeline;
     if (t && t->phase == TABLE_PARKED) {
         tu_error_fill(err, TU_E_FAILED, "it is parked: %s", t->parked_reason);
-        return tu_error_hint(err, "`trueup status` says what mends it.");
+        return tu_error_hint(err, "`trueup status` shows the fix.");
     }
     if (t && (t->phase != TABLE_STREAMING || state_header_flag(&p->state, "resync_all")))
-        return tu_error_set(err, TU_E_FAILED, "its copy has not ended");
+        return tu_error_set(err, TU_E_FAILED, "its snapshot has not finished");
     if (t && !has_changed(p, t, info))
         return TU_OK;
     l->unsettled = true;
     if (!t)
-        return tu_error_set(err, TU_E_TABLE, "the pipeline has not copied it, so it has no target");
-    return tu_error_set(err, TU_E_FAILED, "the pipeline is behind a change of its schema");
+        return tu_error_set(err, TU_E_TABLE,
+                            "the pipeline has not taken its snapshot, so it has no target");
+    return tu_error_set(err, TU_E_FAILED,
+                        "the pipeline has not yet applied a change of its schema");
 }
 
 static void take_table(listing *l, const tu_table_info *info)
@@ -215,7 +217,7 @@ tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
     json_object_del(v->report, "skipped");
     pipeline_lock(p);
     if (st == TU_OK && v->request->running && !hold_is_on(&v->hold))
-        st = tu_error_set(err, TU_E_RETRY, "the pipeline has planned its work again");
+        st = tu_error_set(err, TU_E_RETRY, "the pipeline has restarted its streams");
     for (size_t i = 0; i < l.count && st == TU_OK; i++)
         take_table(&l, &l.found[i]);
     pipeline_unlock(p);

@@ -194,7 +194,7 @@ static void transforms_that_break_a_rule_fail(void **state)
     static const fault faults[] = {
         {"emits its input", "keeps each", "it emitted the batch that it was only lent"},
         {"forgets origins", "keeps each", "has the operation, version and origin"},
-        {"repeats an id", "keeps each", "has the id of another"},
+        {"repeats an id", "keeps each", "has the same id as another"},
         {"ignores an empty batch", "foretells", "its answer to an empty batch lacks"},
         {"counts its calls", "same result", "give another result"},
         {IS_SANITIZED ? NULL : "leaks memory", "frees", "bytes allocated"},
@@ -213,7 +213,7 @@ static void a_run_takes_no_broken_batch(void **state)
 #define MASK                                                                                       \
     "transform", "transform-mask", COUNTER CSV "transforms: [{plugin: faulty, columns: text}]"
         {MASK, "lacks a value", "values in"},
-        {MASK, "repeats an id", "has the id of another"},
+        {MASK, "repeats an id", "has the same id as another"},
         {"source", "source-counter", "source: {plugin: faulty, rows: 2000}\n" CSV, "lacks a value",
          "values in"},
     };
@@ -227,7 +227,7 @@ static void a_run_takes_no_broken_batch(void **state)
             (launch){WORDS(built("trueup"), "run", configure(cases[i].text), "--until-caught-up"),
                      WORDS(textf("FAULTY_BASE=%s", base), textf("FAULT=%s", cases[i].fault))});
         expect_text(o.errors, cases[i].finding);
-        expect_text(o.errors, "a fault of the plugin");
+        expect_text(o.errors, "a bug in the plugin");
     }
     folder_remove(scratch("c.state"));
 }

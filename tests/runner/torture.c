@@ -89,7 +89,7 @@ static void check_slot(torture *t)
 static void check_log(torture *t, bool position_was_lost)
 {
     const char *log = pipeline_log();
-    if (!position_was_lost && strstr(log, "Every table will be copied anew"))
+    if (!position_was_lost && strstr(log, "Every table will get a new snapshot"))
         t->violation = "the position was lost without a cause";
     for (const char *at = log; !position_was_lost && (at = strstr(at, "warning: table steady."));
          at++)

@@ -13,7 +13,7 @@ static void a_table_has_up_to_4096_columns(void **state)
                            &(tu_column){.name = textf("c%u", id), .id = id, .type = {TU_TEXT}});
     }
     assert_int_equal(limits_check_schema(schema, &err), TU_E_TABLE);
-    expect_text(err.message, "it has 4097 columns, and trueup carries up to 4096");
+    expect_text(err.message, "it has 4097 columns, and trueup replicates at most 4096");
     expect_text(err.hint, "exclude_columns");
     tu_schema_unref(schema);
 }
