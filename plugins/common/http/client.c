@@ -45,7 +45,7 @@ tu_status http_check_url(const char *url, tu_error *err)
     curl_url_cleanup(parts);
     if (good)
         return TU_OK;
-    tu_error_fill(err, TU_E_INVALID, "\"url\" is not an HTTP address");
+    tu_error_fill(err, TU_E_INVALID, "\"url\" is not an HTTP URL");
     return tu_error_hint(err, "Write http://HOST:PORT or https://HOST:PORT.");
 }
 
@@ -249,15 +249,15 @@ static tu_status explain(const http_client *client, CURLcode code, tu_error *err
     if (client->sendings > 1)
         cause = "the connection ended before the reply";
     else if (code == CURLE_ABORTED_BY_CALLBACK)
-        cause = client->stood_still ? "this process stood still meanwhile"
-                                    : "it was silent for longer than \"timeout\"";
+        cause = client->stood_still ? "the trueup process was suspended during the request"
+                                    : "the connection was silent for longer than \"timeout\"";
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
-        hint = "Name the server as its certificate does, and set \"ca_file\" if its authority is "
-               "your own.";
+        hint = "Use the host name that is in the server's certificate, and set \"ca_file\" if a "
+               "private CA signed it.";
     else if (code == CURLE_SSL_CERTPROBLEM)
         hint = "Check \"cert_file\" and \"key_file\".";
     else if (code == CURLE_UNSUPPORTED_PROTOCOL || strstr(cause, "wrong version number"))
-        hint = "Check that the scheme in \"url\" is the one that this port speaks.";
+        hint = "Check that the scheme in \"url\" (http or https) is right for this port.";
     tu_error_fill(err, hint ? TU_E_FAILED : TU_E_RETRY, "no answer from %.*s: %s",
                   (int)strcspn(client->url, "?"), client->url, cause);
     return tu_error_hint(err, "%s", hint ? hint : "");

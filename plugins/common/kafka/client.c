@@ -56,8 +56,11 @@ static tu_status validate_property(const tu_node *property, tu_error *err)
     char why[300];
     for (size_t i = 0; i < TU_COUNT(kept); i++)
         if (strcmp(kept[i], property->key) == 0) {
-            tu_error_fill(err, TU_E_INVALID, "delivery depends on the property \"%s\"", kept[i]);
-            return tu_error_hint(err, "Take it out of \"properties\".");
+            tu_error_fill(
+                err, TU_E_INVALID,
+                "the property \"%s\" cannot be set, because the delivery guarantees depend on it",
+                kept[i]);
+            return tu_error_hint(err, "Remove it from \"properties\".");
         }
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     rd_kafka_conf_res_t result =
@@ -70,12 +73,12 @@ static tu_status validate_property(const tu_node *property, tu_error *err)
 tu_status kafka_validate(const kafka_server *server, tu_error *err)
 {
     if (!*brokers_of(server) || strpbrk(brokers_of(server), "/@ ?")) {
-        tu_error_fill(err, TU_E_INVALID, "\"url\" is no list of brokers");
+        tu_error_fill(err, TU_E_INVALID, "\"url\" is not a list of brokers");
         return tu_error_hint(err, "Write kafka://HOST:PORT,HOST:PORT. A login goes under \"user\" "
                                   "and \"password\".");
     }
     if (!server->user != !server->password)
-        return tu_error_set(err, TU_E_INVALID, "\"user\" and \"password\" go together");
+        return tu_error_set(err, TU_E_INVALID, "\"user\" and \"password\" must be set together");
     if (server->user && server->token_file)
         return tu_error_set(err, TU_E_INVALID, "give \"user\" or \"token_file\", not both");
     for (size_t i = 0; server->properties && i < server->properties->count; i++)
@@ -233,8 +236,8 @@ static const char *lasting_remedy(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR__AUTHENTICATION:
         return "Check \"user\", \"password\" and \"sasl\", or \"token_file\".";
     case RD_KAFKA_RESP_ERR__SSL:
-        return "Name the brokers as their certificates do, and set \"ca_file\" if their authority "
-               "is your own.";
+        return "Use the host names that are in the brokers' certificates, and set \"ca_file\" if a "
+               "private CA signed them.";
     case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
     case RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED:
     case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
@@ -366,7 +369,7 @@ tu_status kafka_count_partitions(kafka *k, const char *topic, int *count, tu_err
     rd_kafka_metadata_destroy(metadata);
     if (!code || code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
         return TU_OK;
-    kafka_fail(k, code, "look at it", err);
+    kafka_fail(k, code, "inspect it", err);
     return tu_error_wrap(err, "topic %s", topic);
 }
 
@@ -378,7 +381,7 @@ tu_status kafka_check(kafka *k, tu_report *report, tu_error *err)
     rd_kafka_metadata_destroy(metadata);
     if (!uses_tls(k->server) && !is_local(k->server))
         tu_report_add(report, TU_FINDING_WARNING, "Set `tls: true`.", NULL,
-                      "rows%s pass between here and Kafka unencrypted",
+                      "rows%s travel to and from Kafka unencrypted",
                       k->server->user || k->server->token_file ? " and the login" : "");
     return TU_OK;
 }

@@ -27,39 +27,39 @@ extern const char *const kafka_tls_choices[], *const kafka_sasl_choices[];
     {"url", TU_OPT_STRING, TU_OPT_REQUIRED, KAFKA_AT(url),                                         \
      .help = "The brokers: kafka://HOST:9092, and more as ,HOST:PORT."},                           \
     {"tls", TU_OPT_CHOICE, KAFKA_AT(tls), .fallback = "auto", .choices = kafka_tls_choices,        \
-     .help = "auto uses TLS unless every broker is on this machine and no file for it is named."}, \
+     .help = "auto uses TLS, unless every broker is on this machine and no TLS file is configured."}, \
     {"ca_file", TU_OPT_PATH, KAFKA_AT(ca_file),                                                    \
-     .help = "The authorities to trust, in PEM. Default: the system's."},                          \
+     .help = "The CA certificates to trust, in PEM. Default: the system's."},                          \
     {"cert_file", TU_OPT_PATH, KAFKA_AT(cert_file), .help = "A client certificate, in PEM."},      \
-    {"key_file", TU_OPT_PATH, KAFKA_AT(key_file), .help = "Its private key, in PEM."},             \
+    {"key_file", TU_OPT_PATH, KAFKA_AT(key_file), .help = "The private key of the client certificate, in PEM."},             \
     {"user", TU_OPT_STRING, KAFKA_AT(user), .help = "For SASL."},                                  \
-    {"password", TU_OPT_STRING, TU_OPT_SECRET, KAFKA_AT(password), .help = "The user's."},         \
+    {"password", TU_OPT_STRING, TU_OPT_SECRET, KAFKA_AT(password), .help = "The user's password."},         \
     {"sasl", TU_OPT_CHOICE, KAFKA_AT(sasl), .fallback = "plain", .choices = kafka_sasl_choices,    \
      .help = "How `user` logs in. Kerberos and OIDC are set under `properties`."},                \
     {"token_file", TU_OPT_PATH, KAFKA_AT(token_file),                                              \
      .help = "A token for SASL's OAUTHBEARER, in place of `user`. It is read again every minute."},\
     {"timeout", TU_OPT_DURATION, KAFKA_AT(timeout), .fallback = "30s", .min = 1000,                \
-     .help = "How long the brokers may be silent before a step is tried again."},                  \
+     .help = "How long the brokers may be silent before a step is retried."},                  \
     {"min_insync_replicas", TU_OPT_INT, KAFKA_AT(min_insync_replicas), .min = 1, .max = 1000,      \
      .help = "How many brokers must have a message before it counts as written. Default: 2, or 1 " \
              "in a cluster of one broker."},                                                       \
     {"properties", TU_OPT_MAP, TU_OPT_SECRET, KAFKA_AT(properties),                                \
-     .help = "Any of librdkafka's, but for those on which delivery depends."},                     \
+     .help = "Any librdkafka properties, except those that the delivery guarantees depend on."},                     \
     {"registry_url", TU_OPT_URL, KAFKA_AT(registry.url),                                           \
-     .help = "The schema registry for Avro. Several addresses, with commas, are tried in turn."},  \
-    {"registry_user", TU_OPT_STRING, KAFKA_AT(registry.user), .help = "Default: the URL's."},      \
+     .help = "The schema registry for Avro. Several comma-separated URLs are tried in turn."},  \
+    {"registry_user", TU_OPT_STRING, KAFKA_AT(registry.user), .help = "The registry's user. Default: the one in the URL."},      \
     {"registry_password", TU_OPT_STRING, TU_OPT_SECRET, KAFKA_AT(registry.password),               \
-     .help = "That user's."},                                                                      \
+     .help = "The password of the registry's user."},                                                                      \
     {"registry_token", TU_OPT_STRING, TU_OPT_SECRET, KAFKA_AT(registry_token),                     \
      .help = "A bearer token, in place of a user."},                                               \
     {"registry_headers", TU_OPT_MAP, TU_OPT_SECRET, KAFKA_AT(registry_headers),                    \
-     .help = "More HTTP headers for it, such as Confluent Cloud's target-sr-cluster."},            \
+     .help = "Extra HTTP headers for the registry, such as Confluent Cloud's target-sr-cluster."},            \
     {"registry_cert_file", TU_OPT_PATH, KAFKA_AT(registry.cert_file),                              \
-     .help = "A client certificate for it, in PEM."},                                              \
+     .help = "A client certificate for the registry, in PEM."},                                              \
     {"registry_key_file", TU_OPT_PATH, KAFKA_AT(registry.key_file),                                \
      .help = "That certificate's private key, in PEM."},                                           \
     {"registry_ca_file", TU_OPT_PATH, KAFKA_AT(registry.ca_file),                                  \
-     .help = "The authorities to trust for it. Default: the system's."}
+     .help = "The CA certificates to trust for the registry. Default: the system's."}
 /* clang-format on */
 
 #define KAFKA_STATE_PREFIX "_trueup_state_"

@@ -31,7 +31,7 @@ tu_status registry_validate(const kafka_server *server, tu_error *err)
              is_shared = (at || !is_first) && strchr(url, '@');
         free(url);
         if (!is_good)
-            return tu_error_set(err, TU_E_INVALID, "\"registry_url\" is not an HTTP address");
+            return tu_error_set(err, TU_E_INVALID, "\"registry_url\" is not an HTTP URL");
         if (is_shared)
             return tu_error_set(err, TU_E_INVALID,
                                 "with several addresses in \"registry_url\", the login goes under "

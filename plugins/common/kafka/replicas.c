@@ -133,7 +133,7 @@ static tu_status check_in_sync(const rd_kafka_metadata_topic_t *t, int needed, t
         if (in_sync < p->replica_cnt && !lagging->size)
             tu_buffer_printf(lagging,
                              "a broker is down or behind: topic %s, partition %d has %d of its %d "
-                             "replicas in sync; writes go on while it has %d",
+                             "replicas in sync; writes continue while it has %d",
                              t->topic, p->id, in_sync, p->replica_cnt, needed);
     }
     return TU_OK;

@@ -107,7 +107,7 @@ tu_status pg_put_odd_array(tu_vector *vector, const char *text, size_t size, tu_
 
 tu_status pg_malformed(const tu_vector *vector, tu_error *err)
 {
-    return tu_error_set(err, TU_E_TABLE, "column \"%s\" has a value that is no %s",
+    return tu_error_set(err, TU_E_TABLE, "column \"%s\" has a value that is not a valid %s",
                         vector->column->name,
                         vector->column->native ? vector->column->native : "value of its type");
 }

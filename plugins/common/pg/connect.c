@@ -55,8 +55,8 @@ tu_status pg_check_url(const char *url, tu_error *err)
     if (good)
         return TU_OK;
     tu_error_fill(err, TU_E_INVALID, "\"url\" is not a PostgreSQL connection string");
-    return tu_error_hint(err, "Write postgresql://USER@HOST:PORT/DATABASE?sslmode=MODE, with other "
-                              "characters than letters and digits percent-encoded.");
+    return tu_error_hint(err, "Write postgresql://USER@HOST:PORT/DATABASE?sslmode=MODE, and "
+                              "percent-encode special characters.");
 }
 
 char *pg_application_name(const tu_host *host, const char *purpose)
@@ -184,8 +184,9 @@ static tu_status refuse_connection(pg_link *link, const char *text, tu_error *er
         {" 28000:", "Check the user in \"url\", and the server's pg_hba.conf."},
         {" 3D000:", "Check the database in \"url\"."},
         {" 42501:", "`trueup check --sql` prints the grants that are missing."},
-        {"certificate", "Name the server as its certificate does, and its authority's file as "
-                        "sslrootcert in \"url\". sslmode=require encrypts without verifying."},
+        {"certificate",
+         "Use the host name that is in the server's certificate, and give its CA file as "
+         "sslrootcert in \"url\". sslmode=require encrypts without verifying."},
         {"does not support SSL", "Turn ssl on in the server, or change sslmode in \"url\"."},
         {"invalid ", "Check the parameters in \"url\"."},
         /* PgBouncer gives all of its refusals one code. */
@@ -193,7 +194,7 @@ static tu_status refuse_connection(pg_link *link, const char *text, tu_error *er
         {" 08P01: SASL authentication failed", "Check the user in \"url\", and \"password\"."},
         {" 08P01: no such database", "Check the database in \"url\"."},
         {"unsupported startup parameter: replication", REPLICATION_HINT},
-        {"unsupported startup parameter", "Take that parameter out of \"url\"."},
+        {"unsupported startup parameter", "Remove that parameter from \"url\"."},
     };
     pg_set_message(err, TU_E_RETRY, text);
     tu_error_prefix(err, "cannot connect to PostgreSQL");

@@ -14,7 +14,7 @@ static tu_status decode_row(const pg_field *fields, wire w, tu_batch *batch, tu_
         uint32_t size = wire_u32(&w);
         const char *data = size == UINT32_MAX ? NULL : wire_bytes(&w, size);
         if (size == UINT32_MAX && fields[i].is_never_null)
-            return tu_error_set(err, TU_E_RECOPY, "column \"%s\" now takes NULL",
+            return tu_error_set(err, TU_E_RECOPY, "column \"%s\" now allows NULL",
                                 batch->schema->columns[i]->name);
         if (!data)
             tu_vector_put_null(batch->vectors[i]);

@@ -33,7 +33,7 @@ void pg_end_session(pg_link *link)
     pg_link errand = {.host = link->host, .is_errand = true};
     tu_error err;
     if (link->pid && ask_about(link, &errand, "pg_terminate_backend(pid)", NULL, &err) != TU_OK)
-        tu_log(link->host, TU_LOG_DEBUG, "cannot end process %d: %s", link->pid, err.message);
+        tu_log(link->host, TU_LOG_DEBUG, "cannot terminate process %d: %s", link->pid, err.message);
     pg_close(&errand);
     pg_close(link);
 }

@@ -74,7 +74,7 @@ static tu_status count_rows(tu_scan *scan, tu_side side, size_t index, const tu_
     lane *l = &job->lanes[index];
     uint64_t sign = side == TU_SIDE_SOURCE ? 1 : UINT64_MAX;
     if (job->deadline && tu_clock_ms() > job->deadline)
-        return tu_error_set(err, TU_E_RANGE, "its time was up");
+        return tu_error_set(err, TU_E_RANGE, "the time limit was reached");
     if (!l->cells)
         l->cells = tu_alloc(job->count * job->parts * sizeof(cell));
     for (size_t row = 0; row < batch->rows; row++) {

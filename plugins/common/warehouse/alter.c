@@ -37,8 +37,8 @@ static tu_status move_aside(task *job, const field *own, tu_error *err)
     while (field_named(&job->table, aside) || tu_schema_find(job->change->after, aside) >= 0)
         aside = tu_arena_format(job->arena, "%s__kept", aside);
     tu_log(job->w->host, TU_LOG_WARNING,
-           "\"%s\" has a column \"%s\" of its own, which is renamed to \"%s\" to make room for the "
-           "source's",
+           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
+           "\"%s\" to make room for the source's column",
            job->target->name, own->name, aside);
     return column_rename(job, own->name, aside, err);
 }
@@ -115,7 +115,7 @@ static tu_status widen_column(task *job, const tu_column *was, const tu_column *
     /* The text of an array changes with its type, unless that is an integer's. */
     if (now->type.array && now->type.id > TU_UINT64 && !tu_type_equal(was->type, now->type) &&
         !(after->flags & TU_SCHEMA_DRIFTS))
-        return tu_error_set(err, TU_E_RECOPY, "column \"%s\" has another type", now->name);
+        return tu_error_set(err, TU_E_RECOPY, "column \"%s\" changed its type", now->name);
     if (!own || strcmp(own->type, old_type) != 0 || strcmp(old_type, second.type) == 0)
         return TU_OK;
     tu_status st = d->retype(job, own, second.type, err);

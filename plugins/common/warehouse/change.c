@@ -54,7 +54,8 @@ static tu_status rename_table(task *job, tu_error *err)
                                  : tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from the sink",
                                                 job->change->from);
     if (job->table.exists) {
-        tu_error_fill(err, TU_E_TABLE, "\"%s\" cannot be renamed to \"%s\", which the sink has",
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" cannot be renamed to \"%s\", which already exists in the sink",
                       job->change->from, job->target->name);
         return tu_error_hint(err, "Drop or rename that table, or choose another \"target\".");
     }

@@ -54,8 +54,8 @@ static tu_status narrow(const warehouse *w, const table *t, const field *f, bool
     tu_type held = w->dialect->holds(f->type);
     if (!held.id || (c->type.array && held.id != TU_TEXT)) {
         tu_error_fill(err, TU_E_TABLE,
-                      "column \"%s\" of %s is %s, which trueup cannot fill with %s", f->name,
-                      t->sql, f->type, tu_type_print(c->type).text);
+                      "column \"%s\" of %s is %s, which trueup cannot load with values of type %s",
+                      f->name, t->sql, f->type, tu_type_print(c->type).text);
         return tu_error_hint(
             err, "Give it a type that holds text, or list it under \"exclude_columns\".");
     }

@@ -26,7 +26,7 @@ static tu_status take_record(cells *self, const tu_span *row, size_t count, tu_e
     tu_records *records = ((loading *)self)->records;
     (void)count;
     if (!row[0].data || !row[2].data)
-        return tu_error_set(err, TU_E_FAILED, "a record of the state is damaged");
+        return tu_error_set(err, TU_E_FAILED, "a state record is damaged");
     records->add(records, &(tu_record){row[0].data, row[1].data, strtoull(row[2].data, NULL, 10)});
     return TU_OK;
 }
@@ -41,7 +41,7 @@ static tu_status load(warehouse *w, tu_arena *arena, table *state, tu_records *r
     if ((w->lacks_state = !state->exists))
         return TU_OK;
     if (!fields[0] || !fields[1] || !fields[2])
-        return tu_error_set(err, TU_E_FAILED, "%s is not a table of trueup's state", state->sql);
+        return tu_error_set(err, TU_E_FAILED, "%s is not a trueup state table", state->sql);
     if (w->dialect->list_rows && state->count == TU_COUNT(fields))
         return w->dialect->list_rows(w, state, &l.public, err);
     return select_table(w, state, fields, TU_COUNT(fields), 1, &l.public, err);
@@ -79,7 +79,7 @@ void records_prune(warehouse *w, const char *condition, ...)
     tu_buffer_vprintf(&sql, condition, arguments);
     va_end(arguments);
     if (w->dialect->select(w, keep_text(arena, &sql), NULL, &err) != TU_OK)
-        tu_log(w->host, TU_LOG_DEBUG, "old records of the state stay: %s", err.message);
+        tu_log(w->host, TU_LOG_DEBUG, "could not delete old state records: %s", err.message);
     tu_arena_free(arena);
 }
 
@@ -112,7 +112,7 @@ static tu_status drop_state(task *job, json_t *targets, bool really, tu_report *
         TU_TRY(job->w->dialect->describe(job->w, job->arena, &shadow, err));
         if (shadow.exists)
             tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                          "drop the unfinished new copy of \"%s\"", json_object_iter_key(at));
+                          "drop the unfinished re-snapshot of \"%s\"", json_object_iter_key(at));
         if (shadow.exists && really)
             TU_TRY(task_run(job, err, "DROP TABLE IF EXISTS %s", shadow.sql));
     }

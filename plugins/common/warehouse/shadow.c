@@ -110,11 +110,10 @@ static tu_status list_extras(task *job, const table *plan, const char **list, tu
                                 assigned(job, "n", f->name), f->model->name);
         if (key_match(job, plan))
             continue;
-        tu_error_fill(
-            err, TU_E_TABLE,
-            "a new copy of \"%s\" would lose the values of \"%s\", which the source lacks, "
-            "because no key leads from the old rows to the new",
-            job->target->name, f->model->name);
+        tu_error_fill(err, TU_E_TABLE,
+                      "a re-snapshot of \"%s\" would lose the values of \"%s\", which the source "
+                      "lacks, because there is no key to match the old rows to the new ones",
+                      job->target->name, f->model->name);
         return tu_error_hint(err, "Save those values elsewhere, and drop the column in the sink.");
     }
     return TU_OK;
@@ -138,8 +137,8 @@ static tu_status carry_deleted(task *job, const table *plan, tu_error *err)
     const char *match = key_match(job, plan), *names = "", *values = "";
     if (!match) {
         tu_log(job->w->host, TU_LOG_WARNING,
-               "the new copy of \"%s\" lacks the rows that were marked as deleted, because no key "
-               "leads from the old rows to the new",
+               "the re-snapshot of \"%s\" lacks the rows that were marked as deleted, because "
+               "there is no key to match the old rows to the new ones",
                job->target->name);
         return TU_OK;
     }
@@ -186,10 +185,11 @@ tu_status shadow_swap(task *job, tu_error *err)
         TU_TRY(task_finds(job, field_named(&job->table, VERSION_COLUMN) ? is_old : "true", &has_old,
                           err));
     if (!shadow.exists)
-        return has_old
-                   ? tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from the sink",
-                                  job->target->name)
-                   : TU_OK;
+        return has_old ? tu_error_set(
+                             err, TU_E_RECOPY,
+                             "the shadow table for the re-snapshot of \"%s\" is gone from the sink",
+                             job->target->name)
+                       : TU_OK;
     if (!job->table.exists)
         return task_run(job, err, "ALTER TABLE %s %s `%s`", shadow.sql,
                         job->w->dialect->rename_table, job->table.name);

@@ -22,10 +22,10 @@ static const struct {
     {NULL, "rows in the streaming buffer", TU_E_RETRY},
     {NULL, "Too many partitions", TU_E_TABLE, FEWER_PARTITIONS},
     {"invalidQuery", "without a filter over column", TU_E_TABLE,
-     "A row's key does not tell its partition. Run ALTER TABLE with SET OPTIONS "
+     "A row's partition cannot be derived from its key. Run ALTER TABLE with SET OPTIONS "
      "(require_partition_filter = false) on that table."},
     {"quotaExceeded", NULL, TU_E_RETRY,
-     "Daily quotas refill by and by. A longer \"flush_interval\" spends less of them."},
+     "Daily quotas are replenished gradually. A longer \"flush_interval\" uses less of them."},
     {"blocked", NULL, TU_E_RETRY,
      "Google lifts such a block after a while. If it lasts, ask Google's support."},
     {"accessDenied", NULL, TU_E_FAILED,
@@ -35,8 +35,8 @@ static const struct {
     {"billingNotEnabled", NULL, TU_E_FAILED,
      "The sandbox has no DML. Enable billing for the project."},
     {"bytesBilledLimitExceeded", NULL, TU_E_FAILED,
-     "Raise \"maximum_bytes_billed\"; the pipeline then goes on where it was. BigQuery compares "
-     "the limit with an estimate, which for a clustered table can be far above the bill."},
+     "Raise \"maximum_bytes_billed\"; the pipeline then resumes at its checkpoint. BigQuery "
+     "compares the limit with an estimate, which for a clustered table can be far above the bill."},
     {"notFound", "Not found: Table", TU_E_TABLE},
     {"resourcesExceeded", "project or organization", TU_E_RETRY},
     {"resourcesExceeded", NULL, TU_E_TABLE},
@@ -138,7 +138,7 @@ static bool tries_again(const sink *s, tu_status *st, unsigned failures, tu_erro
 {
     if (*st == TU_OK || !api_fault_passes(s, err) || failures + 1 == TRIES)
         return false;
-    tu_log(s->w.host, TU_LOG_DEBUG, "%s; asking again", err->message);
+    tu_log(s->w.host, TU_LOG_DEBUG, "%s; retrying", err->message);
     return (*st = api_back_off(s, failures, err)) == TU_OK;
 }
 
@@ -210,7 +210,7 @@ static tu_status upload_once(sink *s, const char *resource, const http_body *row
     TU_TRY(st);
     const char *session = http_header(s->http, "Location");
     if (!session || !strchr(session, '?'))
-        return tu_error_set(err, TU_E_RETRY, "BigQuery has named no place for an upload");
+        return tu_error_set(err, TU_E_RETRY, "BigQuery returned no upload URL");
     path = tu_format(form, s->project, strchr(session, '?'));
     st = send_once(s, (http_request){path, ROWS_TYPE, rows, "PUT"}, reply, err);
     free(path);

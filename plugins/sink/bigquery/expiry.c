@@ -20,8 +20,8 @@ tu_status expiry_remove(sink *s, const json_t *resource, const json_t *wanted, t
         json_object_set_new(patch, "timePartitioning", partitioning);
     } else if (*life && !wanted) {
         tu_log(s->w.host, TU_LOG_WARNING,
-               "%s.`%s` has a partition expiration of its own, so BigQuery deletes its old rows "
-               "although the source has them",
+               "%s.`%s` has its own partition expiration, so BigQuery deletes its old rows "
+               "although the source still has them",
                s->w.space, name);
     }
     if (!json_object_size(patch)) {

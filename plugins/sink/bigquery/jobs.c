@@ -85,7 +85,7 @@ tu_status job_finish(sink *s, job *j, tu_error *err)
     for (;;) {
         TU_TRY(job_await(s, j, err));
         if (is_forestalled(j))
-            return tu_error_set(err, TU_E_RETRY, "another process has called off the job %s",
+            return tu_error_set(err, TU_E_RETRY, "another process has cancelled the job %s",
                                 j->stem);
         count_bytes(s, json_object_get(json_object_get(j->seen, "statistics"), "query"));
         if (!job_error(j))
@@ -147,7 +147,7 @@ static tu_status take_pages(sink *s, json_t **page, cells *out, tu_error *err)
     /* The answer to DML has no rows, whatever it counts. */
     if (st == TU_OK && !json_object_get(*page, "numDmlAffectedRows") &&
         count != strtoull(text_at(*page, "totalRows"), NULL, 10))
-        st = tu_error_set(err, TU_E_RETRY, "BigQuery's answer was cut short");
+        st = tu_error_set(err, TU_E_RETRY, "BigQuery's response was truncated");
     json_decref(*page);
     *page = NULL;
     /* Only the job tells what it has cost. */

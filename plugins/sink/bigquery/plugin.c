@@ -13,7 +13,7 @@ enum { MOST_CHUNKS = 1000 };
 
 static const tu_option options[] = {
     {"dataset", TU_OPT_STRING, TU_OPT_REQUIRED, AT(dataset),
-     .help = "For the targets and the state. It is created if it is missing."},
+     .help = "Holds the targets and the pipeline's state. It is created if it is missing."},
     {"credentials", TU_OPT_PATH, AT(credentials),
      .help = "A JSON file of Google's credentials. The default is the one in "
              "GOOGLE_APPLICATION_CREDENTIALS, or else gcloud's."},
@@ -21,10 +21,10 @@ static const tu_option options[] = {
      .help = "The metadata service that may be asked for tokens; on Google Cloud, "
              "http://metadata.google.internal. Without it, none is asked."},
     {"project", TU_OPT_STRING, AT(project),
-     .help = "That has the dataset and pays for the jobs. The default is the key's, "
+     .help = "The project that holds the dataset and pays for the jobs. The default is the key's, "
              "GOOGLE_CLOUD_PROJECT, or the metadata service's."},
     {"location", TU_OPT_STRING, AT(location),
-     .help = "Of the dataset, such as EU or us-east1. A new one is otherwise in US."},
+     .help = "The dataset's location, such as EU or us-east1. By default a new dataset is in US."},
     {"mode", TU_OPT_CHOICE, AT(mode), .fallback = "upsert",
      .choices = (const char *const[]){"upsert", "append", NULL},
      .help = "With append, every change is added as a row, and none is changed or removed."},
@@ -33,31 +33,32 @@ static const tu_option options[] = {
      .help = "With soft, a deleted row stays, and is marked in `__deleted`."},
     {"flush_interval", TU_OPT_DURATION, AT(flush_interval), .fallback = "1m", .min = 10,
      .max = 86400000,
-     .help = "How long changes are gathered. Each further table that has some adds a sixtieth."},
+     .help = "How long changes are batched. Each additional table with changes adds a sixtieth of "
+             "this interval."},
     {"target_type", TU_OPT_CHOICE, AT(target_type), .fallback = "view",
      .choices = (const char *const[]){"view", "table", NULL},
      .help = "With table, each flush is merged into a plain table, and billed for all of it."},
     {"merge_interval", TU_OPT_DURATION, AT(merge_interval), .fallback = "24h", .min = 10,
      .max = INT64_C(365) * 86400000,
-     .help = "How often the changes behind a view are merged into its table of rows."},
+     .help = "How often the changes behind a view are merged into its base table."},
     {"maximum_bytes_billed", TU_OPT_SIZE, AT(maximum_bytes_billed),
-     .help = "A statement that would cost more is not run, and ends the run."},
+     .help = "A statement that would cost more is not run, and the pipeline stops."},
     {"url", TU_OPT_URL, AT(server.url), .fallback = GOOGLE_URL,
-     .help = "Of the API, for a private endpoint or an emulator."},
+     .help = "The API's base URL, for a private endpoint or an emulator."},
     {"ca_file", TU_OPT_PATH, AT(server.ca_file),
-     .help = "The authorities to trust, in place of the system's."},
+     .help = "The CA certificates to trust, instead of the system's."},
     {"timeout", TU_OPT_DURATION, AT(server.timeout), .fallback = "1m", .min = 1000,
-     .help = "After this much silence a request is given up, and sent again."},
+     .help = "After this much silence a request is abandoned and retried."},
     {0},
 };
 
 static const tu_option table_options[] = {
     {"partition_by", TU_OPT_STRING, .offset = offsetof(table_config, partition_by),
-     .help = "A column of dates or timestamps, for a partition each day; or hour(COLUMN), "
+     .help = "A column of dates or timestamps, for daily partitions; or hour(COLUMN), "
              "month(COLUMN), year(COLUMN)."},
     {"target_type", TU_OPT_CHOICE, .offset = offsetof(table_config, target_type),
      .fallback = "default", .choices = (const char *const[]){"default", "view", "table", NULL},
-     .help = "In place of the sink's."},
+     .help = "Overrides the sink's option of the same name."},
     {0},
 };
 
@@ -66,7 +67,7 @@ static tu_status check_name(const char *option, const char *name, const char *al
 {
     if (!name || (*name && !name[strspn(name, allowed)]))
         return TU_OK;
-    tu_error_fill(err, TU_E_INVALID, "\"%s\" is no name of a %s", name, option);
+    tu_error_fill(err, TU_E_INVALID, "\"%s\" is not a valid name for a %s", name, option);
     return tu_error_hint(err, "Give \"%s\" only letters, digits and %s.", option,
                          strchr(allowed, '_'));
 }

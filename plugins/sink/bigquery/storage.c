@@ -178,7 +178,7 @@ static tu_status drop_view(sink *s, const storage *of, bool warns, tu_error *err
         TU_TRY(find_grants(s, &of->front, &grants, err));
     if (grants)
         tu_log(s->w.host, TU_LOG_WARNING,
-               "the view %s has %s, which go with it; grant them again on the target",
+               "the view %s has %s, which are dropped with it; grant them again on the target",
                of->front.sql, grants);
     return run_statement(s, err, "DROP VIEW IF EXISTS %s", of->front.sql);
 }

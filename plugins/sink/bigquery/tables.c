@@ -375,7 +375,7 @@ static tu_status retype(task *work, const field *f, const char *type, tu_error *
         return is_guarded(work, f)
                    ? tu_error_set(
                          err, TU_E_RECOPY,
-                         "column \"%s\" has a policy tag or a data policy, and gets another type",
+                         "column \"%s\" has a policy tag or a data policy, and changes its type",
                          f->name)
                    : TU_E_UNABLE;
     return task_run(work, err, "ALTER TABLE %s ALTER COLUMN `%s` SET DATA TYPE %s", work->table.sql,

@@ -44,9 +44,10 @@ static tu_status check_free(const alteration *a, const char *name, tu_error *err
                             a->table.name);
     if (!is_fixed(a->job, &a->table, name))
         return TU_OK;
-    return tu_error_set(err, TU_E_RECOPY,
-                        "ClickHouse cannot alter \"%s\", by which it orders \"%s\"", name,
-                        a->table.name);
+    return tu_error_set(
+        err, TU_E_RECOPY,
+        "ClickHouse cannot alter column \"%s\", which is in the sorting key of \"%s\"", name,
+        a->table.name);
 }
 
 const char *column_is_set(const job *j, const ch_table *table, int place)
@@ -94,8 +95,8 @@ tu_status make_room(const job *j, const ch_table *table, const char *name, bool 
     while (table_find_column(table, aside) >= 0 || tu_schema_find(j->change->after, aside) >= 0)
         aside = tu_arena_format(j->arena, "%s__kept", aside);
     tu_log(j->sink->host, TU_LOG_WARNING,
-           "\"%s\" has a column \"%s\" of its own, which is renamed to \"%s\" to make room for the "
-           "source's",
+           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
+           "\"%s\" to make room for the source's column",
            table->name, name, aside);
     return job_run(j, err, "%s RENAME COLUMN %s TO %s", alter_prefix(j, table),
                    sql_name(j->arena, name), sql_name(j->arena, aside));
@@ -265,7 +266,8 @@ tu_status alter_table(const job *j, tu_error *err)
     TU_TRY(read_target(j, &a.table, NULL, err));
     a.alter = alter_prefix(j, &a.table);
     if (names_shift(j))
-        return tu_error_set(err, TU_E_RECOPY, "a column of \"%s\" is to take another's name",
+        return tu_error_set(err, TU_E_RECOPY,
+                            "a column of \"%s\" is being renamed to another column's name",
                             j->name);
     if (!j->script && *a.table.views)
         tu_log(j->sink->host, TU_LOG_WARNING,

@@ -90,8 +90,8 @@ static tu_status check_database_grants(const audit *a, bool exists, tu_error *er
                                 "Int8, RENAME COLUMN d TO e, MATERIALIZE COLUMN f, DROP CONSTRAINT "
                                 "g, ADD CONSTRAINT h CHECK 1, DELETE WHERE 1, UPDATE i = 1 WHERE 1",
                                 none),
-                "to follow schema changes", err));
-    TU_TRY(require(a, "TRUNCATE", all, NULL, "to follow a TRUNCATE in the source", err));
+                "to apply schema changes", err));
+    TU_TRY(require(a, "TRUNCATE", all, NULL, "to apply a TRUNCATE from the source", err));
     return require_engine(
         a, s->config->replicated ? "ReplicatedReplacingMergeTree" : "ReplacingMergeTree", err);
 }
@@ -112,7 +112,7 @@ static tu_status check_cluster_grants(const audit *a, tu_error *err)
     if (!s->config->replicated)
         return TU_OK;
     for (size_t i = 0; i < TU_COUNT(tables); i++)
-        TU_TRY(require_system_table(a, tables[i], "to follow the replicas", err));
+        TU_TRY(require_system_table(a, tables[i], "to monitor the replicas", err));
     return require(a,
                    s->topology.replicates_ddl ? "SYSTEM SYNC REPLICA, SYSTEM SYNC DATABASE REPLICA"
                                               : "SYSTEM SYNC REPLICA",
@@ -127,7 +127,7 @@ static tu_status check_grants(const audit *a, bool exists, tu_error *err)
     if (s->topology.cluster)
         TU_TRY(check_cluster_grants(a, err));
     if (s->config->replicated || (s->host->flags & TU_HOST_SHARED))
-        TU_TRY(require_system_table(a, "processes", "to wait for inserts that are under way", err));
+        TU_TRY(require_system_table(a, "processes", "to wait for running inserts", err));
     return TU_OK;
 }
 
@@ -141,7 +141,7 @@ static tu_status check_server(sink *s, tu_report *report, tu_error *err)
         " currentUser()",
         sql_literal(s->arena, s->database)));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     bool exists = strcmp(r.cells[0], "0") != 0;
     if (!exists)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,

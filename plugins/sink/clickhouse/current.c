@@ -92,7 +92,7 @@ static bool are_current(const result *first, const result *before, const result 
 static tu_status explain_lag(const ch_table *table, tu_error *err)
 {
     tu_error_fill(err, TU_E_RETRY,
-                  "a replica of ClickHouse has yet to fetch the newest rows of \"%s\"",
+                  "a replica of ClickHouse has not yet fetched the newest rows of \"%s\"",
                   table->storage);
     return tu_error_hint(err, "If the only replica that has them is lost for good, remove that one "
                               "with SYSTEM DROP REPLICA; trueup then writes the rows again.");
@@ -155,7 +155,7 @@ tu_status current_end(sink *s, tu_arena *arena, const ch_table *table, const res
         if (!was_current)
             return tu_error_set(err, TU_E_RETRY,
                                 "a replica of ClickHouse came back while \"%s\" was read, and may "
-                                "have given older rows",
+                                "have returned older rows",
                                 table->name);
     }
     return TU_OK;

@@ -207,7 +207,7 @@ static tu_status server_misprints(const job *j, bool *misprints, tu_error *err)
     TU_TRY(sink_select(j->sink, j->arena, 1, &r, err,
                        "SELECT toString(toYear(toDateTime64('9999-12-31 00:00:00', 0, 'UTC')))"));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     *misprints = strcmp(r.cells[0], "9999") != 0;
     return TU_OK;
 }

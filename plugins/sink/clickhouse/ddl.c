@@ -448,7 +448,7 @@ static tu_status move_table(const job *j, const char *former_name, tu_error *err
                       j->name);
         return tu_error_hint(err,
                              "Both are left as they are. Choose another \"target\", or let a "
-                             "new copy replace the rows of \"%s\".",
+                             "re-snapshot replace the rows of \"%s\".",
                              j->name);
     }
     const char *storage =
@@ -486,7 +486,7 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
         [TU_CHANGE_SHADOW] = shadow_create,    [TU_CHANGE_SWAP] = shadow_swap,
         [TU_CHANGE_RENAME] = rename_table};
     if (!change->kind || change->kind >= TU_COUNT(ways))
-        return tu_error_set(err, TU_E_RECOPY, "this change is not carried into ClickHouse");
+        return tu_error_set(err, TU_E_RECOPY, "this change cannot be applied in ClickHouse");
     if (!script) {
         TU_TRY(sink_meet(s, err));
         TU_TRY(distributed_await_shards(s, err));

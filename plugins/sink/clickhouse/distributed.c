@@ -112,7 +112,7 @@ static tu_status judge_all(sink *s, const outcome *o, tu_error *err)
                             o->failed_node, o->error);
     tu_error_fill(err, TU_E_RETRY, "the node %s of ClickHouse has not finished its DDL queue",
                   o->unfinished_node);
-    return tu_error_hint(err, "With several shards, a change of a table needs every node.");
+    return tu_error_hint(err, "With several shards, DDL needs every node.");
 }
 
 static void note_peers(sink *s, const outcome *o)
@@ -125,7 +125,7 @@ static void note_peers(sink *s, const outcome *o)
         c->views_resent = false;
     if (!atomic_exchange(&c->peer_lags, o->unfinished > 0) && o->unfinished)
         tu_log(s->host, TU_LOG_WARNING,
-               "the replica %s of ClickHouse is down or behind; trueup goes on without it, and "
+               "the replica %s of ClickHouse is down or behind; trueup continues without it, and "
                "the replica will apply the DDL when it returns",
                o->unfinished_node);
 }
@@ -236,7 +236,7 @@ tu_status distributed_await_shards(sink *s, tu_error *err)
                                topology_all_nodes(s, arena, "system.one"));
     tu_arena_free(arena);
     if (st == TU_E_RETRY)
-        return tu_error_wrap(err, "with several shards, a change of a table needs every node");
+        return tu_error_wrap(err, "with several shards, DDL needs every node");
     if (st != TU_OK || c->settled_at == doubts)
         return st;
     TU_TRY(pass_barrier(s, true, err));
@@ -270,7 +270,7 @@ static tu_status await_columns(sink *s, tu_arena *arena, const char *name, bool 
             return TU_OK;
         TU_TRY(tu_sleep(s->host, COLUMN_POLL_MS, err));
     }
-    return tu_error_set(err, TU_E_RETRY, "the replica %s has yet to apply an ALTER of \"%s\"",
+    return tu_error_set(err, TU_E_RETRY, "the replica %s has not yet applied an ALTER of \"%s\"",
                         r.cells[0], name);
 }
 

@@ -95,8 +95,8 @@ static tu_status check_folder(const char *path, tu_error *err)
     if (!taken)
         return TU_OK;
     tu_error_fill(err, TU_E_BUSY, "another process has the embedded ClickHouse in %s open", path);
-    return tu_error_hint(
-        err, "Only one at a time can; `trueup query` reads it through a running pipeline.");
+    return tu_error_hint(err, "Only one process can open it at a time; `trueup query` reads it "
+                              "through a running pipeline.");
 }
 
 static tu_status open_connection(embedded *e, tu_error *err)
@@ -110,7 +110,8 @@ static tu_status open_connection(embedded *e, tu_error *err)
     free(argv[1]);
     if (!e->connection) {
         tu_error_fill(err, TU_E_FAILED, "embedded ClickHouse cannot open %s", e->path);
-        return tu_error_hint(err, "It has printed why. Check that this user may write there.");
+        return tu_error_hint(
+            err, "ClickHouse has printed the reason. Check that this user may write there.");
     }
     /* The library makes its files readable by every user, and they hold the source's rows. */
     if (is_new)
@@ -122,7 +123,7 @@ static tu_status open_connection(embedded *e, tu_error *err)
 /* Takes the result over. */
 static tu_status take_result(embedded *e, void *result, tu_buffer *out, tu_error *err)
 {
-    const char *failure = result ? chdb.result_error(result) : "it gave no result";
+    const char *failure = result ? chdb.result_error(result) : "it returned no result";
     tu_status st =
         failure && *failure ? transport_fail(&e->public, failure, strlen(failure), err) : TU_OK;
     if (st == TU_OK && out)
@@ -153,8 +154,8 @@ static tu_status check_writes(embedded *e, tu_error *err)
     if (st != TU_OK || !failed)
         return st;
     tu_error_fill(err, TU_E_FAILED, "embedded ClickHouse could not write a file in %s", e->path);
-    return tu_error_hint(err, "Check that disk's room, quota and health, and start trueup again. "
-                              "It then sends those rows anew.");
+    return tu_error_hint(err, "Check that disk's free space, quota and health, and start trueup "
+                              "again. It then resends those rows.");
 }
 
 static void disconnect(embedded *e)

@@ -24,7 +24,7 @@ static const error_class classes[] = {
     {ERROR_OF_PIPELINE,
      "Allow that in the ClickHouse user's profile, and start trueup again.",
      {CH_READ_ONLY, 392, CH_SETTING_CONSTRAINT, 472}},
-    {ERROR_OF_PIPELINE, "Check \"cluster\": system.clusters lists those that there are.", {701}},
+    {ERROR_OF_PIPELINE, "Check \"cluster\": system.clusters lists the available clusters.", {701}},
     {ERROR_OF_PIPELINE, "Add that to ClickHouse's configuration.", {139, 180, 199}},
 
     {ERROR_OF_TABLE,

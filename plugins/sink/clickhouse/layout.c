@@ -70,16 +70,17 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
         tu_error_fill(err, TU_E_RECOPY, "\"%s\" in ClickHouse has no column for \"%s\"",
                       l->table.name, column->name);
         if (wanted->id >= TU_COLUMN_ID_ENGINE)
-            return tu_error_hint(err, "Rows without a key cannot be told apart without it, so "
-                                      "they need a new copy. Rename or drop that table.");
+            return tu_error_hint(err,
+                                 "Rows without a key cannot be identified without that column, so "
+                                 "they need a re-snapshot. Rename or drop that table.");
         return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".",
                              type_for(l->arena, wanted));
     }
     if (!type_parse(l->arena, type, &column->type) || (column->type.array && !wanted->type.array)) {
-        tu_error_fill(
-            err, TU_E_TABLE,
-            "column \"%s\" of \"%s\" is %s in ClickHouse, which trueup cannot fill with %s",
-            column->name, l->table.name, type, tu_type_print(wanted->type).text);
+        tu_error_fill(err, TU_E_TABLE,
+                      "column \"%s\" of \"%s\" is %s in ClickHouse, which trueup cannot load with "
+                      "values of type %s",
+                      column->name, l->table.name, type, tu_type_print(wanted->type).text);
         return tu_error_hint(err, "Make it %s.", type_for(l->arena, wanted));
     }
     const char *zone = column->type.zone ? column->type.zone : s->server_zone;

@@ -362,7 +362,8 @@ static tu_status require_replicas(const migration *m, const char *name, tu_error
     if (st != TU_E_UNABLE)
         return st;
     err->status = TU_E_TABLE;
-    return tu_error_wrap(err, "it is put off until a start at which the replicas are up");
+    return tu_error_wrap(err,
+                         "the migration is postponed until a start at which all replicas are up");
 }
 
 static tu_status attempt(const migration *m, tu_error *err)

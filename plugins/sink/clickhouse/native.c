@@ -106,7 +106,7 @@ static tu_status add_converted(tu_buffer *out, const ch_type *type, const tu_vec
     }
     if (fits)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "column \"%s\" holds a value that is no %.200s",
+    tu_error_fill(err, TU_E_TABLE, "column \"%s\" holds a value that is not a valid %.200s",
                   vector->column->name, type->wire);
     return tu_error_hint(err, "Widen the column in ClickHouse, or make it a String.");
 }

@@ -61,12 +61,12 @@ static tu_status check_placement(layout *l, const tu_schema *schema, const char 
         if (!from_source || !(schema->flags & TU_SCHEMA_FULL_BEFORE) ||
             (schema->columns[index]->flags & TU_COLUMN_UNLOGGED)) {
             tu_error_fill(err, TU_E_TABLE,
-                          "the %s of \"%s\" uses \"%s\", which the source's deletes do not carry, "
-                          "so deleted and changed rows would stay in ClickHouse",
+                          "the %s of \"%s\" uses \"%s\", which the source's deletes do not "
+                          "include, so deleted and changed rows would stay in ClickHouse",
                           clause, l->table.name, name);
             return tu_error_hint(
                 err, "Use only key columns there%s.",
-                from_source ? ", or have the source log whole old rows (REPLICA IDENTITY FULL)"
+                from_source ? ", or have the source log full old rows (REPLICA IDENTITY FULL)"
                             : "");
         }
         tu_schema_add_key(l->stored, index);
@@ -98,7 +98,7 @@ tu_status order_check(layout *l, const tu_target *target, tu_error *err)
     if (*table->sharding_key && (!sql_names_in(l->arena, table->sharding_key).count ||
                                  strstr(table->sharding_key, "rand("))) {
         tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" is sharded by %s, so a row's versions would lie on different shards",
+                      "\"%s\" is sharded by %s, so a row's versions would land on different shards",
                       table->name, table->sharding_key);
         return tu_error_hint(err, "Shard it by a hash of its key.");
     }
@@ -119,7 +119,7 @@ tu_status order_check_settings(const tu_node *settings, tu_error *err)
             if (strcmp(name, forgetful[j]) == 0) {
                 tu_error_fill(err, TU_E_TABLE,
                               "the setting %s makes ClickHouse forget deletes, after which a "
-                              "copy or a replay would bring the rows back",
+                              "snapshot or a replay would bring the rows back",
                               name);
                 return tu_error_hint(err, "Leave it out.");
             }

@@ -77,7 +77,7 @@ static tu_status judge(remote *r, tu_status sent, long status, bool is_insert, t
     /* Not ClickHouse's words, so a proxy's, or another server's. */
     bool passing = status == 200 || status == 408 || status == 429 || status >= 500;
     tu_error_fill(err, passing ? TU_E_RETRY : TU_E_FAILED,
-                  "the reply, of status %ld, is not ClickHouse's: %.*s", status,
+                  "the response, with HTTP status %ld, is not from ClickHouse: %.*s", status,
                   (int)TU_MIN(strcspn(text, "\r\n"), 200), text);
     return tu_error_hint(err,
                          "Check \"url\": ClickHouse's HTTP ports are 8123 and, with TLS, 8443.");

@@ -109,7 +109,8 @@ static tu_status find_definition(sink *s, tu_arena *arena, const char *name, con
         } else if (!strstr(cell[1], " CONSTRAINT trueup_floor ")) {
             tu_log(s->host, TU_LOG_WARNING,
                    "a replica of ClickHouse has another table named \"%s\", which trueup did not "
-                   "create; rename or drop it there, and trueup gives that replica the right one",
+                   "create; rename or drop it there, and trueup creates the right table on that "
+                   "replica",
                    name);
             return TU_OK;
         }

@@ -338,11 +338,10 @@ static tu_status judge(const census *c, tu_error *err)
                       set->table, set->count, set->needed);
     else
         tu_error_fill(err, TU_E_UNABLE, "the replica \"%s\" of ClickHouse %s \"%s\"", missing->name,
-                      down ? "is down, and may lack rows of" : "has yet to fetch rows of",
+                      down ? "is down, and may lack rows of" : "has not yet fetched rows of",
                       set->table);
-    return tu_error_hint(err,
-                         "This ends by itself when the replica has caught up. To do without that "
-                         "replica, lower the sink's \"min_replicas\".");
+    return tu_error_hint(err, "This resolves itself when the replica has caught up. To continue "
+                              "without that replica, lower the sink's \"min_replicas\".");
 }
 
 static tu_status take_census(census *c, const char *const *targets, tu_buffer *losses,

@@ -22,7 +22,7 @@ static tu_status split_cells(tu_arena *arena, const tu_buffer *answer, size_t co
         out->cells[i] = text ? tu_arena_strndup(arena, text, size) : "";
     }
     if (c.overrun || count % columns)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     return TU_OK;
 }
 
@@ -104,7 +104,7 @@ tu_status sink_meet(sink *s, tu_error *err)
     TU_TRY(sink_select(s, s->arena, 1, &r, err, "SELECT timezone()"));
     TU_TRY(profile_check(s->transport->profile, SETTING_FOR_READS, err));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     if (!s->config->path)
         TU_TRY(route_discover(s, err));
     s->server_zone = r.cells[0];

@@ -261,11 +261,10 @@ static tu_status find_extras(const rebuilding *r, const char **condition, tu_err
     *condition = has ? *condition : NULL;
     if (!has || join_condition(r))
         return TU_OK;
-    tu_error_fill(
-        err, TU_E_TABLE,
-        "a new copy of \"%s\" would lose the values of %s, which the source lacks, because "
-        "no key leads from the old rows to the new",
-        r->table.name, names);
+    tu_error_fill(err, TU_E_TABLE,
+                  "a re-snapshot of \"%s\" would lose the values of %s, which the source lacks, "
+                  "because there is no key to match the old rows to the new ones",
+                  r->table.name, names);
     return tu_error_hint(err, "Save those values elsewhere, and drop the columns in ClickHouse.");
 }
 
@@ -276,7 +275,7 @@ tu_status shadow_create(const job *j, tu_error *err)
     rebuilding r = {.job = j};
     TU_TRY(order_check_settings(((const table_options *)j->target->config)->settings, err));
     TU_TRY(shadow_drop(j, j->shadow_name, err));
-    TU_TRY(survey(&r, "new copy", err));
+    TU_TRY(survey(&r, "re-snapshot", err));
     TU_TRY(keep_columns(j, &r.table, err));
     for (size_t i = 0; before && i < r.plan.column_names.count; i++) {
         const char *name = r.plan.column_names.items[i];
@@ -376,8 +375,9 @@ tu_status shadow_swap(const job *j, tu_error *err)
         if (table.engine && table.floor >= j->change->floor)
             break;
         if (!shadow.engine || shadow.floor < j->change->floor || exchanges == MOST_EXCHANGES)
-            return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from ClickHouse",
-                                j->name);
+            return tu_error_set(
+                err, TU_E_RECOPY,
+                "the shadow table for the re-snapshot of \"%s\" is gone from ClickHouse", j->name);
         TU_TRY(carry_extras(j, &shadow, err));
         TU_TRY(shadow_exchange(j, table.storage, shadow.storage, err));
     }

@@ -28,7 +28,7 @@ static tu_status add_missing(const job *j, const ch_table *table, size_t index, 
     if (table_find_column(table, column.name) >= 0)
         return TU_OK;
     if (tu_schema_is_key(after, index)) {
-        tu_error_fill(err, TU_E_TABLE, "\"%s\" in ClickHouse lacks \"%s\", of its rows' key",
+        tu_error_fill(err, TU_E_TABLE, "\"%s\" in ClickHouse lacks the key column \"%s\"",
                       table->name, column.name);
         return tu_error_hint(err, "Give the table another \"target\".");
     }

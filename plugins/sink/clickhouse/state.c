@@ -81,7 +81,7 @@ static tu_status read_newest(sink *s, tu_arena *arena, const char *rows, uint64_
     if (s->transport->code == CH_UNKNOWN_TABLE || s->transport->code == CH_UNKNOWN_DATABASE)
         return TU_OK;
     if (st == TU_OK && !r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's answer was cut short");
+        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     return st;
 }
 
@@ -187,8 +187,8 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
     for (size_t i = 0; i < targets.rows; i++) {
         const char *shadow = name_of_table(arena, &(tu_target){.name = targets.cells[i]}, true);
         const char *names[] = {shadow, tu_arena_format(arena, "%s__local", shadow)};
-        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the unfinished new copy of \"%s\"",
-                      targets.cells[i]);
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                      "drop the unfinished re-snapshot of \"%s\"", targets.cells[i]);
         for (size_t n = 0; really && n < TU_COUNT(names); n++)
             TU_TRY(distributed_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC",
                                    sink_table(s, arena, names[n]), s->on_cluster));

@@ -145,9 +145,8 @@ tu_status table_marks(tu_arena *arena, const ch_table *table, const char **versi
                   "\"%s\" exists in ClickHouse as %.200s, in which updates and deletes would leave "
                   "old rows behind",
                   table->name, *table->engine_full ? table->engine_full : table->engine);
-    return tu_error_hint(err,
-                         "It must be a ReplacingMergeTree with a UInt64 version and a UInt8 delete "
-                         "mark; or choose another \"target\".");
+    return tu_error_hint(err, "It must be a ReplacingMergeTree with a UInt64 version and a UInt8 "
+                              "is-deleted column; or choose another \"target\".");
 }
 
 static tu_status count_rows(sink *s, tu_arena *arena, const ch_table *table, tu_target_facts *facts,

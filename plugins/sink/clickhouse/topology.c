@@ -64,7 +64,7 @@ static tu_status validate(const sink *s, tu_error *err)
     const topology *t = &s->topology;
     if (t->cluster && !t->nodes) {
         tu_error_fill(err, TU_E_FAILED, "ClickHouse has no cluster \"%s\"", s->config->cluster);
-        return tu_error_hint(err, "system.clusters lists those that it has.");
+        return tu_error_hint(err, "system.clusters lists the available clusters.");
     }
     if (s->config->replicated && !t->cluster && !t->is_cloud) {
         tu_error_fill(err, TU_E_FAILED,
@@ -107,7 +107,7 @@ tu_status topology_check_table(const sink *s, const ch_table *table, tu_error *e
     const topology *t = &s->topology;
     if (t->shards > 1 && !table->cluster) {
         tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" is not a Distributed table, so the versions of a row would lie on "
+                      "\"%s\" is not a Distributed table, so the versions of a row would land on "
                       "different shards of the cluster \"%s\"",
                       table->name, t->cluster);
         return tu_error_hint(err, "Choose another \"target\", or a \"cluster\" of one shard.");

@@ -151,7 +151,7 @@ tu_status refusal(sink *s, const char *message, long status, tu_error *err)
     if (!message && !is_denied) {
         bool passes = status == 200 || status == 408 || status == 429 || status >= 500;
         tu_error_fill(err, passes ? TU_E_RETRY : TU_E_FAILED,
-                      "an answer with HTTP status %ld is not Doris's", status);
+                      "a response with HTTP status %ld is not from Doris", status);
         return tu_error_hint(
             err,
             passes ? "" : "\"url\" must lead to a frontend's http_port, which is 8030 by default.");

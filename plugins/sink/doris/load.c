@@ -180,8 +180,8 @@ static tu_status judge_reply(sink *s, load *l, const exchange *x, tu_error *err)
     if (strcmp(status, "Label Already Exists") == 0)
         return tu_text_equal(text_of(x, "ExistingJobStatus"), "FINISHED")
                    ? TU_OK
-                   : tu_error_set(err, TU_E_RETRY, "an earlier try of the load %s is still running",
-                                  l->label);
+                   : tu_error_set(err, TU_E_RETRY,
+                                  "an earlier attempt of the load %s is still running", l->label);
     if (strcmp(status, "Success") != 0 && strcmp(status, "Publish Timeout") != 0)
         return has_failed_for_rows(l, x, message) ? refuse_rows(l, x, err)
                                                   : refusal(s, message, x->status, err);

@@ -6,33 +6,33 @@
 
 static const tu_option options[] = {
     {"url", TU_OPT_URL, TU_OPT_REQUIRED, AT(server.url),
-     .help = "http://HOST:8030 or https://…, of a frontend."},
+     .help = "A frontend's URL: http://HOST:8030 or https://…."},
     {"user", TU_OPT_STRING, AT(server.user), .fallback = "root", .help = "The user."},
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(server.password), .help = "The user's password."},
     {"database", TU_OPT_STRING, TU_OPT_REQUIRED, AT(database),
-     .help = "For the targets and the state. It is created if it is missing."},
+     .help = "Holds the targets and the pipeline's state. It is created if it is missing."},
     {"backend_url", TU_OPT_URL, AT(backend_url),
      .help =
          "http://HOST:8040. Loads then go there, and not to the backend that the frontend names."},
     {"compute_group", TU_OPT_STRING, AT(compute_group),
-     .help = "That runs the loads, where compute and storage are apart. Statements run in the "
-             "user's default group."},
+     .help = "The compute group that runs the loads, if compute and storage are decoupled. "
+             "Statements run in the user's default group."},
     {"table_properties", TU_OPT_MAP, AT(table_properties),
-     .help = "For the tables that trueup creates, such as replication_num."},
+     .help = "Properties of the tables that trueup creates, such as replication_num."},
     {"buckets", TU_OPT_INT, AT(buckets), .fallback = "0", .max = 1 << 20,
-     .help = "Of the tables that trueup creates; 0 leaves it to Doris."},
+     .help = "The number of buckets of the tables that trueup creates; 0 leaves it to Doris."},
     {"strict_mode", TU_OPT_BOOL, AT(strict_mode), .fallback = "true",
-     .help = "Without it Doris cuts a long value short, and stores NULL for one that does not fit, "
-             "without a word."},
+     .help = "Without strict mode, Doris silently truncates long values and stores NULL for those "
+             "that do not fit."},
     {"max_filter_ratio", TU_OPT_STRING, AT(max_filter_ratio), .fallback = "0",
      .help = "The share of a table's rows, over ten flush intervals, that Doris may reject and "
              "leave out. Beyond it the table is parked."},
     {"flush_interval", TU_OPT_DURATION, AT(flush_interval), .fallback = "5s", .min = 10,
-     .max = 86400000, .help = "How long changes are gathered."},
+     .max = 86400000, .help = "How long changes are batched."},
     {"ca_file", TU_OPT_PATH, AT(server.ca_file),
-     .help = "The authorities to trust, in place of the system's."},
+     .help = "The CA certificates to trust, instead of the system's."},
     {"timeout", TU_OPT_DURATION, AT(server.timeout), .fallback = "15m", .min = 1000,
-     .help = "After this much silence a load or a statement is given up, and sent again."},
+     .help = "After this much silence a load or a statement is abandoned and retried."},
     {0},
 };
 
@@ -53,10 +53,10 @@ static tu_status validate(const void *config, tu_error *err)
     if (c->backend_url && http_check_url(c->backend_url, err) != TU_OK)
         return invalid(err, "backend_url", "Write http://HOST:PORT or https://HOST:PORT.");
     if (!*c->database || c->database[strspn(c->database, word)])
-        return invalid(err, "database", "Give it only letters, digits, _ and -.");
+        return invalid(err, "database", "Use only letters, digits, _ and -.");
     if (c->compute_group &&
         (!*c->compute_group || c->compute_group[strspn(c->compute_group, word)]))
-        return invalid(err, "compute_group", "Give it only letters, digits, _ and -.");
+        return invalid(err, "compute_group", "Use only letters, digits, _ and -.");
     if (filter_ratio(c) < 0)
         return invalid(err, "max_filter_ratio", "Give a number from 0 to 1, such as 0.001.");
     for (size_t i = 0; c->table_properties && i < c->table_properties->count; i++) {
@@ -111,9 +111,9 @@ static tu_status check(void *handle, tu_report *report, tu_error *err)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "create the database %s", s->w.space);
     replicas_check(s->config, report);
     if (!s->config->strict_mode)
-        tu_report_add(report, TU_FINDING_WARNING, "Leave \"strict_mode\" on.", NULL,
-                      "Doris will cut long values short, and store NULL for those that do not fit, "
-                      "without a word");
+        tu_report_add(
+            report, TU_FINDING_WARNING, "Leave \"strict_mode\" on.", NULL,
+            "Doris will silently truncate long values, and store NULL for those that do not fit");
     if (filter_ratio(s->config) > 0)
         tu_report_add(
             report, TU_FINDING_WARNING, "`trueup verify` finds them.", NULL,

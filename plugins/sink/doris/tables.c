@@ -91,23 +91,23 @@ static tu_status judge(warehouse *w, const tu_target *target, const table *t,
     (void)w;
     if (!target->schema->key_count) {
         tu_error_fill(err, TU_E_TABLE,
-                      "it has no key, and Doris can update and delete rows only by one");
+                      "it has no key, and Doris can update and delete rows only by key");
         return tu_error_hint(err, "Give the table a primary key, or list it under \"exclude\".");
     }
     if (t->exists && !has_key(t, key, target->schema->key_count)) {
         tu_error_fill(err, TU_E_TABLE,
-                      "%s in the sink is no Unique Key table with the source's key", t->sql);
-        return tu_error_hint(err,
-                             "Drop it, so that trueup makes one, or choose another \"target\".");
+                      "%s in the sink is not a Unique Key table with the source's key", t->sql);
+        return tu_error_hint(
+            err, "Drop it, so that trueup creates the table, or choose another \"target\".");
     }
     if (!t->exists || target->foreign || !strstr(t->text, "\"" SEQUENCE_PROPERTY) ||
         strstr(t->text, "\"" SEQUENCE_PROPERTY "col\" = \"" VERSION_COLUMN "\""))
         return TU_OK;
-    tu_error_fill(
-        err, TU_E_TABLE,
-        "%s in the sink has a sequence column of its own, by which it would ignore deletes",
-        t->sql);
-    return tu_error_hint(err, "Drop it, so that trueup makes one, or choose another \"target\".");
+    tu_error_fill(err, TU_E_TABLE,
+                  "%s in the sink has its own sequence column, which would make it ignore deletes",
+                  t->sql);
+    return tu_error_hint(
+        err, "Drop it, so that trueup creates the table, or choose another \"target\".");
 }
 
 static const char *string(const sink *s, tu_arena *arena, const char *text)

@@ -42,7 +42,8 @@ static bool resnapshots(const sink *s, const tu_schema *schema)
 /* A key's schema is part of the bytes that choose its partition. */
 tu_status outlet_check_key(sink *s, outlet *o, tu_error *err)
 {
-    static const char news[] = "its keys have another schema, so they go to other partitions";
+    static const char news[] =
+        "its keys have a different schema, so they go to different partitions";
     char *was = recall(s, KEY_FORM, o->topic),
          *now = tu_format("%" PRIu32, key_form(s->key.data, s->key.size));
     bool differs = was && strcmp(was, now) != 0;
@@ -161,7 +162,7 @@ static const char *find_stale_column(const format *fm, const tu_column *was, con
     if (!was)
         return now->fill ? "its rows have a new column's default" : NULL;
     if (strcmp(was->name, now->name) != 0)
-        return "a column has another name";
+        return "a column was renamed";
     /* A field's type follows its values, which stay what they are. */
     if (now->flags & TU_COLUMN_FIELD)
         return NULL;
@@ -171,7 +172,7 @@ static const char *find_stale_column(const format *fm, const tu_column *was, con
     bool has_other_unit = was->type.scale != now->type.scale ||
                           (was->type.id == TU_DECIMAL) != (now->type.id == TU_DECIMAL);
     return has_other_unit && !fm->avro && !fm->value_schemas
-               ? "a column's values have another encoding"
+               ? "a column's values have a different encoding"
                : NULL;
 }
 
@@ -179,7 +180,7 @@ static const char *find_stale_column(const format *fm, const tu_column *was, con
 static const char *find_untold(const format *fm, const tu_change *change)
 {
     if (change->kind == TU_CHANGE_RENAME)
-        return "it has another name";
+        return "it was renamed";
     for (size_t i = 0; i < change->after->column_count; i++) {
         const tu_column *now = change->after->columns[i];
         int old = tu_schema_find_id(change->before, now->id);
@@ -187,7 +188,8 @@ static const char *find_untold(const format *fm, const tu_change *change)
         if (why)
             return why;
     }
-    return change->after->column_count < change->before->column_count ? "a column is gone" : NULL;
+    return change->after->column_count < change->before->column_count ? "a column was dropped"
+                                                                      : NULL;
 }
 
 /* To the engine the new name is a new target, which needs no emptying, and the old one is gone. */

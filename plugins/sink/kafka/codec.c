@@ -89,8 +89,10 @@ void codec_close(codec *c)
 
 static tu_status refuse(const field *f, tu_error *err)
 {
-    tu_error_fill(err, TU_E_TABLE, "column \"%s\" holds a value that Debezium's form for it cannot",
-                  f->column->name);
+    tu_error_fill(
+        err, TU_E_TABLE,
+        "column \"%s\" holds a value that Debezium's format for its type cannot represent",
+        f->column->name);
     return tu_error_hint(err, "%s",
                          f->form == FORM_INT        ? "Set `bigint_unsigned_handling: precise`."
                          : f->form == FORM_INTERVAL ? "Set `interval_handling: string`."
@@ -153,7 +155,8 @@ tu_status codec_key(codec *c, tu_buffer *out, const tu_batch *batch, size_t row,
     for (size_t i = 0; i < c->schema->key_count; i++) {
         pen_mark(p, i ? "," : "{");
         if (tu_vector_is_absent(batch->vectors[c->schema->key[i]], row))
-            return tu_error_set(err, TU_E_TABLE, "a change does not carry all of its key");
+            return tu_error_set(err, TU_E_TABLE,
+                                "a change does not include all of its key columns");
         TU_TRY(put_member(p, c, c->schema->key[i], batch, row, err));
     }
     pen_mark(p, !bare && c->key_start.size ? "}}" : "}");

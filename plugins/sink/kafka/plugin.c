@@ -18,11 +18,11 @@ static const tu_option options[] = {
      .help =
          "Topics are PREFIX.SCHEMA.TABLE, or a table's `target`. Default: the pipeline's name."},
     {"format", TU_OPT_CHOICE, AT(format.avro), .fallback = "json", CHOICES("json", "avro"),
-     .help = "Of keys and values. Avro needs `registry_url`."},
+     .help = "The format of keys and values. Avro needs `registry_url`."},
     {"key_schemas", TU_OPT_BOOL, AT(format.key_schemas), .fallback = "true",
-     .help = "Each key in JSON carries its schema."},
+     .help = "Include the schema in each JSON key."},
     {"value_schemas", TU_OPT_BOOL, AT(format.value_schemas), .fallback = "true",
-     .help = "Each value in JSON carries its schema."},
+     .help = "Include the schema in each JSON value."},
     {"decimal_handling", TU_OPT_CHOICE, AT(format.decimals), .fallback = "precise",
      CHOICES("precise", "double", "string"),
      .help = "Debezium's decimal.handling.mode. double rounds."},
@@ -36,41 +36,41 @@ static const tu_option options[] = {
     {"interval_handling", TU_OPT_CHOICE, AT(format.string_intervals), .fallback = "numeric",
      CHOICES("numeric", "string"), .help = "Debezium's interval.handling.mode."},
     {"bigint_unsigned_handling", TU_OPT_CHOICE, AT(format.precise_unsigned), .fallback = "long",
-     CHOICES("long", "precise"), .help = "With long, a value from 2^63 on does not fit."},
+     CHOICES("long", "precise"), .help = "With long, values of 2^63 and above do not fit."},
     {"unchanged_values", TU_OPT_CHOICE, AT(reads_unchanged), .fallback = "placeholder",
      CHOICES("placeholder", "read"),
-     .help =
-         "For a large value that the log leaves out: Debezium's placeholder, or the value, read "
-         "from the source if its row is still as the change left it."},
+     .help = "What to send for an unchanged (TOAST) value that the source's log omits: Debezium's "
+             "placeholder, or the value, read from the source if its row is still as the change "
+             "left it."},
     {"tombstones", TU_OPT_BOOL, AT(tombstones), .fallback = "true",
-     .help = "A message without a value follows each delete."},
+     .help = "Send a tombstone (a message without a value) after each delete."},
     {"truncates", TU_OPT_CHOICE, AT(skips_truncates), .fallback = "send", CHOICES("send", "skip"),
-     .help =
-         "The event that tells of a TRUNCATE, and begins a new copy. Debezium's default is skip."},
+     .help = "The event that signals a TRUNCATE or the start of a re-snapshot. Debezium's default "
+             "is skip."},
     {"on_alter", TU_OPT_CHOICE, AT(recopies), .fallback = "recopy", CHOICES("warn", "recopy"),
      .help = "After a change that leaves earlier messages out of date, such as a rename or a new "
-             "column with a default: go on as Debezium does, or re-snapshot the table."},
+             "column with a default: continue as Debezium does, or re-snapshot the table."},
     {"unwrap", TU_OPT_BOOL, AT(format.unwrap), .fallback = "false",
-     .help = "A value is the row alone, as after Debezium's ExtractNewRecordState."},
+     .help = "A message's value is only the row, as after Debezium's ExtractNewRecordState."},
     {"add_fields", TU_OPT_LIST, AT(format.add_fields),
      .help = "With `unwrap`: fields of the envelope, such as op, table and source.ts_ms, to add as "
              "__op and so on. FIELD:NAME renames one."},
     {"rewrite_deletes", TU_OPT_BOOL, AT(format.rewrite_deletes), .fallback = "false",
-     .help = "With `unwrap`: a delete is its old row, and every row has __deleted."},
+     .help = "With `unwrap`: a delete is sent as its old row, and every row has __deleted."},
     {"transactions", TU_OPT_BOOL, AT(transactions), .fallback = "true",
-     .help =
-         "Messages and position are committed together, and a replaced process can send no more."},
+     .help = "Commit messages and the checkpoint in one transaction, and fence off a process that "
+             "was replaced."},
     {"partitions", TU_OPT_INT, AT(partitions), .min = 1, .max = 100000,
-     .help = "Of new topics. Default: the brokers'."},
+     .help = "The number of partitions of new topics. Default: the brokers' setting."},
     {"replication_factor", TU_OPT_INT, AT(replication_factor), .min = 1, .max = 1000,
-     .help = "Of new topics. Default: one for each broker, up to 3. With 1, `min_insync_replicas` "
-             "is 1 too."},
+     .help = "The replication factor of new topics. Default: one for each broker, up to 3. With 1, "
+             "`min_insync_replicas` is 1 too."},
     {"topic_config", TU_OPT_MAP, AT(topic_config),
      .help = "Settings of new topics, such as retention.ms."},
     {"max_message_size", TU_OPT_SIZE, AT(max_message_size), .fallback = "64MiB", .min = 1024,
      .max = 900000000,
-     .help = "A larger one parks its table. New topics get it as max.message.bytes, or 8MiB if the "
-             "cluster refuses that."},
+     .help = "A larger message parks its table. New topics get this size as max.message.bytes, or "
+             "8MiB if the cluster refuses that."},
     {0},
 };
 
@@ -185,7 +185,7 @@ static tu_status check(void *handle, tu_report *report, tu_error *err)
     producer_leave(s);
     if (fm->unwrap && !fm->rewrite_deletes && !s->config->tombstones)
         tu_report_add(report, TU_FINDING_WARNING, "Set \"rewrite_deletes\" or \"tombstones\".",
-                      NULL, "no message will tell of a delete");
+                      NULL, "deletes will produce no message");
     return st;
 }
 

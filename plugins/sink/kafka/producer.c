@@ -135,8 +135,9 @@ static tu_status fail(sink *s, rd_kafka_resp_err_t code, const char *doing, tu_e
         *err = cause;
     } else if (s->in_transaction && s->config->transactions && age >= p->transaction_timeout) {
         tu_error_prefix(err, "a transaction took longer than transaction.timeout.ms");
-        tu_error_advise(err, "If this happens again, raise that under \"properties\", or lower "
-                             "\"memory_limit\", which makes transactions smaller.");
+        tu_error_advise(err,
+                        "If this happens again, raise transaction.timeout.ms under \"properties\", "
+                        "or lower \"memory_limit\", which makes transactions smaller.");
     }
     return TU_E_RETRY;
 }
@@ -150,7 +151,7 @@ static tu_status explain_failure(sink *s, tu_error *err)
     if (!is_large && code != RD_KAFKA_RESP_ERR_INVALID_RECORD)
         return fail(s, code, "send to Kafka", err);
     tu_error_fill(err, p->failed ? TU_E_TABLE : TU_E_FAILED, "Kafka refuses a message%s: %s",
-                  p->failed ? "" : " of the state", rd_kafka_err2str(code));
+                  p->failed ? "" : " of the pipeline's state", rd_kafka_err2str(code));
     err->subject = p->failed;
     return tu_error_hint(err, "%s",
                          is_large
@@ -196,15 +197,15 @@ static tu_status start(sink *s, tu_error *err)
     producer *p = s->producer;
     if (!p->may_start)
         return tu_error_set(err, TU_E_BUSY,
-                            "the producer was given up, so the state is read again");
+                            "the producer was discarded, so the checkpoint is read again");
     TU_TRY(state_open_topic(s, err));
     p->may_start = false;
     if (s->config->transactions &&
         await(s, rd_kafka_init_transactions, "start transactions", err) != TU_OK) {
         if (err->status == TU_E_BUSY)
             tu_error_advise(err,
-                            "Fewer brokers than their transaction.state.log.replication.factor "
-                            "cannot have any; `transactions: false` does without.");
+                            "Transactions need at least transaction.state.log.replication.factor "
+                            "brokers; `transactions: false` turns them off.");
         return tu_error_status(err);
     }
     if (state_confirm(s, err) != TU_OK)

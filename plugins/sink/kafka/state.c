@@ -207,7 +207,8 @@ tu_status state_confirm(sink *s, tu_error *err)
     uint64_t newest = 0;
     tu_status st = read_state(s, state, journal, &newest, err);
     if (st == TU_OK && newest != p->newest)
-        st = tu_error_set(err, TU_E_BUSY, "an earlier run's last commit has landed meanwhile");
+        st = tu_error_set(err, TU_E_BUSY,
+                          "an earlier run's last commit has completed in the meantime");
     if (st == TU_OK && !s->config->transactions)
         st = finish_journal(s, state, journal, err);
     json_decref(state);

@@ -59,9 +59,9 @@ tu_status outlet_find(sink *s, const tu_target *target, outlet **found, tu_error
     outlet *o = *found = p->outlets[*index];
     if (strlen(o->topic) > LONGEST_TOPIC || strcmp(o->target, target->name) != 0) {
         tu_error_fill(err, TU_E_TABLE, "its topic %.300s %s", o->topic,
-                      strlen(o->topic) > LONGEST_TOPIC ? "has too long a name"
-                                                       : "is another table's too");
-        return tu_error_hint(err, "Name its topic as its \"target\" under \"tables\".");
+                      strlen(o->topic) > LONGEST_TOPIC ? "has a name that is too long"
+                                                       : "is also another table's topic");
+        return tu_error_hint(err, "Set its topic as its \"target\" under \"tables\".");
     }
     return o->handle ? TU_OK : create(s, o, err);
 }

@@ -30,7 +30,8 @@ static tu_status describe_gaps(writing *w, size_t row, tu_error *err)
             continue;
         if (!completes) {
             tu_error_fill(err, TU_E_TABLE,
-                          "the log leaves out a value of \"%s\", whose type has no placeholder",
+                          "the source's log omits an unchanged value of \"%s\", whose type has no "
+                          "placeholder",
                           f->column->name);
             return tu_error_hint(err, "Set `unchanged_values: read`.");
         }
@@ -59,8 +60,9 @@ static tu_status send_event(writing *w, char op, size_t before, size_t after, tu
             tu_error_fill(err, TU_E_TABLE,
                           "a message of %zu bytes is larger than \"max_message_size\"",
                           s->key.size + s->value.size);
-            return tu_error_hint(err, "Raise that, and the max.message.bytes of the topic %s.",
-                                 w->outlet->topic);
+            return tu_error_hint(
+                err, "Raise \"max_message_size\", and the max.message.bytes of the topic %s.",
+                w->outlet->topic);
         }
         w->message.value = &s->value;
         TU_TRY(producer_send(s, &w->message, err));

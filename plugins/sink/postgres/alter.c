@@ -13,8 +13,8 @@ tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *er
     while (relation_find(&j->table, aside) || tu_schema_find(j->after, aside) >= 0)
         aside = name_fit(j->arena, tu_arena_format(j->arena, "%s__kept", aside));
     tu_log(j->sink->host, TU_LOG_WARNING,
-           "\"%s\" has a column \"%s\" of its own, which is renamed to \"%s\" to make room for the "
-           "source's",
+           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
+           "\"%s\" to make room for the source's column",
            j->target->name, own->name, aside);
     ALTER(j, err, "RENAME %s TO %s", job_name(j, given), pg_name(j->arena, aside));
     return job_reread(j, err);

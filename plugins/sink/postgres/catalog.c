@@ -124,7 +124,7 @@ tu_status relation_read(sink *s, tu_arena *arena, relation *table, tu_error *err
         return TU_OK;
     if (is_source || (kind != 'r' && kind != 'p')) {
         tu_error_fill(err, TU_E_TABLE, "%s in the sink is %s", table->sql,
-                      is_source ? "a table of this pipeline's source" : "no table");
+                      is_source ? "a table of this pipeline's source" : "not a table");
         return tu_error_hint(err, "Choose another \"target\", or another database.");
     }
     TU_TRY(read_attributes(s, arena, oid, table, err));

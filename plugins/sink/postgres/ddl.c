@@ -107,7 +107,8 @@ static tu_status rename_table(job *j, tu_error *err)
     TU_TRY(name_relation(j->arena, j->change->from, false, &from, err));
     TU_TRY(relation_read(j->sink, j->arena, &from, err));
     if (j->table.stamp) {
-        tu_error_fill(err, TU_E_TABLE, "\"%s\" cannot be renamed to \"%s\", which the sink has",
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" cannot be renamed to \"%s\", which already exists in the sink",
                       j->change->from, j->target->name);
         return tu_error_hint(err, "Drop or rename that table, or choose another \"target\".");
     }
@@ -240,8 +241,9 @@ static tu_status apply(job *j, tu_error *err)
     tu_status st = state_note_change(
         s, j->target->name, j->change->kind == TU_CHANGE_DROP ? NULL : note_for(j), &is_new, err);
     if (st != TU_OK && pg_failed_with(&s->link, "42P01"))
-        return tu_error_set(err, TU_E_BUSY,
-                            "the sink lacks state that it had saved: it was emptied");
+        return tu_error_set(
+            err, TU_E_BUSY,
+            "the latest checkpoint is missing from the sink, which must have been emptied");
     TU_TRY(st);
     TU_TRY(job_reread(j, err));
     TU_TRY(label(j, is_new, err));

@@ -47,6 +47,7 @@ tu_status name_relation(tu_arena *arena, const char *target, bool shadow, relati
     tu_schema_unref(parts);
     if (!is_reserved)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "the name \"%s\" is PostgreSQL's own, or trueup's", target);
+    tu_error_fill(err, TU_E_TABLE, "the name \"%s\" is reserved by PostgreSQL or by trueup",
+                  target);
     return tu_error_hint(err, "Give the table another \"target\".");
 }

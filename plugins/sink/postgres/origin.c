@@ -108,14 +108,12 @@ static const char origin_query[] =
 /* An epoch mixes the changes of several origins, so only a direct echo can be left out. */
 static tu_status refuse_ring(const tu_target *target, tu_error *err)
 {
-    tu_error_fill(
-        err, TU_E_TABLE,
-        "its changes have come from \"%s\" through two or more other pipelines, and would "
-        "go round for ever",
-        target->name);
-    return tu_error_hint(err,
-                         "Take the table out of one pipeline of the ring with \"exclude\". Pairs "
-                         "of pipelines in opposite directions do not echo.");
+    tu_error_fill(err, TU_E_TABLE,
+                  "its changes have come from \"%s\" through two or more other pipelines, and "
+                  "would loop forever",
+                  target->name);
+    return tu_error_hint(err, "Take the table out of one pipeline of the ring with \"exclude\". "
+                              "Two pipelines in opposite directions do not loop.");
 }
 
 static tu_status check_may_label(sink *s, const tu_target *target, tu_error *err)

@@ -11,21 +11,19 @@ static const tu_option options[] = {
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
      .help = "The user's password."},
     {"schema", TU_OPT_STRING, AT(schema), .fallback = "public",
-     .help = "For the state, and for the tables of the source's default schema."},
+     .help = "Holds the pipeline's state, and the tables of the source's default schema."},
     {"mode", TU_OPT_CHOICE, AT(mode), .fallback = "upsert",
      .choices = (const char *const[]){"upsert", "insert", NULL},
      .help = "With insert, every new and updated row is added, and none is changed or removed."},
     {"fire_triggers", TU_OPT_BOOL, AT(fire_triggers), .fallback = "false",
-     .help =
-         "Whether the targets' triggers and foreign keys act on trueup's writes. If the role may "
-         "not "
-         "set session_replication_role, foreign keys do in any case, and a table with a trigger "
-         "needs this option."},
+     .help = "Whether the targets' triggers and foreign keys fire on trueup's writes. If the role "
+             "may not set session_replication_role, foreign keys do in any case, and a table with "
+             "a trigger needs this option."},
     {"connect_timeout", TU_OPT_DURATION, AT(address.connect_timeout), .fallback = "10s", .min = 100,
      .help = "How long one attempt to connect may take."},
     {"timeout", TU_OPT_DURATION, AT(address.timeout), .fallback = "30s", .min = 1000,
-     .help = "After this much silence the server is asked whether it is at work. If not, the "
-             "connection is made anew."},
+     .help = "After this much silence trueup asks the server whether the statement is still "
+             "running. If not, it reconnects."},
     {0},
 };
 

@@ -175,8 +175,8 @@ static void blame_table(const sink *s, const tu_target *target, tu_error *err)
         tu_error_advise(err,
                         "Give the column a type that holds it, in the sink or under \"types\".");
     else if (pg_failed_with(&s->link, "42501"))
-        tu_error_advise(err,
-                        "The sink's role must own its tables, and may create in their schemas.");
+        tu_error_advise(err, "The sink's role must own its tables, and be allowed to create tables "
+                             "in their schemas.");
     else if (pg_failed_with(&s->link, "54011"))
         tu_error_advise(err, "Leave fields out with \"exclude_columns\", or flatten fewer.");
     else if (pg_failed_with(&s->link, "23505"))

@@ -61,7 +61,8 @@ static tu_status check_may_empty(const job *j, tu_error *err)
 {
     const relation *table = &j->table;
     if (table->is_referenced && !j->sink->skips_triggers) {
-        tu_error_fill(err, TU_E_TABLE, "a new copy must empty \"%s\", to which a foreign key leads",
+        tu_error_fill(err, TU_E_TABLE,
+                      "a re-snapshot must empty \"%s\", which a foreign key references",
                       j->target->name);
         return tu_error_hint(err, "Drop that key, or let the role set session_replication_role.");
     }
@@ -73,11 +74,10 @@ static tu_status check_may_empty(const job *j, tu_error *err)
             TU_TRY(has_own_values(j, a, &has, err));
         if (!has)
             continue;
-        tu_error_fill(
-            err, TU_E_TABLE,
-            "a new copy of \"%s\" would lose the values of \"%s\", which the source lacks, "
-            "because no key leads from the old rows to the new",
-            j->target->name, a->name);
+        tu_error_fill(err, TU_E_TABLE,
+                      "a re-snapshot of \"%s\" would lose the values of \"%s\", which the source "
+                      "lacks, because there is no key to match the old rows to the new ones",
+                      j->target->name, a->name);
         return tu_error_hint(err, "Save those values elsewhere, and drop the column in the sink.");
     }
     return TU_OK;
@@ -103,7 +103,8 @@ static tu_status take_column(job *j, size_t index, tu_error *err)
     const attribute *wanted = relation_find(&j->shadow, name_of_column(j->arena, now));
     const char *name = job_name(j, now);
     if (!wanted)
-        return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" was altered",
+        return tu_error_set(err, TU_E_RECOPY,
+                            "the shadow table for the re-snapshot of \"%s\" was altered",
                             j->target->name);
     if (j->before && !counterpart(j->before, now))
         TU_TRY(make_room_for_new(j, now, err));
@@ -154,7 +155,8 @@ tu_status shadow_swap(job *j, tu_error *err)
     layout *l;
     TU_TRY(relation_read(j->sink, j->arena, &j->shadow, err));
     if (!j->shadow.stamp)
-        return tu_error_set(err, TU_E_RECOPY, "the new copy of \"%s\" is gone from the sink",
+        return tu_error_set(err, TU_E_RECOPY,
+                            "the shadow table for the re-snapshot of \"%s\" is gone from the sink",
                             target.name);
     /* Unlike TRUNCATE, this lets readers see the old rows meanwhile. */
     if (!keys_lead(j)) {

@@ -64,7 +64,9 @@ static tu_status read_newest(sink *s, uint64_t *sequence, tu_error *err)
     if (st == TU_OK)
         PQclear(r);
     else if (pg_failed_with(&s->link, "42P01"))
-        st = tu_error_set(err, TU_E_BUSY, "the sink lacks state that it had saved: it was emptied");
+        st = tu_error_set(
+            err, TU_E_BUSY,
+            "the latest checkpoint is missing from the sink, which must have been emptied");
     return st;
 }
 
@@ -91,7 +93,7 @@ static tu_status check_loaded(sink *s, tu_error *err)
     TU_TRY(read_newest(s, &newest, err));
     return newest == s->loaded_sequence
                ? TU_OK
-               : tu_error_set(err, TU_E_BUSY, "the state has changed since it was read");
+               : tu_error_set(err, TU_E_BUSY, "the checkpoint has changed since it was read");
 }
 
 /* A removed record stays while it is the newest, for the sequence must not fall. */
@@ -138,13 +140,13 @@ static tu_status commit(sink *s, const tu_record *records, size_t count, tu_erro
         st = pg_run(&s->link, NULL, err, "%sCOMMIT", tu_buffer_text(&sql));
     tu_buffer_free(&sql);
     if (st == TU_E_RETRY && !s->link.conn) {
-        tu_error_prefix(err, "a commit may have landed");
+        tu_error_prefix(err, "the outcome of a commit is unknown");
         return TU_E_BUSY;
     }
     if (st == TU_OK && s->is_unreplicated)
         return tu_error_set(err, TU_E_BUSY,
-                            "a commit has landed, but its wait for the sink's synchronous standby "
-                            "was cancelled");
+                            "a commit has succeeded, but its wait for the sink's synchronous "
+                            "standby was cancelled");
     s->has_loaded &= st != TU_OK;
     s->has_applied &= st != TU_OK;
     s->in_epoch = s->has_turn = false;
@@ -190,8 +192,8 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
         relation shadow;
         name_relation(arena, PQgetvalue(r, row, 0), true, &shadow, err);
         tables = tu_arena_format(arena, "%s, %s", tables, shadow.sql);
-        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the unfinished new copy of \"%s\"",
-                      PQgetvalue(r, row, 0));
+        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
+                      "drop the unfinished re-snapshot of \"%s\"", PQgetvalue(r, row, 0));
     }
     PQclear(r);
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the state table %s", s->state);

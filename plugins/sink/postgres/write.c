@@ -177,13 +177,13 @@ static tu_status delete_alike(sink *s, tu_arena *arena, tu_error *err)
     /* A trigger or a cascade in the sink may have removed them first. */
     if (missed && s->target->has_all_rows &&
         (s->skips_triggers || !s->layout->relation.has_triggers))
-        return tu_error_set(err, TU_E_RECOPY, "the source has removed %zu rows that %s lacks",
+        return tu_error_set(err, TU_E_RECOPY, "the source has deleted %zu rows that are not in %s",
                             missed, s->layout->relation.sql);
     if (missed)
-        tu_log(
-            s->host, TU_LOG_WARNING,
-            "the source has removed %zu rows that %s lacks. If it was copied, run `trueup verify`",
-            missed, s->layout->relation.sql);
+        tu_log(s->host, TU_LOG_WARNING,
+               "the source has deleted %zu rows that are not in %s. If the table had a snapshot, "
+               "run `trueup verify`",
+               missed, s->layout->relation.sql);
     return TU_OK;
 }
 
@@ -273,7 +273,7 @@ static tu_status check_whole(const tu_batch *batch, tu_error *err)
         is_whole &= !batch->vectors[i]->absent_count;
     if (is_whole)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not carry its whole old row");
+    tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not include the full old row");
     return tu_error_hint(err, "Give it a primary key, or have the source log its old rows.");
 }
 
