@@ -27,7 +27,7 @@ int command_check(const call *c)
                tu_buffer_text(&report.sql));
     else if (problems)
         printf("\n%zu problem%s.%s\n", problems, problems == 1 ? "" : "s",
-               report.sql.size ? " With --sql, this prints the script for an administrator." : "");
+               report.sql.size ? " Add --sql to print the script for an administrator." : "");
     else
         puts("No problems.");
     /* A script that was asked for, and is whole, is a job done. */

@@ -59,7 +59,7 @@ static tu_status add_with_defaults(choice *ch, const config *c, tu_plugin_kind k
     if (needs_options || (about->validate && about->validate(use.config, err) != TU_OK)) {
         tu_error_fill(err, TU_E_INVALID, "%s does not use the %s \"%s\"", c->file,
                       plugin_kind_name(kind), name);
-        return tu_error_hint(err, "Put it there, with its options.");
+        return tu_error_hint(err, "Add it to the configuration, with its options.");
     }
     TU_PUSH(ch->uses, ch->count, use);
     return TU_OK;
@@ -82,7 +82,7 @@ static tu_status choose(choice *ch, const config *c, const char *word, tu_error 
         tu_error_fill(err, TU_E_INVALID, "%s names no %s", c->file, kind_name);
         return tu_error_hint(err, "Say which one to check: %s-NAME.", kind_name);
     }
-    tu_error_fill(err, TU_E_INVALID, "\"%s\" is no kind of plugin, and does not begin with one",
+    tu_error_fill(err, TU_E_INVALID, "\"%s\" is not a kind of plugin, and does not begin with one",
                   word);
     return tu_error_hint(err,
                          "Write source, parser, transform, sink or verifier, or KIND-NAME, such "

@@ -69,6 +69,6 @@ int check_migration(config *settings, const char *file)
     if (st != TU_OK)
         return cli_conclude(st, &err);
     if (!report.counts[TU_FINDING_PLAN] && !report.counts[TU_FINDING_PROBLEM])
-        puts("It changes no target.");
+        puts("No target would change.");
     return report.counts[TU_FINDING_PROBLEM] ? EXIT_WRONG_CALL : EXIT_DONE;
 }

@@ -18,8 +18,9 @@ static tu_status visit(pipeline *p, bool really, printer *report, tu_error *err)
         TU_TRY(state_file_drop(p->config->state_dir, really, &report->public, err));
     if (st != TU_E_RETRY)
         return st;
-    tu_report_add(&report->public, TU_FINDING_WARNING, "Run `trueup drop` again when it is back.",
-                  NULL, "the state stays in the sink: %s", err->message);
+    tu_report_add(&report->public, TU_FINDING_WARNING,
+                  "Run `trueup drop` again when the sink is reachable.", NULL,
+                  "could not remove the state from the sink: %s", err->message);
     return TU_OK;
 }
 
@@ -68,7 +69,7 @@ int command_drop(const call *c)
     if (st == TU_OK && report.counts[TU_FINDING_PROBLEM]) {
         printf("\nFor an administrator, in the source's database:\n%s",
                tu_buffer_text(&report.sql));
-        st = tu_error_set(&err, TU_E_FAILED, "this role cannot remove all of it");
+        st = tu_error_set(&err, TU_E_FAILED, "this role lacks the privileges to remove everything");
     } else if (st == TU_OK) {
         puts(report.counts[TU_FINDING_PLAN] ? "Done. The sink keeps its tables and rows."
                                             : "Nothing to remove.");

@@ -91,11 +91,9 @@ static void print_config(const call *c, const tu_plugin *source, const tu_plugin
     else
         printf("  %s: ./%s.data    # embedded; read it with trueup query\n", sink->folder_option,
                name);
-    puts("\n# Every table is carried unless you choose:\n"
-         "# include: [\"public.*\"]\n"
-         "# exclude: [\"public.tmp_*\"]\n"
-         "# tables:\n"
-         "#   public.orders: {target: ods_orders, exclude_columns: [internal_note]}");
+    puts("\n# Every table is replicated unless you choose:\n# include: [\"public.*\"]\n# exclude: "
+         "[\"public.tmp_*\"]\n# tables:\n#   public.orders: {target: ods_orders, exclude_columns: "
+         "[internal_note]}");
     free(name);
 }
 

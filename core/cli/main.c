@@ -19,39 +19,39 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"init", "SOURCE_URL [SINK_URL]", "print a configuration to start from", command_init, false, 1,
-     2, 0},
-    {"import", "FILE...", "print the configuration that takes another connector's place",
-     command_import, false, 1, ANY, 0},
+    {"init", "SOURCE_URL [SINK_URL]", "print a starter configuration", command_init, false, 1, 2,
+     0},
+    {"import", "FILE...", "convert another connector's configuration", command_import, false, 1,
+     ANY, 0},
     {"check", "CONFIG [--sql | --ddl FILE]",
-     "list every problem, and all that run would make or alter", command_check, false, 1, 1,
-     FLAG_SQL | FLAG_DDL},
-    {"run", "CONFIG [--until-caught-up]", "copy, then stream", command_run, true, 1, 1,
-     FLAG_UNTIL_CAUGHT_UP},
+     "list every problem, and everything that run would create or alter", command_check, false, 1,
+     1, FLAG_SQL | FLAG_DDL},
+    {"run", "CONFIG [--until-caught-up]", "snapshot the tables, then stream changes", command_run,
+     true, 1, 1, FLAG_UNTIL_CAUGHT_UP},
     {"status", "CONFIG [--json] [--max-lag TIME]", "show each table's state, and the lag",
      command_status, true, 1, 1, FLAG_JSON | FLAG_MAX_LAG},
-    {"flush", "CONFIG", "wait until all that is committed now is in the sink", command_flush, true,
-     1, 1, 0},
+    {"flush", "CONFIG", "wait until everything committed so far is in the sink", command_flush,
+     true, 1, 1, 0},
     {"pause", "CONFIG [--for TIME]", "stop reading, and write what was read", command_pause, true,
      1, 1, FLAG_FOR},
-    {"resume", "CONFIG", "go on after a pause", command_resume, true, 1, 1, 0},
+    {"resume", "CONFIG", "resume after a pause", command_resume, true, 1, 1, 0},
     {"verify",
      "CONFIG [--table T]... [--diff] [--json] [--no-values] [--repair [--dry-run] [--max-repairs "
      "N]]",
-     "compare the sink with the source, and mend it", command_verify, true, 1, 1,
+     "compare the sink with the source, and repair it", command_verify, true, 1, 1,
      FLAG_TABLE | FLAG_DIFF | FLAG_JSON | FLAG_NO_VALUES | FLAG_REPAIR | FLAG_DRY_RUN |
          FLAG_MAX_REPAIRS},
-    {"resync", "CONFIG (TABLE... | --all)", "copy tables again", command_resync, true, 1, ANY,
+    {"resync", "CONFIG (TABLE... | --all)", "re-snapshot tables", command_resync, true, 1, ANY,
      FLAG_ALL},
     {"query", "CONFIG SQL", "run SQL on the sink", command_query, true, 2, 2, 0},
     {"ddl", "--from DIALECT --to SINK [FILE]", "translate DDL, without any server", command_ddl,
      false, 0, 1, FLAG_FROM | FLAG_TO},
-    {"drop", "CONFIG [--yes]", "remove what trueup made, and keep the data", command_drop, true, 1,
-     1, FLAG_YES},
-    {"plugins", "[NAME | --markdown]", "list the plugins, or one's options", command_plugins, false,
-     0, 1, FLAG_MARKDOWN},
+    {"drop", "CONFIG [--yes]", "remove what trueup created, and keep the data", command_drop, true,
+     1, 1, FLAG_YES},
+    {"plugins", "[NAME | --markdown]", "list the plugins, or show a plugin's options",
+     command_plugins, false, 0, 1, FLAG_MARKDOWN},
     {"conform", "CONFIG PLUGIN... [--only TEXT] [--for TIME] [--ddl FILE [--from DIALECT]]",
-     "check that plugins keep the rules of their kinds", command_conform, true, 2, ANY,
+     "run the conformance checks on plugins", command_conform, true, 2, ANY,
      FLAG_ONLY | FLAG_FOR | FLAG_DDL | FLAG_FROM},
 };
 
@@ -80,13 +80,13 @@ static const struct option flags[] = {
 
 static void print_help(FILE *to)
 {
-    fputs("trueup keeps a warehouse equal to a live database.\n\n", to);
+    fputs("trueup replicates a live database by change data capture.\n\n", to);
     for (size_t i = 0; i < TU_COUNT(commands); i++) {
         int used = fprintf(to, "  trueup %s %s", commands[i].name, commands[i].usage);
         fprintf(to, "%s%*s%s\n", used >= SUMMARY_AT ? "\n" : "",
                 SUMMARY_AT - (used >= SUMMARY_AT ? 0 : used), "", commands[i].summary);
     }
-    fputs("\nExit status: 0 done, 1 verify found differences, 2 wrong call or configuration, 3 "
+    fputs("\nExit status: 0 done, 1 verify found differences, 2 usage or configuration error, 3 "
           "failed at run time.\n",
           to);
 }

@@ -90,7 +90,7 @@ int command_resync(const call *c)
     bool all = c->flags & FLAG_ALL;
     if (all == (c->count > 0))
         return cli_conclude(
-            tu_error_set(&err, TU_E_INVALID, "name the tables to copy again, or else give --all"),
+            tu_error_set(&err, TU_E_INVALID, "name the tables to re-snapshot, or give --all"),
             &err);
     json_t *tables = all ? json_true() : json_array();
     for (size_t i = 0; i < c->count; i++)
@@ -107,8 +107,8 @@ int command_resync(const call *c)
             st = pipeline_resync_stopped(c->pipeline, tables, &err);
     }
     if (st == TU_OK)
-        puts(fd >= 0 ? "The copy will start; `trueup status` shows how far it is."
-                     : "The next `trueup run` will copy again.");
+        puts(fd >= 0 ? "The re-snapshot will start; `trueup status` shows its progress."
+                     : "The next `trueup run` will take the re-snapshot.");
     json_decref(tables);
     return cli_conclude(st, &err);
 }

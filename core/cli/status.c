@@ -64,7 +64,7 @@ static void print_streams(const json_t *status)
             tu_buffer_printf(&line, " and %.1f s", json_number_value(seconds));
         else if (json_is_number(json_object_get(entry, "lag_bytes")))
             tu_buffer_add_text(&line, " and an unknown time");
-        tu_buffer_add_text(&line, ", log held on the source ");
+        tu_buffer_add_text(&line, ", log retained on the source ");
         add_size(&line, json_object_get(entry, "retained_bytes"));
         if (position || json_is_number(json_object_get(entry, "retained_bytes")))
             cli_print_line(stdout, "", tu_buffer_text(&line));
@@ -121,9 +121,9 @@ static void print_verification(const json_t *status)
     if (json_get_int(last, "unverified"))
         printf("  tables that were never verified: %d\n", (int)json_get_int(last, "unverified"));
     if (json_get_text(last, "problem"))
-        cli_print_line(stdout, "  it has ended early: ", json_get_text(last, "problem"));
+        cli_print_line(stdout, "  it ended early: ", json_get_text(last, "problem"));
     if (json_get_bool(status, "verifying"))
-        puts("a verification is under way");
+        puts("a verification is running");
 }
 
 static void print_trouble(const json_t *entry, const char *headline)
@@ -133,7 +133,7 @@ static void print_trouble(const json_t *entry, const char *headline)
     if (remedy && *remedy)
         cli_print_line(stdout, "  ", remedy);
     if (command)
-        cli_print_line(stdout, "  To copy it again: ", command);
+        cli_print_line(stdout, "  To re-snapshot it: ", command);
 }
 
 /* It runs, and cannot make progress. */
@@ -151,14 +151,14 @@ static void print_headline(const json_t *status)
     const char *until = json_get_text(status, "paused_until");
     printf("%s: ", json_get_text(status, "name"));
     if (json_get_bool(status, "elsewhere"))
-        fputs("running from another state_dir, where `trueup status` knows more", stdout);
+        fputs("running from another state_dir, where `trueup status` shows more", stdout);
     else if (json_is_null(json_object_get(status, "running")))
         fputs("no process uses this state_dir, and whether one runs elsewhere is unknown", stdout);
     else
         printf("%s%s%s", words[running][json_get_bool(status, "paused")], until ? " until " : "",
                until ? until : "");
     if (is_held_up(status))
-        fputs(", but held up by the problem below", stdout);
+        fputs(", but blocked by the problem below", stdout);
     else if (json_is_false(json_object_get(status, "running")) &&
              !json_array_size(json_object_get(status, "tables")) &&
              !json_array_size(json_object_get(status, "problems")))
@@ -208,7 +208,8 @@ static int judge(const json_t *status, int64_t max_lag_ms)
                             json_number_value(seconds) * 1000 > (double)max_lag_ms)) {
         fflush(stdout);
         fprintf(stderr, "trueup: %s\n",
-                copying ? "a table is still being copied" : "the lag is not within --max-lag");
+                copying ? "a table's snapshot is still running"
+                        : "the lag is not within --max-lag");
         failed = true;
     }
     return failed ? EXIT_FAILED : EXIT_DONE;

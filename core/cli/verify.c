@@ -109,7 +109,7 @@ static void print_report(const json_t *report)
     printf("\n%s. Run %s%s%s took %.1f s.\n",
            json_get_bool(report, "ok")       ? "The sink equals the source"
            : judge(report) == EXIT_DIFFERENT ? "The sink differs from the source"
-                                             : "Not all could be compared",
+                                             : "Not every table could be compared",
            json_get_text(report, "id"), position ? ", at " : "", position ? position : "",
            (double)json_get_int(report, "duration_ms") / 1000);
 }

@@ -27,43 +27,44 @@ static const tu_option top_options[] = {
     {"sink", TU_OPT_NODE, TU_OPT_REQUIRED, AT(sink),
      .help = "The sink's `plugin` and that plugin's options."},
     {"state_dir", TU_OPT_PATH, AT(c.state_dir),
-     .help = "Folder for the lock, the control socket and spill files. Default: ./NAME.state."},
+     .help = "Directory for the lock, the control socket and spill files. Default: ./NAME.state."},
     {"memory_limit", TU_OPT_SIZE, AT(c.memory_limit), .fallback = "256MiB", .min = 16 << 20,
-     .max = 16LL << 30, .help = "Bound on the rows that trueup holds at a time."},
+     .max = 16LL << 30, .help = "The limit on the memory that buffered rows may use."},
     {"plugin_path", TU_OPT_LIST, AT(plugin_path),
      .help = "Folders searched for plugins before the installed one."},
     {"start", TU_OPT_NODE, AT(start), .fallback = "initial",
      .help = "How a new pipeline begins: initial, latest, snapshot_only or {position: TEXT}."},
-    {"snapshot", TU_OPT_NODE, AT(snapshot), .help = "Options of the copy."},
-    {"batch", TU_OPT_NODE, AT(batch), .help = "Options of delivery."},
+    {"snapshot", TU_OPT_NODE, AT(snapshot), .help = "Options of the snapshot (initial load)."},
+    {"batch", TU_OPT_NODE, AT(batch), .help = "Options of batching."},
     {"include", TU_OPT_LIST, AT(c.include),
      .help = "Globs over schema.table. Default: every user table."},
-    {"exclude", TU_OPT_LIST, AT(c.exclude), .help = "Globs that take away from `include`."},
+    {"exclude", TU_OPT_LIST, AT(c.exclude), .help = "Globs of tables to leave out of `include`."},
     {"future_tables", TU_OPT_LIST, AT(c.future_tables),
-     .help = "Tables that the configuration names, and that the source need not have yet."},
-    {"tables", TU_OPT_NODE, AT(tables), .help = "Options of single tables, by schema.table."},
+     .help = "Tables that the configuration names but that may not exist in the source yet."},
+    {"tables", TU_OPT_NODE, AT(tables), .help = "Per-table options, by schema.table."},
     {"transforms", TU_OPT_NODE, AT(transforms),
      .help = "A list of transforms, each with its `plugin`, run in order."},
     {"without_identity", TU_OPT_CHOICE, AT(c.without_identity), .fallback = "full",
      .choices = (const char *const[]){"full", "park", NULL},
-     .help = "For a table whose log does not identify rows: have the source log whole rows, or "
-             "park it."},
+     .help = "For a table without a key or replica identity: have the source log its full old "
+             "rows, or park it."},
     {"on_unfit_value", TU_OPT_CHOICE, AT(c.other_tables.on_unfit), .fallback = "preserve",
-     .choices = unfit_words, .help = "What becomes of a value that its column cannot hold."},
+     .choices = unfit_words, .help = "What to do with a value that does not fit its column."},
     {"default_types", TU_OPT_MAP, AT(c.other_tables.default_types),
      .help = "Logical types by the source's type, such as {numeric: \"decimal(38,9)\"}. A table's "
-             "`types` come first."},
+             "`types` take precedence."},
     {"schema_changes", TU_OPT_NODE, AT(schema_changes),
-     .help = "For each kind of change: apply it, keep the sink as it is, or park the table."},
+     .help =
+         "For each kind of schema change: apply it, keep the sink as it is, or park the table."},
     {"recopy", TU_OPT_CHOICE, AT(c.recopy), .fallback = "auto",
      .choices = (const char *const[]){"auto", "manual", NULL},
-     .help = "With manual, a table that needs a new copy is parked until `resync`."},
+     .help = "With manual, a table that needs a re-snapshot is parked until `resync`."},
     {"on_position_lost", TU_OPT_CHOICE, AT(c.on_position_lost),
      .choices = (const char *const[]){"stop", "resync", NULL},
-     .help = "When the source's log cannot take the sink on from where it is: end the run, or copy "
-             "every table anew. Default: stop, or resync with `on_retained_log: give_up`."},
+     .help = "When the source cannot resume from the checkpoint: stop, or re-snapshot every table. "
+             "Default: stop, or resync with `on_retained_log: give_up`."},
     {"max_retained_log", TU_OPT_SIZE, AT(c.max_retained_log), .min = 1,
-     .help = "How much log the source may keep for this pipeline. Default: no limit."},
+     .help = "How much WAL or binlog the source may retain for this pipeline. Default: no limit."},
     {"on_retained_log", TU_OPT_CHOICE, AT(c.on_retained_log), .fallback = "warn",
      .choices = (const char *const[]){"warn", "give_up", NULL},
      .help = "Past `max_retained_log`: warn, or let the source discard the log."},
@@ -74,38 +75,42 @@ static const tu_option top_options[] = {
     {"verifiers", TU_OPT_NODE, AT(verifiers),
      .help = "A list of verifiers, each with its `plugin`. Default: checksum, then auto_diff."},
     {"verify_every", TU_OPT_DURATION, AT(c.verify.every), .min = 1000,
-     .help = "Has a running pipeline verify itself this often."},
+     .help = "A running pipeline verifies itself at this interval."},
     {"verify", TU_OPT_NODE, AT(verify), .help = "Options of verification."},
     {"control", TU_OPT_NODE, AT(control), .help = "Options of the control API."},
     {"retry_for", TU_OPT_DURATION, AT(c.retry_for), .min = 1,
-     .help = "How long a server may stay away before the run fails. Default: no limit, or one "
-             "minute for a run that ends by itself."},
+     .help = "How long to retry an unreachable server before the run fails. Default: no limit, or "
+             "one minute for a run that ends by itself."},
     {"log_level", TU_OPT_CHOICE, AT(c.log_level), .fallback = "info",
      .choices = (const char *const[]){"debug", "info", "warning", "error", NULL},
-     .help = "The least that is logged."},
+     .help = "The lowest level that is logged."},
     {"log_format", TU_OPT_CHOICE, AT(c.log_format), .fallback = "text",
      .choices = (const char *const[]){"text", "json", NULL},
-     .help = "With json, each line that `run` logs is an object."},
+     .help = "With json, each line that `run` logs is a JSON object."},
     {0},
 };
 
 static const tu_option snapshot_options[] = {
     {"parallelism", TU_OPT_INT, AT(c.parallelism), .fallback = "4", .min = 1, .max = 64,
-     .help = "Chunks copied at once."},
+     .help = "How many chunks are read in parallel."},
     {"split_rows", TU_OPT_INT, AT(c.split_rows), .fallback = "500000", .min = 1, .max = 1000000000,
-     .help = "About how many rows a chunk has. A copy resumes by chunks."},
+     .help = "The approximate number of rows in a chunk. An interrupted snapshot resumes at its "
+             "unfinished chunks."},
     {"max_rate", TU_OPT_STRING, AT(max_rate),
-     .help = "Limit for the whole copy: rows a second (50000) or bytes a second (20MiB)."},
+     .help =
+         "Rate limit for the whole snapshot: rows per second (50000) or bytes per second (20MiB)."},
     {"max_age", TU_OPT_DURATION, AT(c.snapshot_age), .fallback = "10m", .min = 100,
-     .help = "A copy then goes on under a new snapshot, so that the source can clean up old rows."},
+     .help = "After this long, the initial load continues under a new database snapshot, so that "
+             "the source can clean up old row versions."},
     {"keep_position", TU_OPT_BOOL, AT(c.keep_position), .fallback = "false",
-     .help = "With `start: snapshot_only`, keep the slot, so that a later run can stream on."},
+     .help = "With `start: snapshot_only`, keep the slot, so that a later run can continue with "
+             "streaming."},
     {0},
 };
 
 static const tu_option batch_options[] = {
     {"max_interval", TU_OPT_DURATION, AT(c.max_interval), .min = 1,
-     .help = "The longest that a change waits for its commit. Default: the sink's own."},
+     .help = "The longest time that changes are batched before a commit. Default: the sink's own."},
     {0},
 };
 
@@ -126,18 +131,19 @@ static const tu_option policy_options[] = {
         DDL_DROP_TABLE, "drop_table", "keep",
         "With keep, the target stays. A rename to a name that is not included counts as a drop."),
     POLICY(DDL_RENAME_TABLE, "rename_table", "apply", "With keep, the target keeps its name."),
-    POLICY(DDL_TRUNCATE, "truncate", "apply", "Also of a partition. With keep, the rows stay."),
+    POLICY(DDL_TRUNCATE, "truncate", "apply",
+           "Also applies to a partition. With keep, the rows stay."),
     POLICY(DDL_ADD_COLUMN, "add_column", "apply", "With keep, the column is left out."),
     POLICY(DDL_DROP_COLUMN, "drop_column", "apply",
            "With keep, the column stays, and is NULL in rows that are written later."),
     POLICY(DDL_RENAME_COLUMN, "rename_column", "apply", "With keep, the column keeps its name."),
     POLICY(DDL_RETYPE_COLUMN, "retype_column", "apply",
            "With keep, values are converted to the old type."),
-    POLICY(DDL_CHANGE_KEY, "change_key", "apply", "It cannot be keep."),
+    POLICY(DDL_CHANGE_KEY, "change_key", "apply", "keep is not allowed here."),
     POLICY(DDL_ATTACH_PARTITION, "attach_partition", "apply",
-           "With keep, the rows that a partition brings are left out."),
+           "With keep, the existing rows of an attached partition are left out."),
     POLICY(DDL_DROP_PARTITION, "drop_partition", "apply",
-           "Also a detach. With keep, its rows stay."),
+           "Also applies to a detach. With keep, the partition's rows stay."),
     POLICY(DDL_RENAME_LABEL, "rename_label", "apply",
            "With keep, rows show an enum's old label until they change."),
     {0},
@@ -150,7 +156,7 @@ const char *ddl_kind_name(ddl_kind kind)
 
 static const tu_option start_options[] = {
     {"position", TU_OPT_STRING, TU_OPT_REQUIRED, AT(c.start_position),
-     .help = "The place in the source's log from which to stream."},
+     .help = "The position (LSN, GTID set or offset) from which to stream."},
     {0},
 };
 
@@ -158,11 +164,11 @@ static const tu_option table_options[] = {
     {"target", TU_OPT_STRING, .offset = offsetof(table_config, target),
      .help = "The table's name in the sink."},
     {"exclude_columns", TU_OPT_LIST, .offset = offsetof(table_config, exclude_columns),
-     .help = "Columns that are left out. A key column cannot be."},
+     .help = "Columns that are not replicated. A key column cannot be excluded."},
     {"types", TU_OPT_MAP, .offset = offsetof(table_config, types),
      .help = "Logical types for columns, such as {total: \"decimal(18,4)\"}."},
     {"on_unfit_value", TU_OPT_CHOICE, .offset = offsetof(table_config, on_unfit),
-     .choices = unfit_words, .help = "Takes the place of the one at the top."},
+     .choices = unfit_words, .help = "Overrides the top-level option of the same name."},
     {0},
 };
 
@@ -178,7 +184,7 @@ static const tu_option use_options[] = {PLUGIN_OPTION, {0}};
 static const tu_option transform_options[] = {
     PLUGIN_OPTION,
     {"tables", TU_OPT_LIST, .offset = offsetof(plugin_use, tables),
-     .help = "Globs of the source tables that it works on. Default: all."},
+     .help = "Globs of the source tables that the transform applies to. Default: all."},
     {0},
 };
 
@@ -358,8 +364,8 @@ static void read_name(reading *r, const tu_node *root, config *c)
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
     if (c->name && (strlen(c->name) > 48 || c->name[strspn(c->name, allowed)])) {
-        reading_mistake(r, node_find(root, "name"), top_options[0].help, "\"%s\" cannot be a name",
-                        c->name);
+        reading_mistake(r, node_find(root, "name"), top_options[0].help,
+                        "\"%s\" is not a valid name", c->name);
         c->name = NULL;
     }
     if (c->name && !c->state_dir)
@@ -387,7 +393,7 @@ static void read_root(reading *r, const tu_node *root, draft *d)
     options_read(r, d->schema_changes, "\"schema_changes\"", &(option_set){policy_options, d}, 1);
     if (d->c.policies[DDL_CHANGE_KEY] == POLICY_KEEP)
         reading_mistake(r, node_find(d->schema_changes, "change_key"), "Use apply or park.",
-                        "\"change_key\" cannot be keep: the old key no longer tells rows apart");
+                        "\"change_key\" cannot be keep: the old key no longer identifies rows");
     read_verify(r, d->verify, &d->c.verify);
     read_control(r, d->control, &d->c.control);
     read_name(r, root, &d->c);
@@ -412,7 +418,7 @@ config *config_load(const char *file, tu_report *report)
     d->c.file = tu_arena_strdup(arena, file);
 
     if (!folder || !tu_buffer_add_file(&text, file)) {
-        reading_mistake(&r, NULL, "`trueup init SOURCE_URL` prints a configuration to start from.",
+        reading_mistake(&r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
                         "cannot read it: %s", strerror(errno));
     } else {
         r.folder = folder;

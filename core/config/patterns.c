@@ -37,14 +37,14 @@ static void check_pattern(reading *r, const pattern_use *use, bool needs_schema)
     if (!*outline) {
         cause = "is empty";
     } else if (strchr(outline, ',') && !is_key) {
-        cause = "is a list in one piece of text";
+        cause = "is a list inside a single string";
         remedy =
             "Write a YAML list, such as [public.a, public.b]. For a comma in a name, write [,].";
     } else if (is_regex(outline) && !is_key) {
         cause = "is a regular expression";
     } else if (dot && (!dot[1] || strchr(dot + 1, '.'))) {
         cause = "is not schema.table";
-        remedy = GLOBS " A part that holds a dot stands in double quotes.";
+        remedy = GLOBS " Put a part that contains a dot in double quotes.";
     } else if (!dot && needs_schema && !strpbrk(use->text, "*?[")) {
         cause = "has no schema";
     } else if (is_key && strchr(outline, '*')) {

@@ -88,7 +88,7 @@ tu_status config_set_name_rules(config *c, const char *tables, const char *colum
         if (compare_entries(&index->entries[i - 1], &index->entries[i]) != 0)
             continue;
         tu_error_fill(err, TU_E_INVALID,
-                      "\"tables\" has both %s and %s, which are one table to the source",
+                      "\"tables\" has both %s and %s, which are the same table in the source",
                       (a < b ? a : b)->name, (a < b ? b : a)->name);
         return tu_error_hint(err, "Put their options under one name.");
     }

@@ -16,13 +16,14 @@ const tu_option verify_options[] = {
     {"at", TU_OPT_STRING, AT(at),
      .help = "With `verify_every`, the local time of day at which to start, such as \"03:30\"."},
     {"max_rate", TU_OPT_SIZE, AT(c.max_rate), .fallback = "20MiB", .min = 1024,
-     .help = "Bytes a second that a scheduled run reads from each side."},
+     .help = "Bytes per second that a scheduled verification reads from each side."},
     {"parallelism", TU_OPT_INT, AT(c.parallelism), .fallback = "4", .min = 1, .max = 64,
-     .help = "Tables and ranges that are read at once. A scheduled run reads one."},
+     .help = "How many tables and key ranges are read in parallel. A scheduled verification reads "
+             "one at a time."},
     {"max_hold", TU_OPT_DURATION, AT(c.max_hold), .fallback = "10m", .min = 100,
-     .help = "The longest that the pipeline is held for a comparison."},
+     .help = "The longest time that a comparison may block replication."},
     {"max_repairs", TU_OPT_INT, AT(c.max_repairs), .fallback = "1000", .min = 1, .max = 100000,
-     .help = "The most rows of one table that `--repair` mends."},
+     .help = "The most rows of one table that `--repair` fixes."},
     {"wal_pause", TU_OPT_BOOL, AT(c.wal_pause), .fallback = "false",
      .help = "Read a replica of the source, whose replay is paused meanwhile."},
     {0},
@@ -32,14 +33,15 @@ const tu_option verify_options[] = {
 
 const tu_option control_options[] = {
     {"listen", TU_OPT_STRING, IN_CONTROL(listen),
-     .help = "ADDRESS:PORT on which to serve the status page, the metrics and the control API, "
-             "beside the Unix socket."},
+     .help = "ADDRESS:PORT on which to serve the status page, the metrics and the control API, in "
+             "addition to the Unix socket."},
     {"token", TU_OPT_STRING, TU_OPT_SECRET, IN_CONTROL(token),
-     .help = "What each request there must bring, as `Authorization: Bearer TOKEN`. Needed beyond "
-             "loopback."},
+     .help = "The token that each request to `listen` must send, as `Authorization: Bearer TOKEN`. "
+             "Required unless the address is loopback."},
     {"cert_file", TU_OPT_PATH, IN_CONTROL(cert_file),
      .help = "A certificate in PEM, to serve HTTPS."},
-    {"key_file", TU_OPT_PATH, IN_CONTROL(key_file), .help = "Its private key, in PEM."},
+    {"key_file", TU_OPT_PATH, IN_CONTROL(key_file),
+     .help = "The certificate's private key, in PEM."},
     {"public_probes", TU_OPT_BOOL, IN_CONTROL(public_probes), .fallback = "false",
      .help = "Answer /healthz and /readyz without the token."},
     {0},
@@ -56,7 +58,7 @@ void read_verify(reading *r, const tu_node *node, verify_config *verify)
         if (colon == d.at || *end || strlen(colon) != 3 || hour < 0 || hour > 23 || minute < 0 ||
             minute > 59)
             reading_mistake(r, node_find(node, "at"), "Write it as \"03:30\".",
-                            "\"%s\" is no time of day", d.at);
+                            "\"%s\" is not a time of day", d.at);
         else if (!d.c.every)
             reading_mistake(r, node_find(node, "at"), "Add `verify_every: 24h`.",
                             "\"at\" needs \"verify_every\"");
@@ -98,12 +100,12 @@ void read_control(reading *r, const tu_node *node, control_config *c)
         reading_mistake(r, node, NULL, "\"control\" needs \"listen\"");
     else if (c->listen && !parse_address(r->arena, c))
         reading_mistake(r, node_find(node, "listen"), "Write \"127.0.0.1:8080\" or \"[::1]:8080\".",
-                        "\"%s\" is no address with a port", c->listen);
+                        "\"%s\" is not an address with a port", c->listen);
     else if (c->listen && !c->is_loopback && (!c->token || strlen(c->token) < SHORTEST_TOKEN))
         reading_mistake(r, node_find(node, "listen"),
                         "Set \"token\", and for HTTPS \"cert_file\" and \"key_file\".",
                         "to listen beyond loopback, it needs a token of %d characters or more",
                         SHORTEST_TOKEN);
     if (!c->cert_file != !c->key_file)
-        reading_mistake(r, node, NULL, "\"cert_file\" and \"key_file\" go together");
+        reading_mistake(r, node, NULL, "\"cert_file\" and \"key_file\" must be set together");
 }

@@ -48,7 +48,7 @@ static const char *expand_variable(reading *r, const tu_node *node, const char *
     const char *end = strchr(text, '}');
     bool has_default = strncmp(text + length, ":-", 2) == 0;
     if (!length || !end || (!has_default && end != text + length)) {
-        reading_mistake(r, node, "Write ${NAME} or ${NAME:-default}, and $${ for the text itself.",
+        reading_mistake(r, node, "Write ${NAME} or ${NAME:-default}, or $${ for a literal ${.",
                         "a value holds \"${\" that starts no variable");
         return text;
     }
@@ -131,7 +131,7 @@ static bool convert_map(converter *c, const yaml_node_t *from, tu_node *map, int
         item->key = tu_arena_strdup(c->r->arena, scalar_text(c, key, item));
         const tu_node *twin = node_find(map, item->key);
         if (twin)
-            reading_mistake(c->r, item, "Keep one of them.", "\"%s\" was given on line %u already",
+            reading_mistake(c->r, item, "Keep one of them.", "\"%s\" was already given on line %u",
                             item->key, twin->line);
         else
             map->items[map->count++] = item;
@@ -241,7 +241,7 @@ const tu_node *yaml_read(reading *r, const char *text, size_t size)
     }
     yaml_parser_delete(&parser);
     if (!root && r->mistakes == mistakes)
-        reading_mistake(r, NULL, "`trueup init SOURCE_URL` prints one to start from.",
+        reading_mistake(r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
                         "the file is empty");
     return root;
 }

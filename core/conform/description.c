@@ -7,13 +7,13 @@ static void judge_options(const tu_option *options)
         if (!o->help || !*o->help)
             trial_fail("the option \"%s\" has no `help`", o->name);
         if (o->fallback && (o->flags & TU_OPT_REQUIRED))
-            trial_fail("the option \"%s\" is required, and has a default", o->name);
+            trial_fail("the option \"%s\" is required, but has a default", o->name);
         for (const tu_option *other = options; other < o; other++)
             if (strcmp(other->name, o->name) == 0 ||
                 (other->offset < o->offset + option_room(o->type) &&
                  o->offset < other->offset + option_room(other->type)))
-                trial_fail("the options \"%s\" and \"%s\" have one name, or one place", other->name,
-                           o->name);
+                trial_fail("the options \"%s\" and \"%s\" have the same name or the same offset",
+                           other->name, o->name);
     }
 }
 

@@ -38,7 +38,7 @@ static void judge_change(listener *l, const tu_change *change)
     const book_entry *known = book_find(&l->book, change->table);
     if (known && change->kind == TU_CHANGE_ALTER &&
         tu_schema_differs(known->schema, change->before, NULL))
-        trial_fail("on line %u, `before` is not the shape that `lookup` gives", change->line);
+        trial_fail("on line %u, `before` is not the schema that `lookup` returns", change->line);
 }
 
 static tu_status hear(book *b, const tu_change *change, tu_error *err)
@@ -105,7 +105,7 @@ static void reads_script(trial *t)
                    t->request->ddl ? "" : ". If its dialect is not SQL, give a script with --ddl.");
     if (!t->request->ddl)
         lines_expect(&changes, &(lines){standard_changes, TU_COUNT(standard_changes)},
-                     "it reads other changes in a script of standard SQL");
+                     "it reports the wrong changes for a script of standard SQL");
     if (!changes.count)
         trial_fail("it finds no change in the script");
     lines_free(&changes);
@@ -122,16 +122,17 @@ static void refuses_scraps(trial *t)
         tu_error err;
         tu_status st = parse_lent(h, (tu_span){sql.data, size}, &changes, &err);
         if (!size && (st != TU_OK || changes.count))
-            trial_fail("it does not take an empty script as one without changes");
+            trial_fail("it does not accept an empty script as one without changes");
         if (st != TU_OK && (st != TU_E_INVALID || strncmp(err.message, "line ", 5) != 0 ||
                             !strstr(err.message, ", column ")))
-            trial_fail("this is no TU_E_INVALID that begins with \"line L, column C: \": %s",
-                       err.message);
+            trial_fail(
+                "the error is not a TU_E_INVALID that begins with \"line L, column C: \": %s",
+                err.message);
         refused += st != TU_OK;
         lines_free(&changes);
     }
     if (!refused)
-        trial_fail("it takes the script wherever it is cut off");
+        trial_fail("it accepts the script wherever it is truncated");
     trial_close(h);
 }
 
@@ -158,7 +159,7 @@ static void read_again(trial *t)
     lines_free(&changes);
     trial_need(parse(h, sql, false, &changes, &err), &err);
     if (first_reading.count) {
-        lines_expect(&changes, &first_reading, "it reads the same script in another way");
+        lines_expect(&changes, &first_reading, "it parses the same script with a different result");
         lines_free(&changes);
     } else {
         first_reading = changes;
@@ -186,7 +187,7 @@ static void frees_all(trial *t)
 
 static const check checks[] = {
     {"reads a script", reads_script, NULL, true},
-    {"says where a script that is cut off fails", refuses_scraps},
+    {"reports where a truncated script fails", refuses_scraps},
     {"stops when the receiver fails", passes_failure_on},
     {"works on several threads", is_reentrant},
     {"frees what it allocates", frees_all},

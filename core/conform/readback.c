@@ -25,7 +25,7 @@ static void expect_rows(row_list *found, const story *s, const tu_schema *schema
 {
     tu_schema *own = story_schema(s);
     tu_batch *rows = story_rows(s, own, last_id), *cast;
-    char *what = tu_format("%s, `%s` gives other rows than the source has", when, call);
+    char *what = tu_format("%s, `%s` returns rows that differ from the source's", when, call);
     lines expected = {0};
     tu_error err;
     trial_need(tu_batch_cast(rows, schema, &cast, &err), &err);

@@ -23,7 +23,7 @@ void schema_judge(const tu_schema *schema, const char *from)
         trial_fail("from `%s`, %s", from, err.message);
     for (size_t i = 0; i < schema->key_count; i++)
         if (schema->key[i] >= schema->column_count)
-            trial_fail("`%s` gave %s a key that is none of its columns", from, schema->qualified);
+            trial_fail("`%s` gave %s a key that is not among its columns", from, schema->qualified);
 }
 
 static const char *row_flaw(const tu_batch *batch, size_t row)
@@ -38,7 +38,7 @@ static const char *row_flaw(const tu_batch *batch, size_t row)
         bool is_old = op == TU_OP_DELETE || op == TU_OP_BEFORE;
         if (tu_vector_is_absent(v, row)) {
             if (op == TU_OP_COPY || (op == TU_OP_DELETE && tu_schema_is_key(batch->schema, i)))
-                return "a copied row with an absent value, or a delete without its key";
+                return "a snapshot row with an absent value, or a delete without its key";
         } else if (!tu_vector_is_valid(v, row)) {
             if (!is_old && !(v->column->flags & TU_COLUMN_NULLABLE))
                 return "a NULL in a column that lacks TU_COLUMN_NULLABLE";
@@ -147,7 +147,7 @@ void lines_expect(const lines *found, const lines *expected, const char *what)
                *should = i < expected->count ? expected->items[i] : "nothing";
     while (is[at] && is[at] == should[at])
         at++;
-    trial_fail("%s: %zu came, and %zu should have\nfound:    %s\nexpected: %s", what, found->count,
+    trial_fail("%s: got %zu, expected %zu\nfound:    %s\nexpected: %s", what, found->count,
                expected->count, excerpt(is, at), excerpt(should, at));
 }
 
@@ -158,7 +158,7 @@ static tu_status take(tu_rows *rows, tu_batch *batch, tu_error *err)
     batch_judge(batch, "reader");
     for (size_t row = 0; row < batch->rows; row++)
         if (batch->ops[row] != TU_OP_COPY)
-            trial_fail("`reader` gave a row that is no TU_OP_COPY");
+            trial_fail("`reader` gave a row that is not a TU_OP_COPY");
     lines_add_rows(&list->lines, batch);
     if (!list->sample && batch->rows) {
         list->sample = tu_batch_new(batch->schema);

@@ -198,7 +198,7 @@ static telling tell(trial *tr, const plot *pl)
     if ((t.flags & pl->needs) != pl->needs)
         trial_skip("%s", pl->else_skipped);
     if (pl->replaces && (t.flags & TU_SINK_APPENDS))
-        trial_skip("it only adds rows");
+        trial_skip("it is append-only");
     trial_leaves_traces(true);
     for (int run = 1; pl->steps[t.story.now].deed != DO_END;) {
         const step *at = &pl->steps[t.story.now++];
@@ -411,17 +411,17 @@ static const plot brief = {STEPS(COPY)};
 static const check checks[] = {
     {"is ready, and holds no state of this name", is_ready, NULL, true},
     {"keeps the state", keeps_state},
-    {"takes a copy, inserts, updates and deletes", tell_and_read, &changes},
+    {"takes a snapshot, inserts, updates and deletes", tell_and_read, &changes},
     {"takes values of every type", tell_and_read, &values},
     {"takes a table without a key", tell_and_read, &twins},
     {"follows changes of columns and of the name", tell_and_read, &alterations},
-    {"follows a truncation and a new copy", tell_and_read, &replacements},
-    {"takes an epoch again", tell_and_read, &repeats},
+    {"follows a truncation and a re-snapshot", tell_and_read, &replacements},
+    {"accepts a replayed epoch", tell_and_read, &repeats},
     {"loses nothing to a kill", tell_and_read, &kills},
     {"does not commit on a full disk", survives_full_disk, &full_disk},
     {"keeps nothing of an aborted epoch", tell_and_read, &aborted},
     {"lets the highest version win", tell_and_read, &overtaken},
-    {"keeps out rows from before a truncation", tell_and_read, &fenced},
+    {"rejects rows from before a truncation", tell_and_read, &fenced},
     {"closes what it opens", closes_files, &brief},
     {0},
 };

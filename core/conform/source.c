@@ -96,7 +96,7 @@ static void note_finding(tu_report *report, tu_finding finding, const char *mess
 {
     (void)sql;
     if (finding == TU_FINDING_PLAN && ((findings *)report)->fatal == finding)
-        trial_fail("a pipeline is there, and the checks would %s. " WAY_OUT, message);
+        trial_fail("a pipeline already exists, and the checks would %s. " WAY_OUT, message);
     if (finding == ((findings *)report)->fatal)
         trial_fail("%s. %s", message, remedy ? remedy : "");
 }
@@ -125,9 +125,9 @@ static void expect_no_pipeline(const survey *s)
             TRIAL_NEED("measure", &err, s->ops->measure(s->owner->self, name, NULL, &lag, &err));
         /* To read such a log from now on would let go of what its owner has not read. */
         if (lag.retained_bytes >= 0)
-            trial_fail(
-                "a pipeline is there: the source keeps its log for the stream \"%s\". " WAY_OUT,
-                name);
+            trial_fail("a pipeline already exists: the source retains its log for the stream "
+                       "\"%s\". " WAY_OUT,
+                       name);
     }
     json_decref(names);
 }
@@ -200,7 +200,7 @@ static void expect_fetch(handle *reader, tu_read read, const tu_batch *sample)
     lines_add_rows(&expected, sample);
     lines_sort(&expected);
     lines_sort(&fetched.lines);
-    lines_expect(&fetched.lines, &expected, "`fetch` gives other rows than `scan`");
+    lines_expect(&fetched.lines, &expected, "`fetch` and `scan` return different rows");
     lines_free(&expected);
     row_list_free(&fetched);
     tu_batch_free(keys);
@@ -229,7 +229,7 @@ static lines copy_table(const survey *s, const tu_source_table *entry, const cha
         row_list first = row_list_new(), again = row_list_new();
         TRIAL_NEED("scan", &err, ops->scan(reader->self, &read, &first.public, &err));
         TRIAL_NEED("scan", &err, ops->scan(reader->self, &read, &again.public, &err));
-        lines_expect(&again.lines, &first.lines, "a second scan of a chunk gives other rows");
+        lines_expect(&again.lines, &first.lines, "a second scan of a chunk returns different rows");
         if (first.sample && ops->fetch && entry->schema->key_count)
             expect_fetch(reader, read, first.sample);
         for (size_t row = 0; row < first.lines.count; row++)
@@ -265,7 +265,7 @@ static void copies_tables(trial *t)
         lines fine = copy_table(&s, s.setup.tables[i], snapshot,
                                 TU_MIN(coarse.count / 3 + 1, CHUNK_ROWS), &fine_is_whole);
         if (coarse_is_whole && fine_is_whole)
-            lines_expect(&fine, &coarse, "smaller chunks give other rows than larger ones");
+            lines_expect(&fine, &coarse, "smaller chunks return different rows than larger ones");
         rows += coarse.count;
         lines_free(&coarse);
         lines_free(&fine);
@@ -317,9 +317,9 @@ static void closes_files(trial *t)
 static const check checks[] = {
     {"is ready, and has no pipeline of this name", is_ready, NULL, true},
     {"lists its tables", lists_tables},
-    {"copies each row once, however it is split", copies_tables},
-    {"streams whole batches and rising positions", stream_keeps_rules},
-    {"gives the same changes again from a position", stream_resumes},
+    {"snapshots each row once, however the table is split", copies_tables},
+    {"streams whole batches and increasing positions", stream_keeps_rules},
+    {"replays the same changes from a position", stream_resumes},
     {"drops what it has established", drops_all},
     {"closes what it opens", closes_files},
     {0},

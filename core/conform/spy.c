@@ -71,13 +71,13 @@ static tu_status commit(void *self, const tu_record *records, size_t count, tu_e
     if (has_rows && happens(MISHAP_KILL_IN_EPOCH))
         trial_die();
     if (has_rows && (happens(MISHAP_ABORT) || (is_atomic && happens(MISHAP_LOST_REPLY))))
-        return tu_error_set(err, TU_E_RETRY, "the check has the epoch aborted");
+        return tu_error_set(err, TU_E_RETRY, "the check aborts the epoch on purpose");
     loan *l = loan_new("the records");
     const tu_record *lent = loan_records(l, records, count);
     tu_status st = TRIAL_CALL("commit", err, real.commit(self, lent, count, err));
     loan_end(l);
     if (st == TU_OK && has_rows && happens(MISHAP_LOST_REPLY))
-        return tu_error_set(err, TU_E_RETRY, "the check has the commit's answer lost");
+        return tu_error_set(err, TU_E_RETRY, "the check loses the commit's response on purpose");
     return disk_is_full ? free_disk(st) : st;
 }
 
@@ -103,7 +103,7 @@ static tu_status apply(void *self, const tu_target *target, const tu_change *cha
     tu_status st = TRIAL_CALL("apply", err, real.apply(self, target, lent, err));
     if (st == TU_OK && TRIAL_CALL("apply", err, real.apply(self, target, lent, err)) != TU_OK &&
         err->status != TU_E_RETRY)
-        trial_fail("`apply` fails when a change comes again, as it does after a crash: %s",
+        trial_fail("`apply` fails when a change is replayed, as it does after a crash: %s",
                    err->message);
     loan_end(l);
     return st == TU_OK ? err->status : st;

@@ -37,7 +37,7 @@ static void on_batch(tu_emitter *emitter, tu_batch *batch)
     batch_judge(batch, "poll");
     for (size_t row = 0; row < batch->rows; row++) {
         if (row && batch->versions[row] < batch->versions[row - 1] && !r->ops->shares)
-            trial_fail("`poll` gave a batch whose versions fall");
+            trial_fail("`poll` gave a batch whose versions decrease");
         pending p = {batch->versions[row], r->pending_count, change_describe(batch, row)};
         TU_PUSH(r->pending, r->pending_count, p);
     }
@@ -158,7 +158,7 @@ static tu_status follow(const survey *s, handle *h, const char *name, recording 
         end = r->changes.count > count ? tu_clock_ms() + HEAD_MS : end;
         if (tu_clock_ms() > end)
             trial_fail("the stream stays at \"%.200s\", short of the head \"%.200s\" that `locate` "
-                       "gave, so `flush` would wait for ever",
+                       "gave, so `flush` would wait forever",
                        last_position(r), head);
         if (until && s->ops->compare(last_position(r), head) > 0)
             trial_fail("`poll` went beyond `until`");
@@ -214,15 +214,14 @@ static void expect_rest(const survey *s, const char *name, const recording *r, s
     /* More may have come to the source since, but not what it had given before. */
     for (size_t i = 0; !count && again.changes.count && i < r->changes.count; i++)
         if (strcmp(r->changes.items[i], again.changes.items[0]) == 0)
-            trial_fail("from its last position, it gives a change again: %.300s",
-                       r->changes.items[i]);
+            trial_fail("from its last position, it repeats a change: %.300s", r->changes.items[i]);
     again.changes.count = TU_MIN(again.changes.count, count);
     if (s->ops->shares) {
         lines_sort(&again.changes);
         lines_sort(&expected);
     }
     lines_expect(&again.changes, &expected,
-                 tu_format("from the position \"%.200s\", it gives other changes than it did",
+                 tu_format("from the position \"%.200s\", it gives different changes than before",
                            r->positions.items[index]));
     free(expected.items);
 }
@@ -258,7 +257,8 @@ static void check_streams(trial *t, bool resumes)
     json_decref(names);
     source_finish(&s);
     if (!changes)
-        trial_skip("no change came. Write to the source while the check listens, --for so long.");
+        trial_skip(
+            "no change arrived. Write to the source while the check listens; --for sets how long.");
 }
 
 void stream_keeps_rules(trial *t)

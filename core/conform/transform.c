@@ -87,7 +87,7 @@ static tu_status apply(handle *h, const tu_batch *batch, batch_list *out, tu_err
         TRIAL_CALL("apply", err, h->plugin->transform.apply(h->self, batch, &r.public, err));
     for (size_t i = out->count; i < r.batches.count; i++)
         if (r.batches.items[i] == batch)
-            trial_fail("it emitted the batch that it was only lent; emit a copy");
+            trial_fail("it emitted the batch that it only borrowed; emit a copy");
     if (st != TU_E_TABLE)
         trial_need(st, err);
     *out = r.batches;
@@ -187,8 +187,8 @@ static void judge_shapes(handle *h, const tu_batch *input, const batch_list *mad
                 known = foretold.items[j]->schema;
         if (known && !(known->flags & schema->flags & TU_SCHEMA_DRIFTS) &&
             tu_schema_differs(known, schema, &how))
-            trial_fail("the rows of %s have another shape than it foretold: %s", schema->qualified,
-                       tu_buffer_text(&how));
+            trial_fail("the rows of %s have a different schema than it announced: %s",
+                       schema->qualified, tu_buffer_text(&how));
         if (!known && !h->plugin->transform.routes)
             trial_fail("it sends rows to %s, which its answer to an empty batch lacks, and does "
                        "not set `routes`",
@@ -214,7 +214,7 @@ static void judge_again(handle *h, const tu_batch *input, const batch_list *made
         tu_batch_free(part);
     }
     lines found = describe(&again), expected = describe(made);
-    lines_expect(&found, &expected, "the same rows, in other batches, give another result");
+    lines_expect(&found, &expected, "the same rows, batched differently, give a different result");
     lines_free(&found);
     lines_free(&expected);
     batch_list_free(&again);
@@ -270,7 +270,7 @@ static void frees_all(trial *t)
 
 static const check checks[] = {
     {"keeps each row's operation, version and origin", judge_each, &(const judgement){judge_rows}},
-    {"foretells its tables for an empty batch", judge_each, &(const judgement){judge_shapes}},
+    {"announces its tables for an empty batch", judge_each, &(const judgement){judge_shapes}},
     {"gives the same result for the same rows", judge_each, &(const judgement){judge_again}},
     {"works on several threads", judge_each, &(const judgement){judge_in_parallel}},
     {"frees what it allocates", frees_all},

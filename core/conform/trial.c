@@ -122,7 +122,7 @@ static void explain_end(int status, tu_buffer *why)
     if (shared->loan && shared->loan_had_ended)
         tu_buffer_printf(why, "it used %s after the call that lent it had returned", shared->loan);
     else if (shared->loan)
-        tu_buffer_printf(why, "it wrote to %s, which is only lent, or read beyond it",
+        tu_buffer_printf(why, "it wrote to %s, which is only borrowed, or read beyond it",
                          shared->loan);
     else if (WIFSIGNALED(status))
         tu_buffer_printf(why, "it crashed (%s)", strsignal(WTERMSIG(status)));
@@ -214,7 +214,7 @@ void trial_run_mortal(void (*run)(void *argument), void *argument)
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         run(argument);
-        trial_fail("the run ended before the place at which it was to be killed");
+        trial_fail("the run ended before the point at which it was to be killed");
     }
     if (child < 0 || waitpid(child, &status, 0) != child)
         trial_fail("cannot start a process: %s", strerror(errno));
@@ -307,5 +307,5 @@ void trial_repeat(void (*run)(trial *t), trial *t)
     if (least >= ROUNDS * BYTES_A_ROUND)
         trial_fail("each handle leaves about %zu bytes allocated", least / ROUNDS);
     if (!bytes_in_use())
-        trial_skip("this program's allocator does not tell what is in use");
+        trial_skip("this program's allocator does not report how much memory is in use");
 }

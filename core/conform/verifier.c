@@ -52,7 +52,7 @@ static tu_status scan(tu_comparison *c, tu_scan *receiver, tu_error *err)
     pthread_t threads[LANES];
     tu_status st = TU_OK;
     if (((bench *)c)->scan_fails)
-        return tu_error_set(err, TU_E_RETRY, "the check has the scan fail");
+        return tu_error_set(err, TU_E_RETRY, "the check fails the scan on purpose");
     for (size_t i = 0; i < LANES; i++) {
         jobs[i] = (lane_job){(bench *)c, receiver, i};
         thread_start(&threads[i], "conform", feed_lane, &jobs[i]);
@@ -70,7 +70,7 @@ static tu_status fetch(tu_comparison *c, tu_side side, const tu_batch *keys, tu_
 {
     const bench *b = (bench *)c;
     if (b->scan_fails)
-        return tu_error_set(err, TU_E_RETRY, "the check has the lookup fail");
+        return tu_error_set(err, TU_E_RETRY, "the check fails the lookup on purpose");
     tu_batch *all = project(b, side), *found = tu_batch_new(all->schema);
     for (size_t row = 0; row < all->rows; row++)
         for (size_t i = 0; i < keys->rows; i++)
@@ -119,7 +119,7 @@ static void conclude(tu_comparison *c, const tu_conclusion *conclusion)
     if (conclusion->size < offsetof(tu_conclusion, checksums) || !conclusion->method)
         trial_fail("its conclusion lacks the `size` or the `method`");
     if (conclusion->outcome == TU_OUTCOME_SKIPPED)
-        trial_skip("it passes over the sample table");
+        trial_skip("it skips the sample table");
     for (tu_side side = 0; side < TU_SIDES; side++)
         if (conclusion->rows[side] != b->sides[side]->rows)
             trial_fail("its conclusion has the wrong number of rows");

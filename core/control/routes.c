@@ -44,10 +44,10 @@ static tu_status serve_pause(route_call *call, tu_error *err)
     if (json_is_string(time) &&
         tu_duration_parse(json_string_value(time), &milliseconds, err) == TU_E_RANGE) {
         err->status = TU_E_INVALID;
-        return tu_error_hint(err, "A pause without a time lasts until `trueup resume`.");
+        return tu_error_hint(err, "A pause without \"for\" lasts until `trueup resume`.");
     }
     if (time && !milliseconds)
-        return tu_error_set(err, TU_E_INVALID, "a pause is for a time such as \"10m\"");
+        return tu_error_set(err, TU_E_INVALID, "\"for\" must be a duration such as \"10m\"");
     return pipeline_pause(call->pipeline, milliseconds, err);
 }
 
@@ -91,8 +91,8 @@ static tu_status serve_verification(route_call *call, tu_error *err)
     TU_TRY(evidence_read_last(call->pipeline->config, &report, err));
     if (!report) {
         call->code = NOT_FOUND;
-        report = json_pack("{s:s,s:s}", "error", "no report of a verification is kept here",
-                           "remedy", "Run `trueup verify`.");
+        report = json_pack("{s:s,s:s}", "error", "no verification report is stored here", "remedy",
+                           "Run `trueup verify`.");
     }
     route_answer(&call->answer, report);
     return TU_OK;

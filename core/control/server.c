@@ -91,7 +91,7 @@ static unsigned refusal(const listener *l, struct MHD_Connection *connection, co
     }
     if ((strcmp(method, "GET") != 0 && is_from_elsewhere(connection)) ||
         (!l->is_socket && !token && host && !names_loopback(host))) {
-        tu_error_fill(err, TU_E_INVALID, "the request comes from another origin's page");
+        tu_error_fill(err, TU_E_INVALID, "cross-origin requests are not allowed");
         return MHD_HTTP_FORBIDDEN;
     }
     if (!found || strcmp(found->method, method) != 0) {
@@ -104,7 +104,7 @@ static unsigned refusal(const listener *l, struct MHD_Connection *connection, co
         tu_error_advise(err, "To let other users in, set \"token\" under \"control\".");
         return MHD_HTTP_FORBIDDEN;
     }
-    tu_error_fill(err, TU_E_INVALID, "a request may have %zu bytes", r->limit);
+    tu_error_fill(err, TU_E_INVALID, "a request may have at most %zu bytes", r->limit);
     return length && strtoull(length, NULL, 10) > r->limit ? 413 : 0;
 }
 
@@ -305,9 +305,10 @@ static tu_status open_tcp(control_server *s, tu_error *err)
                                           : "");
     }
     if (!c->is_loopback && !c->cert_file)
-        log_message(TU_LOG_WARNING,
-                    "the control API on %s has no TLS, so its token crosses the network openly",
-                    c->listen);
+        log_message(
+            TU_LOG_WARNING,
+            "the control API on %s has no TLS, so its token crosses the network unencrypted",
+            c->listen);
     return TU_OK;
 }
 

@@ -70,7 +70,7 @@ static size_t read_variables(const char *path, tu_report *report)
         mistakes++;
     } else if (strlen(tu_buffer_text(&text)) != text.size) {
         tu_report_add(report, TU_FINDING_PROBLEM, "Save it as UTF-8.", NULL,
-                      "%s: it holds a zero byte", path);
+                      "%s: it contains a NUL byte", path);
         mistakes++;
     }
     char *all = tu_buffer_take(&text), *rest = mistakes ? NULL : all;

@@ -61,7 +61,7 @@ static char *describe(pipeline *p)
     if (p->stopping)
         return tu_strdup("stopping");
     if (p->trouble.status != TU_OK)
-        return tu_format("trying again: %s", p->trouble.message);
+        return tu_format("retrying: %s", p->trouble.message);
     tu_error stall = {0};
     const char *side = lag_find_stall(p, &stall);
     if (side)
@@ -102,10 +102,11 @@ static void feed_watchdog(notifier *n)
         n->stuck = false;
         tell(n, "WATCHDOG=1");
     } else if (!n->stuck) {
-        log_message(TU_LOG_ERROR,
-                    "%s has stood still for %" PRId64 " s, so the service is restarted. If one "
-                    "step may take that long, raise WatchdogSec.",
-                    work, silence / 1000);
+        log_message(
+            TU_LOG_ERROR,
+            "%s has made no progress for %" PRId64
+            " s, so the service is restarted. If one step may take that long, raise WatchdogSec.",
+            work, silence / 1000);
         n->stuck = tell(n, "WATCHDOG=trigger");
     }
 }

@@ -1,7 +1,7 @@
 /* The Altinity ClickHouse sink connector, and its checksum tool. */
 #include "import/importer.h"
 
-#define EVERY_CHANGE "trueup carries every change"
+#define EVERY_CHANGE "trueup replicates every change"
 
 static const rule sink_rules[] = {
     {"clickhouse.server.user clickhouse.user", AS_TEXT, "sink/user"},
@@ -13,16 +13,17 @@ static const rule sink_rules[] = {
     {"clamp.out.of.range", AS_CHOICE, "on_unfit_value", "false true=clamp"},
     {"disable.drop.truncate", AS_CHOICE, "schema_changes/truncate", "false true=keep"},
     {"auto.create.tables", AS_CHOICE, "schema_changes/create_table", "true false=keep"},
-    LOST("disable.ddl", "false", "\"schema_changes\" says what becomes of each kind of DDL"),
+    LOST("disable.ddl", "false", "\"schema_changes\" says what to do with each kind of DDL"),
     LOST("schema.evolution", "true",
          "trueup adds new columns, unless \"schema_changes\" says keep"),
-    LOST("ignore_delete", "false", "trueup carries deletes, and a repair removes such rows too"),
+    LOST("ignore_delete", "false", "trueup replicates deletes, and a repair removes such rows too"),
     LOST("skipped.operations", "none", EVERY_CHANGE),
     LOST("clickhouse.datetime.timezone", "UTC Etc/UTC",
          "a column for times without a zone must be in UTC; `trueup check` names the others"),
     LOST("metrics.enable metrics.port", "false", "set \"listen\" under \"control\" for /metrics"),
-    LOST("skip_replica_start", "false", "`trueup run` starts at once; `trueup pause` holds it"),
-    LOST("replica.status.view", "", "that view will stand still; `trueup status` shows the lag"),
+    LOST("skip_replica_start", "false", "`trueup run` starts at once; `trueup pause` pauses it"),
+    LOST("replica.status.view", "",
+         "that view will no longer be updated; `trueup status` shows the lag"),
     LOST("store.kafka.metadata store.raw.data replication.history.enable", "false",
          "trueup fills only the source's columns, and those of the transform metadata"),
     LOST("decimal.handling.mode time.precision.mode interval.handling.mode", "precise adaptive*",
@@ -294,7 +295,8 @@ void altinity_sink(importer *im, const origin *from)
     if (is_set(im, "auto.create.tables.replicated", "true"))
         result_set(im, "sink/cluster", "{cluster}");
     if (is_set(im, mark, "sign") || is_set(im, mark, "_sign"))
-        lose(im, mark, "a table must have is_deleted in place of a sign; `trueup check` tells");
+        lose(im, mark,
+             "a table must have is_deleted in place of a sign; `trueup check` verifies that");
     else if (peek(im, mark))
         result_set(im, "sink/deleted_column", take(im, mark));
     if (from) {
@@ -345,7 +347,7 @@ void altinity_audit(importer *im)
                              tu_arena_format(im->arena, "%s%s%s", *choice == '^' ? "" : ".*",
                                              choice, is_closed ? "" : ".*"),
                              &tables) != GLOBS_EXACT)
-            lose(im, filter, "no globs match just what it does");
+            lose(im, filter, "no globs match exactly the same names");
     }
     if (!tables.count)
         texts_add(im, &tables, "*");

@@ -6,7 +6,7 @@
 
 enum { MOST_TABLE_GLOBS = 20000 };
 
-#define BY_ANOTHER_KEY "trueup tells rows apart by the table's own key"
+#define BY_ANOTHER_KEY "trueup identifies rows by the table's own key"
 #define WHOLE_VALUES                                                                               \
     "trueup does not change values, so these columns arrive as they are. To keep them out, use "   \
     "\"exclude_columns\""
@@ -19,14 +19,15 @@ static const rule source_rules[] = {
     {"snapshot.mode", AS_CHOICE, "start",
      "initial_only=snapshot_only initial no_data never schema_only schema_only_recovery recovery "
      "exported",
-     "trueup copies once, and again at `trueup resync` or with `on_position_lost: resync`"},
+     "trueup takes one snapshot, and another at `trueup resync` or with `on_position_lost: "
+     "resync`"},
     LOST("column.mask.* column.truncate.*", "", WHOLE_VALUES),
     LOST("column.include.list column.whitelist", "",
          "every column arrives. List the others under \"exclude_columns\""),
     LOST("message.key.columns", "", BY_ANOTHER_KEY),
     LOST("snapshot.select.statement.overrides* snapshot.include.collection.list", "",
-         "a copy takes all rows of each table"),
-    LOST("signal.* incremental.snapshot.*", "", "`trueup resync` copies a table again"),
+         "a snapshot reads all rows of each table"),
+    LOST("signal.* incremental.snapshot.*", "", "`trueup resync` re-snapshots a table"),
     LOST("slot.drop.on.stop", "false",
          "set it to false before the connector stops, or its slot will be gone"),
     LOST("event.processing.failure.handling.mode event.deserialization.failure.handling.mode "
@@ -161,7 +162,7 @@ static texts read_include(importer *im, bool is_postgres)
         tables = within(im, tables, schemas);
     /* Without `include`, every table would be taken. */
     if (!tables.count)
-        texts_add(im, &tables, take_or_ask(im, "", "TABLES", "globs of the tables to carry"));
+        texts_add(im, &tables, take_or_ask(im, "", "TABLES", "globs of the tables to replicate"));
     return tables;
 }
 
@@ -276,8 +277,8 @@ origin debezium_source(importer *im, bool is_postgres, bool one_database)
     write_url(im, &o);
     if (streams)
         add_task(im,
-                 "stop the connector before `trueup run`, which goes on from where it was. To "
-                 "begin with a copy, take out %s",
+                 "stop the connector before `trueup run`, which resumes at the connector's offset. "
+                 "To begin with a snapshot, remove %s",
                  is_postgres ? "\"start\", \"slot\" and \"publication\"" : "\"start\"");
     if (is_postgres && streams)
         take_over_slot(im);
@@ -344,7 +345,7 @@ void debezium_to_kafka(importer *im, bool is_postgres)
     connect_client(im, "sink", "producer");
     result_set(im, "sink/topic_prefix",
                take_or_ask(im, "topic.prefix database.server.name", "TOPIC_PREFIX",
-                           "what the topics' names begin with"));
+                           "the prefix of the topics' names"));
     /* Debezium's default. */
     result_set(im, "sink/truncates", "skip");
     read_format(im);

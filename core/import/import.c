@@ -60,7 +60,7 @@ static tu_status convert(importer *im, const char *file, tu_error *err)
             return TU_OK;
         }
     if (class)
-        tu_error_fill(err, TU_E_INVALID, "trueup cannot take the place of %.*s",
+        tu_error_fill(err, TU_E_INVALID, "trueup cannot replace %.*s",
                       (int)TU_MIN(strcspn(class, " \t\r\n"), 200), class);
     else
         tu_error_fill(err, TU_E_INVALID, "%s has no \"connector.class\"", file);
@@ -78,7 +78,8 @@ static tu_status index_entries(importer *im, tu_error *err)
             continue;
         if (own) {
             tu_error_fill(err, TU_E_INVALID, "%s names a second connector", e->file->name);
-            return tu_error_hint(err, "A pipeline takes the place of one; import each by itself.");
+            return tu_error_hint(err,
+                                 "A pipeline replaces one connector; import each one separately.");
         }
         own = e->file;
     }
@@ -146,10 +147,10 @@ static void report_entries(const importer *im, tu_buffer *report)
             continue;
         /* That may be a piece of a secret, whose line was broken. */
         else if (e->line && !e->value[strspn(e->value, "=")] && !strchr(e->key, '.'))
-            tu_buffer_printf(report, "not carried: line %u of %s: it has no value\n", e->line,
+            tu_buffer_printf(report, "not imported: line %u of %s: it has no value\n", e->line,
                              e->file->name);
         else
-            tu_buffer_printf(report, "not carried: %s: %s\n", e->key,
+            tu_buffer_printf(report, "not imported: %s: %s\n", e->key,
                              e->fate == FATE_LOST ? e->why : "trueup has no such option");
     }
     if (needless.size)

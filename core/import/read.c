@@ -245,7 +245,8 @@ tu_status entries_read(importer *im, const import_file *file, tu_error *err)
     size_t size = file->contents.size;
     tu_buffer decoded = {0};
     if (size > MAX_FILE_MIB << 20)
-        return tu_error_set(err, TU_E_INVALID, "%s is larger than %d MiB, and so no configuration",
+        return tu_error_set(err, TU_E_INVALID,
+                            "%s is larger than %d MiB, which is too large for a configuration",
                             file->name, MAX_FILE_MIB);
     if (size >= 2 && (memcmp(bytes, "\xFF\xFE", 2) == 0 || memcmp(bytes, "\xFE\xFF", 2) == 0))
         tu_buffer_add_utf16(&decoded, bytes, size, *bytes == '\xFE');

@@ -115,7 +115,7 @@ void add_task(importer *im, const char *format, ...)
 static void carry_choice(importer *im, const rule *r, const char *path, entry *e)
 {
     texts values = texts_split(im, r->values, ' ');
-    settle(e, FATE_LOST, r->why ? r->why : "trueup has nothing for its value");
+    settle(e, FATE_LOST, r->why ? r->why : "trueup has no equivalent for its value");
     for (size_t i = 0; i < values.count; i++) {
         const char *theirs = values.items[i], *ours = theirs + strcspn(theirs, "=");
         if (fnmatch(tu_arena_strndup(im->arena, theirs, (size_t)(ours - theirs)), e->value,

@@ -159,9 +159,10 @@ static tu_status cast_null(tu_vector *to, tu_error *err)
         vector_put_zero(to);
         to->unfit_count++;
     } else {
-        tu_error_fill(err, TU_E_TABLE, "column \"%s\" holds a NULL, which it cannot in the sink",
+        tu_error_fill(err, TU_E_TABLE,
+                      "column \"%s\" holds a NULL, but is not nullable in the sink",
                       to->column->name);
-        return tu_error_hint(err, "Let the sink's column take NULL, or set \"on_unfit_value: "
+        return tu_error_hint(err, "Make the sink's column nullable, or set \"on_unfit_value: "
                                   "clamp\" to store a zero or empty value.");
     }
     return TU_OK;
@@ -256,7 +257,7 @@ static tu_status cast_value(tu_vector *to, const tu_vector *from, size_t row, tu
                    : convert(to, from, row, scratch, err));
     if (!to->elements && is_refused(to, to->length - 1, to->length, to->column)) {
         to->length--;
-        TU_TRY(tu_value_put_exact(to, "", 0, "the sink's form of the column cannot hold", err));
+        TU_TRY(tu_value_put_exact(to, "", 0, "the column's type in the sink cannot hold", err));
     }
     why = rereads ? NULL : why;
     if (!why && to->exact)

@@ -110,7 +110,7 @@ tu_status tu_value_put_text(tu_vector *vector, const char *text, size_t size, tu
     fit result;
 
     if (vector->elements)
-        return tu_value_put_exact(vector, text, size, "is no array", err);
+        return tu_value_put_exact(vector, text, size, "is not an array", err);
     switch (type.id) {
     case TU_TEXT:
     case TU_JSON:

@@ -77,7 +77,7 @@ static void print_condition(exposition *e, pipeline *p, const json_t *status)
     single(e, "gauge", "trueup_paused", "Whether the pipeline is paused.",
            json_get_bool(status, "paused"));
     single(e, "gauge", "trueup_under_replicated",
-           "Whether too few of the sink's replicas have what was written.",
+           "Whether too few of the sink's replicas have the written rows.",
            json_get_bool(status, "under_replicated"));
     single(e, "gauge", "trueup_problems", "Problems that the status lists.",
            (double)json_array_size(json_object_get(status, "problems")));
@@ -85,11 +85,15 @@ static void print_condition(exposition *e, pipeline *p, const json_t *status)
 
 static void print_streams(exposition *e, const config *c, const json_t *streams)
 {
-    family(e, "gauge", "trueup_lag_seconds", "Age of what the sink is known to hold.");
+    family(e, "gauge", "trueup_lag_seconds",
+           "Replication lag: the age of the latest point up to which the sink is known to be "
+           "complete.");
     put_each(e, streams, "stream", "name", "lag_seconds");
-    family(e, "gauge", "trueup_lag_bytes", "Log of the source beyond the sink's position.");
+    family(e, "gauge", "trueup_lag_bytes",
+           "Replication lag in bytes: the source's WAL or binlog beyond the checkpoint.");
     put_each(e, streams, "stream", "name", "lag_bytes");
-    family(e, "gauge", "trueup_retained_log_bytes", "Log that the source keeps for the pipeline.");
+    family(e, "gauge", "trueup_retained_log_bytes",
+           "WAL or binlog that the source retains for the pipeline.");
     put_each(e, streams, "stream", "name", "retained_bytes");
     if (c->max_retained_log)
         single(e, "gauge", "trueup_retained_log_limit_bytes", "The option max_retained_log.",
@@ -109,7 +113,7 @@ static void print_tables(exposition *e, const json_t *tables, bool are_known)
         put(e,
             LABELS("table", json_get_text(entry, "table"), "state", json_get_text(entry, "state")),
             1);
-    family(e, "gauge", "trueup_copy_progress_ratio", "How far a table's copy is, as an estimate.");
+    family(e, "gauge", "trueup_copy_progress_ratio", "Estimated progress of a table's snapshot.");
     json_array_foreach (tables, i, entry) {
         int64_t estimate = TU_MAX(json_get_int(entry, "row_estimate"), 1);
         double ratio = (double)json_get_int(entry, "rows_copied") / (double)estimate;
@@ -135,7 +139,7 @@ static void print_rows(exposition *e, pipeline *p, const json_t *tables)
     json_array_foreach (tables, i, entry)
         counts[i] = tally_of(&p->tally, json_get_text(entry, "table"));
     pipeline_unlock(p);
-    family(e, "counter", "trueup_copied_rows_total", "Rows that copies have sent to the sink.");
+    family(e, "counter", "trueup_copied_rows_total", "Rows that snapshots have sent to the sink.");
     json_array_foreach (tables, i, entry)
         put(e, LABELS("table", json_get_text(entry, "table")), (double)counts[i].rows[TU_OP_COPY]);
     family(e, "counter", "trueup_changes_total", "Changes that the sink has committed.");
@@ -151,21 +155,22 @@ static void print_work(exposition *e, pipeline *p, json_t *counters)
     pipeline_lock(p);
     single(e, "gauge", "trueup_queue_bytes", "Changes that are read and not yet committed.",
            (double)p->queue.bytes);
-    family(e, "summary", "trueup_commit_duration_seconds", "Writing and committing changes.");
+    family(e, "summary", "trueup_commit_duration_seconds",
+           "Time spent writing and committing changes.");
     e->name = "trueup_commit_duration_seconds_sum";
     put(e, NULL, (double)p->tally.commit_ms / 1000);
     e->name = "trueup_commit_duration_seconds_count";
     put(e, NULL, (double)p->tally.commits);
-    single(e, "counter", "trueup_retries_total", "Failures after which the work was tried again.",
+    single(e, "counter", "trueup_retries_total", "Failures after which the work was retried.",
            (double)p->tally.retries);
-    family(e, "counter", "trueup_schema_changes_total", "Schema changes, by what was decided.");
+    family(e, "counter", "trueup_schema_changes_total", "Schema changes, by the action taken.");
     for (size_t i = 0; i < JOURNAL_ACTIONS; i++)
         put(e, LABELS("action", journal_action_names[i]), (double)p->journal.counts[i]);
     pipeline_unlock(p);
 
     const char *name;
     json_t *value;
-    family(e, "counter", "trueup_plugin_total", "What the plugins count.");
+    family(e, "counter", "trueup_plugin_total", "Counters that plugins report.");
     json_object_foreach (counters, name, value)
         put(e, LABELS("name", name), json_number_value(value));
 }
@@ -202,7 +207,7 @@ static void print_verification(exposition *e, const json_t *status)
 {
     static const char *const statuses[] = {"pass", "fail", "repaired", "error"};
     const json_t *last = json_object_get(status, "verification");
-    single(e, "gauge", "trueup_verifying", "Whether a verification is under way.",
+    single(e, "gauge", "trueup_verifying", "Whether a verification is running.",
            json_get_bool(status, "verifying"));
     if (!json_is_object(last))
         return;
@@ -224,12 +229,12 @@ static void print_process(exposition *e, const monitor *m)
     single(e, "gauge", "process_start_time_seconds", "When the process started.",
            (double)monitor_started_at(m) / 1e6);
     if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu) == 0)
-        single(e, "counter", "process_cpu_seconds_total", "Processor time that it has used.",
+        single(e, "counter", "process_cpu_seconds_total", "CPU time that the process has used.",
                (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9);
     const char *resident =
         tu_buffer_add_file(&sizes, "/proc/self/statm") ? strchr(tu_buffer_text(&sizes), ' ') : NULL;
     if (resident)
-        single(e, "gauge", "process_resident_memory_bytes", "Memory that it holds.",
+        single(e, "gauge", "process_resident_memory_bytes", "Resident memory of the process.",
                strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE));
     tu_buffer_free(&sizes);
 }

@@ -92,9 +92,9 @@ static void note_silence(json_t *status)
 {
     json_array_append_new(json_object_get(status, "problems"),
                           json_pack("{s:s,s:s,s:s,s:b}", "where", "source", "message",
-                                    "it does not answer when it is asked for the lag", "remedy",
-                                    "Look at the source, and at the network to it.", "lasting",
-                                    false));
+                                    "the source does not answer the query for the lag", "remedy",
+                                    "Check the source, and the network connection to it.",
+                                    "lasting", false));
 }
 
 static void add_figures(monitor *m, json_t *status)

@@ -8,7 +8,7 @@ const TONES = {
   changed: 'warn', missing: 'warn', extra: 'warn',
 };
 const ACTIONS = {
-  apply: ['applied', 'good'], keep: ['sink kept', 'quiet'], recopy: ['new copy', 'busy'], park: ['parked', 'bad'],
+  apply: ['applied', 'good'], keep: ['sink kept', 'quiet'], recopy: ['re-snapshot', 'busy'], park: ['parked', 'bad'],
 };
 const FAILURES = {fail: 'rows differ', error: 'not compared'};
 const UNKNOWN = 'Unknown until the pipeline has read its state.';
@@ -114,13 +114,13 @@ function verify(table) {
 }
 
 function resync(table) {
-  fill($('#question'), 'Copy ', table ? data(table) : 'every table', ' again?');
-  fill($('#consequence'), 'All rows are read from the source again. The copy replaces what the sink holds, ',
-       'rows that only the sink still has included.', !table && ' The pipeline also takes a new position in the log.');
+  fill($('#question'), 'Re-snapshot ', table ? data(table) : 'every table', '?');
+  fill($('#consequence'), 'All rows are read from the source again. The snapshot replaces what the sink holds, ',
+       'including rows that only the sink still has.', !table && ' The pipeline also restarts from a new position in the log.');
   $('#confirm').onclick = () => {
     $('dialog').close();
     order('resync', table ? {tables: [table]} : {all: true},
-          () => ['good', `The copy will start${view.data.status.paused ? ' after the pause' : ''}.`]);
+          () => ['good', `The re-snapshot will start${view.data.status.paused ? ' after the pause' : ''}.`]);
   };
   $('dialog').showModal();
 }
@@ -135,7 +135,7 @@ async function fetchReport(summary) {
 }
 
 function askForToken() {
-  if (sessionStorage.getItem('token')) fill($('#refusal'), 'That is not the token.');
+  if (sessionStorage.getItem('token')) fill($('#refusal'), 'That token is wrong.');
   sessionStorage.removeItem('token');
   view.data = view.report = null;
   $('main').hidden = $('#offline').hidden = true;
@@ -159,7 +159,7 @@ async function refresh() {
     if (failure.status === 401) return askForToken();
     $('#offline').hidden = false;
     fill($('#offline'), failure instanceof Refusal ? data(failure.message) : 'The pipeline does not answer.',
-         view.data && ` This is how it was at ${new Date(view.data.now).toLocaleString()}.`);
+         view.data && ` Showing its state at ${new Date(view.data.now).toLocaleString()}.`);
   }
   render();
 }
@@ -234,16 +234,16 @@ function renderCharts() {
   chart('lag', {
     title: 'Lag', series: [[LAG_SECONDS, 'busy']], units: SECONDS, least: 1, present,
     caption: point => [scaled(point[LAG_SECONDS], SECONDS),
-                       point[LAG_BYTES] !== null && element('span', 'quiet', `${scaled(point[LAG_BYTES], BYTES)} of log to go`)],
+                       point[LAG_BYTES] !== null && element('span', 'quiet', `${scaled(point[LAG_BYTES], BYTES)} of log behind`)],
   });
   chart('throughput', {
-    title: 'Rows a second', series: [[COPIED, 'second'], [CHANGES, 'busy']], units: RATES, least: 10, present,
+    title: 'Rows per second', series: [[COPIED, 'second'], [CHANGES, 'busy']], units: RATES, least: 10, present,
     caption: point => [scaled(point[CHANGES] + point[COPIED], RATES),
-                       element('span', 'busy', `${scaled(point[CHANGES], RATES)} changed`), ' · ',
-                       element('span', 'second', `${scaled(point[COPIED], RATES)} copied`)],
+                       element('span', 'busy', `${scaled(point[CHANGES], RATES)} streamed`), ' · ',
+                       element('span', 'second', `${scaled(point[COPIED], RATES)} snapshot`)],
   });
   chart('retained', {
-    title: 'Log held on the source', series: [[RETAINED, 'busy']], units: BYTES, least: 1024, present,
+    title: 'Log retained on the source', series: [[RETAINED, 'busy']], units: BYTES, least: 1024, present,
     caption: point => [scaled(point[RETAINED], BYTES), limit > 0 &&
                        element('span', point[RETAINED] > limit ? 'bad' : 'quiet', `of ${scaled(limit, BYTES)} allowed`)],
   });
@@ -276,11 +276,11 @@ function renderHeader() {
   $('#resume').hidden = !status.paused;
   fill($('#problems'),
        status.paused && element('div', 'alert warn', element('p', '',
-           'Paused. The source keeps its log until the pipeline goes on',
+           'Paused. The source retains its log until the pipeline resumes',
            status.paused_until ? [', ', moment(status.paused_until)] : null, '.')),
        view.data.guest && element('div', 'alert warn', element('p', '',
-           'You are not the user who runs this pipeline, so messages are hidden and the buttons are off. ',
-           'With a token under ', element('code', '', 'control'), ', whoever has the token sees all.')),
+           'You are not the user who runs this pipeline, so messages are hidden and the buttons are disabled. ',
+           'With a token under ', element('code', '', 'control'), ', anyone who has the token sees everything.')),
        status.problems.map(problem => element('div', 'alert bad', element('strong', '', `${problem.where}: `),
                                               data(problem.message), line('', problem.remedy))));
 }
@@ -296,7 +296,7 @@ function stateOf(table) {
     parts.push(Object.assign(element('progress'), {max: 100, value: percent}),
                element('span', 'quiet', `${percent}% of about ${count(Math.max(table.row_estimate, table.rows_copied))}`));
   } else if (table.state === 'copying') {
-    parts.push(element('span', 'quiet', ' waits for its snapshot'));
+    parts.push(element('span', 'quiet', ' waiting for its snapshot'));
   } else if (table.state === 'parked') {
     parts.push(' ', element('span', 'quiet', moment(table.since)), line('bad', table.reason), line('quiet', table.remedy));
   }
@@ -327,7 +327,7 @@ function renderTables() {
   const old = $('#tables').children;
   if (rows.length !== old.length || rows.some((row, i) => row !== old[i])) $('#tables').replaceChildren(...rows);
   fill($('#census'), STATES.filter(tablesIn).map(state => `${count(tablesIn(state))} ${state}`).join(' · '));
-  fill($('#more'), chosen.length > rows.length ? `And ${count(chosen.length - rows.length)} more, which the filter finds.`
+  fill($('#more'), chosen.length > rows.length ? `And ${count(chosen.length - rows.length)} more; use the filter to find them.`
                                                : !rows.length && (all.length ? 'No table matches.' : view.data.status.tables_known ? 'No tables yet.' : UNKNOWN));
 }
 
@@ -359,7 +359,7 @@ function reportOf(entry) {
 
 function renderVerification() {
   const {verification: last, verifying, tables, tables_known: known} = view.data.status, mine = view.pending.has('verify');
-  const underWay = (mine || verifying) && line('busy', `A verification is under way.${mine ? ' It ends if this page is closed.' : ''}`);
+  const underWay = (mine || verifying) && line('busy', `A verification is running.${mine ? ' It ends if this page is closed.' : ''}`);
   if (!last) return fill($('#verification'), underWay || line('quiet', known ? 'None has run yet.' : UNKNOWN));
   const report = view.report?.id === last.id ? view.report : {};
   const notable = (report.tables ?? []).filter(entry => entry.status !== 'pass' || entry.not_compared || entry.notes)
@@ -375,7 +375,7 @@ function renderVerification() {
        (report.problems ?? [last.problem]).map(text => line('bad', text)),
        (report.notes ?? []).map(text => line('quiet', text)),
        !report.tables && !last.ok && !mine && !view.data.guest && line('quiet', 'Its report is not kept here. Verify again to see the rows.'),
-       last.fail > 0 && element('p', 'quiet', element('code', '', 'trueup verify --repair'), ' mends the rows, and so does a resync.'),
+       last.fail > 0 && element('p', 'quiet', element('code', '', 'trueup verify --repair'), ' fixes the rows, and so does a resync.'),
        earlier.slice(0, MOST_REPORTS).map(({table, verification}) => element('article', '', element('p', '',
            pill(verification.status), ' ', element('strong', '', data(table)),
            element('span', 'quiet', ' · ', moment(verification.time), ` · run ${verification.id}`)))),
@@ -412,8 +412,8 @@ function render() {
 // ---- Start ----
 
 $('#pause').onclick = () => order('pause', $('#pause-for').value ? {for: $('#pause-for').value} : {},
-                                  () => ['good', 'All that was read is in the sink.']);
-$('#resume').onclick = () => order('resume', {}, () => ['good', 'The pipeline goes on.']);
+                                  () => ['good', 'Everything that was read is in the sink.']);
+$('#resume').onclick = () => order('resume', {}, () => ['good', 'The pipeline has resumed.']);
 $('#verify').onclick = () => verify();
 $('#resync-all').onclick = () => resync();
 $('#cancel').onclick = () => $('dialog').close();

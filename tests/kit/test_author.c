@@ -56,7 +56,7 @@ static void the_guide_leads_to_a_sink_that_conforms_and_runs(void **state)
     outcome o = shell(first_steps());
     expect_no_text(o.errors, "warning");
     expect_text(o.output, "sink csv 1.0\n");
-    expect_text(o.output, "pass  takes a copy, inserts, updates and deletes\n");
+    expect_text(o.output, "pass  takes a snapshot, inserts, updates and deletes\n");
     expect_text(o.output, "pass  loses nothing to a kill\n");
     expect_text(o.output, "pass  does not commit on a full disk\n");
     expect_text(o.output, " 0 failed.\n");

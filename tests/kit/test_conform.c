@@ -56,13 +56,13 @@ static void sinks_that_break_a_rule_fail(void **state)
 {
     static const fault faults[] = {
         {"claims atomic", "describes", "TU_SINK_ATOMIC needs `load_state`"},
-        {"crashes", "a copy", ", in `write`"},
-        {"exits", "a copy", "it ended the process with status 0, in `write`"},
-        {"gives no message", "a copy", "`write` gave the status 1, and did not put"},
-        {"changes the batch", "a copy", "it wrote to a batch, which is only lent"},
-        {"keeps the batch", "a copy",
+        {"crashes", "a snapshot", ", in `write`"},
+        {"exits", "a snapshot", "it ended the process with status 0, in `write`"},
+        {"gives no message", "a snapshot", "`write` gave the status 1, and did not put"},
+        {"changes the batch", "a snapshot", "it wrote to a batch, which is only borrowed"},
+        {"keeps the batch", "a snapshot",
          "used a batch after the call that lent it had returned, in `commit`"},
-        {"drops a row", "a copy", "after run 1, it lacks 3 of 100 rows"},
+        {"drops a row", "a snapshot", "after run 1, it lacks 3 of 100 rows"},
         {"writes at close", "kill", "it lacks"},
         {"ignores errors", "full disk", "a write to a file failed, and yet"},
         {"does not flush", "full disk", "still in the buffer"},
@@ -73,7 +73,7 @@ static void sinks_that_break_a_rule_fail(void **state)
     (void)state;
     expect_caught("sink", FROZEN_PLUGINS "/sink-csv.so", text, faults);
     expect_caught("sink", FROZEN_PLUGINS "/sink-csv.so", textf("%sretry_for: 2s", text),
-                  (const fault[]){{"hangs", "a copy", "s, and was in `write`"}, {0}});
+                  (const fault[]){{"hangs", "a snapshot", "s, and was in `write`"}, {0}});
     outcome o = process_expect(
         2, (launch){WORDS(built("trueup"), "conform", configure(text), "sink"),
                     WORDS(textf("FAULTY_BASE=%s", built(FROZEN_PLUGINS "/sink-csv.so")),
@@ -84,10 +84,10 @@ static void sinks_that_break_a_rule_fail(void **state)
 static void sinks_that_hold_wrong_rows_fail_and_leave_nothing(void **state)
 {
     static const fault faults[] = {
-        {"ignores deletes", "a copy", "after run 2, `scan` gives other rows"},
+        {"ignores deletes", "a snapshot", "after run 2, `scan` returns rows that differ"},
         {"rounds doubles", "every type", "a_float64=0.30000000000000004"},
-        {"creates only once", "a copy", "`apply` fails when a change comes again"},
-        {"ignores truncate", "a truncation and", "100 came, and 21 should have"},
+        {"creates only once", "a snapshot", "`apply` fails when a change is replayed"},
+        {"ignores truncate", "a truncation and", "got 100, expected 21"},
         {"keeps removed records", "the state", "gives old for the record \"plugin/gone\""},
         {"commits at abort", "aborted", "after an abort"},
         {"claims versioned", "highest version", "a late write"},
@@ -109,8 +109,8 @@ static void sinks_that_hold_wrong_rows_fail_and_leave_nothing(void **state)
 static void sources_that_break_a_rule_fail(void **state)
 {
     static const fault faults[] = {
-        {"skips a change", "again", "it gives other changes than it did"},
-        {"repeats a change", "again", "it gives other changes than it did"},
+        {"skips a change", "replays", "it gives different changes than before"},
+        {"repeats a change", "replays", "it gives different changes than before"},
         {"lacks a value", "streams", "values in \"secret\""},
         {"numbers no rows", "streams", "they have no order"},
         {"compares as text", "streams", "`compare` does not say so"},
@@ -137,8 +137,8 @@ static const char *count_slots(const char *database)
 static void a_database_is_checked_and_left_as_it_was(void **state)
 {
     static const fault faults[] = {
-        {"loses a chunk", "copies", "smaller chunks give other rows"},
-        {"repeats a chunk", "copies", "have a row twice"},
+        {"loses a chunk", "snapshots", "smaller chunks return different rows"},
+        {"repeats a chunk", "snapshots", "have a row twice"},
         {0},
     };
     const char *url = shop("shop");
@@ -180,10 +180,10 @@ static void the_slot_of_a_pipeline_is_not_touched(void **state)
         configure(textf("source: {plugin: postgres, url: '%s', slot: mine}\n" CSV, shop("live")));
     (void)state;
     ask_database("live", "SELECT pg_create_logical_replication_slot('mine', 'pgoutput')");
-    expect_text(TRUEUP(1, "conform", file, "source").output, "the source keeps its log");
+    expect_text(TRUEUP(1, "conform", file, "source").output, "the source retains its log");
     TRUEUP(0, "run", file, "--until-caught-up");
     ask_database("live", "INSERT INTO t VALUES (0, 'after')");
-    expect_text(TRUEUP(1, "conform", file, "source").output, "a pipeline is there");
+    expect_text(TRUEUP(1, "conform", file, "source").output, "a pipeline already exists");
     TRUEUP(0, "run", file, "--until-caught-up");
     expect_text(read_all(scratch("out/t.*.csv")), ",\"0\",\"after\"\n");
     TRUEUP(0, "drop", file, "--yes");
@@ -192,11 +192,11 @@ static void the_slot_of_a_pipeline_is_not_touched(void **state)
 static void transforms_that_break_a_rule_fail(void **state)
 {
     static const fault faults[] = {
-        {"emits its input", "keeps each", "it emitted the batch that it was only lent"},
+        {"emits its input", "keeps each", "it emitted the batch that it only borrowed"},
         {"forgets origins", "keeps each", "has the operation, version and origin"},
         {"repeats an id", "keeps each", "has the same id as another"},
-        {"ignores an empty batch", "foretells", "its answer to an empty batch lacks"},
-        {"counts its calls", "same result", "give another result"},
+        {"ignores an empty batch", "announces", "its answer to an empty batch lacks"},
+        {"counts its calls", "same result", "give a different result"},
         {IS_SANITIZED ? NULL : "leaks memory", "frees", "bytes allocated"},
         {0},
     };
@@ -235,8 +235,8 @@ static void a_run_takes_no_broken_batch(void **state)
 static void parsers_and_verifiers_that_break_a_rule_fail(void **state)
 {
     static const fault parsers[] = {
-        {"expects a NUL", "reads", "the text, which is only lent, or read beyond it"},
-        {"names no place", "cut off", "syntax error"},
+        {"expects a NUL", "reads", "the text, which is only borrowed, or read beyond it"},
+        {"names no place", "truncated", "syntax error"},
         {"ignores the receiver", "receiver", "`parse` did not end there"},
         {0},
     };
@@ -302,7 +302,8 @@ static void a_wrong_call_shows_the_way(void **state)
     expect_text(TRUEUP(2, "conform", file).errors, "usage: trueup conform CONFIG PLUGIN");
     expect_text(TRUEUP(2, "conform", file, "csv").errors, "or KIND-NAME");
     expect_text(TRUEUP(2, "conform", file, "parser").errors, "parser-NAME");
-    expect_text(TRUEUP(2, "conform", file, "sink-jsonl").errors, "Put it there, with its options.");
+    expect_text(TRUEUP(2, "conform", file, "sink-jsonl").errors,
+                "Add it to the configuration, with its options.");
     expect_text(TRUEUP(2, "conform", file, "sink", "--only", "x y").errors, "no check of a sink");
     expect_text(TRUEUP(2, "conform", file, "source", "--for", "long").errors, "--for");
 }

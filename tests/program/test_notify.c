@@ -100,7 +100,7 @@ static void a_sink_that_fails_is_not_stuck(void **state)
     (void)state;
     start(scratch("socket"), "plugin: ledger, path: ledger, fail_every: 1", NULL, NULL);
     await("READY=1\n", 1);
-    await("STATUS=trying again: the ledger is flaky\n", 1);
+    await("STATUS=retrying: the ledger is flaky\n", 1);
     expect_fed_beyond_its_time();
 }
 
@@ -111,7 +111,7 @@ static void a_call_that_never_returns_is_stuck(void **state)
     assert_int_equal(mkfifo(scratch("pipe"), 0600), 0);
     start(scratch("socket"), "plugin: jsonl, path: pipe", NULL, NULL);
     await("WATCHDOG=trigger\n", 1);
-    expect_text(file_read(scratch("log")), "a write to the sink has stood still for 1 s");
+    expect_text(file_read(scratch("log")), "a write to the sink has made no progress for 1 s");
 }
 
 static void a_run_that_fails_at_once_is_never_ready(void **state)

@@ -90,7 +90,8 @@ static void each_sample_gives_a_valid_configuration(void **unused)
          "  - archive.*|  bare_names: true\nskip_tables:|  - public.items\n"
          "public.orders:|    - seen_at|    - total\nurl_timeout: 30s\n"
          "- plugin: auto_diff|  max_divergent_rows: 10|  num_chunks: 4\n"
-         "not carried: ignore_delete\nnot carried: my.own.key\nnot carried: auto_diff.output_dir\n"
+         "not imported: ignore_delete\nnot imported: my.own.key\nnot imported: "
+         "auto_diff.output_dir\n"
          "offset.storage.jdbc.table.ddl"},
         {"altinity-mysql.yml", NULL,
          "name: company_one\nurl: mysql://cdc@mysql.example.com:3306/shop\n"
@@ -99,7 +100,7 @@ static void each_sample_gives_a_valid_configuration(void **unused)
         {"altinity-checksum.yml", NULL,
          "read_url: postgresql://auditor@standby.example.com/shop\nwal_pause: true\n"
          "url: http://ch.example.com:8123\ninclude:|- public.orders|- public.items\n"
-         "tier1_threshold: 1000\nmax_depth: 8\n!not carried"},
+         "tier1_threshold: 1000\nmax_depth: 8\n!not imported"},
         {"altinity-postgres.yml", "altinity-checksum.yml",
          "url: postgresql://cdc@db\nuser: loader\nread_url: postgresql://cdc@standby\n"
          "max_depth: 8\nnum_chunks: 4"},
@@ -110,7 +111,7 @@ static void each_sample_gives_a_valid_configuration(void **unused)
          "postgresql://${DB_PROPERTIES_USER}@db\ntopic_prefix: main\ntruncates: send\n"
          "value_schemas: false\nunwrap: true\n- op|  - source.ts_ms\nrewrite_deletes: true\n"
          "tombstones: false\n- public.orders_[0-9][0-9]|- public.item|- public.items\n"
-         "not carried: column.mask.with.12.chars\nnot carried: transforms.route.type"},
+         "not imported: column.mask.with.12.chars\nnot imported: transforms.route.type"},
         {"debezium-mysql.properties", NULL,
          "url: kafka://k1.example.com:9092,k2.example.com:9092\nformat: avro\ntruncates: skip\n"
          "registry_url: https://registry.example.com\n- shop.orders|- shop.café|- crm.café"},
@@ -133,10 +134,10 @@ static void keys_are_carried_or_reported(void **unused)
 {
     static const char *const cases[][2] = {
         {POSTGRES "snapshot.mode=initial_only", "start: snapshot_only\n!slot"},
-        {POSTGRES "snapshot.mode=always", "not carried: snapshot.mode\nposition: slot"},
+        {POSTGRES "snapshot.mode=always", "not imported: snapshot.mode\nposition: slot"},
         {POSTGRES "plugin.name=decoderbufs",
          "slot: debezium_pgoutput\nplugin.name: it is given twice\nis not for pgoutput"},
-        {POSTGRES "slot.drop.on.stop=true", "not carried: slot.drop.on.stop"},
+        {POSTGRES "slot.drop.on.stop=true", "not imported: slot.drop.on.stop"},
         {POSTGRES "snapshot.max.threads=65", "a number from 1 to 64\n!parallelism"},
         {POSTGRES "database.user=a@b c\ndatabase.hostname=::1\ndatabase.port=5",
          "//a%40b%20c@[::1]:5/"},
@@ -150,7 +151,7 @@ static void keys_are_carried_or_reported(void **unused)
         {POSTGRES "schema.include.list=a,b\ntable.include.list=.*_log,a.*,c.t",
          "include:|- a.*_log|- b.*_log|- a.*|to do"},
         {POSTGRES "schema.exclude.list=a", "exclude:|- a.*\n!include"},
-        {POSTGRES "column.exclude.list=.*.ssn,a.b.c", "- c\nnot carried: column.exclude.list"},
+        {POSTGRES "column.exclude.list=.*.ssn,a.b.c", "- c\nnot imported: column.exclude.list"},
         {POSTGRES "column.exclude.list=a.b.c\ntable.exclude.list=a.d", "!RESTRICTED"},
         {POSTGRES "column.mask.with.3.chars=a.b.c",
          "what column.mask.with.3.chars kept out\n" UNLOADABLE},
@@ -163,18 +164,18 @@ static void keys_are_carried_or_reported(void **unused)
          "that the transform r gave it\n!RESTRICTED"},
         {POSTGRES "errors.tolerance=all\nproducer.override.linger.ms=5",
          "!dead_letter_topic\nset it under \"properties\""},
-        {POSTGRES "snapshot.mode=initial_only\nplugin.name=pgoutput", "!not carried"},
-        {POSTGRES "value.converter=ProtobufConverter", "not carried: value.converter"},
+        {POSTGRES "snapshot.mode=initial_only\nplugin.name=pgoutput", "!not imported"},
+        {POSTGRES "value.converter=ProtobufConverter", "not imported: value.converter"},
         {POSTGRES "producer.override.bootstrap.servers=own:1\nbootstrap.servers=w:1",
          "kafka://own:1"},
         {POSTGRES "value.converter.basic.auth.user.info=me:hidden",
          "registry_user: me|  registry_password: ${SINK_REGISTRY_PASSWORD}"},
         {POSTGRES "transforms=u\ntransforms.u.type=io.debezium.transforms.ExtractNewRecordState\n"
                   "transforms.u.delete.handling.mode=drop",
-         "unwrap: true\nnot carried: transforms.u.delete.handling.mode"},
+         "unwrap: true\nnot imported: transforms.u.delete.handling.mode"},
         {POSTGRES ALTINITY, "url: http://ch:8123\ndatabase: shop\noutside of the schema public"},
         {POSTGRES "clickhouse.server.url=https://me:hidden@ch:9/x?password=hidden",
-         "url: https://ch:9|\nnot carried: clickhouse.server.url"},
+         "url: https://ch:9|\nnot imported: clickhouse.server.url"},
         {POSTGRES ALTINITY "binary.handling.mode=base64", "binary_handling: base64"},
         {POSTGRES ALTINITY "clickhouse.topic2table.map=p.public.a:b", "public.a:|    target: b"},
         {POSTGRES ALTINITY
@@ -188,7 +189,7 @@ static void keys_are_carried_or_reported(void **unused)
         {BIGQUERY "topics=a", "mode: append\ncredentials: k.json\n!tables:"},
         {BIGQUERY "topics=a\nupsertEnabled=true", "deletes: soft"},
         {BIGQUERY "topics.regex=a\\\\.(?:b|c)\\\\d+", "topic_pattern: a\\.(b\n)[0-9]+"},
-        {BIGQUERY "topics.regex=(?!a).*", "${TOPIC_PATTERN}\nnot carried: topics.regex"},
+        {BIGQUERY "topics.regex=(?!a).*", "${TOPIC_PATTERN}\nnot imported: topics.regex"},
         {BIGQUERY "keyfile={'private_key': 'hidden'}", "credentials: service-account.json"},
         {BIGQUERY "keySource=APPLICATION_DEFAULT", "!credentials:\nmetadata_url"},
     };
@@ -233,7 +234,7 @@ static void a_bad_file_is_refused_without_its_secrets(void **unused)
 {
     static const char *const cases[][2] = {
         {"", "file has no \"connector.class\""},
-        {"connector.class=OracleConnector", "cannot take the place of OracleConnector"},
+        {"connector.class=OracleConnector", "cannot replace OracleConnector"},
         {POSTGRES MYSQL, "names a second connector"},
         {"{\"a\":\n hidden}", "file:2:7: this is not JSON"},
         {"a: b\nc: \"hidden", "this is not YAML"},
