@@ -34,8 +34,8 @@ static void warn_of_hidden(my_parser *p)
     if (block || (prepared &&
                   (ddl_kind_at(r, last) != DDL_STRING || strcasestr(ddl_text(r, last), "TABLE"))))
         tu_log(p->call.host, TU_LOG_WARNING,
-               "line %u: a %s is passed over; what it does to tables cannot be known",
-               ddl_line(p->r), block ? "block" : "prepared statement");
+               "line %u: a %s is skipped; what it does to tables cannot be known", ddl_line(p->r),
+               block ? "block" : "prepared statement");
 }
 
 static tu_status apply(my_parser *p, const my_statement *s)

@@ -89,7 +89,7 @@ static void warn_of_block(pg_parser *p)
     for (size_t at = 1; at < p->r->count; at++)
         if (ddl_kind_at(p->r, at) == DDL_STRING && strcasestr(ddl_text(p->r, at), "TABLE")) {
             tu_log(p->call.host, TU_LOG_WARNING,
-                   "line %u: a DO block is passed over; what it does to tables cannot be known",
+                   "line %u: a DO block is skipped; what it does to tables cannot be known",
                    ddl_line(p->r));
             return;
         }

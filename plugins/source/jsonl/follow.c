@@ -112,8 +112,9 @@ static bool may_be_finished(source *s, const mark *m)
     /* The rest may still come, and half a record is of no use among the dead letters. */
     bool waits = !s->is_once || s->config->dead_letters;
     if (waits)
-        tu_log(s->host, TU_LOG_WARNING, "%s ends inside line %" PRId64 ", which waits for its rest",
-               m->path, m->lines + 1);
+        tu_log(s->host, TU_LOG_WARNING,
+               "%s ends in the middle of line %" PRId64 "; waiting for the rest of it", m->path,
+               m->lines + 1);
     s->marks.items[s->next].is_spent = waits;
     return waits;
 }
@@ -125,7 +126,7 @@ static tu_status refuse_line(source *s, const mark *m, const char *why, tu_emitt
     tu_error_fill(&broken, TU_E_FAILED, "%s, line %" PRId64 ": %s", m->path, m->lines + 1, why);
     TU_TRY(emit(s, emitter, err));
     *err = broken;
-    return tu_error_hint(err, "Mend that line, or set \"dead_letters\" to a file for such lines.");
+    return tu_error_hint(err, "Fix that line, or set \"dead_letters\" to a file for such lines.");
 }
 
 /* `*has_more` is false once the file is read as far as it can be. */

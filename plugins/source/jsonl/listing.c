@@ -12,7 +12,7 @@ tu_status listing_refuse(const char *path, tu_error *err)
 {
     tu_error_fill(err, errno == EACCES ? TU_E_FAILED : TU_E_RETRY, "cannot read %s: %s", path,
                   strerror(errno));
-    return tu_error_hint(err, "Check \"path\", and the rights of the user who runs trueup.");
+    return tu_error_hint(err, "Check \"path\", and the permissions of the user who runs trueup.");
 }
 
 static bool look_at(const char *path, struct statx *about)
@@ -116,9 +116,9 @@ tu_status listing_fill(listing *l, tu_error *err)
         st = add_pattern(l, c->paths->items[i]->text, err);
     if (st != TU_OK || l->found.count <= (size_t)c->max_files)
         return st;
-    tu_error_fill(err, TU_E_FAILED, "\"path\" leads to %zu files, more than \"max_files\"",
+    tu_error_fill(err, TU_E_FAILED, "\"path\" matches %zu files, more than \"max_files\"",
                   l->found.count);
-    return tu_error_hint(err, "Raise that, or move away those that have been read.");
+    return tu_error_hint(err, "Raise \"max_files\", or move away the files that have been read.");
 }
 
 /* What an editor leaves beside a file is no rotated log. */
@@ -160,12 +160,12 @@ tu_status listing_check(void *handle, const tu_setup *setup, tu_report *report, 
                                                       : listing_refuse(l.found.items[i].path, err);
     if (st == TU_OK && l.found.count)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                      "read %zu file%s; tables and columns are made as their records come",
+                      "read %zu file%s; tables and columns are created as their records arrive",
                       l.found.count, l.found.count == 1 ? "" : "s");
     else if (st == TU_OK)
         tu_report_add(report, TU_FINDING_WARNING,
-                      "In a folder, those that end in .jsonl, .ndjson or .json are read.", NULL,
-                      "\"path\" leads to no file yet");
+                      "In a folder, only files that end in .jsonl, .ndjson or .json are read.",
+                      NULL, "\"path\" matches no file yet");
     marks_free(&l.found);
     return st;
 }

@@ -41,7 +41,7 @@ static tu_status spool_some(const source *s, int wait_ms, tu_error *err)
 tu_status pipe_take(source *s, int wait_ms, tu_error *err)
 {
     if (spool < 0 && (spool = memfd_create("stdin", MFD_CLOEXEC)) < 0)
-        return tu_error_set(err, TU_E_FAILED, "cannot keep standard input: %s", strerror(errno));
+        return tu_error_set(err, TU_E_FAILED, "cannot spool standard input: %s", strerror(errno));
     if (!s->marks.count)
         TU_PUSH(s->marks.items, s->marks.count, ((mark){.path = tu_strdup("stdin")}));
     tu_status st = spool_some(s, wait_ms, err);

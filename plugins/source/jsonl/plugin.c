@@ -8,25 +8,27 @@ static const tu_option options[] = {
     {"path", TU_OPT_PATHS, TU_OPT_REQUIRED, AT(paths),
      .help = "Files, globs and folders, which are followed; or \"-\" for standard input."},
     {"table", TU_OPT_STRING, AT(table),
-     .help = "The table of all records. Default: the file's name, up to its first dot."},
+     .help = "The table for all records. Default: the file's name, up to its first dot."},
     {"key", TU_OPT_LIST, AT(key),
-     .help = "Fields by which a record replaces an earlier one. Default: every record is added."},
+     .help = "The key fields: a record replaces an earlier one with the same key. Default: every "
+             "record is appended."},
     {"dead_letters", TU_OPT_PATH, AT(dead_letters),
-     .help = "The file to which broken lines go. Default: a broken line ends the run."},
+     .help =
+         "The file to which malformed lines are written. Default: a malformed line stops the run."},
     {"on_replace", TU_OPT_CHOICE, AT(on_replace), .fallback = "stop",
      .choices = (const char *const[]){"stop", "read", NULL},
-     .help = "Without a key, for a file that now starts otherwise, and whose old content is not "
-             "found: end the run, or read it as a new one."},
+     .help = "What to do, without a key, when a file's beginning has changed and its old content "
+             "is not found: stop, or read it as a new file."},
     {"on_copy", TU_OPT_CHOICE, AT(on_copy), .fallback = "skip",
      .choices = (const char *const[]){"skip", "read", NULL},
      .help = "For a file that is a copy of one that was read into the same table: "
              "load only the records that it adds, or all of them."},
     {"interval", TU_OPT_DURATION, AT(interval), .fallback = "500ms", .min = 20,
-     .help = "How often the files are looked at."},
+     .help = "How often the files are polled."},
     {"max_record_size", TU_OPT_SIZE, AT(max_record_size), .fallback = "64MiB", .min = 1024,
-     .max = INT64_C(1) << 30, .help = "A longer line is a broken one."},
+     .max = INT64_C(1) << 30, .help = "A longer line counts as malformed."},
     {"max_files", TU_OPT_INT, AT(max_files), .fallback = "10000", .min = 1,
-     .help = "More end the run. Every saved position lists them all."},
+     .help = "The run stops if more files match. Every checkpoint lists them all."},
     {0},
 };
 
@@ -37,7 +39,8 @@ static tu_status validate(const void *config, tu_error *err)
         return tu_error_set(err, TU_E_INVALID, "\"%s\" is empty", c->paths->count ? "key" : "path");
     for (size_t i = 0; c->paths->count > 1 && i < c->paths->count; i++)
         if (strcmp(c->paths->items[i]->text, "-") == 0)
-            return tu_error_set(err, TU_E_INVALID, "standard input cannot be read beside files");
+            return tu_error_set(err, TU_E_INVALID,
+                                "standard input cannot be read together with files");
     for (size_t i = 0; c->key && i < c->key->count; i++)
         for (size_t j = 0; j < i; j++)
             if (strcmp(c->key->items[i]->text, c->key->items[j]->text) == 0)

@@ -74,8 +74,7 @@ tu_status follow_choose_base(source *s, partition *p, const tu_batch *sample, tu
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     commit_add(list, p, &p->now);
     TU_TRY(group_commit(s, list, &is_taken, err));
-    return is_taken ? TU_OK
-                    : tu_error_set(err, TU_E_RETRY, "the group is dividing its partitions anew");
+    return is_taken ? TU_OK : tu_error_set(err, TU_E_RETRY, "the consumer group is rebalancing");
 }
 
 /* The first rows of a partition say which targets its versions must rise above. */
@@ -156,9 +155,8 @@ static tu_status refuse(source *s, const partition *p, const rd_kafka_message_t 
             err, "%s If only this message is at fault, move the group's offset past it.",
             *why.hint ? why.hint : "Check \"registry_url\".");
     if (!dead_letters)
-        return tu_error_hint(err, "%s",
-                             *why.hint ? why.hint
-                                       : "To go past such messages, set \"dead_letter_topic\".");
+        return tu_error_hint(
+            err, "%s", *why.hint ? why.hint : "To skip such messages, set \"dead_letter_topic\".");
     tu_log(s->host, TU_LOG_WARNING, "%s; it goes to %s", err->message, dead_letters);
     return dead_letter_send(s, m, why.message, err);
 }
@@ -239,9 +237,9 @@ static tu_status take_event(source *s, const rd_kafka_message_t *m, size_t *byte
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "topic %s, partition %d no longer has offset %" PRId64, name, m->partition,
                       p ? p->now.offset : -1);
-        return tu_error_hint(err,
-                             "Its messages have expired unread, or the topic was made anew. After "
-                             "`trueup drop`, every topic is read from what it still has.");
+        return tu_error_hint(
+            err, "Its messages expired before they were read, or the topic was recreated. After "
+                 "`trueup drop`, every topic is read from its earliest offset.");
     case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
     case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
         s->client.was_cut_off = true;

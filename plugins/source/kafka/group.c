@@ -51,7 +51,7 @@ static tu_status check_offsets(const source *s, tu_error *err)
         return TU_OK;
     tu_error_fill(err, TU_E_POSITION_LOST, "the group %s no longer has offsets in these topics",
                   s->group);
-    return tu_error_hint(err, "After `trueup drop`, they are read anew.");
+    return tu_error_hint(err, "After `trueup drop`, the topics are read from the start.");
 }
 
 /* A pause outlasts the assignment, and librdkafka drops a resumption that a rebalance overtakes. So

@@ -87,8 +87,8 @@ static tu_status add_fields(layout *l, const json_t *list, bool of_key, tu_arena
             continue;
         if (known >= 0 || !*name)
             return tu_error_set(err, TU_E_TABLE,
-                                "its schema has a field without a name, or \"%.100s\" "
-                                "twice, or as under \"add_columns\"",
+                                "its schema has a field without a name, or the name \"%.100s\" "
+                                "appears twice or is also under \"add_columns\"",
                                 name);
         tu_type type;
         reading how = reading_for(node, &type);

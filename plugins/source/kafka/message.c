@@ -56,8 +56,9 @@ static tu_status find_avro(decoder *d, const part *p, const avro_schema **found,
         known ? TU_OK : d->fetch_schema(d, name.data, tu_buffer_text(&name) + subject, &text, err);
     avro_schema *schema = known ? d->schemas[*known] : text ? avro_parse(text) : NULL;
     if (text && !schema)
-        st = tu_error_set(err, TU_E_TABLE, "schema %s is not one of Avro, or refers to another",
-                          name.data);
+        st =
+            tu_error_set(err, TU_E_TABLE,
+                         "schema %s is not an Avro schema, or refers to another schema", name.data);
     if (st == TU_OK && !known) {
         *tu_map_put(&d->schema_index, name.data, name.size) = (int64_t)d->schema_count;
         TU_PUSH(d->schemas, d->schema_count, schema);
@@ -158,7 +159,7 @@ static tu_status unwrap(decoder *d, wrapping *s, const part *p, tu_buffer *out, 
     size_t skipped = frame.data == bytes.data ? frame.size : 0;
     out->size = 0;
     if (!avro_read(avro, (tu_span){bytes.data + skipped, bytes.size - skipped}, out))
-        return tu_error_set(err, TU_E_TABLE, "it is not what its Avro schema describes");
+        return tu_error_set(err, TU_E_TABLE, "it does not match its Avro schema");
     tu_buffer_text(out);
     *payload = span_of(out);
     return TU_OK;
@@ -179,8 +180,9 @@ static tu_status read_outline(decoder *d, tu_span payload, outline *o, tu_error 
         for (size_t i = 0; i < TU_COUNT(names); i++)
             if (span_is(span_of(&d->name), names[i]))
                 *places[i] = value;
-    return json.fault ? tu_error_set(err, TU_E_TABLE, "its value is no JSON object: %s", json.fault)
-                      : TU_OK;
+    return json.fault
+               ? tu_error_set(err, TU_E_TABLE, "its value is not a JSON object: %s", json.fault)
+               : TU_OK;
 }
 
 static bool is_named(const wrapping *s, const char *ending)
@@ -202,7 +204,7 @@ static tu_status choose_genre(const decoder *d, const rows *r, const outline *o,
     bool is_envelope = o->op.size == 3 && *o->op.data == '"' && is_object(o->source) &&
                        (o->before.data || o->after.data || strchr("tm", o->op.data[1]));
     if (format == FORMAT_DEBEZIUM && !is_envelope)
-        return tu_error_set(err, TU_E_TABLE, "it has no envelope of Debezium's");
+        return tu_error_set(err, TU_E_TABLE, "it has no Debezium envelope");
     *g = format <= FORMAT_DEBEZIUM && is_envelope ? GENRE_ENVELOPE
          : format == FORMAT_FLATTENED ||
                  (format == FORMAT_AUTO && (o->deleted.data || is_named(&r->value, "Value")))
@@ -239,7 +241,7 @@ static tu_status list_key(decoder *d, genre g, const content *c, size_t *count, 
     }
     if (!json.fault)
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "its key is no JSON object");
+    tu_error_fill(err, TU_E_TABLE, "its key is not a JSON object");
     return tu_error_hint(err, "Name the fields of the key as \"key\".");
 }
 
@@ -313,7 +315,7 @@ static tu_status add_event(decoder *d, rows *r, content *c, const outline *o, ui
     if (needs_before && c->letter->partition)
         return tu_error_set(
             err, TU_E_TABLE,
-            "it changes a row without a key, which has no order among several partitions");
+            "it changes a row without a key, and such changes cannot be ordered across partitions");
     /* Debezium makes a delete and an insert only of a change of its own key. */
     needs_before |= has_key && d->config->key && is_object(o->before);
     read_time(d, o->source, c);

@@ -55,7 +55,7 @@ tu_status moves_check_key(source *s, partition *p, const rd_kafka_message_t *m, 
     if (!known || known == form_of(m))
         return TU_OK;
     tu_error_fill(err, TU_E_FAILED,
-                  "keys have another schema from partition %d, offset %" PRId64 " on", p->id,
+                  "keys have a different schema from partition %d, offset %" PRId64 " on", p->id,
                   m->offset);
     TU_TRY(judge(s, p, err));
     p->now.key_form = form_of(m);

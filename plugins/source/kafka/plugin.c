@@ -25,33 +25,34 @@ static const tu_option options[] = {
      .help = "The consumer group. Default: trueup_ and the pipeline's name."},
     {"format", TU_OPT_CHOICE, AT(decoding.format), .fallback = "auto",
      CHOICES("auto", "debezium", "flattened", "records"),
-     .help = "What the messages are. auto takes flattened rows for records if they have neither a "
-             "schema nor __deleted."},
+     .help = "The kind of messages. auto treats flattened rows as plain records if they have "
+             "neither a schema nor __deleted."},
     {"key", TU_OPT_LIST, AT(decoding.key),
-     .help = "The columns by which a row replaces an earlier one. Default: Debezium's key; other "
-             "records are all added."},
+     .help = "The key columns: a row replaces an earlier one with the same key. Default: "
+             "Debezium's key; other records are appended."},
     {"add_columns", TU_OPT_MAP, AT(decoding.add_columns),
      .help =
          "Names for columns with a message's key, topic, partition, offset or timestamp, such as "
          "{offset: _offset}."},
     {"table", TU_OPT_STRING, AT(table),
-     .help = "The table of all topics. Default: SCHEMA.TABLE for PREFIX.SCHEMA.TABLE, else the "
+     .help = "The table for all topics. Default: SCHEMA.TABLE for PREFIX.SCHEMA.TABLE, else the "
              "topic's name."},
     {"default_schema", TU_OPT_STRING, AT(default_schema), .fallback = "public",
      .help = "The schema, or MySQL's database, that targets leave out of their names."},
     {"placeholder", TU_OPT_STRING, AT(decoding.placeholder), .fallback = PLACEHOLDER,
-     .help = "What stands for an unchanged value."},
+     .help = "The placeholder for an unchanged (TOAST) value."},
     {"dead_letter_topic", TU_OPT_STRING, AT(dead_letter_topic),
-     .help = "Gets the messages that cannot be read. Default: such a message ends the run."},
+     .help = "The topic for messages that cannot be read. Default: such a message stops the run."},
     {"truncates", TU_OPT_CHOICE, AT(skips_truncates), .fallback = "apply", CHOICES("apply", "skip"),
-     .help = "What becomes of truncate events."},
+     .help = "What to do with truncate events."},
     {"on_moved_keys", TU_OPT_CHOICE, AT(takes_moved_keys), .fallback = "stop",
      CHOICES("stop", "go_on"),
-     .help = "When a topic with keys has more partitions than it had, or its keys another schema."},
+     .help = "What to do when a keyed topic gains partitions, or the schema of its keys changes."},
     {"interval", TU_OPT_DURATION, AT(interval), .fallback = "5s", .min = 100,
-     .help = "How often it looks for new topics and partitions."},
+     .help = "How often to look for new topics and partitions."},
     {"session_timeout", TU_OPT_DURATION, AT(session_timeout), .fallback = "10s", .min = 1000,
-     .max = 300000, .help = "After so long a silence, a process's partitions go to the others."},
+     .max = 300000,
+     .help = "After this much silence, a process's partitions are reassigned to the others."},
     {0},
 };
 
@@ -69,7 +70,7 @@ static tu_status validate_columns(const tu_node *added, tu_error *err)
         for (size_t j = 0; j <= i; j++)
             if (strcmp(j < i ? added->items[j]->text : "", added->items[i]->text) == 0)
                 return tu_error_set(err, TU_E_INVALID,
-                                    "each of \"add_columns\" needs a name of its own");
+                                    "each entry of \"add_columns\" needs a distinct name");
     }
     return TU_OK;
 }
@@ -177,9 +178,8 @@ static tu_status check_start(const tu_setup *setup, tu_error *err)
     if ((setup->flags & TU_SETUP_STREAM) && !(setup->flags & TU_SETUP_PAST))
         return TU_OK;
     tu_error_fill(err, TU_E_INVALID, "topics are read from their start or from their end");
-    return tu_error_hint(err,
-                         "Leave \"start\" out, or set it to latest. Offsets that the group has "
-                         "committed come before either.");
+    return tu_error_hint(err, "Leave \"start\" out, or set it to latest. Offsets that the group "
+                              "has committed take precedence.");
 }
 
 static const char *find_missing(const source *s)

@@ -197,7 +197,7 @@ tu_status resume_recheck(source *s, tu_error *err)
     /* librdkafka stops at an offset that is out of range, and no seek starts it again. */
     if (code == RD_KAFKA_RESP_ERR__STATE)
         return tu_error_set(err, TU_E_RETRY, "the fetching of a partition has stopped");
-    return code ? kafka_fail(&s->client, code, "go back to the last messages", err) : TU_OK;
+    return code ? kafka_fail(&s->client, code, "seek to the last messages", err) : TU_OK;
 }
 
 static uint32_t fingerprint(const rd_kafka_message_t *m)
@@ -238,11 +238,12 @@ tu_status resume_verify(source *s, partition *p, const rd_kafka_message_t *m, bo
         start_over(s, p);
         rd_kafka_resp_err_t code =
             rd_kafka_seek(m->rkt, p->id, RD_KAFKA_OFFSET_BEGINNING, (int)s->config->server.timeout);
-        return code ? kafka_fail(&s->client, code, "go to the start of a partition", err) : TU_OK;
+        return code ? kafka_fail(&s->client, code, "seek to the start of a partition", err) : TU_OK;
     }
     tu_error_fill(err, TU_E_POSITION_LOST,
-                  "topic %s, partition %d has another message at offset %" PRId64 " than it had",
+                  "topic %s, partition %d has a different message at offset %" PRId64
+                  " than before",
                   p->topic->name, p->id, m->offset);
-    return tu_error_hint(err, "The topic was made anew, or has lost messages. After `trueup drop`, "
+    return tu_error_hint(err, "The topic was recreated, or has lost messages. After `trueup drop`, "
                               "it is read from its start.");
 }

@@ -67,7 +67,8 @@ static tu_status add_member(adding *a, tu_span value, bool of_key, tu_error *err
     if (strlen(name) != d->name.size || (index >= 0 && (size_t)index < l->about_count))
         return tu_error_set(
             err, TU_E_TABLE,
-            "the field \"%.100s\" has U+0000 in its name, or that of an added column", name);
+            "the field \"%.100s\" has U+0000 in its name, or has the name of an added column",
+            name);
     if (index < 0 && l->row && !is_key)
         return tu_error_set(err, TU_E_TABLE, "its schema lacks the field \"%.100s\"", name);
     if (is_key && (*value.data == 'n' || (index < 0 && strchr("{[", *value.data))))
@@ -98,8 +99,9 @@ static tu_status add_members(adding *a, tu_span object, bool of_key, tu_error *e
             return tu_error_set(err, TU_E_TABLE, "it has more than %d fields", MOST_FIELDS);
         TU_TRY(add_member(a, value, of_key, err));
     }
-    return json.fault ? tu_error_set(err, TU_E_TABLE, "its row is no JSON object: %s", json.fault)
-                      : TU_OK;
+    return json.fault
+               ? tu_error_set(err, TU_E_TABLE, "its row is not a JSON object: %s", json.fault)
+               : TU_OK;
 }
 
 static void put_about(adding *a, int about, tu_vector *vector)
@@ -135,7 +137,7 @@ static tu_status put_cells(adding *a, tu_error *err)
         else if (!l->cells[i].size)
             tu_vector_put_absent(vector);
         else if (!reading_put(&l->readings[i], vector, l->cells[i], &a->decoder->spare))
-            return tu_error_set(err, TU_E_TABLE, "\"%.100s\" holds what is no %s",
+            return tu_error_set(err, TU_E_TABLE, "\"%.100s\" holds a value that is not a valid %s",
                                 vector->column->name, tu_type_print(vector->column->type).text);
     }
     return TU_OK;

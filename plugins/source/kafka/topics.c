@@ -24,16 +24,17 @@ tu_status topics_validate(const source_config *c, tu_error *err)
                          "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")] &&
             !tu_text_equal(name, c->dead_letter_topic))
             continue;
-        tu_error_fill(err, TU_E_INVALID,
-                      "\"topics\" has \"%s\", which is no topic's name, or that for dead letters",
-                      name);
+        tu_error_fill(
+            err, TU_E_INVALID,
+            "\"topics\" has \"%s\", which is not a valid topic name, or is the dead letter topic",
+            name);
         return tu_error_hint(err, "A regular expression goes under \"topic_pattern\".");
     }
     if (!c->topic_pattern)
         return TU_OK;
     if (compile(&regex, c->topic_pattern) != 0)
         return tu_error_set(err, TU_E_INVALID,
-                            "\"topic_pattern\" is no extended regular expression");
+                            "\"topic_pattern\" is not an extended regular expression");
     regfree(&regex);
     return TU_OK;
 }

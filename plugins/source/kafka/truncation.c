@@ -29,10 +29,11 @@ tu_status truncation_meet(source *s, partition *p, const rd_kafka_message_t *m, 
         count = strtoull(end, NULL, 10);
     }
     if (count != p->topic->count || id <= 0 || (s->config->table && s->topic_count > 1)) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "it is a truncate event, and has no order with the rows of other %s",
-                      count != p->topic->count ? "partitions" : "topics");
-        return tu_error_hint(err, "To go past it, and keep the rows, set `truncates: skip`.");
+        tu_error_fill(
+            err, TU_E_TABLE,
+            "it is a truncate event, which cannot be ordered against the rows of other %s",
+            count != p->topic->count ? "partitions" : "topics");
+        return tu_error_hint(err, "To skip it and keep the rows, set `truncates: skip`.");
     }
     if (s->shared && !p->now.has_base) {
         tu_batch *empty = tu_batch_new(p->topic->rows.table);
@@ -105,11 +106,10 @@ static tu_status tend(source *s, partition *p, tu_error *err)
         return truncate_table(s, p, err);
     if (p->now.waits && late && tu_clock_ms() > p->warn_at) {
         p->warn_at = tu_clock_ms() + WARN_MS;
-        tu_log(
-            s->host, TU_LOG_WARNING,
-            "topic %s: partition %d waits at a truncate event for partition %d. If that no longer "
-            "has the event, `truncates: skip` goes past it",
-            t->name, p->id, late->id);
+        tu_log(s->host, TU_LOG_WARNING,
+               "topic %s: partition %d waits at a truncate event for partition %d. If that "
+               "partition no longer has the event, `truncates: skip` skips it",
+               t->name, p->id, late->id);
     }
     return TU_OK;
 }

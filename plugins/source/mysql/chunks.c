@@ -78,7 +78,7 @@ tu_status reading_add_chunk(reading *r, tu_error *err)
     if (holds)
         add_range(r, json_array_get(chunk, 1), json_array_get(chunk, 2));
     json_decref(chunk);
-    return holds ? TU_OK : tu_error_set(err, TU_E_RECOPY, "its key is ordered in another way now");
+    return holds ? TU_OK : tu_error_set(err, TU_E_RECOPY, "the sort order of its key has changed");
 }
 
 /* Takes `bound` over. */

@@ -61,7 +61,7 @@ static tu_status take_locks(source *s, tu_error *err)
     tu_error_fill(err, is_stale ? TU_E_RETRY : TU_E_BUSY,
                   "pipeline \"%s\" is run by another process, on connection %" PRIu64,
                   s->host->pipeline, holder);
-    return tu_error_hint(err, "Stop that one, or give this pipeline another name.");
+    return tu_error_hint(err, "Stop that process, or give this pipeline another name.");
 }
 
 tu_status source_connect(source *s, tu_error *err)

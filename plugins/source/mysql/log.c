@@ -91,7 +91,7 @@ tu_status log_settle(my_link *l, const position *head, int64_t wait_ms, tu_error
     tu_status st = has_settled(l, head, &owned, &settled, err);
     while (st == TU_OK && !settled) {
         st = tu_clock_ms() < end ? tu_sleep(l->host, 1, err)
-                                 : tu_error_set(err, TU_E_UNABLE, "commits are under way");
+                                 : tu_error_set(err, TU_E_UNABLE, "commits are in progress");
         if (st == TU_OK)
             st = has_settled(l, head, &owned, &settled, err);
     }
@@ -107,9 +107,10 @@ static tu_status reach_by_gtids(my_link *l, const position *from, const position
         TU_TRY(link_one(l, err, "SELECT @@global.read_only IN ('1', 'ON')"));
         if (link_number(l, 0) && strcmp(from->server, head->server) != 0)
             return tu_error_set(err, TU_E_RETRY,
-                                "this replica has yet to get transactions that the pipeline has");
+                                "this replica has not yet received transactions that the pipeline "
+                                "has already read");
         return tu_error_set(err, TU_E_POSITION_LOST,
-                            "the pipeline has transactions that this server lacks");
+                            "the pipeline has read transactions that this server lacks");
     }
     tu_arena *arena = tu_arena_new();
     tu_status st = l->server.is_mariadb ? link_one(l, err, "SELECT BINLOG_GTID_POS(%s, 4)",
@@ -151,7 +152,7 @@ static tu_status reach(my_link *l, const position *from, const position *head,
     if (is_here)
         return tu_error_set(err, TU_E_POSITION_LOST, "the server has purged %s", from->file);
     return tu_error_set(err, TU_E_POSITION_LOST,
-                        "the position is not one of this server, and %s has no GTIDs",
+                        "the checkpoint is not from this server, and %s has no GTIDs",
                         from->has_gtids ? "the server" : "it");
 }
 
@@ -174,7 +175,7 @@ tu_status log_read_position(const char *text, position *p, tu_error *err)
 {
     if (position_parse(text, p))
         return TU_OK;
-    tu_error_fill(err, TU_E_INVALID, "\"%.200s\" is no position in a binary log", text);
+    tu_error_fill(err, TU_E_INVALID, "\"%.200s\" is not a binlog position", text);
     return tu_error_hint(err, "Give a set of GTIDs, or FILE:OFFSET, such as binlog.000007:157.");
 }
 

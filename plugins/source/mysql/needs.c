@@ -75,10 +75,11 @@ static tu_status check_settings(const checking *c, bool *logs, tu_error *err)
     need_setting(c, "binlog_format", link_text(l, 1), "ROW");
     need_setting(c, "binlog_row_image", link_text(l, 2), "FULL");
     if (!link_number(l, 3) && (link_number(l, 5) || !is_mariadb))
-        tu_report_add(c->report, link_number(l, 5) ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
-                      change_setting(c), NULL,
-                      "%s is OFF, so what the server gets as a replica is not in its log",
-                      is_mariadb ? "log_slave_updates" : "log_replica_updates");
+        tu_report_add(
+            c->report, link_number(l, 5) ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
+            change_setting(c), NULL,
+            "%s is OFF, so the changes that the server receives as a replica are not in its binlog",
+            is_mariadb ? "log_slave_updates" : "log_replica_updates");
     if (strcmp(link_text(l, 4), "ON") != 0)
         tu_report_add(c->report, TU_FINDING_WARNING, NULL, NULL,
                       "gtid_mode is %s, so the pipeline cannot switch to a replica",
@@ -114,14 +115,14 @@ static tu_status check_filters(const checking *c, const tu_setup *setup, bool *s
     if ((setup->flags & TU_SETUP_STREAM) && (*only || *but))
         tu_report_add(c->report, TU_FINDING_WARNING, "Run DDL after a USE of the table's database.",
                       NULL,
-                      "%s keeps DDL, such as TRUNCATE, out of the log by the client's database",
+                      "%s keeps DDL, such as TRUNCATE, out of the binlog by the client's database",
                       *only ? "binlog-do-db" : "binlog-ignore-db");
     for (size_t i = 0; (setup->flags & TU_SETUP_STREAM) && i < setup->table_count; i++) {
         const char *space = setup->tables[i]->schema->space;
         if (strcmp(space, last) != 0 &&
             (*only ? !is_listed(c, only, space) : is_listed(c, but, space)))
             tu_report_add(c->report, TU_FINDING_PROBLEM, change_setting(c), NULL,
-                          "%s keeps database %s out of the log",
+                          "%s keeps database %s out of the binlog",
                           *only ? "binlog-do-db" : "binlog-ignore-db", space);
         last = space;
     }
@@ -172,9 +173,8 @@ static tu_status check_lock(const checking *c, const tu_setup *setup, tu_error *
             tu_report_add(c->report, TU_FINDING_WARNING, NULL,
                           grant(c, "LOCK TABLES",
                                 tu_arena_format(c->arena, "%s.*", quoted_name(c->arena, space))),
-                          "the user may not hold writes to database %s for a moment, so `verify`, "
-                          "and the snapshot of a "
-                          "table without a key, need a pause in them",
+                          "the user may not briefly block writes to database %s, so `verify`, and "
+                          "the snapshot of a table without a key, need a pause in the writes",
                           space);
         last = space;
     }
@@ -226,7 +226,8 @@ static tu_status check_table(const checking *c, const tu_schema *table, bool str
     }
     const char *definition = link_text(l, 1), *options = strstr(definition, "\n) ENGINE=");
     if (streams && options && strstr(options, " WITH SYSTEM VERSIONING")) {
-        tu_error_fill(err, TU_E_TABLE, "it is system-versioned, and its log has its history too");
+        tu_error_fill(err, TU_E_TABLE,
+                      "it is system-versioned, and the binlog includes its history rows");
         return tu_error_hint(err, "Leave it out with \"exclude\".");
     }
     if (streams && !table->key_count && has_engine_without_snapshots(definition)) {

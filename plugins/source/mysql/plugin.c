@@ -11,29 +11,29 @@ static const char *const old_rows[] = {"key", "whole", "auto", NULL};
 
 static const tu_option options[] = {
     {"url", TU_OPT_URL, TU_OPT_REQUIRED, AT(address.url),
-     .help = "mysql://USER@HOST:PORT/DATABASE. Tables of other databases are taken if \"include\" "
-             "names those; without a database, all are."},
+     .help = "mysql://USER@HOST:PORT/DATABASE. Tables of other databases are replicated if "
+             "\"include\" names those databases; without a database, all are."},
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
      .help = "The user's password."},
     {"socket", TU_OPT_PATH, AT(address.socket),
      .help = "The server's Unix socket, in place of the URL's host and port."},
     {"tls", TU_OPT_CHOICE, AT(address.tls), .fallback = "auto", .choices = tls_modes,
-     .help =
-         "With auto, a server on another machine that offers TLS must have a valid certificate. "
-         "With required, any will do."},
+     .help = "With auto, a server on another machine that offers TLS must have a valid "
+             "certificate. With required, any certificate is accepted."},
     {"ca_file", TU_OPT_PATH, AT(address.ca_file),
-     .help = "The authorities that the server's certificate must be from. Default: the system's."},
+     .help = "The CA certificates that must have signed the server's certificate. Default: the "
+             "system's."},
     {"cert_file", TU_OPT_PATH, AT(address.cert_file),
      .help = "A certificate for the user, in PEM."},
     {"key_file", TU_OPT_PATH, AT(address.key_file), .help = "The key of that certificate."},
     {"server_id", TU_OPT_INT, AT(server_id), .min = 1, .max = UINT32_MAX,
-     .help = "The id under which the log is read, which no replica may have. Default: a hash of "
-             "the pipeline's name and database."},
+     .help = "The server ID under which the binlog is read; no replica may have the same. Default: "
+             "a hash of the pipeline's name and database."},
     {"readers", TU_OPT_INT, AT(readers), .fallback = "4", .min = 1, .max = 64,
      .help = "How many chunks can be read at once under one snapshot."},
     {"old_rows", TU_OPT_CHOICE, AT(old_rows), .fallback = "auto", .choices = old_rows,
-     .help = "What updates and deletes carry of the old row. A transform that routes or sorts by "
-             "another column needs whole. auto is whole only for Kafka."},
+     .help = "How much of the old row updates and deletes include. A transform that routes or "
+             "sorts by another column needs whole. auto is whole only for Kafka."},
     {"accept_unlogged_cascades", TU_OPT_LIST, AT(accepted_cascades),
      .help = "Globs of tables that are replicated although the binlog lacks the changes that a "
              "foreign key's CASCADE or SET NULL makes to them. Their targets keep stale rows until "
@@ -41,8 +41,8 @@ static const tu_option options[] = {
     {"connect_timeout", TU_OPT_DURATION, AT(address.connect_timeout), .fallback = "10s", .min = 100,
      .help = "How long one attempt to connect may take."},
     {"timeout", TU_OPT_DURATION, AT(address.timeout), .fallback = "30s", .min = 1000,
-     .help = "After this much silence the server is asked whether it is at work. If not, the "
-             "connection is made anew."},
+     .help = "After this much silence trueup asks the server whether the statement is still "
+             "running. If not, it reconnects."},
     {0},
 };
 
@@ -50,7 +50,8 @@ static tu_status validate(const void *config, tu_error *err)
 {
     const address *a = &((const source_config *)config)->address;
     if (!a->cert_file != !a->key_file)
-        return tu_error_set(err, TU_E_INVALID, "\"cert_file\" and \"key_file\" go together");
+        return tu_error_set(err, TU_E_INVALID,
+                            "\"cert_file\" and \"key_file\" must be set together");
     if (a->ca_file && a->tls > TLS_VERIFY)
         return tu_error_set(err, TU_E_INVALID, "\"ca_file\" needs `tls: auto` or `verify`");
     tu_arena *arena = tu_arena_new();

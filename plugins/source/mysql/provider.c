@@ -7,7 +7,7 @@ enum { HOUR_S = 3600, SHORT_RETENTION_S = 86400 };
 #define RDS_SETTING "'binlog retention hours'"
 #define RDS_CALL "CALL mysql.rds_set_configuration(" RDS_SETTING ", 72);"
 #define AZURE_REMEDY "Set the server parameter binlog_expire_logs_seconds, for example to 259200."
-#define RISK ", so a restart or a long snapshot can lose the position"
+#define RISK ", so a restart or a long snapshot can outlast the binlog that it needs"
 
 static const provider providers[] = {
     {PROVIDER_NONE, "the server's option file",
@@ -100,7 +100,7 @@ tu_status provider_check_retention(my_link *l, const provider *p, const char *us
             "it can" RISK);
     else if (link_number(l, 1) && link_number(l, 1) < SHORT_RETENTION_S)
         tu_report_add(report, TU_FINDING_WARNING, "A longer stop would need a `resync`.", NULL,
-                      "binlog_expire_logs_seconds keeps the log for only %s seconds",
+                      "binlog_expire_logs_seconds keeps the binlog for only %s seconds",
                       link_text(l, 1));
     return TU_OK;
 }

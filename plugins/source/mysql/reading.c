@@ -41,7 +41,7 @@ tu_status reading_return(reading *r, tu_status st, tu_error *err)
     if (!r->view || view_return(r->view) || st != TU_OK)
         return st;
     r->lost_table = true;
-    return tu_error_set(err, TU_E_RETRY, "its read has yielded to DDL");
+    return tu_error_set(err, TU_E_RETRY, "its read was released so that DDL could run");
 }
 
 /* Once it is open, no DDL can reach the table. The catalog is asked on another connection, where it
@@ -61,7 +61,7 @@ static tu_status hold_table(reading *r, catalog *present, tu_error *err)
     TU_TRY(reading_return(r, st, err));
     r->listed = catalog_find(present, shape->qualified);
     if (!listed_is_like(r->listed, shape))
-        return tu_error_set(err, TU_E_RECOPY, "it has been altered meanwhile");
+        return tu_error_set(err, TU_E_RECOPY, "it was altered in the meantime");
     return TU_OK;
 }
 
@@ -121,8 +121,8 @@ tu_status reading_run(source *s, const tu_read *read, bool scans, reading_job jo
             st = run_held(&r, job, context, &goes_on, err);
             if (goes_on)
                 tu_log(s->host, TU_LOG_INFO,
-                       "the read of %s has yielded to a statement that waited for the table, and "
-                       "goes on after it",
+                       "the read of %s was released for a statement that was waiting for the "
+                       "table, and continues after that statement",
                        r.layout.shape->qualified);
         }
     }

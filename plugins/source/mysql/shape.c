@@ -186,7 +186,7 @@ tu_status layout_open(layout *l, const char *mark, const tu_schema *wanted, tu_e
     tu_schema *decoded = tu_schema_copy(wanted, NULL);
     *l = (layout){mark_read(mark), tu_schema_ref(wanted), decoded, .arena = tu_arena_new()};
     if (!l->shape)
-        return tu_error_set(err, TU_E_RECOPY, "its saved shape cannot be read");
+        return tu_error_set(err, TU_E_RECOPY, "its schema in the checkpoint cannot be read");
     size_t count = l->shape->column_count;
     bool converts = false;
     l->columns = tu_arena_alloc(l->arena, count * sizeof *l->columns);

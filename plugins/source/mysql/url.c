@@ -46,7 +46,7 @@ static tu_status read_host(tu_arena *arena, const char *at, const char *end, url
     char *past = NULL;
     unsigned long port = at == end ? USUAL_PORT : strtoul(at + 1, &past, 10);
     if (at < end && (*at != ':' || past != end || !port || port > UINT16_MAX))
-        return refuse("has a port that is no number from 1 to 65535", err);
+        return refuse("has a port that is not a number from 1 to 65535", err);
     parts->port = (unsigned)port;
     return TU_OK;
 }
@@ -57,7 +57,7 @@ tu_status url_parse(tu_arena *arena, const char *url, url_parts *parts, tu_error
         return refuse("does not begin with mysql:// or mariadb://", err);
     if (strchr(url, '?')) {
         tu_error_fill(err, TU_E_INVALID, "the URL has parameters");
-        return tu_error_hint(err, "Give them as options beside it, such as `tls: verify`.");
+        return tu_error_hint(err, "Give them as separate options, such as `tls: verify`.");
     }
     const char *at = strchr(url, '/') + 2, *end = at + strcspn(at, "/");
     const char *sign = memrchr(at, '@', (size_t)(end - at));

@@ -55,7 +55,8 @@ static tu_status agree(snapshot *shot, position *shown, position *at, tu_error *
     size_t count = shot->view_count;
     for (size_t round = 0, group = 0; group < 2 || group + round / PICKY_ROUNDS < count; round++) {
         if (round == MOST_ROUNDS)
-            return tu_error_set(err, TU_E_RETRY, "no two connections got the same view");
+            return tu_error_set(err, TU_E_RETRY,
+                                "no two connections got the same consistent read view");
         TU_TRY(views_begin(shot, err));
         for (size_t i = 0; i < count; i++)
             TU_TRY(view_position(&shot->views[i].link, &shown[i], err));
@@ -165,7 +166,7 @@ static tu_status take_locked(source *s, snapshot *shot, const catalog *c, tu_err
     if (is_refused)
         st = locks_take_views(s, shot, c, err);
     if (st != TU_OK)
-        tu_error_prefix(err, "commits are under way, and cannot be held for a snapshot");
+        tu_error_prefix(err, "commits are in progress, and cannot be blocked for a snapshot");
     return st;
 }
 

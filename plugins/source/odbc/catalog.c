@@ -236,15 +236,14 @@ static tu_status check_offset(const source *s, const tu_setup *setup, const tu_s
     if (!(setup->flags & TU_SETUP_STREAM) || (type && is_exact))
         return TU_OK;
     if (type)
-        tu_error_fill(err, TU_E_TABLE, "\"%s\" holds floats or bytes, which make no exact offset",
-                      name);
+        tu_error_fill(err, TU_E_TABLE,
+                      "\"%s\" holds floats or bytes, which cannot serve as an exact offset", name);
     else if (name)
-        tu_error_fill(err, TU_E_TABLE, "it has no column \"%s\" to be polled by", name);
+        tu_error_fill(err, TU_E_TABLE, "it has no offset column \"%s\"", name);
     else
-        tu_error_fill(err, TU_E_TABLE, "no column is named by which it is to be polled");
-    return tu_error_hint(err,
-                         "Name one that rises with each new or changed row in \"offset_column\" "
-                         "or \"offset_columns\", or exclude the table.");
+        tu_error_fill(err, TU_E_TABLE, "it has no offset column to poll by");
+    return tu_error_hint(err, "Name a column that increases with each new or changed row in "
+                              "\"offset_column\" or \"offset_columns\", or exclude the table.");
 }
 
 tu_status catalog_prepare(void *handle, const tu_setup *setup, tu_error *err)

@@ -122,7 +122,7 @@ static tu_status open_index(source *s, const tu_read *read, tu_error *err)
     TU_TRY(index_open(x, s->host, read->schema, true, err));
     if (x->state == INDEX_PLANNED && x->snapshot == sweep_take_number(&after))
         return TU_OK;
-    return tu_error_set(err, TU_E_RECOPY, "its snapshot was cut short");
+    return tu_error_set(err, TU_E_RECOPY, "its snapshot was interrupted");
 }
 
 tu_status copy_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)

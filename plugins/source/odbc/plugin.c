@@ -7,20 +7,22 @@
 static const tu_option options[] = {
     {"connection", TU_OPT_STRING, TU_OPT_REQUIRED | TU_OPT_SECRET, AT(connection),
      .help = "The connection string: DSN=NAME, or Driver=NAME;… with the driver's own keys."},
-    {"user", TU_OPT_STRING, AT(user), .help = "Is added to it as UID."},
-    {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(password), .help = "Is added to it as PWD."},
+    {"user", TU_OPT_STRING, AT(user),
+     .help = "The user, which is added to the connection string as UID."},
+    {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(password),
+     .help = "The password, which is added to the connection string as PWD."},
     {"on_connect", TU_OPT_STRING, TU_OPT_SHAPES_ROWS, AT(on_connect),
      .help = "A statement for each new session. It runs after trueup has set the time zone to UTC, "
              "where it knows how."},
     {"offset_column", TU_OPT_STRING, AT(offset_column),
-     .help = "The column that rises with each new or changed row, such as id or updated_at."},
+     .help = "The column that increases with each new or changed row, such as id or updated_at."},
     {"offset_columns", TU_OPT_MAP, AT(offset_columns),
-     .help = "The same for single tables, by name or glob; the first that matches counts."},
+     .help = "Offset columns for individual tables, by name or glob; the first match applies."},
     {"interval", TU_OPT_DURATION, AT(interval), .fallback = "5s", .min = 50,
-     .help = "How often the tables are polled for rows whose offset has risen."},
+     .help = "How often the tables are polled for rows whose offset has increased."},
     {"reconcile", TU_OPT_BOOL, AT(reconcile), .fallback = "true",
-     .help = "Whether whole tables are read now and then, and at each flush, to find deletes and "
-             "the other changes that raise no offset."},
+     .help = "Whether whole tables are read periodically, and at each flush, to find deletes and "
+             "the other changes that do not increase the offset."},
     {"reconcile_interval", TU_OPT_DURATION, AT(reconcile_interval), .min = 50,
      .help = "The time between two such reads of a table. Default: so that they take 2% of the "
              "time, and small tables are read more often than large ones."},
@@ -28,7 +30,7 @@ static const tu_option options[] = {
      .help =
          "The schema that targets leave out of their names. Default: public, dbo, or the user's."},
     {"timeout", TU_OPT_DURATION, AT(timeout), .fallback = "30s", .min = 1000,
-     .help = "For the login, and for a connection that is silent, if the driver heeds it."},
+     .help = "The timeout for the login, and for a silent connection, if the driver supports it."},
     {0},
 };
 
@@ -85,7 +87,7 @@ const tu_plugin *tu_plugin_describe(void)
         .kind = TU_PLUGIN_SOURCE,
         .name = "odbc",
         .version = PACKAGE_VERSION,
-        .summary = "Any database with an ODBC driver, copied and then polled",
+        .summary = "Any database with an ODBC driver, by a snapshot and then polling",
         .open = open_source,
         .close = close_source,
         .ops = &ops,

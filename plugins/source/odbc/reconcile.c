@@ -49,8 +49,8 @@ static tu_status replace_index(source *s, const place *p, tu_error *err)
             s->host->state_dir);
     if (p->has_serial)
         tu_log(s->host, TU_LOG_WARNING,
-               "table %s gets a new row index. Changes that raised no offset since its last "
-               "reconciliation are missed; `trueup verify` finds them",
+               "table %s gets a new row index. Changes that did not increase the offset since its "
+               "last reconciliation are missed; `trueup verify` finds them",
                p->table->schema->qualified);
     index_close(x);
     TU_TRY(index_create(x, s->host, p->table->schema, place_snapshot(p), err));

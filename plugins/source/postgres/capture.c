@@ -13,7 +13,7 @@ static void do_without(source *s, tu_report *report, bool really, const char *re
                        const char *sql, const char *cause)
 {
     if (!really || !s->warned_of_capture)
-        tu_report_add(report, TU_FINDING_WARNING, remedy, sql, "DDL is not in the log: %s", cause);
+        tu_report_add(report, TU_FINDING_WARNING, remedy, sql, "DDL is not in the WAL: %s", cause);
     s->warned_of_capture |= really;
 }
 
@@ -56,7 +56,7 @@ static tu_status upgrade(source *s, pg_catalog *catalog, bool really, tu_report 
                       "run, DDL on tables with many partitions is slow, and some DDL can make a "
                       "table refuse updates.",
                       script_if_allowed(catalog->arena, sql,
-                                        NEEDS_SUPERUSER "The former trigger goes on working."),
+                                        NEEDS_SUPERUSER "The old trigger continues to work."),
                       "trueup's event trigger is outdated, and cannot be upgraded: %s",
                       err->message);
     catalog->capture.outdated = st != TU_OK;

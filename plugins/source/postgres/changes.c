@@ -228,8 +228,8 @@ static void take_overridden(const telling *job, Oid oid)
         if (is_wanted(job, b->table))
             tu_log(job->source->host, TU_LOG_WARNING,
                    "trueup's event trigger has changed REPLICA IDENTITY NOTHING of %s to FULL, or "
-                   "the published table would refuse updates. Take it out with \"exclude\" to have "
-                   "NOTHING back.",
+                   "the published table would refuse updates. Take it out with \"exclude\" to "
+                   "restore NOTHING.",
                    picture_leaf(&b->table->table, oid)->qualified);
 }
 

@@ -66,7 +66,8 @@ static const char *reason_for(const guarding *g, const PGresult *r, int row, boo
         return NULL;
     if (pg_bool(r, row, G_DROPPABLE))
         return "its identity's index is dropped concurrently";
-    return has_trigger ? NULL : "it loses its key, which no event trigger would repair";
+    return has_trigger ? NULL
+                       : "it loses its key, and no event trigger can restore its replica identity";
 }
 
 static void plan_leaf(guarding *g, pg_leaf *leaf, const PGresult *r, int row)
@@ -81,7 +82,8 @@ static void plan_leaf(guarding *g, pg_leaf *leaf, const PGresult *r, int row)
         TU_PUSH(g->steps, g->step_count,
                 ((step){leaf, "FULL",
                         tu_arena_format(
-                            arena, "set REPLICA IDENTITY FULL on %s, so that updates go on if %s",
+                            arena,
+                            "set REPLICA IDENTITY FULL on %s, so that updates keep working if %s",
                             leaf->sql_name, reason)}));
     }
     /* Another pipeline may allow what this one does not. */

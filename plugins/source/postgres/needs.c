@@ -36,7 +36,8 @@ static void check_wal_level(const provider *service, const PGresult *r, tu_arena
                       remedy ? remedy : "Set wal_level = logical, and restart the server.",
                       remedy ? tu_arena_format(arena, "-- Not by SQL: %s", remedy)
                              : "ALTER SYSTEM SET wal_level = logical; -- then restart the server",
-                      "wal_level is %s, so the server logs no rows", PQgetvalue(r, 0, S_WAL_LEVEL));
+                      "wal_level is %s, but logical replication needs logical",
+                      PQgetvalue(r, 0, S_WAL_LEVEL));
 }
 
 static void check_role(const provider *service, const PGresult *r, tu_arena *arena,
@@ -78,9 +79,10 @@ static bool could_be_synchronous(const source *s, const char *names)
 static void check_standby(const source *s, const PGresult *r, tu_report *report)
 {
     if (PQserverVersion(s->control.conn) < 160000)
-        tu_report_add(report, TU_FINDING_PROBLEM,
-                      "Point \"url\" at the primary; \"read_url\" can still copy from the standby.",
-                      NULL, "the server is a standby, which can stream only from PostgreSQL 16 on");
+        tu_report_add(
+            report, TU_FINDING_PROBLEM,
+            "Point \"url\" at the primary; \"read_url\" can still take snapshots from the standby.",
+            NULL, "the server is a standby, which can stream only from PostgreSQL 16 on");
     else if (!pg_bool(r, 0, S_FEEDBACK))
         tu_report_add(report, TU_FINDING_WARNING, "Turn it on, and set primary_slot_name.", NULL,
                       "hot_standby_feedback is off, so a vacuum on the primary can invalidate the "
@@ -91,12 +93,12 @@ static void check_failover(const source *s, const PGresult *r, tu_report *report
 {
     if (PQserverVersion(s->control.conn) < 170000)
         tu_report_add(report, TU_FINDING_WARNING,
-                      "`on_position_lost: resync` then copies every table anew.", NULL,
+                      "`on_position_lost: resync` then re-snapshots every table.", NULL,
                       "before PostgreSQL 17, the server does not keep a slot through a failover");
     else if (!*PQgetvalue(r, 0, S_AWAITED))
         tu_report_add(report, TU_FINDING_WARNING, "List the standbys' slots there.", NULL,
                       "synchronized_standby_slots is empty, so a failover that loses transactions "
-                      "costs a new copy");
+                      "costs a re-snapshot");
 }
 
 static void check_streaming(source *s, const provider *service, const PGresult *r,

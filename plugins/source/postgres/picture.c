@@ -144,11 +144,10 @@ static void build_schema(pg_table *table)
     for (size_t i = 0; i < table->column_count; i++) {
         pg_column *column = &table->columns[i];
         if (!column->logged && !key) {
-            table->notice =
-                tu_arena_format(table->arena,
-                                "%s\"%s\" is left out: it is generated, so the log lacks it, and "
-                                "without a key it cannot be looked up. ",
-                                table->notice ? table->notice : "", column->name);
+            table->notice = tu_arena_format(table->arena,
+                                            "%s\"%s\" is left out: it is generated, so the WAL "
+                                            "lacks it, and without a key it cannot be looked up. ",
+                                            table->notice ? table->notice : "", column->name);
             continue;
         }
         /* A key must fit whatever its shape. */

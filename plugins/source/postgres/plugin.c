@@ -14,25 +14,26 @@ static const tu_option options[] = {
     {"password", TU_OPT_STRING, TU_OPT_SECRET, AT(address.password),
      .help = "The user's password."},
     {"read_url", TU_OPT_URL, AT(read_url),
-     .help = "A standby of that server, on which tables are copied and verified. Default: `url`."},
+     .help =
+         "A standby of that server, from which snapshots and verifications read. Default: `url`."},
     {"primary_url", TU_OPT_URL, AT(primary_url),
      .help = "If `url` is a standby: its primary, on which tables are published. Default: an "
              "administrator does that."},
     {"slot", TU_OPT_STRING, AT(slot),
-     .help = "A pgoutput slot of your own, which trueup reads and never drops. Default: it makes "
+     .help = "A pgoutput slot of your own, which trueup reads and never drops. Default: it creates "
              "trueup_NAME."},
     {"publication", TU_OPT_STRING, AT(publication),
      .help =
-         "A publication of your own, which trueup never alters. Default: it makes trueup_NAME."},
+         "A publication of your own, which trueup never alters. Default: it creates trueup_NAME."},
     {"connect_timeout", TU_OPT_DURATION, AT(address.connect_timeout), .fallback = "10s", .min = 100,
      .help = "How long one attempt to connect may take."},
     {"timeout", TU_OPT_DURATION, AT(address.timeout), .fallback = "30s", .min = 1000,
-     .help = "After this much silence the server is asked whether it is at work. If not, the "
-             "connection is made anew."},
+     .help = "After this much silence trueup asks the server whether the statement is still "
+             "running. If not, it reconnects."},
     {"slot_timeout", TU_OPT_DURATION, AT(slot_timeout), .fallback = "10m", .min = 100,
-     .help = "How long one attempt to make a slot waits for open transactions."},
+     .help = "How long one attempt to create a slot waits for open transactions."},
     {"ddl_trigger", TU_OPT_CHOICE, AT(ddl_trigger), .fallback = "auto", .choices = whens,
-     .help = "Whether to install the event trigger that puts DDL into the log. With auto, not "
+     .help = "Whether to install the event trigger that puts DDL into the WAL. With auto, not "
              "while another publication is for all tables."},
     {"guard_identity", TU_OPT_BOOL, AT(guard_identity), .fallback = "true",
      .help = "Whether a table gets REPLICA IDENTITY FULL if it could lose its identity where the "
@@ -41,10 +42,10 @@ static const tu_option options[] = {
      .help = "Whether a backlog is read through SQL, on a temporary slot. With auto, only while "
              "that is faster than streaming."},
     {"bulk_after", TU_OPT_SIZE, AT(bulk_after), .fallback = "64MiB", .min = 1024,
-     .help = "How much unread log makes a backlog."},
+     .help = "How much unread WAL counts as a backlog."},
     {"bulk_space", TU_OPT_SIZE, AT(bulk_space), .fallback = "1GiB", .min = 65536,
      .max = INT64_C(1) << 40,
-     .help = "The temporary files that a bulk read may have on the server. Larger transactions "
+     .help = "The temporary file space that a bulk read may use on the server. Larger transactions "
              "are streamed."},
     {0},
 };

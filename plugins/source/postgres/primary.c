@@ -51,7 +51,7 @@ static tu_status await_replay(source *s, pg_link *link, const char *head, tu_wai
         int64_t waited = tu_clock_ms() - began;
         if (waited > s->config->slot_timeout ||
             (waiting && !waiting->passed(waiting, "main", NULL)))
-            return tu_error_set(err, TU_E_RETRY, "waited in vain for the standby to catch up");
+            return tu_error_set(err, TU_E_RETRY, "timed out waiting for the standby to catch up");
         if (waited > REPORT_AFTER_MS && !reported)
             tu_log(s->host, TU_LOG_WARNING, "waiting for the standby to replay up to %s", head);
         reported |= waited > REPORT_AFTER_MS;

@@ -118,10 +118,12 @@ static tu_status alter(publishing *p, const tu_source_table *wanted, Oid oid, co
         return st;
     if (pg_failed_with(link, "22012") || pg_failed_with(link, "42P01") ||
         pg_failed_with(link, "3F000"))
-        return tu_error_set(err, TU_E_RETRY, "%s was renamed or dropped as it was published", name);
+        return tu_error_set(err, TU_E_RETRY, "%s was renamed or dropped while it was published",
+                            name);
     obstacle(p, wanted,
-             pg_failed_with(link, "55P03") ? "Let the transaction that locks it end." : NULL, NULL,
-             tu_arena_format(p->arena, "it cannot be published: %s", err->message));
+             pg_failed_with(link, "55P03") ? "End the transaction that locks it, or wait for it."
+                                           : NULL,
+             NULL, tu_arena_format(p->arena, "it cannot be published: %s", err->message));
     return TU_OK;
 }
 
@@ -131,10 +133,10 @@ static const char *objection(const publishing *p, const pg_table *table, const p
 {
     *remedy = "Take it out with \"exclude\".";
     if (leaf->kind == 'f')
-        return "is a foreign table, whose changes are not in the log";
+        return "is a foreign table, whose changes are not in the WAL";
     if (leaf->persistence != 'p') {
         *remedy = "Run ALTER TABLE … SET LOGGED, or take it out with \"exclude\".";
-        return "is unlogged, so its changes are not in the log";
+        return "is unlogged, so its changes are not in the WAL";
     }
     *remedy = "Give it a primary key that is not deferrable, and REPLICA IDENTITY DEFAULT.";
     if (table->has_virtual && (leaf->identity == 'f' || !leaf->identifies))
@@ -142,7 +144,7 @@ static const char *objection(const publishing *p, const pg_table *table, const p
                "FULL";
     *remedy = "Give it a primary key, or run ALTER TABLE … REPLICA IDENTITY FULL.";
     if (!leaf->identifies && (!p->ours || !(p->setup->flags & TU_SETUP_ALTER_TABLES)))
-        return "has no replica identity, so the log does not say which row an update is of";
+        return "has no replica identity, so the WAL does not say which row an update changes";
     *remedy = "Add it to the publication, without a row filter or a column list.";
     if (leaf->filtered || (!leaf->published && !p->ours))
         return tu_arena_format(p->arena, "is not published in full by %s", p->publication);
@@ -203,7 +205,7 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
                           leaf->sql_name);
         else
             tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL,
-                          "set REPLICA IDENTITY FULL on %s, which has no key that the log can use",
+                          "set REPLICA IDENTITY FULL on %s, which has no key that the WAL can use",
                           leaf->sql_name);
     }
     if (pg_is_standby(&p->source->control)) {
@@ -304,7 +306,7 @@ static tu_status ready_publication(publishing *p, bool may_create, tu_error *err
                       p->ours
                           ? "To start from a position, name the publication and the slot that were "
                             "there at the time."
-                          : "Create it, or leave \"publication\" out to let trueup make its own.",
+                          : "Create it, or leave \"publication\" out to let trueup create its own.",
                       NULL, "the publication %s does not exist", p->publication);
         return TU_OK;
     }
@@ -350,7 +352,7 @@ static tu_status publish_tables(publishing *p, tu_error *err)
     if (p->ledger_is_due)
         tu_report_add(p->report, TU_FINDING_PLAN, NULL,
                       ledger_statement(p->source, p->ledger, p->arena),
-                      "note the replica identities, for `trueup drop` to restore");
+                      "record the replica identities, for `trueup drop` to restore");
     return TU_OK;
 }
 

@@ -20,7 +20,7 @@ static tu_status connect_reader(source *s, bool standby, tu_error *err)
 
 static tu_status gone(tu_error *err)
 {
-    return tu_error_set(err, TU_E_RECOPY, "it was dropped, renamed or rewritten as it was read");
+    return tu_error_set(err, TU_E_RECOPY, "it was dropped, renamed or rewritten while it was read");
 }
 
 /* A statement sees the present names and files, whatever its snapshot: a rewritten table would read
@@ -75,7 +75,7 @@ static tu_status match(const reading *r, const tu_schema *wanted, const pg_colum
     for (size_t i = 0; i < wanted->column_count; i++)
         if (!name_of(r, (*columns)[i]))
             return tu_error_set(err, TU_E_RECOPY,
-                                "column \"%s\" was dropped or retyped as it was read",
+                                "column \"%s\" was dropped or retyped while it was read",
                                 wanted->columns[i]->name);
     return TU_OK;
 }

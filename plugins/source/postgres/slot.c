@@ -66,7 +66,7 @@ tu_status slot_take_over(source *s, tu_report *report, tu_error *err)
     s->host->remember(s->host, TAKEN_AT, at.text);
     /* Its rows would outrank ours, whose versions start above those that the sink has now. */
     if (facts.ours && facts.active)
-        tu_report_add(report, TU_FINDING_PROBLEM, "Stop that reader for good.", NULL,
+        tu_report_add(report, TU_FINDING_PROBLEM, "Stop that reader permanently.", NULL,
                       "the slot \"%s\" is still being read", s->slot);
     else if (facts.ours)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
@@ -79,10 +79,10 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
 {
     position p;
     if (!position_resolve(s, from, &p)) {
-        tu_error_fill(err, TU_E_INVALID, "\"%s\" is not a position in PostgreSQL's log", from);
+        tu_error_fill(err, TU_E_INVALID, "\"%s\" is not an LSN", from);
         return tu_error_hint(err,
                              "Write it as pg_current_wal_lsn() does, 0/1A2B3C4D; or " AT_THE_SLOT
-                             ", to go on where the slot is.");
+                             ", to resume at the slot's position.");
     }
     if (facts->exists && !facts->ours)
         return refuse_foreign(s, err);
@@ -90,26 +90,26 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
         return refuse_mirrored(s, err);
     /* Inside a transaction, the commit at that place has been read too. */
     if (timeline_check(s, p.lsn + (p.changes != 0), !is_onlooker && facts->exists, err) != TU_OK)
-        return tu_error_wrap(err, "cannot go on from %s", from);
+        return tu_error_wrap(err, "cannot resume from %s", from);
     if (!facts->exists)
         tu_error_fill(err, TU_E_POSITION_LOST, "the slot \"%s\" does not exist", s->slot);
     else if (facts->invalid)
         tu_error_fill(err, TU_E_POSITION_LOST,
-                      "the server has invalidated the slot \"%s\", and removed its log", s->slot);
+                      "the server has invalidated the slot \"%s\", and removed its WAL", s->slot);
     /* To an onlooker, the running pipeline may have moved on since `from` was read. */
     else if (facts->confirmed > p.lsn && !(is_onlooker && facts->active))
         tu_error_fill(err, TU_E_POSITION_LOST,
-                      "the slot \"%s\" is at %s already: it was made anew, "
-                      "something else read it, or the sink was restored from a backup",
+                      "the slot \"%s\" is at %s already: it was recreated, something else read it, "
+                      "or the sink was restored from a backup",
                       s->slot, position_print((position){facts->confirmed, 0}).text);
     else if (facts->head < p.lsn && pg_is_standby(&s->control))
-        tu_error_fill(err, TU_E_RETRY, "the standby has not replayed so far");
+        tu_error_fill(err, TU_E_RETRY, "the standby has not replayed that far");
     else if (facts->head < p.lsn)
-        tu_error_fill(err, TU_E_POSITION_LOST, "the server's log ends at %s",
+        tu_error_fill(err, TU_E_POSITION_LOST, "the server's WAL ends at %s",
                       position_print((position){facts->head, 0}).text);
     else
         return TU_OK;
-    return tu_error_wrap(err, "cannot go on from %s", from);
+    return tu_error_wrap(err, "cannot resume from %s", from);
 }
 
 tu_status slot_verify(source *s, const char *from, tu_error *err)
@@ -147,7 +147,7 @@ static tu_status refuse_missing(const source *s, tu_error *err)
     tu_error_fill(err, TU_E_FAILED,
                   "the slot \"%s\" that \"slot\" names does not exist, or is invalid", s->slot);
     return tu_error_hint(
-        err, "Create it for pgoutput, or leave \"slot\" out to let trueup make its own.");
+        err, "Create it for pgoutput, or leave \"slot\" out to let trueup create its own.");
 }
 
 tu_status slot_establish(void *handle, const char *stream, tu_establish how, char **result,
@@ -167,8 +167,8 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
         if (!facts.exists || s->config->slot)
             return TU_OK;
         tu_error_fill(err, TU_E_POSITION_LOST,
-                      "the source has the slot \"%s\", but the sink has no position "
-                      "for it: the sink was emptied, or another pipeline has this name",
+                      "the source has the slot \"%s\", but the sink has no checkpoint for it: the "
+                      "sink was emptied, or another pipeline has this name",
                       s->slot);
         return tu_error_hint(err, "If it is another pipeline's, change \"name\".");
     }
@@ -240,7 +240,7 @@ tu_status slot_peek_head(void *handle, const char *stream, char **result, tu_err
         return read_head(s, result, err);
     /* The stream does not need the primary, so without it only the lag is not known. */
     if (primary_of(s, &primary, err) != TU_OK || read_head(primary, result, err) != TU_OK)
-        tu_log(s->host, TU_LOG_DEBUG, "cannot learn the primary's head: %s", err->message);
+        tu_log(s->host, TU_LOG_DEBUG, "cannot get the primary's current LSN: %s", err->message);
     return TU_OK;
 }
 
@@ -255,8 +255,8 @@ tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_err
     if (facts.free_slots < 1 + creates)
         tu_report_add(report, facts.free_slots < creates ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
                       "Raise max_replication_slots, or drop a slot that nothing uses.", NULL,
-                      "too few replication slots are free: a pipeline needs one, and for a moment "
-                      "a second to resume or repeat a copy");
+                      "too few replication slots are free: a pipeline needs one, and briefly a "
+                      "second one to resume or repeat a snapshot");
     pg_link trial = {.host = s->host};
     if (pg_connect(&trial, &s->config->address, "check", true, err) != TU_OK &&
         !strstr(err->message, " 42501:"))

@@ -67,13 +67,13 @@ static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
                   " SELECT age(transaction), format('the prepared transaction %%L', gid) FROM "
                   "pg_prepared_xacts"
                   ") t(age, what) ORDER BY age DESC LIMIT 1"));
-    tu_error_fill(obstacle, TU_E_RETRY, "making a replication slot waits for %s",
+    tu_error_fill(obstacle, TU_E_RETRY, "creating a replication slot is waiting for %s",
                   pg_is_standby(&s->control)
                       ? "the primary: for a transaction there, or for it to log which are open"
                   : PQntuples(r) ? PQgetvalue(r, 0, 0)
                                  : "the server");
     tu_error_advise(
-        obstacle, "It goes on when every transaction that has written has ended.%s",
+        obstacle, "It continues when every open transaction that has written has ended.%s",
         pg_is_standby(&s->control)
             ? " On an idle primary, call pg_log_standby_snapshot(), or set \"primary_url\"."
             : "");
@@ -253,7 +253,9 @@ tu_status snapshot_split(void *handle, const tu_source_table *wanted, uint64_t r
     tu_status st = source_control(s, err);
     picture_parse(wanted->mark, &table);
     if (st == TU_OK && s->claimed && s->snapshot_lsn && !is_logged(&table))
-        st = tu_error_set(err, TU_E_RECOPY, "a part of it was not yet published at the snapshot");
+        st =
+            tu_error_set(err, TU_E_RECOPY,
+                         "one of its partitions was not yet published when the snapshot was taken");
     for (size_t i = 0; st == TU_OK && i < table.leaf_count; i++)
         st = split_leaf(s, &table.leaves[i], rows, chunks, err);
     picture_free(&table);

@@ -37,7 +37,7 @@ static tu_status await_yes(source *s, tu_waiting *waiting, const char *sql, cons
         if (yes)
             return TU_OK;
         if (tu_clock_ms() > end || !waiting->passed(waiting, "main", NULL))
-            return tu_error_set(err, TU_E_RETRY, "waited in vain for %s", what);
+            return tu_error_set(err, TU_E_RETRY, "timed out waiting for %s", what);
         TU_TRY(tu_sleep(s->host, LOOK_MS, err));
     }
 }
@@ -112,7 +112,7 @@ static tu_status connect_standby(source *s, pg_link *link, uint32_t flags, tu_er
         tu_error_fill(err, flags & TU_SETUP_PAUSE_REPLICA ? TU_E_INVALID : TU_E_UNABLE, "%s",
                       flags & TU_SETUP_PAUSE_REPLICA
                           ? "\"wal_pause\" needs a standby"
-                          : "\"read_url\" is no standby, so tables are read at \"url\"");
+                          : "\"read_url\" is not a standby, so tables are read at \"url\"");
         return tu_error_hint(err, "Set the source's \"read_url\" to one.");
     }
     return flags & TU_SETUP_STREAM ? timeline_check_standby(s, link, err) : TU_OK;

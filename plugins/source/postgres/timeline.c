@@ -148,7 +148,7 @@ static tu_status check_fork(source *s, uint64_t timeline, uint64_t known, uint64
                   "after a failover or a restore, the server is on timeline %" PRIu64
                   ", which %s some of what was read on timeline %" PRIu64 "%s",
                   timeline, is_known ? "lacks" : "may lack", known,
-                  is_known ? "" : " by a run that did not stop in order");
+                  is_known ? "" : " by a run that did not stop cleanly");
     return tu_error_hint(
         err, "With synchronized_standby_slots, the stream never gets ahead of a standby.");
 }
@@ -246,7 +246,7 @@ static tu_status received_timeline(pg_link *standby, uint64_t *timeline, tu_erro
     char *earlier = tu_strdup(err->hint);
     tu_error_advise(err, "%s Or grant the role pg_read_all_stats.", earlier);
     free(earlier);
-    return tu_error_wrap(err, "cannot learn the standby's timeline");
+    return tu_error_wrap(err, "cannot determine the standby's timeline");
 }
 
 tu_status timeline_check_standby(source *s, pg_link *standby, tu_error *err)
@@ -260,5 +260,5 @@ tu_status timeline_check_standby(source *s, pg_link *standby, tu_error *err)
     tu_error_fill(err, TU_E_RETRY,
                   "the standby is on timeline %" PRIu64 ", and the source on %" PRIu64, theirs,
                   ours);
-    return tu_error_hint(err, "Have it follow the present primary.");
+    return tu_error_hint(err, "Have it follow the current primary.");
 }

@@ -24,10 +24,11 @@ typedef struct flattener {
 
 static const tu_option options[] = {
     {"columns", TU_OPT_LIST, AT(columns),
-     .help = "The fields or JSON columns to take apart. Default: all but those of the key."},
-    {"separator", TU_OPT_STRING, AT(separator), .fallback = "_", .help = "Joins the names."},
+     .help = "The fields or JSON columns to flatten. Default: all except key columns."},
+    {"separator", TU_OPT_STRING, AT(separator), .fallback = "_",
+     .help = "The text that joins the parts of a column's name."},
     {"depth", TU_OPT_INT, AT(depth), .fallback = "8", .min = 1, .max = 64,
-     .help = "How many levels are taken apart. What lies deeper stays JSON, as arrays do."},
+     .help = "How many levels are flattened. Deeper values stay JSON, as arrays do."},
     {0},
 };
 
@@ -71,7 +72,7 @@ static tu_status walk(flattener *f, tu_span value, int64_t depth, tu_error *err)
 {
     if (*value.data != '{' || depth == f->config->depth) {
         if (!fields_put(&f->fields, span_of(&f->place), span_of(&f->name), f->row, value))
-            return refuse(f, "is there twice", err);
+            return refuse(f, "appears twice", err);
         return f->fields.count <= MOST_FIELDS ? TU_OK : refuse(f, "is one field too many", err);
     }
     size_t place_size = f->place.size, name_size = f->name.size;
@@ -192,7 +193,7 @@ const tu_plugin *tu_plugin_describe(void)
         .kind = TU_PLUGIN_TRANSFORM,
         .name = "flatten",
         .version = PACKAGE_VERSION,
-        .summary = "Makes columns of nested fields",
+        .summary = "Turns nested fields into columns",
         .open = open_transform,
         .close = close_transform,
         .ops = &ops,

@@ -15,10 +15,11 @@ static const tu_option options[] = {
      .help = "Any of op, table, schema, commit_time, transaction, log_offset, and the source's own "
              "metadata, such as file and line."},
     {"prefix", TU_OPT_STRING, AT(prefix), .fallback = "_",
-     .help = "Stands in front of those in the columns' names."},
+     .help = "The prefix of those columns' names."},
     {"names", TU_OPT_MAP, AT(names),
      .help = "Other names for those columns, such as {commit_time: changed_at}."},
-    {"constants", TU_OPT_MAP, AT(constants), .help = "Columns of text, each with its one value."},
+    {"constants", TU_OPT_MAP, AT(constants),
+     .help = "Text columns with a constant value, by name."},
     {0},
 };
 

@@ -35,13 +35,13 @@ static const tu_option options[] = {
     {"table", TU_OPT_STRING, AT(table), .fallback = "{@table}",
      .help = "The table's name, with {FIELD} for a value and {@NAME} for metadata."},
     {"schema", TU_OPT_STRING, AT(schema),
-     .help = "The same for its schema. Default: the one that it has."},
+     .help = "The table's schema, as a template too. Default: its current schema."},
     {"bare_names", TU_OPT_BOOL, AT(bare_names), .fallback = "false",
      .help = "Targets leave the schema out of their names, as they do for the default schema."},
     {"otherwise", TU_OPT_STRING, AT(otherwise),
-     .help = "The table for rows that have no text for a name. Default: such a row is a fault."},
+     .help = "The table for rows that lack a value for the name. Default: such a row is an error."},
     {"max_targets", TU_OPT_INT, AT(max_targets), .fallback = "100", .min = 1,
-     .help = "How many tables the rows' values may ever lead to. One more is a fault."},
+     .help = "How many distinct tables rows may ever be routed to. One more is an error."},
     {"key_scope", TU_OPT_CHOICE, AT(key_scope), .fallback = "source",
      .choices = (const char *const[]){"source", "target", NULL},
      .help = "Where a record's key is unique. With source, a record that goes to another table is "
@@ -98,7 +98,7 @@ static tu_status count_target(const routing *r, const char *qualified, tu_error 
         return TU_OK;
     tu_error_fill(err, TU_E_TABLE, "with %.300s there would be more tables than \"max_targets\"",
                   qualified);
-    return tu_error_hint(err, "Raise that, if the name is right.");
+    return tu_error_hint(err, "Raise \"max_targets\", if the name is right.");
 }
 
 static tu_status add_part(routing *r, const char *space, const char *name, bool counts,
@@ -207,7 +207,9 @@ static tu_status find_part(routing *r, size_t row, tu_batch **part, tu_error *er
     bool is_lost = lacking || target->size > LONGEST_NAME;
     if (is_lost && !c->otherwise) {
         if (lacking)
-            tu_error_fill(err, TU_E_TABLE, "a row has no text in \"%s\" for a name", lacking);
+            tu_error_fill(err, TU_E_TABLE,
+                          "a row has no value in \"%s\" from which to build its table's name",
+                          lacking);
         else
             tu_error_fill(err, TU_E_TABLE, "a name has more than %d bytes", LONGEST_NAME);
         return tu_error_hint(err, "Set \"otherwise\" to a table for such rows.");

@@ -13,9 +13,9 @@ static tu_status check_field(const tu_schema *schema, const char *name, tu_error
     if ((schema->flags & (TU_SCHEMA_INSERTS_ONLY | TU_SCHEMA_FULL_BEFORE)) ||
         (index >= 0 && tu_schema_is_key(schema, (size_t)index)))
         return TU_OK;
-    tu_error_fill(err, TU_E_TABLE, "the deletes of %s do not carry \"%s\"", schema->qualified,
+    tu_error_fill(err, TU_E_TABLE, "the deletes of %s do not include \"%s\"", schema->qualified,
                   name);
-    return tu_error_hint(err, "Route by a column of the key, or have the source log whole old rows "
+    return tu_error_hint(err, "Route by a column of the key, or have the source log full old rows "
                               "(REPLICA IDENTITY FULL).");
 }
 
@@ -27,8 +27,10 @@ static tu_status prepare(piece *p, const tu_schema *schema, tu_error *err)
         return TU_OK;
     TU_TRY(fact_find(schema, p->text, &p->fact, err));
     if (!fact_is_fixed(p->fact) && !(schema->flags & TU_SCHEMA_INSERTS_ONLY))
-        return tu_error_set(err, TU_E_TABLE, "{@%s} would part a row of %s from its later changes",
-                            p->text, schema->qualified);
+        return tu_error_set(
+            err, TU_E_TABLE,
+            "{@%s} would route a row of %s and its later changes to different tables", p->text,
+            schema->qualified);
     tu_schema *one = tu_schema_new("", "", 0);
     tu_schema_add(one, p->text, NULL, 1, p->fact.type);
     p->value = tu_batch_new(one);
@@ -50,7 +52,7 @@ tu_status template_read(tu_arena *arena, const char *text, const tu_schema *sche
                         tu_arena_strndup(arena, at + 1 + is_fact, inside - is_fact)};
             at += inside + 2;
         } else {
-            tu_error_fill(err, TU_E_INVALID, "\"%s\" has a brace without its fellow", text);
+            tu_error_fill(err, TU_E_INVALID, "\"%s\" has an unmatched brace", text);
             return tu_error_hint(err, "Write {FIELD} or {@METADATA}, and {{ or }} for a brace.");
         }
         if (schema)

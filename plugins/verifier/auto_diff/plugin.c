@@ -14,11 +14,11 @@ typedef struct diff_config {
 
 static const tu_option options[] = {
     {"num_chunks", TU_OPT_INT, AT(num_chunks), .fallback = "10", .min = 2, .max = 1000,
-     .help = "The parts into which each level cuts a range of keys."},
+     .help = "The number of parts into which each level splits a key range."},
     {"max_depth", TU_OPT_INT, AT(max_depth), .fallback = "6", .min = 1, .max = 60,
-     .help = "The most levels."},
+     .help = "The maximum number of levels."},
     {"max_divergent_rows", TU_OPT_INT, AT(max_divergent_rows), .fallback = "1000", .min = 1,
-     .max = 100000, .help = "The most rows of one table that are named."},
+     .max = 100000, .help = "The maximum number of differing rows that are listed for one table."},
     {"timeout_seconds", TU_OPT_INT, AT(timeout_seconds), .fallback = "300", .min = 1,
      .max = 1000000, .help = "How long the search in one table may take."},
     {0},

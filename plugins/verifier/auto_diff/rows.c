@@ -60,7 +60,7 @@ static tu_status take(tu_scan *scan, tu_side side, size_t index, const tu_batch 
     }
     s->bytes += tu_batch_bytes(l->batch) - bytes + (l->count - count) * sizeof(held);
     if (tu_clock_ms() > s->deadline)
-        return tu_error_set(err, TU_E_RANGE, "its time was up");
+        return tu_error_set(err, TU_E_RANGE, "the time limit was reached");
     if (s->bytes > s->comparison->memory_budget)
         return tu_error_set(err, TU_E_RANGE,
                             "the rows around the differences do not fit in memory");

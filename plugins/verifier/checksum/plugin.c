@@ -28,17 +28,18 @@ static const tu_option options[] = {
      .help = "For each schema.table, a list of columns that are not compared."},
     {"skip_tables", TU_OPT_LIST, AT(skip_tables), .help = "Globs of tables that are not compared."},
     {"tiers", TU_OPT_BOOL, AT(tiers), .fallback = "false",
-     .help = "Compare less of large tables, as the two thresholds say."},
+     .help = "Compare only part of large tables, according to the two thresholds."},
     {"tier1_threshold", TU_OPT_INT, AT(tier1_threshold), .fallback = "100000",
      .help = "With `tiers`, from this many rows on only keys are compared."},
     {"tier2_threshold", TU_OPT_INT, AT(tier2_threshold), .fallback = "10000000",
      .help = "With `tiers`, from this many rows on only the count and maxima are."},
     {"flush_url", TU_OPT_URL, AT(flush_url),
-     .help =
-         "For tables that another connector fills: called first, to have it catch up and wait."},
-    {"resume_url", TU_OPT_URL, AT(resume_url), .help = "Called at the end, whatever has happened."},
+     .help = "For tables that another connector loads: the URL that is called first, to make that "
+             "connector catch up and pause."},
+    {"resume_url", TU_OPT_URL, AT(resume_url),
+     .help = "The URL that is called at the end, whatever the outcome."},
     {"url_timeout", TU_OPT_DURATION, AT(url_timeout), .fallback = "5m", .min = 100,
-     .help = "How long either may take to answer."},
+     .help = "How long either URL may take to respond."},
     {0},
 };
 
@@ -62,7 +63,7 @@ static tu_status validate(const void *settings, tu_error *err)
     if ((c->flush_url && http_check_url(c->flush_url, err) != TU_OK) ||
         (c->resume_url && http_check_url(c->resume_url, err) != TU_OK))
         return tu_error_set(err, TU_E_INVALID,
-                            "\"flush_url\" and \"resume_url\" must be HTTP addresses");
+                            "\"flush_url\" and \"resume_url\" must be HTTP URLs");
     return TU_OK;
 }
 
@@ -77,7 +78,7 @@ static tu_status skip_columns(const checksum_config *config, tu_comparison *c, t
         if (column < 0 || tu_schema_is_key(c->schema, (size_t)column))
             return tu_error_set(err, TU_E_INVALID, "\"skip_columns\" names \"%s\", which is %s",
                                 list->items[i]->text,
-                                column < 0 ? "none of its columns" : "in its key");
+                                column < 0 ? "not one of its columns" : "in its key");
         c->leave_out(c, (size_t)column);
     }
     return TU_OK;
@@ -188,7 +189,7 @@ static tu_status call(const tu_context *self, const char *option, const char *ur
     if (st == TU_OK && (status == NOT_FOUND || status == NOT_ALLOWED))
         st = http_post(client, "", NULL, &status, &reply, err);
     if (st == TU_OK && status / 100 != 2)
-        st = tu_error_set(err, TU_E_FAILED, "the answer has the status %ld", status);
+        st = tu_error_set(err, TU_E_FAILED, "the response has HTTP status %ld", status);
     tu_buffer_free(&reply);
     http_free(client);
     return st == TU_OK ? st : tu_error_wrap(err, "\"%s\"", option);
