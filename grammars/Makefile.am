@@ -23,7 +23,7 @@ ddl_sources = \
 if PARSER_POSTGRES
 pkglib_LTLIBRARIES += plugins/parser-postgres.la
 plugins_parser_postgres_la_CPPFLAGS = $(plugin_cppflags)
-plugins_parser_postgres_la_LIBADD = libtrueup.la
+plugins_parser_postgres_la_LIBADD = plugins/libcommon.la
 plugins_parser_postgres_la_LDFLAGS = $(plugin_ldflags)
 nodist_plugins_parser_postgres_la_SOURCES = $(postgres_generated)
 plugins_parser_postgres_la_SOURCES = \
@@ -52,7 +52,7 @@ endif
 if PARSER_MYSQL
 pkglib_LTLIBRARIES += plugins/parser-mysql.la
 plugins_parser_mysql_la_CPPFLAGS = $(plugin_cppflags)
-plugins_parser_mysql_la_LIBADD = libtrueup.la
+plugins_parser_mysql_la_LIBADD = plugins/libcommon.la
 plugins_parser_mysql_la_LDFLAGS = $(plugin_ldflags)
 nodist_plugins_parser_mysql_la_SOURCES = $(mysql_generated)
 plugins_parser_mysql_la_SOURCES = \

@@ -4,10 +4,23 @@ pkglib_LTLIBRARIES =
 EXTRA_DIST += plugins/source/postgres/README.md plugins/sink/clickhouse/README.md \
 	plugins/source/kafka/README.md
 
+# What any plugin may use. Each links its own copy.
+noinst_LTLIBRARIES += plugins/libcommon.la
+plugins_libcommon_la_CPPFLAGS = $(plugin_cppflags)
+plugins_libcommon_la_LIBADD = libtrueup.la
+plugins_libcommon_la_SOURCES = \
+	plugins/common/bytes/cursor.h \
+	plugins/common/bytes/spill.c \
+	plugins/common/bytes/spill.h \
+	plugins/common/bytes/text.c \
+	plugins/common/bytes/text.h \
+	plugins/common/sql/quote.c \
+	plugins/common/sql/quote.h
+
 if LIBPQ
 noinst_LTLIBRARIES += plugins/libpg.la
 plugins_libpg_la_CPPFLAGS = $(plugin_cppflags) $(LIBPQ_CFLAGS)
-plugins_libpg_la_LIBADD = libtrueup.la $(LIBPQ_LIBS)
+plugins_libpg_la_LIBADD = plugins/libcommon.la $(LIBPQ_LIBS)
 plugins_libpg_la_SOURCES = \
 	plugins/common/pg/codec.c \
 	plugins/common/pg/codec.h \
@@ -88,7 +101,7 @@ sweep_sources = plugins/common/sweep/sweep.c plugins/common/sweep/sweep.h
 if SOURCE_JSONL
 pkglib_LTLIBRARIES += plugins/source-jsonl.la
 plugins_source_jsonl_la_CPPFLAGS = $(plugin_cppflags) $(XXHASH_CFLAGS)
-plugins_source_jsonl_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
+plugins_source_jsonl_la_LIBADD = plugins/libcommon.la $(XXHASH_LIBS)
 plugins_source_jsonl_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_jsonl_la_SOURCES = $(fields_sources) $(sweep_sources) \
 	plugins/source/jsonl/content.c \
@@ -108,7 +121,7 @@ if SOURCE_MYSQL
 pkglib_LTLIBRARIES += plugins/source-mysql.la
 plugins_source_mysql_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_MYSQL_CFLAGS) $(JANSSON_CFLAGS) \
 	$(XXHASH_CFLAGS)
-plugins_source_mysql_la_LIBADD = libtrueup.la $(SOURCE_MYSQL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) -lm
+plugins_source_mysql_la_LIBADD = plugins/libcommon.la $(SOURCE_MYSQL_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) -lm
 plugins_source_mysql_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/bytes.h \
@@ -177,7 +190,7 @@ endif
 if SOURCE_ODBC
 pkglib_LTLIBRARIES += plugins/source-odbc.la
 plugins_source_odbc_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_ODBC_CFLAGS) $(XXHASH_CFLAGS)
-plugins_source_odbc_la_LIBADD = libtrueup.la $(SOURCE_ODBC_LIBS) $(XXHASH_LIBS) -lm
+plugins_source_odbc_la_LIBADD = plugins/libcommon.la $(SOURCE_ODBC_LIBS) $(XXHASH_LIBS) -lm
 plugins_source_odbc_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_odbc_la_SOURCES = $(sweep_sources) \
 	plugins/source/odbc/catalog.c \
@@ -200,7 +213,7 @@ endif
 if TRANSFORM_FLATTEN
 pkglib_LTLIBRARIES += plugins/transform-flatten.la
 plugins_transform_flatten_la_CPPFLAGS = $(plugin_cppflags)
-plugins_transform_flatten_la_LIBADD = libtrueup.la
+plugins_transform_flatten_la_LIBADD = plugins/libcommon.la
 plugins_transform_flatten_la_LDFLAGS = $(plugin_ldflags)
 plugins_transform_flatten_la_SOURCES = $(facts_sources) $(fields_sources) \
 	plugins/transform/flatten/plugin.c
@@ -209,7 +222,7 @@ endif
 if TRANSFORM_METADATA
 pkglib_LTLIBRARIES += plugins/transform-metadata.la
 plugins_transform_metadata_la_CPPFLAGS = $(plugin_cppflags)
-plugins_transform_metadata_la_LIBADD = libtrueup.la
+plugins_transform_metadata_la_LIBADD = plugins/libcommon.la
 plugins_transform_metadata_la_LDFLAGS = $(plugin_ldflags)
 plugins_transform_metadata_la_SOURCES = $(facts_sources) \
 	plugins/transform/metadata/plugin.c
@@ -218,7 +231,7 @@ endif
 if TRANSFORM_ROUTE
 pkglib_LTLIBRARIES += plugins/transform-route.la
 plugins_transform_route_la_CPPFLAGS = $(plugin_cppflags)
-plugins_transform_route_la_LIBADD = libtrueup.la
+plugins_transform_route_la_LIBADD = plugins/libcommon.la
 plugins_transform_route_la_LDFLAGS = $(plugin_ldflags)
 plugins_transform_route_la_SOURCES = $(facts_sources) \
 	plugins/transform/route/plugin.c \
@@ -271,7 +284,7 @@ kafka_sources = $(http_sources) \
 if SOURCE_KAFKA
 pkglib_LTLIBRARIES += plugins/source-kafka.la
 plugins_source_kafka_la_CPPFLAGS = $(plugin_cppflags) $(SOURCE_KAFKA_CFLAGS) $(JANSSON_CFLAGS)
-plugins_source_kafka_la_LIBADD = libtrueup.la $(SOURCE_KAFKA_LIBS) $(JANSSON_LIBS)
+plugins_source_kafka_la_LIBADD = plugins/libcommon.la $(SOURCE_KAFKA_LIBS) $(JANSSON_LIBS)
 plugins_source_kafka_la_LDFLAGS = $(plugin_ldflags) -Wl,-z,nodelete
 plugins_source_kafka_la_SOURCES = $(kafka_sources) $(fields_sources) \
 	plugins/source/kafka/avro.c \
@@ -297,7 +310,7 @@ endif
 if SINK_KAFKA
 pkglib_LTLIBRARIES += plugins/sink-kafka.la
 plugins_sink_kafka_la_CPPFLAGS = $(plugin_cppflags) $(SINK_KAFKA_CFLAGS) $(JANSSON_CFLAGS)
-plugins_sink_kafka_la_LIBADD = libtrueup.la $(SINK_KAFKA_LIBS) $(JANSSON_LIBS)
+plugins_sink_kafka_la_LIBADD = plugins/libcommon.la $(SINK_KAFKA_LIBS) $(JANSSON_LIBS)
 plugins_sink_kafka_la_LDFLAGS = $(plugin_ldflags) -Wl,-z,nodelete
 plugins_sink_kafka_la_SOURCES = $(kafka_sources) \
 	plugins/sink/kafka/changes.c \
@@ -323,7 +336,7 @@ endif
 if SINK_CLICKHOUSE
 pkglib_LTLIBRARIES += plugins/sink-clickhouse.la
 plugins_sink_clickhouse_la_CPPFLAGS = $(plugin_cppflags) $(SINK_CLICKHOUSE_CFLAGS) $(XXHASH_CFLAGS)
-plugins_sink_clickhouse_la_LIBADD = libtrueup.la $(SINK_CLICKHOUSE_LIBS) $(XXHASH_LIBS)
+plugins_sink_clickhouse_la_LIBADD = plugins/libcommon.la $(SINK_CLICKHOUSE_LIBS) $(XXHASH_LIBS)
 plugins_sink_clickhouse_la_LDFLAGS = $(plugin_ldflags)
 plugins_sink_clickhouse_la_SOURCES = $(http_sources) \
 	plugins/sink/clickhouse/alter.c \
@@ -377,7 +390,7 @@ pkglib_LTLIBRARIES += plugins/sink-jsonl.la
 plugins_sink_jsonl_la_SOURCES = plugins/sink/jsonl/file.c plugins/sink/jsonl/file.h \
 	plugins/sink/jsonl/plugin.c
 plugins_sink_jsonl_la_CPPFLAGS = $(plugin_cppflags)
-plugins_sink_jsonl_la_LIBADD = libtrueup.la
+plugins_sink_jsonl_la_LIBADD = plugins/libcommon.la
 plugins_sink_jsonl_la_LDFLAGS = $(plugin_ldflags)
 endif
 
@@ -386,7 +399,7 @@ tally_sources = plugins/common/tally/tally.c plugins/common/tally/tally.h
 if VERIFIER_CHECKSUM
 pkglib_LTLIBRARIES += plugins/verifier-checksum.la
 plugins_verifier_checksum_la_CPPFLAGS = $(plugin_cppflags) $(VERIFIER_CHECKSUM_CFLAGS) $(XXHASH_CFLAGS)
-plugins_verifier_checksum_la_LIBADD = libtrueup.la $(VERIFIER_CHECKSUM_LIBS) $(XXHASH_LIBS)
+plugins_verifier_checksum_la_LIBADD = plugins/libcommon.la $(VERIFIER_CHECKSUM_LIBS) $(XXHASH_LIBS)
 plugins_verifier_checksum_la_LDFLAGS = $(plugin_ldflags)
 plugins_verifier_checksum_la_SOURCES = $(tally_sources) \
 	plugins/common/http/client.c \
@@ -397,7 +410,7 @@ endif
 if VERIFIER_AUTO_DIFF
 pkglib_LTLIBRARIES += plugins/verifier-auto_diff.la
 plugins_verifier_auto_diff_la_CPPFLAGS = $(plugin_cppflags) $(XXHASH_CFLAGS)
-plugins_verifier_auto_diff_la_LIBADD = libtrueup.la $(XXHASH_LIBS)
+plugins_verifier_auto_diff_la_LIBADD = plugins/libcommon.la $(XXHASH_LIBS)
 plugins_verifier_auto_diff_la_LDFLAGS = $(plugin_ldflags)
 plugins_verifier_auto_diff_la_SOURCES = $(tally_sources) \
 	plugins/verifier/auto_diff/plugin.c \
@@ -433,7 +446,7 @@ warehouse_sources = $(http_sources) \
 if SINK_BIGQUERY
 pkglib_LTLIBRARIES += plugins/sink-bigquery.la
 plugins_sink_bigquery_la_CPPFLAGS = $(plugin_cppflags) $(SINK_BIGQUERY_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
-plugins_sink_bigquery_la_LIBADD = libtrueup.la $(SINK_BIGQUERY_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
+plugins_sink_bigquery_la_LIBADD = plugins/libcommon.la $(SINK_BIGQUERY_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
 plugins_sink_bigquery_la_LDFLAGS = $(plugin_ldflags)
 plugins_sink_bigquery_la_SOURCES = $(warehouse_sources) \
 	plugins/sink/bigquery/api.c \
@@ -461,7 +474,7 @@ endif
 if SINK_DORIS
 pkglib_LTLIBRARIES += plugins/sink-doris.la
 plugins_sink_doris_la_CPPFLAGS = $(plugin_cppflags) $(SINK_DORIS_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS)
-plugins_sink_doris_la_LIBADD = libtrueup.la $(SINK_DORIS_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
+plugins_sink_doris_la_LIBADD = plugins/libcommon.la $(SINK_DORIS_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS)
 plugins_sink_doris_la_LDFLAGS = $(plugin_ldflags)
 plugins_sink_doris_la_SOURCES = $(warehouse_sources) \
 	plugins/sink/doris/errors.c \

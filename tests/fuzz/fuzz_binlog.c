@@ -67,7 +67,7 @@ tu_status link_command(my_link *l, int command, const tu_buffer *body, tu_error 
     return TU_OK;
 }
 
-tu_status link_packet(my_link *l, bytes *packet, tu_error *err)
+tu_status link_packet(my_link *l, cursor *packet, tu_error *err)
 {
     (void)l;
     if (packets.at == packets.end)
@@ -75,7 +75,7 @@ tu_status link_packet(my_link *l, bytes *packet, tu_error *err)
     fuzz_bytes line = fuzz_binary_line(&packets, false);
     uint8_t *framed = tu_arena_alloc(packets.arena, line.size + 1);
     memcpy(framed + 1, line.data, line.size);
-    *packet = bytes_over(framed, line.size + 1);
+    *packet = cursor_over(framed, line.size + 1);
     return TU_OK;
 }
 

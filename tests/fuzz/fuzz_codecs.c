@@ -51,13 +51,13 @@ static void print_array(tu_buffer *out, const tu_vector *elements)
 }
 
 /* From its digits, so that it does not depend on what the decoder has made of them. */
-static void print_numeric(tu_buffer *out, wire w)
+static void print_numeric(tu_buffer *out, cursor w)
 {
-    int count = wire_u16(&w), weight = (int16_t)wire_u16(&w);
-    tu_buffer_add_text(out, wire_u16(&w) ? "-0." : "0.");
-    wire_u16(&w);
+    int count = cursor_be16(&w), weight = (int16_t)cursor_be16(&w);
+    tu_buffer_add_text(out, cursor_be16(&w) ? "-0." : "0.");
+    cursor_be16(&w);
     for (int i = 0; i < count; i++)
-        tu_buffer_printf(out, "%04u", wire_u16(&w));
+        tu_buffer_printf(out, "%04u", cursor_be16(&w));
     tu_buffer_printf(out, "e%d", 4 * (weight + 1));
 }
 
@@ -65,7 +65,7 @@ static void print_numeric(tu_buffer *out, wire w)
 static void require_same_in_text(const pg_codec *codec, const tu_vector *vector, fuzz_bytes binary)
 {
     tu_buffer text = {0};
-    wire w = wire_over(binary.data, binary.size);
+    cursor w = cursor_over(binary.data, binary.size);
     if (vector->elements)
         print_array(&text, vector->elements);
     else if (codec->kind == PG_NUMERIC && !(binary.data[4] & 0x80))
@@ -75,7 +75,7 @@ static void require_same_in_text(const pg_codec *codec, const tu_vector *vector,
     tu_batch *again = read_value(pg_decode_text, codec, *vector->column,
                                  (fuzz_bytes){tu_buffer_text(&text), text.size});
     if (codec->kind == PG_DATE && !vector->elements) /* it is only moved, from 2000 to 1970 */
-        REQUIRE(tu_vector_get_int(vector, 0) >= (int32_t)wire_u32(&w));
+        REQUIRE(tu_vector_get_int(vector, 0) >= (int32_t)cursor_be32(&w));
     REQUIRE(again && fuzz_same(vector, 0, again->vectors[0], 0));
     fuzz_reached();
     tu_batch_free(again);

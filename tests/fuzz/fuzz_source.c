@@ -54,9 +54,9 @@ int __wrap_PQgetCopyData(PGconn *conn, char **message, int async)
 /* Nothing has been acknowledged, so no answer may let the server drop any of its log. */
 int __wrap_PQputCopyData(PGconn *conn, const char *message, int size)
 {
-    wire w = wire_over(message, (size_t)size);
+    cursor w = cursor_over(message, (size_t)size);
     (void)conn;
-    REQUIRE(wire_u8(&w) == 'r' && wire_bytes(&w, 8) && wire_u64(&w) == 0);
+    REQUIRE(cursor_u8(&w) == 'r' && cursor_bytes(&w, 8) && cursor_be64(&w) == 0);
     return 1;
 }
 
@@ -195,7 +195,7 @@ static void try_bulk(source *s)
     tu_error err = {0};
     while (b.phase == BULK_SENDING) {
         char *message;
-        wire content;
+        cursor content;
         bulk_next(&b, 0, 0, &message, &content, &err);
         if (message)
             tu_arena_strndup(in.arena, (const char *)content.at,

@@ -55,7 +55,7 @@ static void a_set_has_what_was_added_also_as_text_and_as_bytes(void **state)
         gtid_print(&text, &set);
         gtid_encode(&encoded, &set);
         assert_true(gtid_parse(&parsed, tu_buffer_text(&text), text.size));
-        assert_true(gtid_decode(&decoded, bytes_over(encoded.data, encoded.size)));
+        assert_true(gtid_decode(&decoded, cursor_over(encoded.data, encoded.size)));
         gtid_set *all[] = {&set, &parsed, &decoded};
         for (size_t i = 0; i < TU_COUNT(all); i++) {
             expect_members(all[i], members);

@@ -1,9 +1,7 @@
 #include "common/http/client.h"
 
 #define ZLIB_CONST
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -69,23 +67,13 @@ void http_body_add(http_body *body, const void *data, size_t size)
 
 bool http_body_spool(http_body *body, const char *folder)
 {
-    int fd = body->spool ? fileno(body->spool) : open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (fd >= 0 && !body->spool)
-        require((body->spool = fdopen(fd, "w+")) != NULL);
-    if (fd < 0 || lseek(fd, (off_t)body->spooled, SEEK_SET) < 0 ||
-        !tu_buffer_write(&body->bytes, fd))
-        return false;
-    body->spooled += body->bytes.size;
-    body->bytes.size = 0;
-    return true;
+    return spill_write(&body->spool, folder, &body->bytes);
 }
 
 static void drop_bytes(http_body *body)
 {
-    if (body->spool)
-        fclose(body->spool);
-    body->spool = NULL;
-    body->spooled = body->plain_size = 0;
+    spill_close(&body->spool);
+    body->plain_size = 0;
     tu_buffer_free(&body->bytes);
 }
 

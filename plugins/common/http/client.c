@@ -67,18 +67,16 @@ static size_t on_room(char *place, size_t size, size_t count, void *context)
     http_client *client = context;
     const http_body *body = client->body;
     size_t at = client->body_read, room = size * count;
-    if (at < body->spooled) {
-        ssize_t got =
-            pread(fileno(body->spool), place, TU_MIN(room, body->spooled - at), (off_t)at);
-        if (got <= 0) {
+    if (at < body->spool.size) {
+        room = TU_MIN(room, body->spool.size - at);
+        if (!spill_read(&body->spool, at, place, room)) {
             tu_error_fill(&client->own_failure, TU_E_RETRY,
                           "cannot read a request back from its file: %s", strerror(errno));
             return CURL_READFUNC_ABORT;
         }
-        room = (size_t)got;
     } else {
-        room = TU_MIN(room, body->bytes.size - (at - body->spooled));
-        memcpy(place, body->bytes.data + (at - body->spooled), room);
+        room = TU_MIN(room, body->bytes.size - (at - body->spool.size));
+        memcpy(place, body->bytes.data + (at - body->spool.size), room);
     }
     client->body_read += room;
     return room;
@@ -286,9 +284,9 @@ static tu_status perform(http_client *client, char *url, const http_request *req
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
     if (body) {
         const char *whole = body->bytes.data ? body->bytes.data : "";
-        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->spooled ? NULL : whole);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body->spool.size ? NULL : whole);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
-                         (curl_off_t)(body->spooled + body->bytes.size));
+                         (curl_off_t)(body->spool.size + body->bytes.size));
     } else {
         curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
     }

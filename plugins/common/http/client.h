@@ -2,6 +2,8 @@
 #ifndef COMMON_HTTP_CLIENT_H
 #define COMMON_HTTP_CLIENT_H
 
+#include "common/bytes/spill.h"
+
 #include <stdio.h>
 #include <trueup/trueup.h>
 
@@ -20,9 +22,9 @@ typedef struct http_server {
 /* A body that is compressed as it is added to. A zeroed struct with its encoding set is empty. */
 typedef struct http_body {
     http_encoding encoding;
-    FILE *spool;     /* has the first `spooled` bytes */
+    spill spool;     /* the first bytes */
     tu_buffer bytes; /* the rest */
-    size_t spooled, plain_size;
+    size_t plain_size;
     void *compressor;
 } http_body;
 

@@ -193,45 +193,24 @@ tu_status pg_ask(pg_link *link, PGresult **result, tu_error *err, const char *sq
     return pg_finish(link, result, err);
 }
 
-/* Doubling the quote is enough, given the encodings and settings that pg_connect fixes. */
-static void add_quoted(tu_buffer *sql, char quote, const char *text, size_t size)
-{
-    tu_buffer_add_char(sql, quote);
-    for (size_t i = 0; i < size; i++) {
-        if (text[i] == quote)
-            tu_buffer_add_char(sql, quote);
-        tu_buffer_add_char(sql, text[i]);
-    }
-    tu_buffer_add_char(sql, quote);
-}
-
 void pg_add_name(tu_buffer *sql, const char *name)
 {
-    add_quoted(sql, '"', name, strlen(name));
+    sql_add_quoted(sql, &sql_postgres_name, name, strlen(name));
 }
 
 void pg_add_literal(tu_buffer *sql, const char *text, size_t size)
 {
-    add_quoted(sql, '\'', text, size);
-}
-
-static const char *quoted(tu_arena *arena, char quote, const char *text)
-{
-    tu_buffer sql = {0};
-    add_quoted(&sql, quote, text, strlen(text));
-    const char *result = tu_arena_strdup(arena, tu_buffer_text(&sql));
-    tu_buffer_free(&sql);
-    return result;
+    sql_add_quoted(sql, &sql_postgres_string, text, size);
 }
 
 const char *pg_name(tu_arena *arena, const char *name)
 {
-    return quoted(arena, '"', name);
+    return sql_quoted(arena, &sql_postgres_name, name);
 }
 
 const char *pg_literal(tu_arena *arena, const char *text)
 {
-    return quoted(arena, '\'', text);
+    return sql_quoted(arena, &sql_postgres_string, text);
 }
 
 int64_t pg_int(const PGresult *result, int row, int column)

@@ -2,6 +2,8 @@
 #ifndef COMMON_PG_CONNECTION_H
 #define COMMON_PG_CONNECTION_H
 
+#include "common/sql/quote.h"
+
 #include <libpq-fe.h>
 #include <trueup/trueup.h>
 

@@ -18,7 +18,7 @@ static void put_scaled(tu_vector *vector, __int128 value)
 
 /* The short way, for a number that is sure to fit and has no digit to lose. Its digits are in
  * base 10000, and the last of them stands for 10^`exponent` of the column's units. */
-static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exponent,
+static bool put_small_numeric(tu_vector *vector, cursor digits, int count, int exponent,
                               bool negative)
 {
     static const int64_t powers[] = {1,
@@ -44,7 +44,7 @@ static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exp
     if (count > 4 || exponent < -3 || exponent > 18)
         return false;
     for (int i = 0; i < count; i++)
-        value = value * NUMERIC_BASE + wire_u16(&digits);
+        value = value * NUMERIC_BASE + cursor_be16(&digits);
     if (exponent < 0 && value % powers[-exponent])
         return false;
     __int128 scaled = exponent < 0 ? value / powers[-exponent] : (__int128)value * powers[exponent];
@@ -54,19 +54,19 @@ static bool put_small_numeric(tu_vector *vector, wire digits, int count, int exp
     return true;
 }
 
-static bool holds_digits(wire w, int count)
+static bool holds_digits(cursor w, int count)
 {
-    bool good = !w.overrun && w.end - w.at == (ptrdiff_t)count * 2;
+    bool good = !w.failed && w.end - w.at == (ptrdiff_t)count * 2;
     for (int i = 0; i < count && good; i++)
-        good = wire_u16(&w) < NUMERIC_BASE;
+        good = cursor_be16(&w) < NUMERIC_BASE;
     return good;
 }
 
 static tu_status put_numeric(tu_vector *vector, tu_span whole, tu_error *err)
 {
-    wire w = wire_over(whole.data, whole.size);
-    int count = wire_u16(&w), weight = (int16_t)wire_u16(&w), sign = wire_u16(&w);
-    wire_u16(&w); /* how many digits it prints with */
+    cursor w = cursor_over(whole.data, whole.size);
+    int count = cursor_be16(&w), weight = (int16_t)cursor_be16(&w), sign = cursor_be16(&w);
+    cursor_be16(&w); /* how many digits it prints with */
     bool is_finite = !sign || sign == PG_NUMERIC_NEGATIVE;
     if (!holds_digits(w, count) ||
         !(is_finite || sign == PG_NUMERIC_NAN || sign == PG_NUMERIC_INFINITY ||
@@ -116,16 +116,16 @@ static bool is_in_range(pg_kind kind, uint64_t bits)
     return kind == PG_BOOL ? bits <= 1 : kind != PG_TIME || bits <= DAY_MICROS;
 }
 
-static tu_status put_fixed(pg_kind kind, tu_vector *vector, wire w, tu_error *err)
+static tu_status put_fixed(pg_kind kind, tu_vector *vector, cursor w, tu_error *err)
 {
-    size_t size = (size_t)(w.end - w.at);
+    size_t size = cursor_left(&w);
     if (size != (kind == PG_MONEY ? 8 : vector->width))
         return pg_malformed(vector, err);
     if (kind == PG_UUID) {
         memcpy(tu_vector_put_fixed(vector), w.at, 16);
         return TU_OK;
     }
-    uint64_t bits = size == 8 ? wire_u64(&w) : size == 4 ? wire_u32(&w) : wire_number(&w, size);
+    uint64_t bits = size == 8 ? cursor_be64(&w) : size == 4 ? cursor_be32(&w) : cursor_be(&w, size);
     if (!is_in_range(kind, bits))
         return pg_malformed(vector, err);
     switch (kind) {
@@ -163,7 +163,7 @@ static tu_status put_scalar(pg_kind kind, tu_vector *vector, const char *data, s
     case PG_NUMERIC:
         return put_numeric(vector, (tu_span){data, size}, err);
     default:
-        return put_fixed(kind, vector, wire_over(data, size), err);
+        return put_fixed(kind, vector, cursor_over(data, size), err);
     }
 }
 
@@ -185,22 +185,22 @@ static tu_status put_array_text(const pg_codec *codec, tu_vector *vector, tu_spa
 
 static tu_status put_array(const pg_codec *codec, tu_vector *vector, tu_span whole, tu_error *err)
 {
-    wire w = wire_over(whole.data, whole.size);
-    uint32_t dimensions = wire_u32(&w);
-    wire_u64(&w); /* whether it has NULLs, and the type of its elements */
-    uint32_t count = dimensions ? wire_u32(&w) : 0, first = dimensions ? wire_u32(&w) : 1;
-    if (!w.overrun && (dimensions > 1 || first != 1))
+    cursor w = cursor_over(whole.data, whole.size);
+    uint32_t dimensions = cursor_be32(&w);
+    cursor_be64(&w); /* whether it has NULLs, and the type of its elements */
+    uint32_t count = dimensions ? cursor_be32(&w) : 0, first = dimensions ? cursor_be32(&w) : 1;
+    if (!w.failed && (dimensions > 1 || first != 1))
         return put_array_text(codec, vector, whole, NULL, err);
-    for (uint32_t i = 0; i < count && !w.overrun; i++) {
-        uint32_t size = wire_u32(&w);
-        const char *data = size == UINT32_MAX ? NULL : wire_bytes(&w, size);
+    for (uint32_t i = 0; i < count && !w.failed; i++) {
+        uint32_t size = cursor_be32(&w);
+        const char *data = size == UINT32_MAX ? NULL : cursor_bytes(&w, size);
         if (data)
             TU_TRY(put_scalar(codec->kind, vector->elements, data, size, err));
         else
             tu_vector_put_null(vector->elements);
     }
     tu_vector_end_array(vector);
-    if (!wire_is_spent(&w))
+    if (!cursor_is_done(&w))
         return pg_malformed(vector, err);
     const char *why = vector->exact ? tu_vector_exact(vector, vector->length - 1, NULL) : NULL;
     return why ? put_array_text(codec, vector, whole, why, err) : TU_OK;

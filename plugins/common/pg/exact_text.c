@@ -36,9 +36,9 @@ static void add_group(tu_buffer *out, unsigned group, int skip)
 
 void pg_numeric_text(tu_buffer *out, tu_span value)
 {
-    wire w = wire_over(value.data, value.size);
-    int count = wire_u16(&w), weight = (int16_t)wire_u16(&w), sign = wire_u16(&w);
-    size_t scale = wire_u16(&w);
+    cursor w = cursor_over(value.data, value.size);
+    int count = cursor_be16(&w), weight = (int16_t)cursor_be16(&w), sign = cursor_be16(&w);
+    size_t scale = cursor_be16(&w);
     if (sign != 0 && sign != PG_NUMERIC_NEGATIVE) {
         tu_buffer_add_text(out, sign == PG_NUMERIC_INFINITY         ? "Infinity"
                                 : sign == PG_NUMERIC_MINUS_INFINITY ? "-Infinity"
@@ -48,11 +48,11 @@ void pg_numeric_text(tu_buffer *out, tu_span value)
     tu_buffer_add_text(out, sign ? "-" : "");
     tu_buffer_add_text(out, weight < 0 ? "0" : "");
     for (int i = 0; i <= weight; i++)
-        add_group(out, i < count ? wire_u16(&w) : 0, i ? 0 : 3);
+        add_group(out, i < count ? cursor_be16(&w) : 0, i ? 0 : 3);
     tu_buffer_add_char(out, '.');
     size_t end = out->size + scale;
     for (int i = weight + 1; out->size < end || i < count; i++)
-        add_group(out, i >= 0 && i < count ? wire_u16(&w) : 0, 0);
+        add_group(out, i >= 0 && i < count ? cursor_be16(&w) : 0, 0);
     while (out->size > end && out->data[out->size - 1] == '0')
         out->size--;
     out->size -= out->data[out->size - 1] == '.';
@@ -89,7 +89,7 @@ static void respell_float(tu_buffer *text, bool single)
 
 typedef struct printer {
     pg_codec element;
-    wire w;
+    cursor w;
     uint32_t dimensions, lengths[MOST_DIMENSIONS];
     tu_batch *value, *texts; /* for one element, and for one innermost array */
     tu_buffer text;
@@ -97,11 +97,11 @@ typedef struct printer {
 
 static bool put_element(printer *p, tu_vector *texts)
 {
-    uint32_t size = wire_u32(&p->w);
-    const char *data = size == UINT32_MAX ? NULL : wire_bytes(&p->w, size);
-    if (!data || p->w.overrun) {
+    uint32_t size = cursor_be32(&p->w);
+    const char *data = size == UINT32_MAX ? NULL : cursor_bytes(&p->w, size);
+    if (!data || p->w.failed) {
         tu_vector_put_null(texts);
-        return !p->w.overrun;
+        return !p->w.failed;
     }
     tu_vector *value = p->value->vectors[0];
     tu_batch_clear(p->value);
@@ -145,8 +145,8 @@ static bool print_bounds(printer *p, tu_buffer *out)
     size_t start = out->size;
     bool are_usual = true;
     for (uint32_t i = 0; i < p->dimensions; i++) {
-        p->lengths[i] = wire_u32(&p->w);
-        long first = (int32_t)wire_u32(&p->w);
+        p->lengths[i] = cursor_be32(&p->w);
+        long first = (int32_t)cursor_be32(&p->w);
         if (!p->lengths[i])
             return false;
         are_usual &= first == 1;
@@ -159,15 +159,15 @@ static bool print_bounds(printer *p, tu_buffer *out)
 
 bool pg_array_text(tu_buffer *out, const pg_codec *codec, tu_span value)
 {
-    printer p = {.element = *codec, .w = wire_over(value.data, value.size)};
+    printer p = {.element = *codec, .w = cursor_over(value.data, value.size)};
     p.element.is_array = p.element.natural.array = false;
-    p.dimensions = wire_u32(&p.w);
-    wire_u64(&p.w); /* whether it has NULLs, and the type of its elements */
+    p.dimensions = cursor_be32(&p.w);
+    cursor_be64(&p.w); /* whether it has NULLs, and the type of its elements */
     if (!p.dimensions || p.dimensions > MOST_DIMENSIONS || !print_bounds(&p, out))
         return false;
     p.value = batch_of(p.element.natural);
     p.texts = batch_of((tu_type){.id = TU_TEXT, .array = true});
-    bool good = print_dimension(&p, 0, out) && wire_is_spent(&p.w);
+    bool good = print_dimension(&p, 0, out) && cursor_is_done(&p.w);
     tu_buffer_free(&p.text);
     tu_batch_free(p.value);
     tu_batch_free(p.texts);

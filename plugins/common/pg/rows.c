@@ -4,15 +4,15 @@
 
 enum { MAX_BATCH_ROWS = 16384, WAIT_MS = 100 };
 
-static tu_status decode_row(const pg_field *fields, wire w, tu_batch *batch, tu_error *err)
+static tu_status decode_row(const pg_field *fields, cursor w, tu_batch *batch, tu_error *err)
 {
-    size_t count = wire_u16(&w);
+    size_t count = cursor_be16(&w);
     if (count == UINT16_MAX)
         return TU_OK;
     tu_batch_add_row(batch, TU_OP_COPY, 0, NULL);
     for (size_t i = 0; i < count && count == batch->schema->column_count; i++) {
-        uint32_t size = wire_u32(&w);
-        const char *data = size == UINT32_MAX ? NULL : wire_bytes(&w, size);
+        uint32_t size = cursor_be32(&w);
+        const char *data = size == UINT32_MAX ? NULL : cursor_bytes(&w, size);
         if (size == UINT32_MAX && fields[i].is_never_null)
             return tu_error_set(err, TU_E_RECOPY, "column \"%s\" now allows NULL",
                                 batch->schema->columns[i]->name);
@@ -23,7 +23,7 @@ static tu_status decode_row(const pg_field *fields, wire w, tu_batch *batch, tu_
         else
             TU_TRY(pg_decode_text(&fields[i].codec, batch->vectors[i], data, size, err));
     }
-    if (count != batch->schema->column_count || !wire_is_spent(&w))
+    if (count != batch->schema->column_count || !cursor_is_done(&w))
         return tu_error_set(err, TU_E_FAILED, "PostgreSQL sent a row of COPY that cannot be read");
     return TU_OK;
 }
@@ -43,9 +43,9 @@ static tu_status receive_rows(pg_link *link, const pg_field *fields, tu_batch *b
             TU_TRY(pg_finish(link, NULL, err));
             return batch->rows ? rows->take(rows, batch, err) : TU_OK;
         }
-        wire w = wire_over(message, (size_t)size);
+        cursor w = cursor_over(message, (size_t)size);
         if (first)
-            wire_bytes(&w, PG_COPY_HEADER_BYTES);
+            cursor_bytes(&w, PG_COPY_HEADER_BYTES);
         first = false;
         tu_status st = decode_row(fields, w, batch, err);
         PQfreemem(message);

@@ -12,13 +12,6 @@
 
 enum { TABLE_HASH = 16, COLUMN_HASH = 8 }; /* hex digits */
 
-const char *keep_text(tu_arena *arena, tu_buffer *text)
-{
-    const char *kept = tu_arena_strdup(arena, tu_buffer_text(text));
-    tu_buffer_free(text);
-    return kept;
-}
-
 const char *random_name(tu_arena *arena)
 {
     uint64_t bits[2];

@@ -129,21 +129,15 @@ tu_status value_put(warehouse *w, tu_vector *vector, tu_span cell, tu_error *err
     return TU_OK;
 }
 
+const char *sql_name(const warehouse *w, tu_arena *arena, const char *name)
+{
+    return sql_quoted(arena, w->dialect->name_quoting, name);
+}
+
 const char *sql_string(const warehouse *w, tu_arena *arena, tu_span text)
 {
-    static const char special[] = "'\\\n\r", escapes[] = "'\\nr";
     tu_buffer out = {0};
-    tu_buffer_add_char(&out, '\'');
-    for (const char *at = text.data; at < text.data + text.size; at++) {
-        const char *found = strchr(special, *at);
-        if (!*at)
-            tu_buffer_add_text(&out, w->dialect->nul);
-        else if (found)
-            tu_buffer_printf(&out, "\\%c", escapes[found - special]);
-        else
-            tu_buffer_add_char(&out, *at);
-    }
-    tu_buffer_add_char(&out, '\'');
+    sql_add_quoted(&out, w->dialect->string_quoting, text.data, text.size);
     return keep_text(arena, &out);
 }
 

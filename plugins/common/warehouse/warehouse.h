@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "common/http/client.h"
+#include "common/sql/quote.h"
 
 /* Columns of trueup's own. */
 #define VERSION_COLUMN "_version"
@@ -63,8 +64,8 @@ typedef struct dialect {
     size_t longest_table, longest_column;
     bool tables_begin_with_letters;
     bool names_rows; /* a bare name that is also a table's, or its alias, means the whole row */
-    const char *const *banned;                /* beginnings of columns' names, up to a NULL */
-    const char *nul;                          /* U+0000 in a string */
+    const char *const *banned; /* beginnings of columns' names, up to a NULL */
+    const sql_quoting *name_quoting, *string_quoting;
     const char *rename_table, *rename_column; /* the words before the new name */
     const char *float_form;                   /* selects the float %s with all its digits */
     size_t most_rows;                         /* of one result; 0 if there is no limit */
@@ -118,8 +119,6 @@ struct warehouse {
 
 /* ---- names.c ---- */
 
-/* The buffer's text, in the arena. The buffer is freed. */
-const char *keep_text(tu_arena *arena, tu_buffer *text);
 /* 32 hex digits. */
 const char *random_name(tu_arena *arena);
 table table_for(const warehouse *w, tu_arena *arena, const char *target, bool shadow);
@@ -160,6 +159,7 @@ void value_spell(warehouse *w, tu_buffer *out, const tu_vector *vector, size_t r
 tu_status fill_spell(task *job, const tu_column *column, const char **text, tu_error *err);
 tu_status value_put(warehouse *w, tu_vector *vector, tu_span cell, tu_error *err);
 const char *sql_string(const warehouse *w, tu_arena *arena, tu_span text);
+const char *sql_name(const warehouse *w, tu_arena *arena, const char *name);
 const char *sql_literal(const warehouse *w, tu_arena *arena, const char *type, tu_span text);
 
 /* ---- read.c ---- */

@@ -1,6 +1,8 @@
 /* From the spelling of a type to its logical type and its one normal spelling. */
 #include "parser/mysql/parser.h"
 
+#include "common/sql/quote.h"
+
 #include <inttypes.h>
 
 enum { MOST_DIGITS = 65, FLOAT_BITS = 24, FINEST_TIME = 6 };
@@ -106,15 +108,9 @@ void my_convert(my_type *type, const char *charset)
 
 const char *my_quote_label(my_parser *p, const char *label, size_t size)
 {
-    char *quoted = tu_arena_alloc(p->r->arena, 2 * size + 3), *out = quoted;
-    *out++ = '\'';
-    for (size_t i = 0; i < size; i++) {
-        if (label[i] == '\'' || label[i] == '\\' || !label[i])
-            *out++ = label[i] == '\'' ? '\'' : '\\';
-        *out++ = (char)(label[i] ? label[i] : '0');
-    }
-    *out = '\'';
-    return quoted;
+    tu_buffer quoted = {0};
+    sql_add_quoted(&quoted, &sql_mysql_string, label, size);
+    return keep_text(p->r->arena, &quoted);
 }
 
 /* A label in hex is bytes of the column's character set. One that the column cannot hold becomes
@@ -151,8 +147,7 @@ static tu_status read_labels(my_parser *p, const ddl_reader *r, size_t at, my_ty
             type->first_label = tu_arena_strndup(p->r->arena, label, size);
         tu_buffer_printf(&labels, "%s%s", labels.size ? "," : "", my_quote_label(p, label, size));
     } while (ddl_is(r, ++at, ","));
-    type->labels = tu_arena_strdup(p->r->arena, tu_buffer_text(&labels));
-    tu_buffer_free(&labels);
+    type->labels = keep_text(p->r->arena, &labels);
     return ddl_expect(r, at, ")");
 }
 
@@ -281,7 +276,5 @@ const char *my_native(my_parser *p, const my_type *type)
     tu_buffer_add_text(&text, type->zerofill ? " zerofill" : "");
     if (type->charset && type->logical.id != TU_BYTES)
         tu_buffer_printf(&text, " character set %s", type->charset);
-    const char *native = tu_arena_strndup(p->r->arena, tu_buffer_text(&text), text.size);
-    tu_buffer_free(&text);
-    return native;
+    return keep_text(p->r->arena, &text);
 }

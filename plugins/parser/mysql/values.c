@@ -3,6 +3,8 @@
  * server's mode is not known, so it is taken to be one that bends a value and does not refuse. */
 #include "parser/mysql/parser.h"
 
+#include "common/bytes/text.h"
+
 #include <inttypes.h>
 
 enum { LONGEST_BINARY = 255 };
@@ -107,9 +109,7 @@ static const char *bytes_fill(my_parser *p, const my_type *type, literal value)
     tu_buffer_add_hex(&text, value.text, value.size);
     for (int64_t i = (int64_t)value.size; type->family == MY_CHAR && i < type->size; i++)
         tu_buffer_add_text(&text, "00");
-    const char *fill = tu_arena_strdup(p->r->arena, tu_buffer_text(&text));
-    tu_buffer_free(&text);
-    return fill;
+    return keep_text(p->r->arena, &text);
 }
 
 static const char *bit_fill(my_parser *p, literal value)

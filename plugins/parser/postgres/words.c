@@ -1,6 +1,8 @@
 /* Names and strings, from the way they are written and back. */
 #include "parser/postgres/tree.h"
 
+#include "common/sql/quote.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,15 +30,7 @@ const char *pg_quote(tu_arena *arena, const char *name)
     if (!name[strspn(name, "abcdefghijklmnopqrstuvwxyz_0123456789")] &&
         !isdigit((unsigned char)*name) && !ddl_among(name, strlen(name), quoted_keywords))
         return name;
-    char *quoted = tu_arena_alloc(arena, 2 * strlen(name) + 3), *out = quoted;
-    *out++ = '"';
-    for (; *name; name++) {
-        if (*name == '"')
-            *out++ = '"';
-        *out++ = *name;
-    }
-    *out = '"';
-    return quoted;
+    return sql_quoted(arena, &sql_postgres_name, name);
 }
 
 static uint32_t read_digits(const char **at, int base, int most)
@@ -123,9 +117,7 @@ static char *unquote(tu_arena *arena, const char *text, bool backslashes)
             tu_buffer_add_char(&out, c);
         }
     }
-    char *value = tu_arena_strndup(arena, tu_buffer_text(&out), out.size);
-    tu_buffer_free(&out);
-    return value;
+    return keep_text(arena, &out);
 }
 
 size_t pg_clip(const char *text, size_t most)

@@ -236,7 +236,7 @@ static tu_status list_statements(sink *s, tu_arena *arena, const char *condition
                        sql_literal(arena, cluster), condition));
     for (size_t i = 0; i < r.rows; i++)
         tu_buffer_printf(&list, "%s%s", i ? ", " : "", sql_literal(arena, r.cells[i]));
-    *ids = r.rows ? sql_keep(arena, &list) : NULL;
+    *ids = r.rows ? keep_text(arena, &list) : NULL;
     return TU_OK;
 }
 

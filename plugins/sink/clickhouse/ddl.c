@@ -15,8 +15,8 @@ tu_status job_run(const job *j, tu_error *err, const char *format, ...)
     tu_buffer_vprintf(&sql, format, arguments);
     va_end(arguments);
     if (!j->script)
-        return distributed_run(j->sink, j->id, err, "%s", sql_keep(j->arena, &sql));
-    tu_buffer_printf(j->script, "%s;\n", sql_keep(j->arena, &sql));
+        return distributed_run(j->sink, j->id, err, "%s", keep_text(j->arena, &sql));
+    tu_buffer_printf(j->script, "%s;\n", keep_text(j->arena, &sql));
     return TU_OK;
 }
 
@@ -102,7 +102,7 @@ static const char *settings_clause(const job *j, const ch_table *plan, words inh
         if (type && strstr(type, "Nullable("))
             add_setting(j, &sql, "allow_nullable_key", "1");
     }
-    return sql_keep(j->arena, &sql);
+    return keep_text(j->arena, &sql);
 }
 
 tu_status create_storage(const job *j, const ch_table *plan, const table_design *design,
@@ -175,7 +175,7 @@ static tu_status list_columns(const job *j, words hidden, const char *more, cons
     }
     if (sql.size)
         tu_buffer_printf(&sql, "%s)", more);
-    *list = sql_keep(j->arena, &sql);
+    *list = keep_text(j->arena, &sql);
     return TU_OK;
 }
 
@@ -192,7 +192,7 @@ static tu_status replace_view(const job *j, const ch_table *table, const char *n
     for (size_t i = 0; has_own && i < schema->column_count; i++)
         if (schema->columns[i]->id >= TU_COLUMN_ID_ENGINE)
             tu_buffer_printf(&hidden, ", %s", sql_name(j->arena, schema->columns[i]->name));
-    const char *except = sql_keep(j->arena, &hidden), *columns = "", *label;
+    const char *except = keep_text(j->arena, &hidden), *columns = "", *label;
     const char *query = tu_arena_format(
         j->arena, "SELECT * EXCEPT (%s)%s%s FROM %s FINAL WHERE %s = 0", except, dates->replaced,
         dates->added, just(j, j->name), sql_name(j->arena, deleted));
@@ -333,7 +333,7 @@ static tu_status create(const job *j, tu_error *err)
                              table.column_types.items[i],
                              j->target->shared ? shared_default(j, table.column_names.items[i])
                                                : "");
-        TU_TRY(create_storage(j, &table, &(table_design){sql_keep(j->arena, &columns), "", "", ""},
+        TU_TRY(create_storage(j, &table, &(table_design){keep_text(j->arena, &columns), "", "", ""},
                               err));
         TU_TRY(drop_strays(j, table.storage, err));
         TU_TRY(create_front(j, j->name, table.storage, &table, err));

@@ -83,7 +83,7 @@ static tu_status send_statement(sink *s, tu_arena *arena, const char *id, const 
     tu_status st = s->transport->query(
         s->transport, &(statement){.sql = sql, .format = "TSV", .id = id, .settings = settings},
         &reply, err);
-    char *lines = tu_arena_strdup(arena, sql_keep(arena, &reply));
+    char *lines = tu_arena_strdup(arena, keep_text(arena, &reply));
     *o = (outcome){0};
     for (char *line; (line = strsep(&lines, "\n")) && *line;)
         add_report(s, arena, line, o);

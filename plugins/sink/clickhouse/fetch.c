@@ -6,43 +6,15 @@
 
 enum { KEY_BYTES_A_QUERY = 1 << 20 };
 
-static const char *cursor_bytes(cursor *c, size_t size)
-{
-    c->overrun |= (size_t)(c->end - c->at) < size;
-    c->at = c->overrun ? c->end : c->at + size;
-    return c->overrun ? NULL : c->at - size;
-}
-
-static uint64_t cursor_number(cursor *c, size_t width)
-{
-    const char *bytes = cursor_bytes(c, width);
-    uint64_t number = 0;
-    if (bytes)
-        memcpy(&number, bytes, width);
-    return number;
-}
-
-static size_t cursor_size(cursor *c)
-{
-    size_t size = 0;
-    for (int shift = 0; shift < 63; shift += 7) {
-        uint64_t byte = cursor_number(c, 1);
-        size |= (byte & 0x7F) << shift;
-        if (byte < 0x80)
-            break;
-    }
-    return size;
-}
-
 const char *cursor_string(cursor *c, size_t *size)
 {
-    *size = cursor_size(c);
+    *size = cursor_varint(c);
     return cursor_bytes(c, *size);
 }
 
 static void read_label(cursor *c, const ch_type *type, tu_vector *vector)
 {
-    uint64_t bits = cursor_number(c, type->width);
+    uint64_t bits = cursor_le(c, type->width);
     int code = type->width == 1 ? (int8_t)bits : (int16_t)bits;
     const char *text = "";
     for (size_t i = 0; i < type->label_count; i++)
@@ -65,20 +37,20 @@ static void read_spelled(cursor *c, ch_spelling spelling, tu_vector *vector)
 static void read_scalar(cursor *c, const ch_type *type, tu_vector *vector)
 {
     size_t size = type->width;
-    if (type->nullable && cursor_number(c, 1)) {
+    if (type->nullable && cursor_u8(c)) {
         tu_vector_put_null(vector);
     } else if (type->spelling != CH_AS_IT_IS) {
         read_spelled(c, type->spelling, vector);
     } else if (type->form == CH_ENUM) {
         read_label(c, type, vector);
     } else if (type->form == CH_DATE) {
-        tu_vector_put_int(vector, (int64_t)cursor_number(c, size));
+        tu_vector_put_int(vector, (int64_t)cursor_le(c, size));
     } else if (type->form == CH_TICKS) {
-        tu_vector_put_int(vector, ticks_to_micros(type, (int64_t)cursor_number(c, size)));
+        tu_vector_put_int(vector, ticks_to_micros(type, (int64_t)cursor_le(c, size)));
     } else if (type->form == CH_UUID) {
         uint64_t halves[2];
         for (size_t i = 0; i < 2; i++)
-            halves[i] = __builtin_bswap64(cursor_number(c, 8));
+            halves[i] = cursor_be64(c);
         memcpy(tu_vector_put_fixed(vector), halves, sizeof halves);
     } else {
         const char *bytes =
@@ -95,9 +67,9 @@ static void read_value(cursor *c, const ch_column *column, tu_vector *vector)
         read_scalar(c, &column->type, vector);
         return;
     }
-    bool is_null = column->null_flag && cursor_number(c, 1);
-    size_t count = cursor_size(c);
-    for (size_t i = 0; i < count && !c->overrun; i++)
+    bool is_null = column->null_flag && cursor_u8(c);
+    size_t count = cursor_varint(c);
+    for (size_t i = 0; i < count && !c->failed; i++)
         read_scalar(c, &column->type, vector->elements);
     /* Elements under the flag are damage, which must not read as either value. */
     if (is_null && count)
@@ -179,20 +151,20 @@ static tu_status give_rows(lookup *l, tu_buffer *answer, size_t size, tu_error *
 {
     const tu_schema *schema = l->read->schema;
     const char *start = tu_buffer_text(answer), *done = start;
-    cursor c = {start, start + size, false};
+    cursor c = cursor_over(start, size);
     const ch_column **columns = tu_alloc(schema->column_count * sizeof(ch_column *));
     for (size_t i = 0; i < schema->column_count; i++)
         columns[i] = layout_column(l->layout, schema, i);
     tu_batch_clear(l->batch);
-    while (c.at < c.end && !c.overrun && *c.at != *EXCEPTION_START) {
-        tu_batch_add_row(l->batch, cursor_number(&c, 1) ? TU_OP_DELETE : TU_OP_COPY, 0, NULL);
+    while (c.at < c.end && !c.failed && *c.at != *EXCEPTION_START) {
+        tu_batch_add_row(l->batch, cursor_u8(&c) ? TU_OP_DELETE : TU_OP_COPY, 0, NULL);
         for (size_t i = 0; i < schema->column_count; i++)
             read_value(&c, columns[i], l->batch->vectors[i]);
-        done = c.overrun ? done : c.at;
+        done = c.failed ? done : (const char *)c.at;
     }
     free(columns);
     /* A part of the row that was cut is in the vectors, and must not be passed on. */
-    if (c.overrun) {
+    if (c.failed) {
         tu_batch *whole = tu_batch_new(l->batch->schema);
         tu_batch_append(whole, l->batch, 0, l->batch->rows - 1);
         tu_batch_free(l->batch);

@@ -40,7 +40,7 @@ static tu_status share_parts(sink *s, tu_arena *arena, const ch_table *table, co
     for (size_t i = 0; i < partitions.rows; i++)
         tu_buffer_printf(&commands, "%sATTACH PARTITION ID %s FROM %s", i ? ", " : "",
                          sql_literal(arena, partitions.cells[i]), original);
-    const char *all = sql_keep(arena, &commands);
+    const char *all = keep_text(arena, &commands);
     return *all ? sink_run(s, NULL, err, "ALTER TABLE %s %s", clone, all) : TU_OK;
 }
 

@@ -54,7 +54,7 @@ static void restrict_strings(layout *l, size_t index)
         for (size_t i = 0; i < type->label_count; i++)
             tu_buffer_printf(&labels, "%zu:%s", strlen(type->labels[i].text), type->labels[i].text);
         stored->accepts = is_label;
-        stored->resolved = sql_keep(l->arena, &labels);
+        stored->resolved = keep_text(l->arena, &labels);
     }
 }
 

@@ -212,7 +212,7 @@ static const char *write_elements(const migration *m)
         else if (strncmp(element, floor, strlen(floor)) != 0 && !fence_in(m, element))
             tu_buffer_printf(&sql, "%s, ", element);
     }
-    return sql_keep(arena, &sql);
+    return keep_text(arena, &sql);
 }
 
 /* FINAL settles which of two rows with one version stands, but leaves out the tombstones. */
@@ -237,14 +237,14 @@ static const char *copy_statement(const migration *m)
             tu_buffer_printf(&names, ", %s", sql_name(j->arena, r->exact_name));
             tu_buffer_printf(&values, ", %s", r->exact);
         }
-    const char *rows = tu_arena_format(j->arena, "SELECT %s FROM %s", sql_keep(j->arena, &values),
+    const char *rows = tu_arena_format(j->arena, "SELECT %s FROM %s", keep_text(j->arena, &values),
                                        just(j, j->name));
     const char *deleted = sql_name(j->arena, m->layout->deleted);
     return tu_arena_format(j->arena,
                            "INSERT INTO %s (%s) SETTINGS output_format_decimal_trailing_zeros = 0 "
                            "%s FINAL WHERE %s = 0 UNION ALL %s WHERE %s = 1",
-                           just(j, j->shadow_name), sql_keep(j->arena, &names), rows, deleted, rows,
-                           deleted);
+                           just(j, j->shadow_name), keep_text(j->arena, &names), rows, deleted,
+                           rows, deleted);
 }
 
 static tu_status is_whole_copy(const migration *m, const ch_table *shadow, bool *is_whole,

@@ -43,7 +43,7 @@ const char *order_for(tu_arena *arena, const tu_target *target)
         if (!order_names(arena, given, name))
             tu_buffer_printf(&order, "%s%s", order.size ? ", " : "", sql_name(arena, name));
     }
-    return sql_keep(arena, &order);
+    return keep_text(arena, &order);
 }
 
 static tu_status check_placement(layout *l, const tu_schema *schema, const char *clause,

@@ -154,7 +154,7 @@ static tu_status begin_insert(sink *s, const tu_target *target, const layout *l,
     if (target->shared)
         id = tu_arena_format(arena, "%s-%d-%" PRId64, id, getpid(), tu_wall_micros());
     /* Chunks of one table are written side by side, so they cannot share its id. */
-    statement insert = {.sql = sql_keep(arena, &sql),
+    statement insert = {.sql = keep_text(arena, &sql),
                         .format = "Native",
                         .id = is_copy ? NULL : id,
                         .quorum = l->quorum};

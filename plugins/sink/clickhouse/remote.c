@@ -190,7 +190,7 @@ static tu_status post(remote *r, const char *query, bool is_insert, tu_buffer *o
     if (r->public.code == CH_MEMORY_LIMIT && is_insert)
         r->request_bytes = TU_MAX(r->body.plain_size / 2, SMALLEST_REQUEST);
     r->host->count(r->host, "clickhouse_bytes_sent",
-                   (int64_t)(r->body.spooled + r->body.bytes.size));
+                   (int64_t)(r->body.spool.size + r->body.bytes.size));
     http_body_reset(&r->body);
     if (st == TU_OK && out)
         tu_buffer_add(out, reply.data, reply.size);

@@ -72,7 +72,7 @@ static tu_status name_tables(census *c, const char *const *targets, bool *has_an
         for (int shadow = 0; shadow < 2; shadow++)
             add_literal(c->arena, &list,
                         name_of_table(c->arena, &(tu_target){.name = *targets}, shadow));
-    const char *database = sql_literal(c->arena, s->database), *names = sql_keep(c->arena, &list);
+    const char *database = sql_literal(c->arena, s->database), *names = keep_text(c->arena, &list);
     TU_TRY(sink_select(s, c->arena, 1, &r, err,
                        "SELECT name FROM system.tables WHERE database = %s AND "
                        "startsWith(engine, 'Replicated') LIMIT 1",
@@ -89,7 +89,7 @@ static tu_status name_tables(census *c, const char *const *targets, bool *has_an
         if (arguments.count > 2)
             add_literal(c->arena, &list, sql_unquote(c->arena, arguments.items[2], NULL));
     }
-    c->names = sql_keep(c->arena, &list);
+    c->names = keep_text(c->arena, &list);
     /* Only Replicated tables of the pipeline's own call for a grant on system.replicas. */
     TU_TRY(sink_select(s, c->arena, 1, &r, err,
                        "SELECT name FROM system.tables WHERE database = %s AND name IN (%s) AND "
@@ -128,7 +128,7 @@ static tu_status list_sets(const census *c, const char *node, const char *column
     return sink_select(c->sink, c->arena, 2, r, err,
                        "SELECT left(path, length(path) - %zu), %s FROM system.zookeeper WHERE "
                        "path IN (%s)%s",
-                       strlen(node), columns, sql_keep(c->arena, &paths), rest);
+                       strlen(node), columns, keep_text(c->arena, &paths), rest);
 }
 
 static replica_set *set_at(const census *c, const char *path)
@@ -211,8 +211,8 @@ static pending list_pending(const census *c)
             add_literal(c->arena, &paths, one->path);
             add_literal(c->arena, &queues, tu_arena_format(c->arena, "%s/queue", one->path));
         }
-    p.paths = sql_keep(c->arena, &paths);
-    p.queues = sql_keep(c->arena, &queues);
+    p.paths = keep_text(c->arena, &paths);
+    p.queues = keep_text(c->arena, &queues);
     return p;
 }
 

@@ -13,7 +13,7 @@ static tu_status split_cells(tu_arena *arena, const tu_buffer *answer, size_t co
                              tu_error *err)
 {
     size_t count = 0, size;
-    cursor c = {answer->data, answer->data + answer->size, false};
+    cursor c = cursor_over(answer->data, answer->size);
     for (cursor counting = c; counting.at < counting.end; count++)
         cursor_string(&counting, &size);
     *out = (result){tu_arena_alloc(arena, count * sizeof(char *)), count / columns};
@@ -21,7 +21,7 @@ static tu_status split_cells(tu_arena *arena, const tu_buffer *answer, size_t co
         const char *text = cursor_string(&c, &size);
         out->cells[i] = text ? tu_arena_strndup(arena, text, size) : "";
     }
-    if (c.overrun || count % columns)
+    if (c.failed || count % columns)
         return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
     return TU_OK;
 }

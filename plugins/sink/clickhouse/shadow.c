@@ -95,7 +95,7 @@ static const char *write_elements(rebuilding *r)
                             : strncmp(element, floor, strlen(floor)) != 0)
             tu_buffer_printf(&sql, "%s, ", element);
     }
-    return sql_keep(arena, &sql);
+    return keep_text(arena, &sql);
 }
 
 /* A clause of the engine with its keyword, or empty text. */
@@ -145,7 +145,7 @@ static const char *reorder(const rebuilding *r)
         tu_buffer_printf(&order, "%s%s", order.size ? ", " : "", sql_name(j->arena, name));
         grows = true;
     }
-    const char *own = sql_keep(j->arena, &order);
+    const char *own = keep_text(j->arena, &order);
     return grows && !has_own ? r->plan.sorting_key : own;
 }
 
@@ -225,7 +225,7 @@ static const char *holds_extras(const rebuilding *r, tu_buffer *names)
         tu_buffer_printf(&condition, "%s%s", condition.size ? " OR " : "",
                          column_is_set(r->job, &r->table, (int)i));
     }
-    return condition.size ? sql_keep(r->job->arena, &condition) : NULL;
+    return condition.size ? keep_text(r->job->arena, &condition) : NULL;
 }
 
 /* What joins the old rows, o, to the new, n; NULL if nothing does. */
@@ -245,7 +245,7 @@ static const char *join_condition(const rebuilding *r)
                          sql_name(j->arena, name_of_column(j->arena, after, after->key[i])),
                          sql_name(j->arena, name_of_column(j->arena, before, before->key[i])));
     }
-    const char *condition = sql_keep(j->arena, &sql);
+    const char *condition = keep_text(j->arena, &sql);
     return joins ? condition : NULL;
 }
 
@@ -255,7 +255,7 @@ static tu_status find_extras(const rebuilding *r, const char **condition, tu_err
     tu_buffer list = {0};
     bool has = false;
     *condition = holds_extras(r, &list);
-    const char *names = sql_keep(r->job->arena, &list);
+    const char *names = keep_text(r->job->arena, &list);
     if (*condition)
         TU_TRY(table_has_rows(r->job, &r->table, *condition, &has, err));
     *condition = has ? *condition : NULL;
@@ -337,7 +337,7 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
         j->arena,
         "INSERT INTO %s (%s) SELECT %s FROM (SELECT * FROM %s FINAL WHERE %s = %" PRIu64
         ") n JOIN (SELECT * FROM %s FINAL WHERE %s) o ON %s%s",
-        just(j, j->shadow_name), sql_keep(j->arena, &names), sql_keep(j->arena, &values),
+        just(j, j->shadow_name), keep_text(j->arena, &names), keep_text(j->arena, &values),
         just(j, j->shadow_name), sql_name(j->arena, version), j->change->floor, just(j, j->name),
         condition, join_condition(&r),
         profile_allows(j->sink->transport->profile, "join_algorithm", "grace_hash")

@@ -51,7 +51,7 @@ const char *sharding_plan(tu_arena *arena, const ch_table *plan, const tu_schema
     for (size_t i = 0; i < schema->key_count; i++)
         tu_buffer_printf(&key, "%s%s", i ? ", " : "",
                          part_for(arena, plan, name_of_column(arena, schema, schema->key[i])));
-    return tu_arena_format(arena, "cityHash64(%s)", sql_keep(arena, &key));
+    return tu_arena_format(arena, "cityHash64(%s)", keep_text(arena, &key));
 }
 
 /* What the sharding key hashes. */
@@ -103,7 +103,7 @@ const char *sharding_for_shadow(tu_arena *arena, const ch_table *table, const ch
                          table_column_type(shadow, column) ? part_for(arena, shadow, column)
                                                            : parts.items[i]);
     }
-    return parts.count ? tu_arena_format(arena, "cityHash64(%s)", sql_keep(arena, &key))
+    return parts.count ? tu_arena_format(arena, "cityHash64(%s)", keep_text(arena, &key))
                        : table->sharding_key;
 }
 

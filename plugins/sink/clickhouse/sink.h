@@ -2,6 +2,7 @@
 #ifndef CLICKHOUSE_SINK_H
 #define CLICKHOUSE_SINK_H
 
+#include "common/bytes/cursor.h"
 #include "sink/clickhouse/transport.h"
 #include "sink/clickhouse/types.h"
 
@@ -254,12 +255,7 @@ tu_status native_add_column(tu_buffer *out, const char *name, const ch_type *typ
 tu_status native_add_block(tu_buffer *out, const layout *l, const tu_batch *batch, size_t first,
                            size_t count, tu_error *err);
 
-/* RowBinary. A read past the end gives NULL or 0, and sets `overrun`. */
-typedef struct cursor {
-    const char *at, *end;
-    bool overrun;
-} cursor;
-
+/* A string of RowBinary, or NULL if it is cut short. */
 const char *cursor_string(cursor *c, size_t *size);
 tu_status sink_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 tu_status sink_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);

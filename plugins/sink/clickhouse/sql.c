@@ -4,42 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_quoted(tu_buffer *sql, char quote, const char *text)
-{
-    tu_buffer_add_char(sql, quote);
-    for (; *text; text++) {
-        if ((uint8_t)*text < ' ')
-            tu_buffer_printf(sql, "\\x%02x", *text);
-        else
-            tu_buffer_printf(sql, "%s%c", *text == quote || *text == '\\' ? "\\" : "", *text);
-    }
-    tu_buffer_add_char(sql, quote);
-}
-
 void sql_add_name(tu_buffer *sql, const char *name)
 {
-    add_quoted(sql, '`', name);
-}
-
-const char *sql_keep(tu_arena *arena, tu_buffer *sql)
-{
-    const char *text = tu_arena_strndup(arena, tu_buffer_text(sql), sql->size);
-    tu_buffer_free(sql);
-    return text;
+    sql_add_quoted(sql, &sql_clickhouse_name, name, strlen(name));
 }
 
 const char *sql_name(tu_arena *arena, const char *name)
 {
-    tu_buffer sql = {0};
-    add_quoted(&sql, '`', name);
-    return sql_keep(arena, &sql);
+    return sql_quoted(arena, &sql_clickhouse_name, name);
 }
 
 const char *sql_literal(tu_arena *arena, const char *text)
 {
-    tu_buffer sql = {0};
-    add_quoted(&sql, '\'', text);
-    return sql_keep(arena, &sql);
+    return sql_quoted(arena, &sql_clickhouse_string, text);
 }
 
 static bool is_quote(char c)
@@ -84,7 +61,7 @@ const char *sql_unquote(tu_arena *arena, const char *text, const char **rest)
     }
     if (rest)
         *rest = text;
-    return sql_keep(arena, &out);
+    return keep_text(arena, &out);
 }
 
 /* Room for every word that `text` can hold. */

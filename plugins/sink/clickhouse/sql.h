@@ -2,14 +2,11 @@
 #ifndef CLICKHOUSE_SQL_H
 #define CLICKHOUSE_SQL_H
 
-#include <trueup/arena.h>
-#include <trueup/buffer.h>
+#include "common/sql/quote.h"
 
 void sql_add_name(tu_buffer *sql, const char *name);
 const char *sql_name(tu_arena *arena, const char *name);
 const char *sql_literal(tu_arena *arena, const char *text);
-/* The buffer's text, moved into the arena. */
-const char *sql_keep(tu_arena *arena, tu_buffer *sql);
 
 typedef struct words {
     const char **items;

@@ -252,7 +252,7 @@ static const char *expression_for(tu_arena *arena, const tu_vector *value, ch_sp
     if (spelling != CH_AS_IT_IS) {
         tu_buffer spelled = {0};
         spelling_write(&spelled, spelling, bytes, size);
-        return sql_literal(arena, sql_keep(arena, &spelled));
+        return sql_literal(arena, keep_text(arena, &spelled));
     }
     if (type.id <= TU_UINT64)
         return text;
@@ -265,7 +265,7 @@ static const char *expression_for(tu_arena *arena, const tu_vector *value, ch_sp
     if (type.id != TU_BYTES && type.id != TU_FLOAT32 && type.id != TU_FLOAT64)
         return sql_literal(arena, text);
     tu_buffer_add_hex(&hex, bytes, size);
-    const char *raw = tu_arena_format(arena, "unhex('%s')", sql_keep(arena, &hex));
+    const char *raw = tu_arena_format(arena, "unhex('%s')", keep_text(arena, &hex));
     return type.id == TU_BYTES ? raw
                                : tu_arena_format(arena, "reinterpretAsFloat%zu(%s)", 8 * size, raw);
 }

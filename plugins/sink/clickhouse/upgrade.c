@@ -37,8 +37,8 @@ static tu_status find_old_values(const job *j, const layout *l, uint64_t floor,
     /* As bytes, which compare alike for NULL, NaN and arrays. */
     const char *condition = tu_arena_format(
         j->arena, "%s AND formatRow('RowBinary'%s) != formatRow('RowBinary'%s)",
-        own_tombstones(l, floor), sql_keep(j->arena, &names), sql_keep(j->arena, &blanks));
-    const char *all = sql_keep(j->arena, &pairs);
+        own_tombstones(l, floor), keep_text(j->arena, &names), keep_text(j->arena, &blanks));
+    const char *all = keep_text(j->arena, &pairs);
     bool has = false;
     /* The messages that fill a shared table have only ever given a delete its key. */
     if (*all && !j->target->shared)

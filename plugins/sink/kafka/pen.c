@@ -1,5 +1,6 @@
 #include "sink/kafka/pen.h"
 
+#include "common/bytes/text.h"
 #include "common/kafka/debezium.h"
 
 #include <endian.h>
@@ -84,43 +85,13 @@ void pen_float(pen p, double value, bool single)
     }
 }
 
-/* A key's partition depends on its bytes, so these are the escapes that Java's converter uses.
- * Gives the bytes that it has taken. */
-static size_t add_escape(tu_buffer *out, const uint8_t *at, size_t left)
-{
-    static const char meanings[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    const char *known = *at ? strchr(meanings, *at) : NULL;
-    if (known) {
-        pen_raw((pen){out, false}, (char[]){'\\', letters[known - meanings]}, 2);
-    } else if (*at < 0x80 || left < 4) {
-        tu_buffer_printf(out, "\\u%04X", *at);
-    } else {
-        uint32_t code =
-            ((at[0] & 7U) << 18 | (at[1] & 63U) << 12 | (at[2] & 63U) << 6 | (at[3] & 63U)) -
-            0x10000;
-        tu_buffer_printf(out, "\\u%04X\\u%04X", 0xD800 + (code >> 10 & 0x3FF),
-                         0xDC00 + (code & 0x3FF));
-        return 4;
-    }
-    return 1;
-}
-
+/* A key's partition depends on its bytes, so JSON is escaped as Kafka Connect's converter does. */
 void pen_string(pen p, const char *text, size_t size)
 {
-    const uint8_t *at = (const uint8_t *)text, *end = at + size;
-    if (p.avro) {
+    if (p.avro)
         pen_bytes(p, text, size);
-        return;
-    }
-    pen_raw(p, "\"", 1);
-    while (at < end) {
-        const uint8_t *plain = at;
-        while (at < end && *at >= ' ' && *at != '"' && *at != '\\' && *at < 0xF0)
-            at++;
-        pen_raw(p, plain, (size_t)(at - plain));
-        at += at < end ? add_escape(p.out, at, (size_t)(end - at)) : 0;
-    }
-    pen_raw(p, "\"", 1);
+    else
+        add_json_string(p.out, JSON_AS_JACKSON, text, size);
 }
 
 void pen_bytes(pen p, const void *data, size_t size)

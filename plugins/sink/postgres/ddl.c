@@ -16,7 +16,7 @@ const char *job_key(const job *j)
     for (size_t k = 0; k < j->after->key_count && j->sink->config->mode == MODE_UPSERT; k++)
         tu_buffer_printf(&names, "%s%s", k ? ", " : "",
                          job_name(j, j->after->columns[j->after->key[k]]));
-    return names.size ? sql_keep(j->arena, &names) : NULL;
+    return names.size ? keep_text(j->arena, &names) : NULL;
 }
 
 const attribute *job_find(const job *j, const tu_column *given)
@@ -77,7 +77,7 @@ tu_status create_table(const job *j, const relation *named, const char **types, 
     }
     if (key)
         tu_buffer_printf(&sql, ", PRIMARY KEY (%s)", key);
-    const char *columns = sql_keep(j->arena, &sql);
+    const char *columns = keep_text(j->arena, &sql);
     TU_TRY(st);
     RUN(j, err, "CREATE TABLE %s (%s)", named->sql, columns);
     return TU_OK;

@@ -39,7 +39,7 @@ static tu_status match_key(const sink *s, layout *l, tu_error *err)
         tu_error_fill(err, TU_E_TABLE, "%s in the sink has no unique index on its key",
                       l->relation.sql);
         return tu_error_hint(err, "ALTER TABLE %s ADD PRIMARY KEY (%s); or set `mode: insert`.",
-                             l->relation.sql, sql_keep(l->arena, &names));
+                             l->relation.sql, keep_text(l->arena, &names));
     }
     for (size_t k = 0; k < l->stored->key_count; k++)
         for (size_t i = 0; i < key->count; i++) {

@@ -16,7 +16,7 @@ const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged)
         tu_buffer_printf(&sql, "%so.%s::%s %s %s", k ? " AND " : "", c->name,
                          c->attribute->plain_type, c->equals, value_of(arena, c, is_staged));
     }
-    return sql_keep(arena, &sql);
+    return keep_text(arena, &sql);
 }
 
 static const char *on_conflict(tu_arena *arena, const layout *l, bool only_changes)
@@ -35,9 +35,9 @@ static const char *on_conflict(tu_arena *arena, const layout *l, bool only_chang
         tu_buffer_printf(&old, "%so.%s", comma, name);
         tu_buffer_printf(&new, "%sexcluded.%s", comma, name);
     }
-    const char *keys = sql_keep(arena, &key), *updates = sql_keep(arena, &sets);
+    const char *keys = keep_text(arena, &key), *updates = keep_text(arena, &sets);
     const char *differs = tu_arena_format(arena, " WHERE ROW(%s)::text <> ROW(%s)::text",
-                                          sql_keep(arena, &old), sql_keep(arena, &new));
+                                          keep_text(arena, &old), keep_text(arena, &new));
     return tu_arena_format(arena, " ON CONFLICT (%s) DO %s%s%s", keys,
                            *updates ? "UPDATE SET " : "NOTHING", updates,
                            *updates && only_changes ? differs : "");
@@ -54,7 +54,7 @@ const char *merge_insert(tu_arena *arena, const layout *l, const char *from, boo
     }
     tu_buffer_add_text(&names, names.size ? ") OVERRIDING SYSTEM VALUE" : "");
     return tu_arena_format(arena, "INSERT INTO %s AS o %s SELECT %s FROM %s s%s", l->relation.sql,
-                           sql_keep(arena, &names), sql_keep(arena, &values), from,
+                           keep_text(arena, &names), keep_text(arena, &values), from,
                            l->is_keyed ? on_conflict(arena, l, !is_staged) : "");
 }
 
@@ -68,7 +68,7 @@ const char *merge_update(tu_arena *arena, const layout *l, const char *stage_nam
                              value_of(arena, c, true));
     }
     return sets.size ? tu_arena_format(arena, "UPDATE %s o SET %s FROM %s s WHERE %s",
-                                       l->relation.own_rows, sql_keep(arena, &sets), stage_name,
+                                       l->relation.own_rows, keep_text(arena, &sets), stage_name,
                                        merge_key_match(arena, l, true))
                      : NULL;
 }
@@ -118,8 +118,8 @@ static const char *delete_alike(tu_arena *arena, const layout *l, const char *st
         "row, "
         "count(*) AS n FROM %s s GROUP BY 2) g ON ROW(%s)::text = g.row WHERE %s) alike "
         "WHERE t.tableoid = alike.part AND t.ctid = alike.place AND alike.rank <= alike.n",
-        l->relation.own_rows, l->relation.own_rows, sql_keep(arena, &gone), stage_name,
-        sql_keep(arena, &own), sift);
+        l->relation.own_rows, l->relation.own_rows, keep_text(arena, &gone), stage_name,
+        keep_text(arena, &own), sift);
 }
 
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name)

@@ -10,13 +10,6 @@
 /* Readers queue behind a statement that waits for a lock, so it does not wait long. */
 enum { LOCK_MS = 5000 };
 
-const char *sql_keep(tu_arena *arena, tu_buffer *sql)
-{
-    const char *kept = tu_arena_strdup(arena, tu_buffer_text(sql));
-    tu_buffer_free(sql);
-    return kept;
-}
-
 static int lock_ms(const sink *s)
 {
     return (int)TU_MIN(s->config->address.timeout, LOCK_MS);

@@ -116,8 +116,6 @@ void sink_reset(void *handle);
 tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err);
 tu_status sink_check(void *handle, tu_report *report, tu_error *err);
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
-/* The buffer's text, in the arena. The buffer is freed. */
-const char *sql_keep(tu_arena *arena, tu_buffer *sql);
 
 /* ---- names.c ---- */
 

@@ -72,7 +72,7 @@ bool charset_lacks_replacement(const char *name)
     return encoding_of(name) < GB18030;
 }
 
-static size_t count_question_marks(bytes text)
+static size_t count_question_marks(cursor text)
 {
     size_t count = 0;
     for (; text.at < text.end; text.at++)
@@ -81,12 +81,12 @@ static size_t count_question_marks(bytes text)
 }
 
 /* In none of these encodings is the byte of a ? part of a longer character. */
-bool charset_has_lost(const charset *c, bytes stored, bytes utf8)
+bool charset_has_lost(const charset *c, cursor stored, cursor utf8)
 {
-    if (!c->has_gaps || !bytes_left(&utf8))
+    if (!c->has_gaps || !cursor_left(&utf8))
         return false;
     return count_question_marks(utf8) > count_question_marks(stored) ||
-           (memmem(utf8.at, bytes_left(&utf8), "\xEF\xBF\xBD", 3) &&
+           (memmem(utf8.at, cursor_left(&utf8), "\xEF\xBF\xBD", 3) &&
             charset_lacks_replacement(c->name));
 }
 
@@ -102,9 +102,9 @@ charset *charset_find(charsets *all, const char *name)
     return all->first = c;
 }
 
-static size_t length_at(encoding of, const bytes *text)
+static size_t length_at(encoding of, const cursor *text)
 {
-    uint8_t lead = text->at[0], second = bytes_left(text) > 1 ? text->at[1] : 0;
+    uint8_t lead = text->at[0], second = cursor_left(text) > 1 ? text->at[1] : 0;
     if (of == SINGLE || lead <= 0x80 || (of == SHIFT_JIS && lead >= 0xA0 && lead <= 0xDF))
         return 1;
     if (of == EUC_JP && lead == 0x8F)
@@ -112,42 +112,42 @@ static size_t length_at(encoding of, const bytes *text)
     return of == GB18030 && second >= '0' && second <= '9' ? 4 : 2;
 }
 
-static tu_status learn(charset *c, bytes character, spelling *known, tu_error *err)
+static tu_status learn(charset *c, cursor character, spelling *known, tu_error *err)
 {
     tu_buffer utf8 = {0};
     tu_status st = c->all->ask(c->all->context, c->name, character, &utf8, err);
-    bytes answer =
-        utf8.size && utf8.size <= 4 ? bytes_over(utf8.data, utf8.size) : bytes_over("?", 1);
-    size_t size = bytes_left(&answer);
+    cursor answer =
+        utf8.size && utf8.size <= 4 ? cursor_over(utf8.data, utf8.size) : cursor_over("?", 1);
+    size_t size = cursor_left(&answer);
     if (st == TU_OK)
-        *known = (spelling)(size << 32 | bytes_low(&answer, size));
+        *known = (spelling)(size << 32 | cursor_le(&answer, size));
     tu_buffer_free(&utf8);
     return st;
 }
 
-static void convert_unicode(encoding of, bytes text, tu_buffer *out)
+static void convert_unicode(encoding of, cursor text, tu_buffer *out)
 {
     if (of == UTF16 || of == UTF16LE)
-        tu_buffer_add_utf16(out, text.at, bytes_left(&text), of == UTF16);
+        tu_buffer_add_utf16(out, text.at, cursor_left(&text), of == UTF16);
     else
-        while (bytes_left(&text))
+        while (cursor_left(&text))
             tu_buffer_add_code_point(out,
-                                     (uint32_t)bytes_high(&text, of == UCS2 ? 2 : 4) & 0x1FFFFF);
+                                     (uint32_t)cursor_be(&text, of == UCS2 ? 2 : 4) & 0x1FFFFF);
 }
 
-tu_status charset_convert(charset *c, bytes text, tu_buffer *out, tu_error *err)
+tu_status charset_convert(charset *c, cursor text, tu_buffer *out, tu_error *err)
 {
     if (c->encoding >= UCS2) {
         convert_unicode(c->encoding, text, out);
         return TU_OK;
     }
     /* No character grows more than fourfold. */
-    char *start = tu_buffer_reserve(out, 4 * bytes_left(&text)), *at = start;
-    while (bytes_left(&text)) {
+    char *start = tu_buffer_reserve(out, 4 * cursor_left(&text)), *at = start;
+    while (cursor_left(&text)) {
         size_t size = length_at(c->encoding, &text);
-        bytes character = bytes_take(&text, TU_MIN(size, bytes_left(&text)));
+        cursor character = cursor_take(&text, TU_MIN(size, cursor_left(&text)));
         spelling *known = size == 1 ? &c->singles[*character.at]
-                                    : tu_map_put(&c->longer, character.at, bytes_left(&character));
+                                    : tu_map_put(&c->longer, character.at, cursor_left(&character));
         if (*known <= 0)
             TU_TRY(learn(c, character, known, err));
         for (int i = 0; i < *known >> 32; i++)

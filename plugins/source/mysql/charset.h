@@ -8,7 +8,7 @@ typedef struct charset charset;
 
 /* The server is asked once for each character, since no library has quite its tables. */
 typedef struct charsets {
-    tu_status (*ask)(void *context, const char *name, bytes character, tu_buffer *utf8,
+    tu_status (*ask)(void *context, const char *name, cursor character, tu_buffer *utf8,
                      tu_error *err);
     void *context;
     charset *first;
@@ -17,13 +17,13 @@ typedef struct charsets {
 void charsets_free(charsets *all);
 /* NULL for one that needs no conversion. */
 charset *charset_find(charsets *all, const char *name);
-tu_status charset_convert(charset *c, bytes text, tu_buffer *out, tu_error *err);
+tu_status charset_convert(charset *c, cursor text, tu_buffer *out, tu_error *err);
 
 /* Whether a text in this character set, which may be NULL, can have bytes that are no character. */
 bool charset_has_gaps(const char *name);
 /* Whether U+FFFD in its converted text stands for such bytes, as a ? does that was not stored. */
 bool charset_lacks_replacement(const char *name);
 /* Whether `utf8`, which charset_convert has made of `stored`, has lost such bytes. */
-bool charset_has_lost(const charset *c, bytes stored, bytes utf8);
+bool charset_has_lost(const charset *c, cursor stored, cursor utf8);
 
 #endif

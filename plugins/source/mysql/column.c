@@ -66,7 +66,7 @@ static const char *read_labels(tu_arena *arena, const char *at, column *c)
             *out++ = (char)(escaped && *at == '0' ? 0 : *at);
         }
         at += *at != 0;
-        c->labels[c->label_count++] = bytes_over(start, (size_t)(out - start));
+        c->labels[c->label_count++] = cursor_over(start, (size_t)(out - start));
     }
     return at;
 }

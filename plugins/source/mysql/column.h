@@ -38,7 +38,7 @@ typedef struct column {
     uint32_t scale; /* digits after the point, also of seconds */
     bool is_unsigned;
     const char *charset_name; /* NULL for what is no text */
-    bytes *labels;
+    cursor *labels;
     size_t label_count;
 } column;
 
@@ -59,7 +59,7 @@ tu_status moment_put(tu_vector *vector, const column *c, const moment *m, tu_err
 tu_status printed_put(tu_vector *vector, const column *c, const char *text, size_t size,
                       tu_error *err);
 /* Settles a text with bytes that its character set does not define, given all its stored bytes. */
-tu_status undecodable_put(tu_vector *vector, const column *c, bytes stored, tu_error *err);
+tu_status undecodable_put(tu_vector *vector, const column *c, cursor stored, tu_error *err);
 /* What to put after the column's name so that no digit is lost. */
 const char *column_selected(const column *c);
 

@@ -54,7 +54,7 @@ static subject *find(statement *s, const char *qualified)
         if (is_named(s, s->subjects[i].shape, qualified))
             return &s->subjects[i];
     tu_schema *name = tu_schema_for_name(qualified);
-    followed *t = stream_find(s->stream, bytes_of(name->space), bytes_of(name->name));
+    followed *t = stream_find(s->stream, cursor_of(name->space), cursor_of(name->name));
     tu_schema_unref(name);
     return t ? take_up(s, t) : NULL;
 }
@@ -267,7 +267,7 @@ tu_status ddl_take(stream *st, const query *q, tu_error *err)
 {
     const tu_host *host = st->source->host;
     tu_buffer sql = {0}, space = {0};
-    tu_buffer_add(&space, q->database.at, bytes_left(&q->database));
+    tu_buffer_add(&space, q->database.at, cursor_left(&q->database));
     statement s = {{sizeof s.public, tu_buffer_text(&space), look_up, list, receive}, st};
     size_t start;
     tu_status status = session_spell(st, q, &sql, &start, err);

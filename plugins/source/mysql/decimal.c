@@ -14,11 +14,11 @@ size_t decimal_bytes(uint32_t digits, uint32_t scale)
     return part_bytes(digits - TU_MIN(scale, digits)) + part_bytes(scale);
 }
 
-bool decimal_spell(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale)
+bool decimal_spell(tu_buffer *out, cursor packed, uint32_t digits, uint32_t scale)
 {
     char text[MOST_DIGITS] = {0};
     if (!digits || digits > MOST_DIGITS || scale > digits ||
-        bytes_left(&packed) < decimal_bytes(digits, scale))
+        cursor_left(&packed) < decimal_bytes(digits, scale))
         return false;
     /* The top bit is flipped, and all bits of a negative number are. */
     bool negative = !(*packed.at & 0x80), is_zero = true;
@@ -27,7 +27,7 @@ bool decimal_spell(tu_buffer *out, bytes packed, uint32_t digits, uint32_t scale
         count =
             at < whole ? (whole - at - 1) % GROUP_DIGITS + 1 : TU_MIN(digits - at, GROUP_DIGITS);
         size_t size = part_bytes(count);
-        uint64_t top = UINT64_C(1) << 8 * size, group = bytes_high(&packed, size);
+        uint64_t top = UINT64_C(1) << 8 * size, group = cursor_be(&packed, size);
         group ^= (at ? 0 : top / 2) ^ (negative ? top - 1 : 0);
         is_zero &= !group;
         for (uint32_t i = count; i-- > 0; group /= 10)

@@ -32,7 +32,7 @@ struct dump {
     atomic_bool is_stopping;
 
     tu_buffer taken;
-    bytes rest;
+    cursor rest;
     payload payload;
     position place;
     uint64_t skips_to; /* an offset too large for the protocol */
@@ -77,20 +77,20 @@ static tu_status refusal(const dump *d, tu_error *err)
  * the others do. */
 static tu_status receive_one(dump *d, tu_error *err)
 {
-    bytes packet;
+    cursor packet;
     if (link_packet(&d->link, &packet, err) != TU_OK)
         return refusal(d, err);
-    if (bytes_u8(&packet) != 0)
+    if (cursor_u8(&packet) != 0)
         return tu_error_set(err, TU_E_RETRY, "the server has ended the stream");
-    size_t size = bytes_left(&packet);
+    size_t size = cursor_left(&packet);
     if (size < EVENT_HEADER_BYTES + (d->has_checksums ? CHECKSUM_BYTES : 0))
         return tu_error_set(err, TU_E_FAILED, "an event is cut short");
     if (packet.at[4] == EVENT_FORMAT) {
         d->has_checksums = packet.end[-CHECKSUM_BYTES - 1] == 1;
     } else if (d->has_checksums) {
         size -= CHECKSUM_BYTES;
-        bytes sum = bytes_over(packet.at + size, CHECKSUM_BYTES);
-        if (crc32_z(0, packet.at, size) != bytes_low(&sum, CHECKSUM_BYTES))
+        cursor sum = cursor_over(packet.at + size, CHECKSUM_BYTES);
+        if (crc32_z(0, packet.at, size) != cursor_le(&sum, CHECKSUM_BYTES))
             return tu_error_set(err, TU_E_RETRY, "an event does not match its checksum");
     }
     tu_buffer_add(&d->filling, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
@@ -132,14 +132,14 @@ static tu_status ask(dump *d, const position *from, uint32_t server_id, tu_buffe
     }
     d->skips_to = !from->has_gtids && from->offset > UINT32_MAX ? from->offset : 0;
     if (!by_set)
-        buffer_add_low(body, from->has_gtids || d->skips_to ? FIRST_OFFSET : from->offset, 4);
-    buffer_add_low(body, 0, 2);
-    buffer_add_low(body, server_id, 4);
+        buffer_add_le(body, from->has_gtids || d->skips_to ? FIRST_OFFSET : from->offset, 4);
+    buffer_add_le(body, 0, 2);
+    buffer_add_le(body, server_id, 4);
     if (by_set) {
         gtid_encode(&set, &from->gtids);
-        buffer_add_low(body, 0, 4);
-        buffer_add_low(body, FIRST_OFFSET, 8);
-        buffer_add_low(body, set.size, 4);
+        buffer_add_le(body, 0, 4);
+        buffer_add_le(body, FIRST_OFFSET, 8);
+        buffer_add_le(body, set.size, 4);
         tu_buffer_add(body, set.data, set.size);
         tu_buffer_free(&set);
     } else if (!from->has_gtids) {
@@ -235,18 +235,18 @@ static tu_status take(dump *d, int64_t wait_ms, tu_error *err)
         *err = d->failure;
     pthread_cond_broadcast(&d->changed);
     pthread_mutex_unlock(&d->lock);
-    d->rest = bytes_over(full.data, full.size);
+    d->rest = cursor_over(full.data, full.size);
     return st == TU_OK && !full.size ? tu_sleep(d->host, 0, err) : st;
 }
 
 static bool move_place(position *place, const event *e)
 {
     if (e->type == EVENT_ROTATE) {
-        bytes b = e->body;
-        place->offset = bytes_low(&b, 8);
+        cursor b = e->body;
+        place->offset = cursor_le(&b, 8);
         place->born = 0;
-        snprintf(place->file, sizeof place->file, "%.*s", (int)bytes_left(&b), (const char *)b.at);
-        return !b.broken && bytes_left(&b) < sizeof place->file;
+        snprintf(place->file, sizeof place->file, "%.*s", (int)cursor_left(&b), (const char *)b.at);
+        return !b.failed && cursor_left(&b) < sizeof place->file;
     }
     if (e->type == EVENT_FORMAT)
         place->born = e->time;
@@ -263,13 +263,13 @@ tu_status dump_next(dump *d, int64_t wait_ms, event *e, tu_error *err)
         *e = (event){0};
         if (d->payload.is_open)
             return payload_next(&d->payload, e) ? TU_OK : dump_unreadable(d, e, err);
-        if (!bytes_left(&d->rest))
+        if (!cursor_left(&d->rest))
             TU_TRY(take(d, wait_ms, err));
-        if (!bytes_left(&d->rest))
+        if (!cursor_left(&d->rest))
             return TU_OK;
         uint32_t size;
-        memcpy(&size, bytes_take(&d->rest, sizeof size).at, sizeof size);
-        if (!event_read(bytes_take(&d->rest, size), e) || !e->type || !move_place(&d->place, e))
+        memcpy(&size, cursor_take(&d->rest, sizeof size).at, sizeof size);
+        if (!event_read(cursor_take(&d->rest, size), e) || !e->type || !move_place(&d->place, e))
             return dump_unreadable(d, e, err);
         if (d->place.offset <= d->skips_to && e->type != EVENT_FORMAT)
             continue;

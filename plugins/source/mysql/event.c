@@ -10,16 +10,16 @@ enum { ALTER_STARTS = 2, ALTER_ROLLS_BACK = 8 };
 enum { ROWS_END_STATEMENT = 1, ROWS_NO_FOREIGN_KEY_CHECKS = 2, ROWS_SQL_FOREIGN_KEYS = 16 };
 enum { DEFLATE_BARE = 8, DEFLATE_BEST_RATIO = 1100 };
 
-bool event_read(bytes whole, event *e)
+bool event_read(cursor whole, event *e)
 {
     e->whole = e->body = whole;
-    e->time = (uint32_t)bytes_low(&e->body, 4);
-    e->type = bytes_u8(&e->body);
-    e->server = (uint32_t)bytes_low(&e->body, 4);
-    bytes_take(&e->body, 4);
-    e->next = (uint32_t)bytes_low(&e->body, 4);
-    e->flags = (uint16_t)bytes_low(&e->body, 2);
-    return !e->body.broken;
+    e->time = (uint32_t)cursor_le(&e->body, 4);
+    e->type = cursor_u8(&e->body);
+    e->server = (uint32_t)cursor_le(&e->body, 4);
+    cursor_take(&e->body, 4);
+    e->next = (uint32_t)cursor_le(&e->body, 4);
+    e->flags = (uint16_t)cursor_le(&e->body, 2);
+    return !e->body.failed;
 }
 
 /* The type of the write event of this one's family, or 0. */
@@ -50,16 +50,16 @@ bool event_is_opening(const event *e)
 }
 
 /* Its length is one more than the number of ones at the low end of its first byte. */
-static uint64_t read_varying(bytes *b)
+static uint64_t read_varying(cursor *b)
 {
-    size_t size = bytes_left(b) ? (size_t)__builtin_ctz(~(unsigned)*b->at) + 1 : 1;
+    size_t size = cursor_left(b) ? (size_t)__builtin_ctz(~(unsigned)*b->at) + 1 : 1;
     if (size <= 8)
-        return bytes_low(b, size) >> size;
-    bytes_take(b, 1);
-    return bytes_low(b, 8);
+        return cursor_le(b, size) >> size;
+    cursor_take(b, 1);
+    return cursor_le(b, 8);
 }
 
-static bool read_tagged(bytes b, gtid_span *gtid)
+static bool read_tagged(cursor b, gtid_span *gtid)
 {
     for (int i = 0; i < 3; i++) /* version, size, and the last field that must be understood */
         read_varying(&b);
@@ -71,60 +71,60 @@ static bool read_tagged(bytes b, gtid_span *gtid)
     good &= read_varying(&b) == 2;
     gtid->first = gtid->last = read_varying(&b) >> 1;
     good &= read_varying(&b) == 3;
-    bytes tag = bytes_take(&b, read_varying(&b));
-    if (bytes_left(&tag) > GTID_TAG_MAX)
+    cursor tag = cursor_take(&b, read_varying(&b));
+    if (cursor_left(&tag) > GTID_TAG_MAX)
         return false;
-    memcpy(gtid->tag, tag.at, bytes_left(&tag));
-    return good && !b.broken && gtid->first;
+    memcpy(gtid->tag, tag.at, cursor_left(&tag));
+    return good && !b.failed && gtid->first;
 }
 
 static bool read_mariadb(const event *e, opening *o)
 {
-    bytes b = e->body;
-    o->gtid = (gtid_span){true, .server = e->server, .first = 1, .last = bytes_low(&b, 8)};
-    o->gtid.domain = (uint32_t)bytes_low(&b, 4);
-    uint8_t flags = bytes_u8(&b);
-    bytes_take(&b, flags & MARIADB_GROUP_COMMIT ? 8 : 0);
+    cursor b = e->body;
+    o->gtid = (gtid_span){true, .server = e->server, .first = 1, .last = cursor_le(&b, 8)};
+    o->gtid.domain = (uint32_t)cursor_le(&b, 4);
+    uint8_t flags = cursor_u8(&b);
+    cursor_take(&b, flags & MARIADB_GROUP_COMMIT ? 8 : 0);
     o->begins = !(flags & MARIADB_STANDALONE);
     o->is_prepared = flags & MARIADB_PREPARED;
-    if (!(flags & MARIADB_XA) && bytes_left(&b))
-        o->is_void = bytes_u8(&b) & (ALTER_STARTS | ALTER_ROLLS_BACK);
-    return !b.broken;
+    if (!(flags & MARIADB_XA) && cursor_left(&b))
+        o->is_void = cursor_u8(&b) & (ALTER_STARTS | ALTER_ROLLS_BACK);
+    return !b.failed;
 }
 
 bool opening_read(const event *e, opening *o)
 {
-    bytes b = e->body;
+    cursor b = e->body;
     *o = (opening){e->type != EVENT_ANONYMOUS, .commit_time = e->time * INT64_C(1000000)};
     if (e->type == EVENT_MARIADB_GTID)
         return read_mariadb(e, o);
     if (e->type == EVENT_TAGGED_GTID)
         return read_tagged(b, &o->gtid);
-    bytes_take(&b, 1);
-    bytes uuid = bytes_take(&b, sizeof o->gtid.uuid);
-    memcpy(o->gtid.uuid, uuid.at, bytes_left(&uuid));
-    o->gtid.first = o->gtid.last = bytes_low(&b, 8);
-    if (b.broken || (o->has_gtid && (!o->gtid.first || o->gtid.first > INT64_MAX)))
+    cursor_take(&b, 1);
+    cursor uuid = cursor_take(&b, sizeof o->gtid.uuid);
+    memcpy(o->gtid.uuid, uuid.at, cursor_left(&uuid));
+    o->gtid.first = o->gtid.last = cursor_le(&b, 8);
+    if (b.failed || (o->has_gtid && (!o->gtid.first || o->gtid.first > INT64_MAX)))
         return false;
-    bytes_take(&b, 17); /* the logical clock */
-    if (bytes_left(&b) >= 7)
-        o->commit_time = (int64_t)(bytes_low(&b, 7) & ~(UINT64_C(1) << 55));
+    cursor_take(&b, 17); /* the logical clock */
+    if (cursor_left(&b) >= 7)
+        o->commit_time = (int64_t)(cursor_le(&b, 7) & ~(UINT64_C(1) << 55));
     return true;
 }
 
 bool previous_read(const event *e, gtid_set *set)
 {
-    bytes b = e->body;
+    cursor b = e->body;
     if (e->type == EVENT_PREVIOUS_GTIDS)
         return gtid_decode(set, b);
     /* Of the entries of a domain, the latest comes last. */
-    for (uint64_t count = bytes_low(&b, 4) & 0xFFFFFFF; count && !b.broken; count--) {
-        gtid_span span = {true, .domain = (uint32_t)bytes_low(&b, 4), .first = 1};
-        span.server = (uint32_t)bytes_low(&b, 4);
-        span.last = bytes_low(&b, 8);
+    for (uint64_t count = cursor_le(&b, 4) & 0xFFFFFFF; count && !b.failed; count--) {
+        gtid_span span = {true, .domain = (uint32_t)cursor_le(&b, 4), .first = 1};
+        span.server = (uint32_t)cursor_le(&b, 4);
+        span.last = cursor_le(&b, 8);
         gtid_add(set, &span);
     }
-    return !b.broken;
+    return !b.failed;
 }
 
 enum { STATUS_FLAGS, STATUS_SQL_MODE, STATUS_CHARSETS = 4, STATUS_TIME_ZONE, STATUS_CATALOG };
@@ -132,17 +132,17 @@ enum { STATUS_INVOKER = 11, STATUS_DATABASES, STATUS_EXPLICIT_TIMESTAMPS = 16 };
 enum { TOO_MANY_DATABASES = 254, MARIADB_EXPLICIT_TIMESTAMPS = 1 << 24 };
 
 /* False for a status variable whose length is not known here. */
-static bool skip_variable(bytes *b, uint8_t code)
+static bool skip_variable(cursor *b, uint8_t code)
 {
     static const uint8_t sizes[] = {[3] = 4, [7] = 2, [8] = 2, [9] = 8, [10] = 4, [13] = 3};
     if (code == STATUS_TIME_ZONE || code == STATUS_CATALOG || code == STATUS_INVOKER) {
         for (int texts = 1 + (code == STATUS_INVOKER); texts; texts--)
-            bytes_take(b, bytes_u8(b));
+            cursor_take(b, cursor_u8(b));
     } else if (code == STATUS_DATABASES) {
-        for (uint8_t names = bytes_u8(b); names && names != TOO_MANY_DATABASES;)
-            names -= !bytes_u8(b);
+        for (uint8_t names = cursor_u8(b); names && names != TOO_MANY_DATABASES;)
+            names -= !cursor_u8(b);
     } else if (code < TU_COUNT(sizes) && sizes[code]) {
-        bytes_take(b, sizes[code]);
+        cursor_take(b, sizes[code]);
     } else {
         return false;
     }
@@ -150,20 +150,20 @@ static bool skip_variable(bytes *b, uint8_t code)
 }
 
 /* Those that matter come before any that cannot be skipped. */
-static void read_variables(bytes b, query *q)
+static void read_variables(cursor b, query *q)
 {
-    while (bytes_left(&b)) {
-        uint8_t code = bytes_u8(&b);
+    while (cursor_left(&b)) {
+        uint8_t code = cursor_u8(&b);
         if (code == STATUS_FLAGS) {
-            q->mariadb_fills_timestamps = !(bytes_low(&b, 4) & MARIADB_EXPLICIT_TIMESTAMPS);
+            q->mariadb_fills_timestamps = !(cursor_le(&b, 4) & MARIADB_EXPLICIT_TIMESTAMPS);
         } else if (code == STATUS_SQL_MODE) {
-            q->sql_mode = bytes_low(&b, 8);
+            q->sql_mode = cursor_le(&b, 8);
         } else if (code == STATUS_CHARSETS) {
-            q->client_collation = (uint16_t)bytes_low(&b, 2);
-            q->connection_collation = (uint16_t)bytes_low(&b, 2);
-            bytes_take(&b, 2);
+            q->client_collation = (uint16_t)cursor_le(&b, 2);
+            q->connection_collation = (uint16_t)cursor_le(&b, 2);
+            cursor_take(&b, 2);
         } else if (code == STATUS_EXPLICIT_TIMESTAMPS) {
-            q->mysql_fills_timestamps = !bytes_u8(&b);
+            q->mysql_fills_timestamps = !cursor_u8(&b);
         } else if (!skip_variable(&b, code)) {
             return;
         }
@@ -172,22 +172,22 @@ static void read_variables(bytes b, query *q)
 
 bool query_read(const event *e, tu_buffer *scratch, query *q)
 {
-    bytes b = e->body;
-    bytes_take(&b, 8);
-    uint8_t database_size = bytes_u8(&b);
-    *q = (query){.error = (uint16_t)bytes_low(&b, 2)};
-    read_variables(bytes_take(&b, bytes_low(&b, 2)), q);
-    q->database = bytes_take(&b, database_size);
-    bytes_take(&b, 1);
+    cursor b = e->body;
+    cursor_take(&b, 8);
+    uint8_t database_size = cursor_u8(&b);
+    *q = (query){.error = (uint16_t)cursor_le(&b, 2)};
+    read_variables(cursor_take(&b, cursor_le(&b, 2)), q);
+    q->database = cursor_take(&b, database_size);
+    cursor_take(&b, 1);
     q->text = b;
-    return !b.broken && (e->type == EVENT_QUERY || inflate_counted(b, scratch, &q->text));
+    return !b.failed && (e->type == EVENT_QUERY || inflate_counted(b, scratch, &q->text));
 }
 
-bool query_starts(const query *q, const char *words, bytes *rest)
+bool query_starts(const query *q, const char *words, cursor *rest)
 {
-    bytes text = q->text, start = bytes_take(&text, strlen(words));
-    if (start.broken || strncasecmp((const char *)start.at, words, bytes_left(&start)) != 0 ||
-        (bytes_left(&text) && bytes_u8(&text) != ' '))
+    cursor text = q->text, start = cursor_take(&text, strlen(words));
+    if (start.failed || strncasecmp((const char *)start.at, words, cursor_left(&start)) != 0 ||
+        (cursor_left(&text) && cursor_u8(&text) != ' '))
         return false;
     if (rest)
         *rest = text;
@@ -196,55 +196,55 @@ bool query_starts(const query *q, const char *words, bytes *rest)
 
 bool table_map_read(const event *e, table_map *m)
 {
-    bytes b = e->body;
-    m->id = bytes_low(&b, 6);
-    bytes_take(&b, 2);
-    m->space = bytes_take(&b, bytes_u8(&b));
-    bytes_take(&b, 1);
-    m->name = bytes_take(&b, bytes_u8(&b));
-    bytes_take(&b, 1);
+    cursor b = e->body;
+    m->id = cursor_le(&b, 6);
+    cursor_take(&b, 2);
+    m->space = cursor_take(&b, cursor_u8(&b));
+    cursor_take(&b, 1);
+    m->name = cursor_take(&b, cursor_u8(&b));
+    cursor_take(&b, 1);
     m->definition = b;
-    return !b.broken;
+    return !b.failed;
 }
 
-static bool is_all_set(bytes *b, uint64_t width)
+static bool is_all_set(cursor *b, uint64_t width)
 {
-    bytes map = bytes_take(b, (width + 7) / 8);
+    cursor map = cursor_take(b, (width + 7) / 8);
     for (uint64_t i = 0; i < width; i++)
-        if (!bytes_bit(&map, i))
+        if (!bitmap_has(&map, i))
             return false;
     return true;
 }
 
 bool rows_event_read(const event *e, rows_event *r)
 {
-    bytes b = e->body;
+    cursor b = e->body;
     int family = rows_family(e->type);
     r->partial = e->type == EVENT_PARTIAL_UPDATE;
     r->kind = r->partial ? ROWS_UPDATE : (rows_kind)(e->type - family);
     r->compressed = family >= EVENT_WRITE_COMPRESSED_V1;
-    r->id = bytes_low(&b, 6);
-    uint64_t flags = bytes_low(&b, 2);
+    r->id = cursor_le(&b, 6);
+    uint64_t flags = cursor_le(&b, 2);
     r->ends_statement = flags & ROWS_END_STATEMENT;
     r->hides_cascades =
         r->kind != ROWS_WRITE && !(flags & (ROWS_NO_FOREIGN_KEY_CHECKS | ROWS_SQL_FOREIGN_KEYS));
     if (family == EVENT_WRITE || family == EVENT_WRITE_COMPRESSED)
-        bytes_take(&b, bytes_low(&b, 2) - 2);
-    r->width = bytes_packed(&b);
+        cursor_take(&b, cursor_le(&b, 2) - 2);
+    r->width = cursor_lenenc(&b);
     r->is_full = is_all_set(&b, r->width);
     if (r->kind == ROWS_UPDATE)
         r->is_full &= is_all_set(&b, r->width);
     r->images = b;
-    return !b.broken;
+    return !b.failed;
 }
 
-bool inflate_counted(bytes packed, tu_buffer *scratch, bytes *plain)
+bool inflate_counted(cursor packed, tu_buffer *scratch, cursor *plain)
 {
-    uint8_t header = bytes_u8(&packed);
-    uint64_t size = bytes_high(&packed, header & 7);
-    z_stream z = {.next_in = packed.at, .avail_in = (uInt)bytes_left(&packed)};
-    if ((header & 0xF0) != 0x80 || packed.broken || size > UINT32_MAX ||
-        size > bytes_left(&packed) * DEFLATE_BEST_RATIO ||
+    uint8_t header = cursor_u8(&packed);
+    uint64_t size = cursor_be(&packed, header & 7);
+    z_stream z = {.next_in = packed.at, .avail_in = (uInt)cursor_left(&packed)};
+    if ((header & 0xF0) != 0x80 || packed.failed || size > UINT32_MAX ||
+        size > cursor_left(&packed) * DEFLATE_BEST_RATIO ||
         inflateInit2(&z, header & DEFLATE_BARE ? -MAX_WBITS : MAX_WBITS) != Z_OK)
         return false;
     scratch->size = 0;
@@ -252,6 +252,6 @@ bool inflate_counted(bytes packed, tu_buffer *scratch, bytes *plain)
     z.avail_out = (uInt)size;
     bool good = inflate(&z, Z_FINISH) == Z_STREAM_END && !z.avail_out;
     inflateEnd(&z);
-    *plain = bytes_over(scratch->data, good ? size : 0);
+    *plain = cursor_over(scratch->data, good ? size : 0);
     return good;
 }

@@ -84,11 +84,11 @@ typedef struct event {
     uint8_t type;
     uint32_t next; /* the low half of the offset at which it ends; 0 if it has no place */
     uint16_t flags;
-    bytes whole, body; /* without a checksum */
+    cursor whole, body; /* without a checksum */
 } event;
 
 /* All of these give false for an event that makes no sense. */
-bool event_read(bytes whole, event *e);
+bool event_read(cursor whole, event *e);
 bool event_is_rows(const event *e);
 bool event_is_query(const event *e);
 bool event_is_opening(const event *e);
@@ -108,7 +108,7 @@ bool opening_read(const event *e, opening *o);
 bool previous_read(const event *e, gtid_set *set);
 
 typedef struct query {
-    bytes database, text;
+    cursor database, text;
     uint16_t error;
     uint16_t client_collation, connection_collation;
     uint64_t sql_mode;
@@ -117,12 +117,12 @@ typedef struct query {
 } query;
 bool query_read(const event *e, tu_buffer *scratch, query *q);
 /* Whether the text is these words, or begins with them and a space. `rest` may be NULL. */
-bool query_starts(const query *q, const char *words, bytes *rest);
+bool query_starts(const query *q, const char *words, cursor *rest);
 
 typedef struct table_map {
     uint64_t id;
-    bytes space, name;
-    bytes definition; /* all that follows the name */
+    cursor space, name;
+    cursor definition; /* all that follows the name */
 } table_map;
 bool table_map_read(const event *e, table_map *m);
 
@@ -135,12 +135,12 @@ typedef struct rows_event {
     bool is_full;        /* its images have every column */
     bool hides_cascades; /* InnoDB has carried out the actions of foreign keys, if there are any */
     uint64_t width;
-    bytes images;
+    cursor images;
 } rows_event;
 bool rows_event_read(const event *e, rows_event *r);
 
 /* MariaDB's compressed events and columns: a header, a length, and zlib's data. The result is in
  * `scratch`. */
-bool inflate_counted(bytes packed, tu_buffer *scratch, bytes *plain);
+bool inflate_counted(cursor packed, tu_buffer *scratch, cursor *plain);
 
 #endif

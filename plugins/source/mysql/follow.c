@@ -6,10 +6,10 @@
 
 enum { LONGEST_BATCH_MS = 10 };
 
-static void add_to_key(stream *st, bytes name)
+static void add_to_key(stream *st, cursor name)
 {
     size_t start = st->key.size;
-    tu_buffer_add(&st->key, name.at, bytes_left(&name));
+    tu_buffer_add(&st->key, name.at, cursor_left(&name));
     if (!st->source->table_letters)
         return;
     char *folded = tu_name_fold(tu_buffer_text(&st->key) + start, st->source->table_letters);
@@ -18,7 +18,7 @@ static void add_to_key(stream *st, bytes name)
     free(folded);
 }
 
-static void make_key(stream *st, bytes space, bytes name)
+static void make_key(stream *st, cursor space, cursor name)
 {
     st->key.size = 0;
     add_to_key(st, space);
@@ -26,7 +26,7 @@ static void make_key(stream *st, bytes space, bytes name)
     add_to_key(st, name);
 }
 
-followed *stream_find(stream *st, bytes space, bytes name)
+followed *stream_find(stream *st, cursor space, cursor name)
 {
     make_key(st, space, name);
     const int64_t *index = tu_map_find(&st->by_name, st->key.data, st->key.size);
@@ -126,18 +126,18 @@ static void take_tables(stream *st, const tu_setup *setup)
             stream_fault(t, &fault);
         if (mark_has_unlogged_cascade(given->mark))
             stream_fault(t, &(tu_error){TU_E_RECOPY, .message = CASCADE_UNLOGGED});
-        make_key(st, bytes_of(given->schema->space), bytes_of(given->schema->name));
+        make_key(st, cursor_of(given->schema->space), cursor_of(given->schema->name));
         *tu_map_put(&st->by_name, st->key.data, st->key.size) = (int64_t)st->table_count;
     }
 }
 
-static tu_status ask_character(void *context, const char *name, bytes character, tu_buffer *utf8,
+static tu_status ask_character(void *context, const char *name, cursor character, tu_buffer *utf8,
                                tu_error *err)
 {
     my_link *l = &((source *)context)->reader;
     tu_buffer hex = {0};
     TU_TRY(link_open(l, err));
-    tu_buffer_add_hex(&hex, character.at, bytes_left(&character));
+    tu_buffer_add_hex(&hex, character.at, cursor_left(&character));
     tu_status st = link_one(l, err, "SELECT CONVERT(CONVERT(X'%s' USING %s) USING utf8mb4)",
                             tu_buffer_text(&hex), name);
     tu_buffer_free(&hex);

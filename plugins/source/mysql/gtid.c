@@ -70,7 +70,7 @@ uint64_t gtid_count(const gtid_set *set)
     return count;
 }
 
-static bool accept(bytes *b, char c)
+static bool accept(cursor *b, char c)
 {
     if (b->at == b->end || *b->at != (uint8_t)c)
         return false;
@@ -78,7 +78,7 @@ static bool accept(bytes *b, char c)
     return true;
 }
 
-static bool read_number(bytes *b, uint64_t most, uint64_t *value)
+static bool read_number(cursor *b, uint64_t most, uint64_t *value)
 {
     const uint8_t *start = b->at;
     for (*value = 0; b->at < b->end && isdigit(*b->at); b->at++) {
@@ -90,13 +90,13 @@ static bool read_number(bytes *b, uint64_t most, uint64_t *value)
     return b->at > start;
 }
 
-static bool read_uuid(bytes *b, uint8_t *uuid)
+static bool read_uuid(cursor *b, uint8_t *uuid)
 {
     for (size_t i = 0; i < 16; i++) {
         if (i >= 4 && i <= 10 && i % 2 == 0 && !accept(b, '-'))
             return false;
-        char pair[] = {(char)bytes_u8(b), 0, 0};
-        pair[1] = (char)bytes_u8(b);
+        char pair[] = {(char)cursor_u8(b), 0, 0};
+        pair[1] = (char)cursor_u8(b);
         if (!isxdigit((uint8_t)pair[0]) || !isxdigit((uint8_t)pair[1]))
             return false;
         uuid[i] = (uint8_t)strtoul(pair, NULL, 16);
@@ -104,7 +104,7 @@ static bool read_uuid(bytes *b, uint8_t *uuid)
     return true;
 }
 
-static bool read_tag(bytes *b, char *tag)
+static bool read_tag(cursor *b, char *tag)
 {
     size_t size = 0;
     while (b->at < b->end && size < GTID_TAG_MAX &&
@@ -115,7 +115,7 @@ static bool read_tag(bytes *b, char *tag)
     return size > 0;
 }
 
-static bool read_mysql(gtid_set *set, bytes *b)
+static bool read_mysql(gtid_set *set, cursor *b)
 {
     gtid_span span = {0};
     if (!read_uuid(b, span.uuid))
@@ -134,7 +134,7 @@ static bool read_mysql(gtid_set *set, bytes *b)
     return span.first > 0;
 }
 
-static bool read_mariadb(gtid_set *set, bytes *b)
+static bool read_mariadb(gtid_set *set, cursor *b)
 {
     uint64_t domain, server, last;
     if (!read_number(b, UINT32_MAX, &domain) || !accept(b, '-') ||
@@ -148,7 +148,7 @@ static bool read_mariadb(gtid_set *set, bytes *b)
 
 bool gtid_parse(gtid_set *set, const char *text, size_t size)
 {
-    bytes b = bytes_over(text, size);
+    cursor b = cursor_over(text, size);
     bool of_mysql = memchr(b.at, ':', size);
     if (!size)
         return true;
@@ -199,39 +199,39 @@ void gtid_encode(tu_buffer *out, const gtid_set *set)
     bool tagged = false;
     for (size_t i = 0; i < set->count; i = end_of_origin(set, i), origins++)
         tagged |= *set->spans[i].tag != 0;
-    buffer_add_low(out, tagged ? (uint64_t)TAGGED_FORM << 56 | origins << 8 | TAGGED_FORM : origins,
-                   8);
+    buffer_add_le(out, tagged ? (uint64_t)TAGGED_FORM << 56 | origins << 8 | TAGGED_FORM : origins,
+                  8);
     for (size_t i = 0; i < set->count;) {
         size_t end = end_of_origin(set, i);
         tu_buffer_add(out, set->spans[i].uuid, sizeof set->spans[i].uuid);
         if (tagged) {
-            buffer_add_low(out, 2 * strlen(set->spans[i].tag), 1);
+            buffer_add_le(out, 2 * strlen(set->spans[i].tag), 1);
             tu_buffer_add_text(out, set->spans[i].tag);
         }
-        for (buffer_add_low(out, end - i, 8); i < end; i++) {
-            buffer_add_low(out, set->spans[i].first, 8);
-            buffer_add_low(out, set->spans[i].last + 1, 8);
+        for (buffer_add_le(out, end - i, 8); i < end; i++) {
+            buffer_add_le(out, set->spans[i].first, 8);
+            buffer_add_le(out, set->spans[i].last + 1, 8);
         }
     }
 }
 
-bool gtid_decode(gtid_set *set, bytes b)
+bool gtid_decode(gtid_set *set, cursor b)
 {
-    uint64_t origins = bytes_low(&b, 8);
+    uint64_t origins = cursor_le(&b, 8);
     bool tagged = origins >> 56 == TAGGED_FORM;
-    for (origins = tagged ? origins << 8 >> 16 : origins; origins && !b.broken; origins--) {
+    for (origins = tagged ? origins << 8 >> 16 : origins; origins && !b.failed; origins--) {
         gtid_span span = {0};
-        bytes uuid = bytes_take(&b, sizeof span.uuid);
-        bytes tag = bytes_take(&b, tagged ? bytes_u8(&b) / 2 : 0);
-        memcpy(span.uuid, uuid.at, bytes_left(&uuid));
+        cursor uuid = cursor_take(&b, sizeof span.uuid);
+        cursor tag = cursor_take(&b, tagged ? cursor_u8(&b) / 2 : 0);
+        memcpy(span.uuid, uuid.at, cursor_left(&uuid));
         read_tag(&tag, span.tag);
-        for (uint64_t count = bytes_low(&b, 8); count; count--) {
-            span.first = bytes_low(&b, 8);
-            span.last = bytes_low(&b, 8) - 1;
-            if (bytes_left(&tag) || !span.first || span.last < span.first || span.last > INT64_MAX)
+        for (uint64_t count = cursor_le(&b, 8); count; count--) {
+            span.first = cursor_le(&b, 8);
+            span.last = cursor_le(&b, 8) - 1;
+            if (cursor_left(&tag) || !span.first || span.last < span.first || span.last > INT64_MAX)
                 return false;
             gtid_add(set, &span);
         }
     }
-    return !b.broken;
+    return !b.failed;
 }

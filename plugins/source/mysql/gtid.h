@@ -31,7 +31,7 @@ uint64_t gtid_count(const gtid_set *set);
 
 /* Both add to the set. White space may stand after a comma. */
 bool gtid_parse(gtid_set *set, const char *text, size_t size);
-bool gtid_decode(gtid_set *set, bytes encoded);
+bool gtid_decode(gtid_set *set, cursor encoded);
 void gtid_print(tu_buffer *out, const gtid_set *set);
 /* MySQL's binary form. */
 void gtid_encode(tu_buffer *out, const gtid_set *set);

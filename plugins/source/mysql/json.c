@@ -1,4 +1,5 @@
 #include "source/mysql/json.h"
+#include "common/bytes/text.h"
 #include "source/mysql/event.h"
 
 #include <inttypes.h>
@@ -31,89 +32,73 @@ typedef struct reading {
     int64_t budget;
 } reading;
 
-static bytes take_counted(bytes *b)
+static cursor take_counted(cursor *b)
 {
     uint64_t size = 0;
     for (int shift = 0; shift < 35; shift += 7) {
-        uint8_t part = bytes_u8(b);
+        uint8_t part = cursor_u8(b);
         size |= (uint64_t)(part & 0x7F) << shift;
         if (!(part & 0x80))
             break;
     }
-    return bytes_take(b, size);
+    return cursor_take(b, size);
 }
 
-static bytes from_offset(bytes whole, uint64_t offset)
+static cursor from_offset(cursor whole, uint64_t offset)
 {
-    bytes_take(&whole, offset);
+    cursor_take(&whole, offset);
     return whole;
 }
 
-static node *read_value(reading *r, uint8_t type, bytes value, int depth)
+static node *read_value(reading *r, uint8_t type, cursor value, int depth)
 {
     node *n = tu_arena_alloc(r->arena, sizeof *n), **last = &n->first;
     *n = (node){NODE_SCALAR, type, value};
     if (type == STRING || type == OPAQUE) {
-        bytes rest = from_offset(value, type == OPAQUE), content = take_counted(&rest);
-        r->budget -= (int64_t)bytes_left(&content);
+        cursor rest = from_offset(value, type == OPAQUE), content = take_counted(&rest);
+        r->budget -= (int64_t)cursor_left(&content);
     }
-    if (--r->budget < 0 || depth > DEEPEST || value.broken)
+    if (--r->budget < 0 || depth > DEEPEST || value.failed)
         return NULL;
     if (type > LARGE_ARRAY)
         return n;
     size_t width = type & 1 ? 4 : 2;
-    bytes header = value;
-    uint64_t count = bytes_low(&header, width);
-    bytes whole = bytes_take(&value, bytes_low(&header, width));
+    cursor header = value;
+    uint64_t count = cursor_le(&header, width);
+    cursor whole = cursor_take(&value, cursor_le(&header, width));
     n->kind = type < SMALL_ARRAY ? NODE_OBJECT : NODE_ARRAY;
-    bytes keys = bytes_take(&header, n->kind == NODE_OBJECT ? count * (width + 2) : 0);
-    for (uint64_t i = 0; i < count && !header.broken; i++, last = &(*last)->next) {
-        uint8_t inner = bytes_u8(&header);
-        bytes entry = bytes_take(&header, width);
+    cursor keys = cursor_take(&header, n->kind == NODE_OBJECT ? count * (width + 2) : 0);
+    for (uint64_t i = 0; i < count && !header.failed; i++, last = &(*last)->next) {
+        uint8_t inner = cursor_u8(&header);
+        cursor entry = cursor_take(&header, width);
         bool inlined = inner >= LITERAL && inner <= (width == 4 ? UINT32 : UINT16);
-        *last = read_value(r, inner, inlined ? entry : from_offset(whole, bytes_low(&entry, width)),
+        *last = read_value(r, inner, inlined ? entry : from_offset(whole, cursor_le(&entry, width)),
                            depth + 1);
         if (!*last)
             return NULL;
         if (n->kind == NODE_OBJECT) {
-            bytes key = from_offset(whole, bytes_low(&keys, width));
-            (*last)->key = bytes_take(&key, bytes_low(&keys, 2));
-            r->budget -= (int64_t)bytes_left(&(*last)->key);
-            header.broken |= key.broken;
+            cursor key = from_offset(whole, cursor_le(&keys, width));
+            (*last)->key = cursor_take(&key, cursor_le(&keys, 2));
+            r->budget -= (int64_t)cursor_left(&(*last)->key);
+            header.failed |= key.failed;
         }
     }
-    return header.broken || whole.broken ? NULL : n;
+    return header.failed || whole.failed ? NULL : n;
 }
 
-node *node_read(tu_arena *arena, bytes document)
+node *node_read(tu_arena *arena, cursor document)
 {
     static const uint8_t null[] = {LITERAL, 0};
-    if (!bytes_left(&document))
-        document = bytes_over(null, sizeof null);
-    reading r = {arena, (int64_t)bytes_left(&document)};
-    uint8_t type = bytes_u8(&document);
+    if (!cursor_left(&document))
+        document = cursor_over(null, sizeof null);
+    reading r = {arena, (int64_t)cursor_left(&document)};
+    uint8_t type = cursor_u8(&document);
     return read_value(&r, type, document, 0);
 }
 
-static void print_string(tu_buffer *out, bytes text)
+static void print_string(tu_buffer *out, cursor text)
 {
-    static const char escaped[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    tu_buffer_add_char(out, '"');
-    while (text.at < text.end) {
-        const uint8_t *start = text.at;
-        while (text.at < text.end && *text.at >= ' ' && *text.at != '"' && *text.at != '\\')
-            text.at++;
-        tu_buffer_add(out, start, (size_t)(text.at - start));
-        if (text.at == text.end)
-            break;
-        const char *known = memchr(escaped, *text.at, sizeof escaped - 1);
-        if (known)
-            tu_buffer_printf(out, "\\%c", letters[known - escaped]);
-        else
-            tu_buffer_printf(out, "\\u%04x", *text.at);
-        text.at++;
-    }
-    tu_buffer_add_char(out, '"');
+    add_json_string(out, JSON_AS_MYSQL, text.at, cursor_left(&text));
 }
 
 /* The fewest digits that read back the same. Gives the place of the point among them. */
@@ -170,14 +155,14 @@ static void print_moment(tu_buffer *out, uint8_t type, uint64_t packed)
     tu_buffer_add_char(out, '"');
 }
 
-static void print_base64(tu_buffer *out, uint8_t type, bytes data)
+static void print_base64(tu_buffer *out, uint8_t type, cursor data)
 {
     static const char alphabet[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     tu_buffer_printf(out, "\"base64:type%d:", type);
-    for (size_t written = 0; bytes_left(&data); written += 4) {
-        size_t size = TU_MIN(bytes_left(&data), 3);
-        uint64_t group = bytes_high(&data, size) << 8 * (3 - size);
+    for (size_t written = 0; cursor_left(&data); written += 4) {
+        size_t size = TU_MIN(cursor_left(&data), 3);
+        uint64_t group = cursor_be(&data, size) << 8 * (3 - size);
         tu_buffer_add_text(out, written && written % BASE64_LINE == 0 ? "\\n" : "");
         for (size_t i = 0; i < 4; i++)
             tu_buffer_add_char(out, (char)(i <= size ? alphabet[group >> (18 - 6 * i) & 63] : '='));
@@ -185,44 +170,44 @@ static void print_base64(tu_buffer *out, uint8_t type, bytes data)
     tu_buffer_add_char(out, '"');
 }
 
-static bool print_opaque(tu_buffer *out, bytes *value)
+static bool print_opaque(tu_buffer *out, cursor *value)
 {
-    uint8_t type = bytes_u8(value);
-    bytes data = take_counted(value);
+    uint8_t type = cursor_u8(value);
+    cursor data = take_counted(value);
     if (type == WIRE_DECIMAL) {
-        uint8_t digits = bytes_u8(&data), scale = bytes_u8(&data);
+        uint8_t digits = cursor_u8(&data), scale = cursor_u8(&data);
         return decimal_spell(out, data, digits, scale);
     }
     if (type == WIRE_DATE || type == WIRE_TIME || type == WIRE_DATETIME || type == WIRE_TIMESTAMP)
-        print_moment(out, type, bytes_low(&data, 8));
+        print_moment(out, type, cursor_le(&data, 8));
     else if (type == WIRE_VAR_STRING)
         print_string(out, data);
     else
         print_base64(out, type, data);
-    return !data.broken;
+    return !data.failed;
 }
 
-static bool print_scalar(tu_buffer *out, uint8_t type, bytes value)
+static bool print_scalar(tu_buffer *out, uint8_t type, cursor value)
 {
     static const char *const literals[] = {"null", "true", "false"};
     if (type == LITERAL) {
-        uint8_t which = bytes_u8(&value);
+        uint8_t which = cursor_u8(&value);
         if (which >= TU_COUNT(literals))
             return false;
         tu_buffer_add_text(out, literals[which]);
     } else if (type >= INT16 && type <= UINT64) {
         size_t size = (size_t)2 << (type - INT16) / 2;
         if ((type - INT16) % 2)
-            tu_buffer_printf(out, "%" PRIu64, bytes_low(&value, size));
+            tu_buffer_printf(out, "%" PRIu64, cursor_le(&value, size));
         else
-            tu_buffer_printf(out, "%" PRId64, bytes_signed(&value, size));
+            tu_buffer_printf(out, "%" PRId64, cursor_le_signed(&value, size));
     } else if (type == STRING) {
         print_string(out, take_counted(&value));
-    } else if (type == DOUBLE ? !print_double(out, bytes_low(&value, 8))
+    } else if (type == DOUBLE ? !print_double(out, cursor_le(&value, 8))
                               : type != OPAQUE || !print_opaque(out, &value)) {
         return false;
     }
-    return !value.broken;
+    return !value.failed;
 }
 
 static bool print_at(tu_buffer *out, const node *n, int depth)

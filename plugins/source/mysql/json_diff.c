@@ -9,61 +9,62 @@ enum { DIFF_REPLACE, DIFF_INSERT, DIFF_REMOVE };
 /* One step of a path: a key, or an index. */
 typedef struct leg {
     bool is_key;
-    bytes key;
+    cursor key;
     uint64_t index;
     bool from_end;
 } leg;
 
-static bool accept(bytes *path, const char *word)
+static bool accept(cursor *path, const char *word)
 {
     size_t size = strlen(word);
-    if (bytes_left(path) < size || memcmp(path->at, word, size) != 0)
+    if (cursor_left(path) < size || memcmp(path->at, word, size) != 0)
         return false;
     path->at += size;
     return true;
 }
 
-static bool read_quoted(tu_arena *arena, bytes *path, bytes *key)
+static bool read_quoted(tu_arena *arena, cursor *path, cursor *key)
 {
     const uint8_t *start = path->at++;
-    while (bytes_left(path) && *path->at != '"')
-        bytes_take(path, *path->at == '\\' ? 2 : 1);
-    bytes_take(path, 1);
+    while (cursor_left(path) && *path->at != '"')
+        cursor_take(path, *path->at == '\\' ? 2 : 1);
+    cursor_take(path, 1);
     json_t *text = json_loadb((const char *)start, (size_t)(path->at - start),
                               JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
     if (!text)
         return false;
     size_t size = json_string_length(text);
-    *key = bytes_over(memcpy(tu_arena_alloc(arena, size + 1), json_string_value(text), size), size);
+    *key =
+        cursor_over(memcpy(tu_arena_alloc(arena, size + 1), json_string_value(text), size), size);
     json_decref(text);
     return true;
 }
 
-static bool read_leg(tu_arena *arena, bytes *path, leg *l)
+static bool read_leg(tu_arena *arena, cursor *path, leg *l)
 {
     *l = (leg){.is_key = accept(path, ".")};
-    if (l->is_key && bytes_left(path) && *path->at == '"')
+    if (l->is_key && cursor_left(path) && *path->at == '"')
         return read_quoted(arena, path, &l->key);
     if (l->is_key) {
         size_t size = 0;
-        while (size < bytes_left(path) && path->at[size] != '.' && path->at[size] != '[')
+        while (size < cursor_left(path) && path->at[size] != '.' && path->at[size] != '[')
             size++;
-        l->key = bytes_take(path, size);
+        l->key = cursor_take(path, size);
         return true;
     }
     if (!accept(path, "["))
         return false;
     l->from_end = accept(path, "last-") || accept(path, "last");
-    while (bytes_left(path) && isdigit(*path->at) && l->index <= UINT32_MAX)
-        l->index = l->index * 10 + (uint64_t)(bytes_u8(path) - '0');
+    while (cursor_left(path) && isdigit(*path->at) && l->index <= UINT32_MAX)
+        l->index = l->index * 10 + (uint64_t)(cursor_u8(path) - '0');
     return accept(path, "]");
 }
 
 /* Members are in the order of their keys' lengths, then of their bytes. */
-static bool key_precedes(bytes a, bytes b)
+static bool key_precedes(cursor a, cursor b)
 {
-    return bytes_left(&a) != bytes_left(&b) ? bytes_left(&a) < bytes_left(&b)
-                                            : memcmp(a.at, b.at, bytes_left(&a)) < 0;
+    return cursor_left(&a) != cursor_left(&b) ? cursor_left(&a) < cursor_left(&b)
+                                              : memcmp(a.at, b.at, cursor_left(&a)) < 0;
 }
 
 /* The link to the member that a leg names, or to the place where it would be put. */
@@ -77,17 +78,17 @@ static node **seek(node *parent, const leg *l, bool *found)
         index = index < count ? count - 1 - index : 0;
     for (; *link && (l->is_key ? key_precedes((*link)->key, l->key) : index > 0); index--)
         link = &(*link)->next;
-    *found =
-        *link && (l->is_key ? bytes_equal((*link)->key, l->key) : !l->from_end || l->index < count);
+    *found = *link &&
+             (l->is_key ? cursor_equal((*link)->key, l->key) : !l->from_end || l->index < count);
     return link;
 }
 
-static bool apply(tu_arena *arena, node *at, uint8_t operation, bytes path, node *value)
+static bool apply(tu_arena *arena, node *at, uint8_t operation, cursor path, node *value)
 {
     node **link = NULL;
     if (!accept(&path, "$"))
         return false;
-    while (bytes_left(&path)) {
+    while (cursor_left(&path)) {
         leg l;
         bool found;
         if (!read_leg(arena, &path, &l))
@@ -98,7 +99,7 @@ static bool apply(tu_arena *arena, node *at, uint8_t operation, bytes path, node
         if (at->kind != (l.is_key ? NODE_OBJECT : NODE_ARRAY))
             return false;
         link = seek(at, &l, &found);
-        if (operation == DIFF_INSERT && !bytes_left(&path)) {
+        if (operation == DIFF_INSERT && !cursor_left(&path)) {
             value->key = l.key;
             value->next = *link;
             *link = value;
@@ -117,14 +118,14 @@ static bool apply(tu_arena *arena, node *at, uint8_t operation, bytes path, node
     return true;
 }
 
-bool node_patch(tu_arena *arena, node *root, bytes diffs)
+bool node_patch(tu_arena *arena, node *root, cursor diffs)
 {
-    while (bytes_left(&diffs)) {
-        uint8_t operation = bytes_u8(&diffs);
-        bytes path = bytes_take(&diffs, bytes_packed(&diffs));
+    while (cursor_left(&diffs)) {
+        uint8_t operation = cursor_u8(&diffs);
+        cursor path = cursor_take(&diffs, cursor_lenenc(&diffs));
         node *value = node_read(
-            arena, bytes_take(&diffs, operation == DIFF_REMOVE ? 0 : bytes_packed(&diffs)));
-        if (diffs.broken || !value || !apply(arena, root, operation, path, value))
+            arena, cursor_take(&diffs, operation == DIFF_REMOVE ? 0 : cursor_lenenc(&diffs)));
+        if (diffs.failed || !value || !apply(arena, root, operation, path, value))
             return false;
     }
     return true;

@@ -359,29 +359,19 @@ tu_status link_command(my_link *l, int command, const tu_buffer *body, tu_error 
                : TU_OK;
 }
 
-tu_status link_packet(my_link *l, bytes *packet, tu_error *err)
+tu_status link_packet(my_link *l, cursor *packet, tu_error *err)
 {
     use(l);
     unsigned long size = mysql_net_read_packet(l->conn);
     if (size == (unsigned long)packet_error)
         return fail(l, err);
-    *packet = bytes_over(l->conn->net.read_pos, size);
+    *packet = cursor_over(l->conn->net.read_pos, size);
     return TU_OK;
-}
-
-static const char *quoted(tu_arena *arena, const char *text, char quote)
-{
-    char *result = tu_arena_alloc(arena, 2 * strlen(text) + 3), *out = result;
-    for (*out++ = quote; *text; *out++ = *text++)
-        if (*text == quote || (*text == '\\' && quote == '\''))
-            *out++ = *text;
-    *out = quote;
-    return result;
 }
 
 const char *quoted_name(tu_arena *arena, const char *name)
 {
-    return quoted(arena, name, '`');
+    return sql_quoted(arena, &sql_mysql_name, name);
 }
 
 const char *quoted_table(tu_arena *arena, const tu_schema *table)
@@ -392,5 +382,5 @@ const char *quoted_table(tu_arena *arena, const tu_schema *table)
 
 const char *quoted_text(tu_arena *arena, const char *text)
 {
-    return quoted(arena, text, '\'');
+    return sql_quoted(arena, &sql_mysql_string, text);
 }

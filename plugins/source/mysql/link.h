@@ -2,6 +2,7 @@
 #ifndef MYSQL_LINK_H
 #define MYSQL_LINK_H
 
+#include "common/sql/quote.h"
 #include "source/mysql/position.h"
 #include "source/mysql/url.h"
 
@@ -73,7 +74,7 @@ tu_status link_finish(my_link *l, tu_error *err);
 
 /* A command of the protocol, whose answer is read packet by packet. */
 tu_status link_command(my_link *l, int command, const tu_buffer *body, tu_error *err);
-tu_status link_packet(my_link *l, bytes *packet, tu_error *err);
+tu_status link_packet(my_link *l, cursor *packet, tu_error *err);
 
 const char *quoted_name(tu_arena *arena, const char *name);
 const char *quoted_table(tu_arena *arena, const tu_schema *table);

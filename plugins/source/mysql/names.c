@@ -23,19 +23,19 @@ static tu_status ask_letters(source *s, tu_error *err)
         tu_buffer_text(&text),
         l->server.is_mariadb && l->server.version >= 110500 ? "utf8mb3_general1400_as_ci"
                                                             : "utf8mb3_general_ci");
-    bytes lowered = st == TU_OK && l->row[0]
-                        ? bytes_over(l->row[0], mysql_fetch_lengths(l->result)[0])
-                        : bytes_of("");
+    cursor lowered = st == TU_OK && l->row[0]
+                         ? cursor_over(l->row[0], mysql_fetch_lengths(l->result)[0])
+                         : cursor_of("");
     text.size = 0;
-    for (uint32_t c = FIRST_LETTER; c < PLANE && !lowered.broken; c = next_character(c)) {
-        uint32_t lower = (uint32_t)bytes_high(&lowered, 2);
+    for (uint32_t c = FIRST_LETTER; c < PLANE && !lowered.failed; c = next_character(c)) {
+        uint32_t lower = (uint32_t)cursor_be(&lowered, 2);
         if (lower == c)
             continue;
         tu_buffer_add_char(&text, ' ');
         tu_buffer_add_code_point(&text, c);
         tu_buffer_add_code_point(&text, lower);
     }
-    if (st == TU_OK && lowered.broken)
+    if (st == TU_OK && lowered.failed)
         st = tu_error_set(err, TU_E_FAILED, "the server does not say how it compares names");
     if (st == TU_OK)
         s->letters = tu_arena_strdup(s->arena, tu_buffer_text(&text));

@@ -7,18 +7,18 @@ enum { STEP_BYTES = 64 * 1024, LARGEST_EVENT = 1024 * 1024 * 1024 + 65536 };
 
 bool payload_open(payload *p, const event *e)
 {
-    bytes b = e->body;
+    cursor b = e->body;
     uint64_t algorithm = ALGORITHM_ZSTD;
-    for (uint64_t field; (field = bytes_packed(&b)) != FIELD_END;) {
-        bytes value = bytes_take(&b, bytes_packed(&b));
-        algorithm = field == FIELD_ALGORITHM ? bytes_packed(&value) : algorithm;
+    for (uint64_t field; (field = cursor_lenenc(&b)) != FIELD_END;) {
+        cursor value = cursor_take(&b, cursor_lenenc(&b));
+        algorithm = field == FIELD_ALGORITHM ? cursor_lenenc(&value) : algorithm;
     }
     p->context = p->context ? p->context : ZSTD_createDCtx();
     p->is_open = true;
     p->is_plain = algorithm == ALGORITHM_NONE;
     p->input = b;
     p->output.size = p->taken = 0;
-    return !b.broken && (p->is_plain || algorithm == ALGORITHM_ZSTD) && p->context &&
+    return !b.failed && (p->is_plain || algorithm == ALGORITHM_ZSTD) && p->context &&
            !ZSTD_isError(ZSTD_DCtx_reset(p->context, ZSTD_reset_session_only));
 }
 
@@ -29,23 +29,23 @@ static bool fill(payload *p, size_t size)
         if (p->taken)
             memmove(p->output.data, p->output.data + p->taken, p->output.size -= p->taken);
         p->taken = 0;
-        ZSTD_inBuffer in = {p->input.at, bytes_left(&p->input), 0};
+        ZSTD_inBuffer in = {p->input.at, cursor_left(&p->input), 0};
         ZSTD_outBuffer out = {tu_buffer_reserve(&p->output, STEP_BYTES), STEP_BYTES, 0};
         if (p->is_plain)
             memcpy(out.dst, in.src, in.pos = out.pos = TU_MIN(in.size, out.size));
         else if (ZSTD_isError(ZSTD_decompressStream(p->context, &out, &in)))
             return false;
-        bytes_take(&p->input, in.pos);
+        cursor_take(&p->input, in.pos);
         p->output.size += out.pos;
         moves = in.pos || out.pos;
     }
     return true;
 }
 
-static bytes waiting(const payload *p)
+static cursor waiting(const payload *p)
 {
-    bytes all = bytes_over(p->output.data, p->output.size);
-    bytes_take(&all, p->taken);
+    cursor all = cursor_over(p->output.data, p->output.size);
+    cursor_take(&all, p->taken);
     return all;
 }
 
@@ -53,17 +53,17 @@ bool payload_next(payload *p, event *e)
 {
     if (!fill(p, EVENT_HEADER_BYTES))
         return false;
-    bytes b = waiting(p);
-    p->is_open = bytes_left(&b) > 0;
+    cursor b = waiting(p);
+    p->is_open = cursor_left(&b) > 0;
     if (!p->is_open)
         return true;
-    bytes_take(&b, EVENT_SIZE_AT);
-    uint64_t size = bytes_low(&b, 4);
+    cursor_take(&b, EVENT_SIZE_AT);
+    uint64_t size = cursor_le(&b, 4);
     if (size > LARGEST_EVENT || !fill(p, size))
         return false;
     b = waiting(p);
     p->taken += size;
-    return event_read(bytes_take(&b, size), e);
+    return event_read(cursor_take(&b, size), e);
 }
 
 void payload_free(payload *p)

@@ -7,7 +7,7 @@
 /* A zeroed struct is one that is used up. */
 typedef struct payload {
     bool is_open, is_plain;
-    bytes input; /* lent until the last event has been taken */
+    cursor input; /* lent until the last event has been taken */
     struct ZSTD_DCtx_s *context;
     tu_buffer output;
     size_t taken;

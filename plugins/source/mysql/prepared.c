@@ -12,7 +12,7 @@ void prepared_keep(stream *st, spool *rows)
     TU_PUSH(st->prepared, st->prepared_count, rows);
 }
 
-spool *prepared_take(stream *st, bytes id)
+spool *prepared_take(stream *st, cursor id)
 {
     for (size_t i = 0; i < st->prepared_count; i++) {
         spool *rows = st->prepared[i];
@@ -26,7 +26,7 @@ spool *prepared_take(stream *st, bytes id)
 
 typedef struct search {
     stream *stream;
-    bytes id;
+    cursor id;
     spool *open, *found;
     bool is_met; /* it was prepared here, even if its rows cannot be had */
     bool is_spoilt;
@@ -77,7 +77,7 @@ static tu_status search_file(search *s, const char *file, uint64_t end, tu_error
     return st;
 }
 
-tu_status prepared_search(stream *st, bytes id, spool **rows, tu_error *err)
+tu_status prepared_search(stream *st, cursor id, spool **rows, tu_error *err)
 {
     const position *place = dump_place(st->dump);
     search s = {st, id};

@@ -127,13 +127,13 @@ static int64_t read_integer(const char *at, const char *end)
     return (int64_t)(negative ? -value : value);
 }
 
-tu_status undecodable_put(tu_vector *vector, const column *c, bytes stored, tu_error *err)
+tu_status undecodable_put(tu_vector *vector, const column *c, cursor stored, tu_error *err)
 {
     tu_buffer text = {0};
-    while (c->kind == COLUMN_CHAR && bytes_left(&stored) && stored.end[-1] == ' ')
+    while (c->kind == COLUMN_CHAR && cursor_left(&stored) && stored.end[-1] == ' ')
         stored.end--;
     tu_buffer_add_text(&text, "\\x");
-    tu_buffer_add_hex(&text, stored.at, bytes_left(&stored));
+    tu_buffer_add_hex(&text, stored.at, cursor_left(&stored));
     tu_status st = tu_value_put_exact(vector, text.data, text.size, TU_WHY_UNDECODABLE, err);
     tu_buffer_free(&text);
     return st;

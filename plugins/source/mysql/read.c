@@ -36,7 +36,7 @@ static tu_status put_row(const reading *r, tu_batch *batch, size_t *size, tu_err
         const column *c = &r->layout.columns[r->layout.sources[i]];
         *size += sizes[at] + TU_MAX(batch->vectors[i]->width, sizeof(uint32_t));
         if (r->may_lose[i] && values[at + 1])
-            TU_TRY(undecodable_put(batch->vectors[i], c, bytes_over(values[at + 1], sizes[at + 1]),
+            TU_TRY(undecodable_put(batch->vectors[i], c, cursor_over(values[at + 1], sizes[at + 1]),
                                    err));
         else if (values[at])
             TU_TRY(printed_put(batch->vectors[i], c, values[at], sizes[at], err));
@@ -117,21 +117,21 @@ tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *
     return reading_run(handle, read, true, scan, rows, err);
 }
 
-static void add_hex(reading *r, const char *before, bytes value, const char *after)
+static void add_hex(reading *r, const char *before, cursor value, const char *after)
 {
     tu_buffer_printf(&r->sql, "%sX'", before);
-    tu_buffer_add_hex(&r->sql, value.at, bytes_left(&value));
+    tu_buffer_add_hex(&r->sql, value.at, cursor_left(&value));
     tu_buffer_printf(&r->sql, "'%s", after);
 }
 
 /* The first test can use an index. The second tells 'a' from 'A' and from 'a '. The literal is
  * of bytes, because MySQL drops one of two tests whose literals of text differ only in case or
  * accents, whatever the collation around them. */
-static void add_text_test(reading *r, size_t index, bytes text)
+static void add_text_test(reading *r, size_t index, cursor text)
 {
     const column *c = &r->layout.columns[index];
     const char *name = reading_name(r, index);
-    if (c->charset_name && c->kind <= COLUMN_BLOB && !memchr(text.at, '?', bytes_left(&text))) {
+    if (c->charset_name && c->kind <= COLUMN_BLOB && !memchr(text.at, '?', cursor_left(&text))) {
         tu_buffer_printf(&r->sql, "%s = ", name);
         add_hex(r, "CONVERT(CONVERT(", text, " USING utf8mb4)");
         tu_buffer_printf(&r->sql, " USING %s) COLLATE %s AND ", c->charset_name,
@@ -160,7 +160,7 @@ static void add_test(reading *r, size_t index, const tu_vector *values, size_t r
     const void *value = tu_vector_get(values, row, &size);
     if (c->is->type.id == TU_BYTES && !values->width) {
         tu_buffer_printf(&r->sql, c->kind <= COLUMN_BLOB ? "%s = " : "CAST(%s AS BINARY) = ", name);
-        add_hex(r, "", bytes_over(value, size), "");
+        add_hex(r, "", cursor_over(value, size), "");
         return;
     }
     /* Text that is replicated as bytes, such as a key with U+0000. */
@@ -181,7 +181,7 @@ static void add_test(reading *r, size_t index, const tu_vector *values, size_t r
     else if (c->kind <= COLUMN_TIMESTAMP || c->kind >= COLUMN_UUID)
         tu_buffer_printf(&r->sql, "%s = %s", name, quoted_text(r->arena, printed));
     else
-        add_text_test(r, index, bytes_over(text->data, text->size));
+        add_text_test(r, index, cursor_over(text->data, text->size));
 }
 
 static tu_status add_key(reading *r, size_t row, tu_error *err)

@@ -6,11 +6,11 @@
 enum { MOST_COLUMNS = 8192, PARTIAL_JSON = 1 };
 
 /* CHAR, ENUM and SET share a type. Two bits of a long CHAR's length lie in the real type. */
-static void read_string_field(bytes *meta, field *f)
+static void read_string_field(cursor *meta, field *f)
 {
-    uint8_t real = bytes_u8(meta);
+    uint8_t real = cursor_u8(meta);
     f->type = real | 0x30;
-    f->meta = bytes_u8(meta) | (~real & 0x30U) << 4;
+    f->meta = cursor_u8(meta) | (~real & 0x30U) << 4;
     if (f->type == WIRE_STRING)
         f->prefix = f->meta > 255 ? 2 : 1;
     else
@@ -18,7 +18,7 @@ static void read_string_field(bytes *meta, field *f)
 }
 
 /* Leaves `size` and `prefix` at 0 for a type that cannot be read. */
-static field read_field(uint8_t type, bytes *meta)
+static field read_field(uint8_t type, cursor *meta)
 {
     static const uint8_t sizes[] = {
         [WIRE_TINY] = 1,     [WIRE_SHORT] = 2,      [WIRE_INT24] = 3,     [WIRE_LONG] = 4,
@@ -26,24 +26,24 @@ static field read_field(uint8_t type, bytes *meta)
         [WIRE_YEAR] = 1,     [WIRE_TIMESTAMP2] = 4, [WIRE_DATETIME2] = 5, [WIRE_TIME2] = 3};
     field f = {type, type < sizeof sizes ? sizes[type] : 0};
     if (type == WIRE_FLOAT || type == WIRE_DOUBLE) {
-        bytes_u8(meta);
+        cursor_u8(meta);
     } else if (type >= WIRE_TIMESTAMP2 && type <= WIRE_TIME2) {
-        f.meta = bytes_u8(meta);
+        f.meta = cursor_u8(meta);
         f.size += (f.meta + 1) / 2;
     } else if (type == WIRE_VARCHAR || type == WIRE_VARCHAR_COMPRESSED) {
-        f.prefix = bytes_low(meta, 2) > 255 ? 2 : 1;
+        f.prefix = cursor_le(meta, 2) > 255 ? 2 : 1;
     } else if (type == WIRE_BIT) {
-        f.meta = bytes_u8(meta);
-        f.meta += 8U * bytes_u8(meta);
+        f.meta = cursor_u8(meta);
+        f.meta += 8U * cursor_u8(meta);
         f.size = (f.meta + 7) / 8;
     } else if (type == WIRE_DECIMAL) {
-        f.meta = (uint32_t)bytes_high(meta, 2);
+        f.meta = (uint32_t)cursor_be(meta, 2);
         f.size = (uint32_t)decimal_bytes(f.meta >> 8, f.meta & 0xFF);
     } else if (type == WIRE_STRING) {
         read_string_field(meta, &f);
     } else if (type == WIRE_BLOB || type == WIRE_BLOB_COMPRESSED || type == WIRE_JSON ||
                type == WIRE_GEOMETRY || type == WIRE_VECTOR) {
-        f.prefix = bytes_u8(meta);
+        f.prefix = cursor_u8(meta);
         f.prefix = f.prefix <= 4 ? f.prefix : 0;
     }
     return f;
@@ -111,15 +111,15 @@ static tu_status check_field(row_decoder *d, size_t index, bool nullable, tu_err
     return TU_OK;
 }
 
-tu_status rows_map(row_decoder *d, bytes definition, bool of_mariadb, tu_error *err)
+tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error *err)
 {
-    if (d->width && bytes_equal(definition, bytes_over(d->definition.data, d->definition.size)))
+    if (d->width && cursor_equal(definition, cursor_over(d->definition.data, d->definition.size)))
         return TU_OK;
-    bytes b = definition, types = bytes_take(&b, bytes_packed(&b));
-    size_t width = bytes_left(&types), known = d->layout.shape->column_count;
-    bytes meta = bytes_take(&b, bytes_packed(&b)), nullable = bytes_take(&b, (width + 7) / 8);
+    cursor b = definition, types = cursor_take(&b, cursor_lenenc(&b));
+    size_t width = cursor_left(&types), known = d->layout.shape->column_count;
+    cursor meta = cursor_take(&b, cursor_lenenc(&b)), nullable = cursor_take(&b, (width + 7) / 8);
     d->width = d->json_count = d->definition.size = 0;
-    if (b.broken || !width || width > MOST_COLUMNS)
+    if (b.failed || !width || width > MOST_COLUMNS)
         return tu_error_set(err, TU_E_FAILED, "a table map cannot be read");
     /* MariaDB keeps the hash of a long unique key in a hidden column. */
     size_t shown = width;
@@ -135,26 +135,26 @@ tu_status rows_map(row_decoder *d, bytes definition, bool of_mariadb, tu_error *
         d->fields[i] = read_field(types.at[i], &meta);
         d->json_count += d->fields[i].type == WIRE_JSON;
         if (i < known)
-            TU_TRY(check_field(d, i, bytes_bit(&nullable, i), err));
+            TU_TRY(check_field(d, i, bitmap_has(&nullable, i), err));
     }
-    if (meta.broken)
+    if (meta.failed)
         return tu_error_set(err, TU_E_FAILED, "a table map cannot be read");
     d->width = width;
-    tu_buffer_add(&d->definition, definition.at, bytes_left(&definition));
+    tu_buffer_add(&d->definition, definition.at, cursor_left(&definition));
     return TU_OK;
 }
 
-static void split_image(const row_decoder *d, bytes *b, bool partial, cell *cells)
+static void split_image(const row_decoder *d, cursor *b, bool partial, cell *cells)
 {
-    partial = partial && (bytes_packed(b) & PARTIAL_JSON);
-    bytes diffs = bytes_take(b, partial ? (d->json_count + 7) / 8 : 0);
-    bytes nulls = bytes_take(b, (d->width + 7) / 8);
+    partial = partial && (cursor_lenenc(b) & PARTIAL_JSON);
+    cursor diffs = cursor_take(b, partial ? (d->json_count + 7) / 8 : 0);
+    cursor nulls = cursor_take(b, (d->width + 7) / 8);
     for (size_t i = 0, json = 0; i < d->width; i++) {
         const field *f = &d->fields[i];
         cell *c = &cells[i];
-        c->is_null = bytes_bit(&nulls, i);
-        c->is_diff = f->type == WIRE_JSON && bytes_bit(&diffs, json++);
-        c->value = bytes_take(b, c->is_null ? 0 : f->size ? f->size : bytes_low(b, f->prefix));
+        c->is_null = bitmap_has(&nulls, i);
+        c->is_diff = f->type == WIRE_JSON && bitmap_has(&diffs, json++);
+        c->value = cursor_take(b, c->is_null ? 0 : f->size ? f->size : cursor_le(b, f->prefix));
     }
 }
 
@@ -185,7 +185,7 @@ static bool needs_before(const row_decoder *d)
     for (size_t i = 0; i < schema->key_count; i++) {
         size_t index = d->layout.sources[schema->key[i]];
         if (d->before[index].is_null != d->after[index].is_null ||
-            !bytes_equal(d->before[index].value, d->after[index].value))
+            !cursor_equal(d->before[index].value, d->after[index].value))
             return true;
     }
     return schema->flags & TU_SCHEMA_FULL_BEFORE;
@@ -194,19 +194,19 @@ static bool needs_before(const row_decoder *d)
 tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *origin,
                       uint64_t *version, tu_error *err)
 {
-    bytes b = e->images;
+    cursor b = e->images;
     if (!e->is_full)
         return tu_error_set(err, TU_E_RECOPY,
                             "a change was logged without all columns, by a client whose "
                             "binlog_row_image is not FULL");
     if (!d->width || e->width != d->width || (e->compressed && !inflate_counted(b, &d->images, &b)))
-        bytes_break(&b);
-    while (bytes_left(&b)) {
+        cursor_fail(&b);
+    while (cursor_left(&b)) {
         if (e->kind != ROWS_WRITE)
             split_image(d, &b, false, d->before);
         if (e->kind != ROWS_DELETE)
             split_image(d, &b, e->partial, d->after);
-        if (b.broken)
+        if (b.failed)
             break;
         if (e->kind == ROWS_DELETE || (e->kind == ROWS_UPDATE && needs_before(d)))
             TU_TRY(put_row(d, e->kind == ROWS_DELETE ? TU_OP_DELETE : TU_OP_BEFORE, d->before,
@@ -215,7 +215,7 @@ tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *orig
             TU_TRY(put_row(d, e->kind == ROWS_WRITE ? TU_OP_INSERT : TU_OP_UPDATE, d->after, origin,
                            version, err));
     }
-    return b.broken ? tu_error_set(err, TU_E_FAILED, "a row event cannot be read") : TU_OK;
+    return b.failed ? tu_error_set(err, TU_E_FAILED, "a row event cannot be read") : TU_OK;
 }
 
 void rows_close(row_decoder *d)

@@ -15,7 +15,7 @@ typedef struct field {
 } field;
 
 typedef struct cell {
-    bytes value;
+    cursor value;
     bool is_null, is_diff;
 } cell;
 
@@ -32,7 +32,7 @@ typedef struct row_decoder {
 
 /* These give TU_E_RECOPY if the log does not show the table as its mark does, and TU_E_FAILED for
  * bytes that make no sense. After a failure the batch is of no use. */
-tu_status rows_map(row_decoder *d, bytes definition, bool of_mariadb, tu_error *err);
+tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error *err);
 tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *origin,
                       uint64_t *version, tu_error *err);
 void rows_close(row_decoder *d);

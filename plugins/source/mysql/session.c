@@ -40,10 +40,10 @@ static void add_modes(tu_buffer *sql, uint64_t modes, bool is_mariadb)
             tu_buffer_printf(sql, "%s,", known[i].name);
 }
 
-static bool is_ascii(bytes text)
+static bool is_ascii(cursor text)
 {
-    while (bytes_left(&text))
-        if (bytes_u8(&text) >= 0x80)
+    while (cursor_left(&text))
+        if (cursor_u8(&text) >= 0x80)
             return false;
     return true;
 }
@@ -67,6 +67,6 @@ tu_status session_spell(stream *st, const query *q, tu_buffer *sql, size_t *star
                        : charset_find(&st->charsets, client.text);
     if (own)
         return charset_convert(own, q->text, sql, err);
-    tu_buffer_add(sql, q->text.at, bytes_left(&q->text));
+    tu_buffer_add(sql, q->text.at, cursor_left(&q->text));
     return TU_OK;
 }

@@ -1,19 +1,19 @@
 #include "source/mysql/spool.h"
 
+#include "common/bytes/spill.h"
+
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <trueup/map.h>
-#include <unistd.h>
 
 enum { IN_MEMORY = 256 << 10 };
 
-/* Each event stands after its size. The file has the first `written` bytes, and `tail` the rest. */
+/* Each event is stored after its size. The first events are in `file`, and the rest in `tail`. */
 struct spool {
     const char *folder;
-    int file;
-    uint64_t written, read;
+    spill file;
+    uint64_t read;
     tu_buffer tail, window, id;
     uint64_t window_start;
     tu_map savepoints;
@@ -23,7 +23,6 @@ spool *spool_new(const char *folder)
 {
     spool *s = tu_alloc(sizeof *s);
     s->folder = folder;
-    s->file = -1;
     return s;
 }
 
@@ -31,8 +30,7 @@ void spool_free(spool *s)
 {
     if (!s)
         return;
-    if (s->file >= 0)
-        close(s->file);
+    spill_close(&s->file);
     tu_buffer_free(&s->tail);
     tu_buffer_free(&s->window);
     tu_buffer_free(&s->id);
@@ -49,34 +47,23 @@ static tu_status failure(const spool *s, tu_error *err)
 
 tu_status spool_add(spool *s, const event *e, tu_error *err)
 {
-    buffer_add_low(&s->tail, bytes_left(&e->whole), 4);
-    tu_buffer_add(&s->tail, e->whole.at, bytes_left(&e->whole));
+    buffer_add_le(&s->tail, cursor_left(&e->whole), 4);
+    tu_buffer_add(&s->tail, e->whole.at, cursor_left(&e->whole));
     if (s->tail.size < IN_MEMORY)
         return TU_OK;
-    if (s->file < 0) {
-        char *path = tu_format("%s/spool-XXXXXX", s->folder);
-        s->file = mkostemp(path, O_CLOEXEC);
-        if (s->file >= 0)
-            unlink(path);
-        free(path);
-    }
-    if (s->file < 0 || lseek(s->file, (off_t)s->written, SEEK_SET) < 0 ||
-        !tu_buffer_write(&s->tail, s->file))
-        return failure(s, err);
-    s->written += s->tail.size;
-    s->tail.size = 0;
-    return TU_OK;
+    return spill_write(&s->file, s->folder, &s->tail) ? TU_OK : failure(s, err);
 }
 
 /* A name is logged as it was typed, in either kind of quotes or none, and its case is of no
  * account. */
-static int64_t *find_savepoint(spool *s, bytes name)
+static int64_t *find_savepoint(spool *s, cursor name)
 {
     tu_buffer plain = {0};
-    uint8_t quote = bytes_left(&name) && (*name.at == '`' || *name.at == '"') ? bytes_u8(&name) : 0;
-    while (bytes_left(&name)) {
-        uint8_t c = bytes_u8(&name);
-        if (c != quote || bytes_u8(&name) == quote)
+    uint8_t quote =
+        cursor_left(&name) && (*name.at == '`' || *name.at == '"') ? cursor_u8(&name) : 0;
+    while (cursor_left(&name)) {
+        uint8_t c = cursor_u8(&name);
+        if (c != quote || cursor_u8(&name) == quote)
             tu_buffer_add_char(&plain, (char)tolower(c));
     }
     int64_t *place = tu_map_put(&s->savepoints, tu_buffer_text(&plain), plain.size);
@@ -86,60 +73,58 @@ static int64_t *find_savepoint(spool *s, bytes name)
 
 tu_status spool_obey(spool *s, const query *q, bool *obeyed, tu_error *err)
 {
-    bytes rest;
+    cursor rest;
     *obeyed = true;
     if (query_starts(q, "SAVEPOINT", &rest)) {
-        *find_savepoint(s, rest) = (int64_t)(s->written + s->tail.size);
+        *find_savepoint(s, rest) = (int64_t)(s->file.size + s->tail.size);
     } else if (query_starts(q, "ROLLBACK TO", &rest)) {
         uint64_t size = (uint64_t)*find_savepoint(s, rest);
-        if (size > s->written + s->tail.size)
+        if (size > s->file.size + s->tail.size)
             return tu_error_set(err, TU_E_RECOPY, "a rollback is to a savepoint that is not known");
-        s->written = TU_MIN(s->written, size);
-        s->tail.size = size - s->written;
+        s->file.size = TU_MIN(s->file.size, size);
+        s->tail.size = size - s->file.size;
     } else if (query_starts(q, "XA END", &rest)) {
-        tu_buffer_add(&s->id, rest.at, bytes_left(&rest));
+        tu_buffer_add(&s->id, rest.at, cursor_left(&rest));
     } else {
         *obeyed = query_starts(q, "XA START", NULL);
     }
     return TU_OK;
 }
 
-bool spool_has_id(const spool *s, bytes id)
+bool spool_has_id(const spool *s, cursor id)
 {
-    return bytes_equal(bytes_over(s->id.data, s->id.size), id);
+    return cursor_equal(cursor_over(s->id.data, s->id.size), id);
 }
 
 /* The file and the tail part between two events. */
-static tu_status take(spool *s, size_t size, bytes *part, tu_error *err)
+static tu_status take(spool *s, size_t size, cursor *part, tu_error *err)
 {
     uint64_t start = s->read;
     s->read += size;
-    if (start >= s->written) {
-        *part = bytes_over(s->tail.data + (start - s->written), size);
+    if (start >= s->file.size) {
+        *part = cursor_over(s->tail.data + (start - s->file.size), size);
         return TU_OK;
     }
     if (s->read > s->window_start + s->window.size) {
-        size_t wanted = TU_MIN(TU_MAX(size, IN_MEMORY), s->written - start);
+        size_t wanted = TU_MIN(TU_MAX(size, IN_MEMORY), s->file.size - start);
         s->window.size = 0;
-        errno = EIO;
-        if (pread(s->file, tu_buffer_reserve(&s->window, wanted), wanted, (off_t)start) !=
-            (ssize_t)wanted)
+        if (!spill_read(&s->file, start, tu_buffer_reserve(&s->window, wanted), wanted))
             return failure(s, err);
         s->window.size = wanted;
         s->window_start = start;
     }
-    *part = bytes_over(s->window.data + (start - s->window_start), size);
+    *part = cursor_over(s->window.data + (start - s->window_start), size);
     return TU_OK;
 }
 
 tu_status spool_next(spool *s, event *e, tu_error *err)
 {
-    bytes part = bytes_of("");
+    cursor part = cursor_of("");
     *e = (event){0};
-    if (s->read == s->written + s->tail.size)
+    if (s->read == s->file.size + s->tail.size)
         return TU_OK;
     TU_TRY(take(s, 4, &part, err));
-    TU_TRY(take(s, bytes_low(&part, 4), &part, err));
+    TU_TRY(take(s, cursor_le(&part, 4), &part, err));
     event_read(part, e);
     return TU_OK;
 }

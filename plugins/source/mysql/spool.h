@@ -13,7 +13,7 @@ tu_status spool_add(spool *s, const event *e, tu_error *err);
 /* Carries out SAVEPOINT and ROLLBACK TO, and notes the id in XA END. `*obeyed` says whether it was
  * one of those, or XA START. */
 tu_status spool_obey(spool *s, const query *q, bool *obeyed, tu_error *err);
-bool spool_has_id(const spool *s, bytes id);
+bool spool_has_id(const spool *s, cursor id);
 /* From the first on; after the last `e->type` is 0. An event is lent until the next call. */
 tu_status spool_next(spool *s, event *e, tu_error *err);
 

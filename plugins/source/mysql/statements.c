@@ -6,24 +6,24 @@
 
 enum { WORD_MAX = 16 };
 
-static bool skip_past(bytes *b, const char *mark)
+static bool skip_past(cursor *b, const char *mark)
 {
-    const uint8_t *found = memmem(b->at, bytes_left(b), mark, strlen(mark));
+    const uint8_t *found = memmem(b->at, cursor_left(b), mark, strlen(mark));
     b->at = found ? found + strlen(mark) : b->end;
     return true;
 }
 
-static bool skip(bytes *b, const char *start)
+static bool skip(cursor *b, const char *start)
 {
-    bool is_there = bytes_left(b) >= strlen(start) && memcmp(b->at, start, strlen(start)) == 0;
+    bool is_there = cursor_left(b) >= strlen(start) && memcmp(b->at, start, strlen(start)) == 0;
     b->at += is_there ? strlen(start) : 0;
     return is_there;
 }
 
 /* In capitals, between spaces. What stands in a comment with a version is run. */
-static void read_first_word(bytes b, char *word)
+static void read_first_word(cursor b, char *word)
 {
-    while (bytes_left(&b) && !isalpha(*b.at)) {
+    while (cursor_left(&b) && !isalpha(*b.at)) {
         if (skip(&b, "/*!") || skip(&b, "/*M!"))
             continue;
         if (skip(&b, "/*"))
@@ -35,13 +35,13 @@ static void read_first_word(bytes b, char *word)
     }
     size_t size = 0;
     word[size++] = ' ';
-    while (bytes_left(&b) && isalpha(*b.at) && size < WORD_MAX - 2)
-        word[size++] = (char)toupper(bytes_u8(&b));
+    while (cursor_left(&b) && isalpha(*b.at) && size < WORD_MAX - 2)
+        word[size++] = (char)toupper(cursor_u8(&b));
     memcpy(word + size, " ", 2);
 }
 
 /* Amazon RDS writes its own tables by statements. */
-static bool is_of_rds(bytes text)
+static bool is_of_rds(cursor text)
 {
     if (skip(&text, "SET STATEMENT "))
         skip_past(&text, " FOR ");
@@ -56,7 +56,7 @@ tu_status statement_take(stream *st, const query *q, tu_error *err)
     char word[WORD_MAX];
     read_first_word(q->text, word);
     /* MySQL logs no BEGIN before the rows of CREATE TABLE … SELECT. */
-    x->is_begun |= strcmp(word, " CREATE ") == 0 && bytes_left(&q->text) > 18 &&
+    x->is_begun |= strcmp(word, " CREATE ") == 0 && cursor_left(&q->text) > 18 &&
                    memcmp(q->text.end - 18, " START TRANSACTION", 18) == 0;
     if (strstr(x->is_begun ? " CREATE DROP TRUNCATE " : " ALTER CREATE DROP RENAME TRUNCATE SET ",
                word) &&

@@ -67,7 +67,7 @@ typedef struct stream {
 } stream;
 
 /* follow.c */
-followed *stream_find(stream *st, bytes space, bytes name);
+followed *stream_find(stream *st, cursor space, cursor name);
 /* Whether the table takes what the present transaction does. */
 bool stream_takes(stream *st, followed *t);
 void stream_fault(followed *t, const tu_error *fault);
@@ -98,8 +98,8 @@ tu_status ddl_take(stream *st, const query *q, tu_error *err);
 /* prepared.c */
 void prepared_keep(stream *st, spool *rows);
 /* NULL if there is none of that id. */
-spool *prepared_take(stream *st, bytes id);
+spool *prepared_take(stream *st, cursor id);
 /* Looks in the log before the present place. */
-tu_status prepared_search(stream *st, bytes id, spool **rows, tu_error *err);
+tu_status prepared_search(stream *st, cursor id, spool **rows, tu_error *err);
 
 #endif

@@ -150,7 +150,7 @@ static tu_status take_rows(stream *st, const event *e, tu_error *err)
     size_t found = st->mapped_count;
     while (found && st->mapped[found - 1].id != rows.id)
         found--;
-    if (!found && bytes_left(&rows.images))
+    if (!found && cursor_left(&rows.images))
         return refuse_event(st, e, err);
     if (rows.hides_cascades)
         TU_TRY(stream_refuse_cascades(st, err));
@@ -174,7 +174,7 @@ tu_status transaction_replay(stream *st, tu_error *err)
     return TU_OK;
 }
 
-static tu_status commit_prepared(stream *st, bytes id, tu_error *err)
+static tu_status commit_prepared(stream *st, cursor id, tu_error *err)
 {
     transaction *x = &st->transaction;
     bool is_wanted = false;
@@ -196,7 +196,7 @@ static tu_status take_query(stream *st, const event *e, tu_error *err)
 {
     transaction *x = &st->transaction;
     query q;
-    bytes id;
+    cursor id;
     bool obeyed = false;
     if (!query_read(e, &st->scratch, &q))
         return dump_unreadable(st->dump, e, err);
@@ -226,9 +226,9 @@ static tu_status take_query(stream *st, const event *e, tu_error *err)
 static tu_status prepare(stream *st, const event *e, tu_error *err)
 {
     transaction *x = &st->transaction;
-    bytes body = e->body;
-    bool is_one_phase = bytes_u8(&body);
-    if (!x->spool || body.broken)
+    cursor body = e->body;
+    bool is_one_phase = cursor_u8(&body);
+    if (!x->spool || body.failed)
         return dump_unreadable(st->dump, e, err);
     if (!is_one_phase && !x->is_doubtful)
         prepared_keep(st, x->spool);
@@ -252,7 +252,7 @@ static tu_status take_inside(stream *st, const event *e, tu_error *err)
     if (e->type == EVENT_XA_PREPARE)
         return prepare(st, e, err);
     if (e->type == EVENT_BEGIN_LOAD || e->type == EVENT_EXECUTE_LOAD)
-        return statement_take(st, &(query){.text = bytes_over("LOAD", 4)}, err);
+        return statement_take(st, &(query){.text = cursor_over("LOAD", 4)}, err);
     return refuse_event(st, e, err);
 }
 

@@ -12,20 +12,20 @@ static tu_status unreadable(const column *c, tu_error *err)
                         c->is->name, c->is->native);
 }
 
-static void put_bytes(tu_vector *vector, bytes value)
+static void put_bytes(tu_vector *vector, cursor value)
 {
-    tu_vector_put_bytes(vector, value.at, bytes_left(&value));
+    tu_vector_put_bytes(vector, value.at, cursor_left(&value));
 }
 
-static int64_t read_integer(const column *c, bytes value)
+static int64_t read_integer(const column *c, cursor value)
 {
-    return c->is_unsigned ? (int64_t)bytes_low(&value, c->size) : bytes_signed(&value, c->size);
+    return c->is_unsigned ? (int64_t)cursor_le(&value, c->size) : cursor_le_signed(&value, c->size);
 }
 
-static void put_float(tu_vector *vector, bytes value)
+static void put_float(tu_vector *vector, cursor value)
 {
-    size_t size = bytes_left(&value);
-    uint64_t bits = bytes_low(&value, size);
+    size_t size = cursor_left(&value);
+    uint64_t bits = cursor_le(&value, size);
     union {
         uint32_t bits;
         float value;
@@ -37,16 +37,16 @@ static void put_float(tu_vector *vector, bytes value)
     tu_vector_put_float(vector, size == sizeof narrow ? narrow.value : wide.value);
 }
 
-static moment read_moment(const column *c, bytes value)
+static moment read_moment(const column *c, cursor value)
 {
     static const int64_t units[] = {0, 10000, 100, 1};
-    size_t size = bytes_left(&value), fraction = (c->scale + 1) / 2 % TU_COUNT(units);
+    size_t size = cursor_left(&value), fraction = (c->scale + 1) / 2 % TU_COUNT(units);
     if (c->kind == COLUMN_DATE) {
-        int64_t date = (int64_t)bytes_low(&value, size);
+        int64_t date = (int64_t)cursor_le(&value, size);
         return (moment){.year = date >> 9, .month = date >> 5 & 15, .day = date & 31};
     }
     /* The whole of it is one number, which is offset so that it sorts as its bytes do. */
-    uint64_t all = bytes_high(&value, size), zero = UINT64_C(1) << (8 * size - 1) % 64;
+    uint64_t all = cursor_be(&value, size), zero = UINT64_C(1) << (8 * size - 1) % 64;
     moment m = {.negative = c->kind == COLUMN_TIME && all < zero};
     if (c->kind != COLUMN_TIMESTAMP)
         all = m.negative ? zero - all : all & (zero - 1);
@@ -70,24 +70,24 @@ static moment read_moment(const column *c, bytes value)
 }
 
 /* The log leaves out the zeros at the end of a value of fixed length. */
-static bool pad(const column *c, bytes value, tu_buffer *out)
+static bool pad(const column *c, cursor value, tu_buffer *out)
 {
-    if (bytes_left(&value) > c->size)
+    if (cursor_left(&value) > c->size)
         return false;
     memset(tu_buffer_reserve(out, c->size), 0, c->size);
-    memcpy(out->data, value.at, bytes_left(&value));
+    memcpy(out->data, value.at, cursor_left(&value));
     out->size = c->size;
     return true;
 }
 
 /* As MariaDB has it: the first of the longest runs of zeros is left out, even a single one. */
-static void print_address(tu_buffer *out, bytes address)
+static void print_address(tu_buffer *out, cursor address)
 {
     const uint8_t *last = address.end - 4;
     unsigned words[ADDRESS_WORDS];
-    size_t gap = ADDRESS_WORDS, gap_size = 0, count = bytes_left(&address) > 4 ? ADDRESS_WORDS : 0;
+    size_t gap = ADDRESS_WORDS, gap_size = 0, count = cursor_left(&address) > 4 ? ADDRESS_WORDS : 0;
     for (size_t i = 0, run = 0; i < count; i++) {
-        words[i] = (unsigned)bytes_high(&address, 2);
+        words[i] = (unsigned)cursor_be(&address, 2);
         run = words[i] ? 0 : run + 1;
         if (run > gap_size) {
             gap = i + 1 - run;
@@ -108,13 +108,13 @@ static void print_address(tu_buffer *out, bytes address)
 static bool print_labels(const column *c, uint64_t number, tu_buffer *out)
 {
     if (c->kind == COLUMN_ENUM && number && number <= c->label_count)
-        tu_buffer_add(out, c->labels[number - 1].at, bytes_left(&c->labels[number - 1]));
+        tu_buffer_add(out, c->labels[number - 1].at, cursor_left(&c->labels[number - 1]));
     if (c->kind == COLUMN_ENUM)
         return number <= c->label_count;
     for (size_t i = 0; i < c->label_count && number; i++, number >>= 1)
         if (number & 1) {
             tu_buffer_add_text(out, out->size ? "," : "");
-            tu_buffer_add(out, c->labels[i].at, bytes_left(&c->labels[i]));
+            tu_buffer_add(out, c->labels[i].at, cursor_left(&c->labels[i]));
         }
     return !number;
 }
@@ -130,13 +130,13 @@ static bool print_json(const cell *value, const cell *old, tu_buffer *out)
     return good;
 }
 
-static tu_status put_string(row_decoder *d, size_t index, bytes value, tu_vector *vector,
+static tu_status put_string(row_decoder *d, size_t index, cursor value, tu_vector *vector,
                             tu_error *err)
 {
     const field *f = &d->fields[index];
     const column *c = &d->layout.columns[index];
     if ((f->type == WIRE_BLOB_COMPRESSED || f->type == WIRE_VARCHAR_COMPRESSED) &&
-        bytes_left(&value)) {
+        cursor_left(&value)) {
         if (!*value.at)
             value.at++;
         else if (!inflate_counted(value, &d->plain, &value))
@@ -144,16 +144,16 @@ static tu_status put_string(row_decoder *d, size_t index, bytes value, tu_vector
     }
     if (f->charset) {
         TU_TRY(charset_convert(f->charset, value, &d->text, err));
-        if (charset_has_lost(f->charset, value, bytes_over(d->text.data, d->text.size)))
+        if (charset_has_lost(f->charset, value, cursor_over(d->text.data, d->text.size)))
             return undecodable_put(vector, c, value, err);
-        value = bytes_over(d->text.data, d->text.size);
+        value = cursor_over(d->text.data, d->text.size);
     }
     if (c->kind == COLUMN_CHAR && !c->charset_name) {
         if (!pad(c, value, &d->text))
             return unreadable(c, err);
-        value = bytes_over(d->text.data, d->text.size);
+        value = cursor_over(d->text.data, d->text.size);
     }
-    while (c->kind == COLUMN_CHAR && c->charset_name && bytes_left(&value) && value.end[-1] == ' ')
+    while (c->kind == COLUMN_CHAR && c->charset_name && cursor_left(&value) && value.end[-1] == ' ')
         value.end--;
     put_bytes(vector, value);
     return TU_OK;
@@ -162,7 +162,7 @@ static tu_status put_string(row_decoder *d, size_t index, bytes value, tu_vector
 /* For the types whose value is made in `d->text`. */
 static bool spell(row_decoder *d, const column *c, const cell *value, const cell *old)
 {
-    bytes b = value->value;
+    cursor b = value->value;
     if (c->kind == COLUMN_DECIMAL)
         return decimal_spell(&d->text, b, c->size, c->scale);
     if (c->kind == COLUMN_JSON)
@@ -170,11 +170,11 @@ static bool spell(row_decoder *d, const column *c, const cell *value, const cell
     if (c->kind == COLUMN_UUID)
         return pad(c, b, &d->text);
     if (c->kind != COLUMN_INET)
-        return print_labels(c, bytes_low(&b, bytes_left(&b)), &d->text);
+        return print_labels(c, cursor_le(&b, cursor_left(&b)), &d->text);
     d->plain.size = 0;
     if (!pad(c, b, &d->plain))
         return false;
-    print_address(&d->text, bytes_over(d->plain.data, d->plain.size));
+    print_address(&d->text, cursor_over(d->plain.data, d->plain.size));
     return true;
 }
 
@@ -182,14 +182,14 @@ tu_status value_put(row_decoder *d, size_t index, const cell *value, const cell 
                     tu_vector *vector, tu_error *err)
 {
     const column *c = &d->layout.columns[index];
-    bytes b = value->value;
+    cursor b = value->value;
     d->text.size = 0;
     switch (c->kind) {
     case COLUMN_INTEGER:
         tu_vector_put_int(vector, read_integer(c, b));
         return TU_OK;
     case COLUMN_BIT:
-        tu_vector_put_int(vector, (int64_t)bytes_high(&b, bytes_left(&b)));
+        tu_vector_put_int(vector, (int64_t)cursor_be(&b, cursor_left(&b)));
         return TU_OK;
     case COLUMN_YEAR:
         tu_vector_put_int(vector, *b.at ? *b.at + 1900 : 0);
@@ -223,6 +223,6 @@ tu_status value_put(row_decoder *d, size_t index, const cell *value, const cell 
     else if (c->kind == COLUMN_UUID)
         memcpy(tu_vector_put_fixed(vector), d->text.data, c->size);
     else
-        put_bytes(vector, bytes_over(d->text.data, d->text.size));
+        put_bytes(vector, cursor_over(d->text.data, d->text.size));
     return TU_OK;
 }

@@ -1,6 +1,8 @@
 /* The connection, and what the driver's failures mean. */
 #include "source/odbc/source.h"
 
+#include "common/sql/quote.h"
+
 #include <stdlib.h>
 
 static tu_status status_of(const char *state)
@@ -172,13 +174,7 @@ tu_status link_conclude(source *s, tu_status st)
 
 void link_add_name(const source *s, tu_buffer *sql, const char *name)
 {
-    tu_buffer_add_char(sql, *s->quote);
-    for (; *name; name++) {
-        if (*name == *s->quote)
-            tu_buffer_add_char(sql, *name);
-        tu_buffer_add_char(sql, *name);
-    }
-    tu_buffer_add_char(sql, *s->quote);
+    sql_add_quoted(sql, &(sql_quoting){*s->quote}, name, strlen(name));
 }
 
 void link_add_column(const source *s, tu_buffer *sql, const char *name)

@@ -284,31 +284,31 @@ static tu_status end_call(bulk *b, tu_error *err)
     return TU_OK;
 }
 
-static tu_status receive(bulk *b, int wait_ms, char **message, wire *content, tu_error *err)
+static tu_status receive(bulk *b, int wait_ms, char **message, cursor *content, tu_error *err)
 {
     int size;
     TU_TRY(pg_copy_next(&b->link, wait_ms, message, &size, err));
     if (size <= 0)
         return size ? end_call(b, err) : TU_OK;
-    wire w = wire_over(*message, (size_t)size);
-    wire_bytes(&w, b->has_header ? PG_COPY_HEADER_BYTES : 0);
+    cursor w = cursor_over(*message, (size_t)size);
+    cursor_bytes(&w, b->has_header ? PG_COPY_HEADER_BYTES : 0);
     b->has_header = false;
-    uint16_t columns = wire_u16(&w);
-    b->lsn = columns == 2 && wire_u32(&w) == sizeof b->lsn ? wire_u64(&w) : 0;
-    size_t length = columns == 2 ? wire_u32(&w) : 0;
-    *content = wire_over(w.at, (size_t)(w.end - w.at));
-    wire_bytes(&w, length);
-    if (wire_is_spent(&w) && columns == 2)
+    uint16_t columns = cursor_be16(&w);
+    b->lsn = columns == 2 && cursor_be32(&w) == sizeof b->lsn ? cursor_be64(&w) : 0;
+    size_t length = columns == 2 ? cursor_be32(&w) : 0;
+    *content = cursor_over(w.at, cursor_left(&w));
+    cursor_bytes(&w, length);
+    if (cursor_is_done(&w) && columns == 2)
         return TU_OK;
     PQfreemem(*message);
     *message = NULL;
-    return wire_is_spent(&w) && columns == UINT16_MAX
+    return cursor_is_done(&w) && columns == UINT16_MAX
                ? TU_OK
                : tu_error_set(err, TU_E_FAILED,
                               "PostgreSQL sent a row of COPY that cannot be read");
 }
 
-static tu_status step(bulk *b, uint64_t saved, int wait_ms, char **message, wire *content,
+static tu_status step(bulk *b, uint64_t saved, int wait_ms, char **message, cursor *content,
                       tu_error *err)
 {
     bool ready;
@@ -327,7 +327,7 @@ static tu_status step(bulk *b, uint64_t saved, int wait_ms, char **message, wire
     return TU_OK;
 }
 
-tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, wire *content,
+tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, cursor *content,
                     tu_error *err)
 {
     *message = NULL;

@@ -36,7 +36,7 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err);
 /* Gives a message, which the caller frees with PQfreemem, or else waits up to `wait_ms`. All before
  * `b->reached` has been given. The slot is moved up to `saved` on the way. It closes `b` when
  * streaming is the better way on. */
-tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, wire *content,
+tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, cursor *content,
                     tu_error *err);
 /* If it is open, closes it, and moves the slot up to `saved` if that is quickly done. */
 void bulk_leave(bulk *b, uint64_t saved);

@@ -66,14 +66,14 @@ static void note_upstream(const tu_host *host, const char *label)
     json_decref(upstream);
 }
 
-bool echo_take_message(echo_filter *e, wire *w)
+bool echo_take_message(echo_filter *e, cursor *w)
 {
-    bool is_transactional = wire_u8(w) & TRANSACTIONAL;
-    wire_u64(w);
-    const char *prefix = wire_string(w);
-    size_t size = wire_u32(w);
-    const char *content = wire_bytes(w, size);
-    if (!wire_is_spent(w) || !is_transactional || strcmp(prefix, ORIGIN_PREFIX) != 0 || !size ||
+    bool is_transactional = cursor_u8(w) & TRANSACTIONAL;
+    cursor_be64(w);
+    const char *prefix = cursor_c_string(w);
+    size_t size = cursor_be32(w);
+    const char *content = cursor_bytes(w, size);
+    if (!cursor_is_done(w) || !is_transactional || strcmp(prefix, ORIGIN_PREFIX) != 0 || !size ||
         size > LONGEST_LABEL)
         return false;
     char label[LONGEST_LABEL + 1] = "", *rest;

@@ -19,7 +19,7 @@ typedef struct echo_filter {
 } echo_filter;
 
 /* Takes a Message of pgoutput. True if it is a label. */
-bool echo_take_message(echo_filter *e, wire *w);
+bool echo_take_message(echo_filter *e, cursor *w);
 void echo_end_transaction(echo_filter *e);
 /* Whether the label in force says that the table's target has its changes already. */
 bool echo_covers(echo_filter *e, Oid oid, const char *qualified, tu_emitter *emitter);

@@ -19,7 +19,7 @@ struct follower {
     relations relations;
     decoder *decoder;
     char *held; /* a row that waits for its table's new shape, or a transaction beyond `until` */
-    wire held_content;
+    cursor held_content;
     const char *publications, *bulk_options; /* as SQL */
     bool binary;
     bool start_is_untold; /* the engine has it only as a word, which lies before every position */
@@ -182,14 +182,15 @@ static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_err
 {
     follower *f = s->follower;
     incident met = {0};
-    wire w = f->held_content, peek = w;
-    if (wire_u8(&peek) == 'B' && f->until != UINT64_MAX && wire_u64(&peek) >= f->until &&
+    cursor w = f->held_content, peek = w;
+    if (cursor_u8(&peek) == 'B' && f->until != UINT64_MAX && cursor_be64(&peek) >= f->until &&
         decoder_advance(f->decoder, f->until)) {
         decoder_flush(f->decoder, emitter);
         *emitted = true;
         return TU_OK;
     }
-    TU_TRY(decoder_take(f->decoder, w.at, (size_t)(w.end - w.at), emitter, emitted, &met, err));
+    TU_TRY(
+        decoder_take(f->decoder, (const char *)w.at, cursor_left(&w), emitter, emitted, &met, err));
     if (met.kind) {
         TU_TRY(changes_emit(s, &f->relations, &met, emitter, err));
         decoder_flush(f->decoder, emitter);
@@ -204,12 +205,12 @@ static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_err
     return TU_OK;
 }
 
-static tu_status take_keepalive(follower *f, char kind, wire w, tu_error *err)
+static tu_status take_keepalive(follower *f, char kind, cursor w, tu_error *err)
 {
-    uint64_t reached = wire_u64(&w);
-    wire_u64(&w);
-    bool wants_answer = wire_u8(&w);
-    if (kind != 'k' || !wire_is_spent(&w))
+    uint64_t reached = cursor_be64(&w);
+    cursor_be64(&w);
+    bool wants_answer = cursor_u8(&w);
+    if (kind != 'k' || !cursor_is_done(&w))
         return tu_error_set(err, TU_E_FAILED, "cannot read a replication message of kind 0x%02x",
                             (uint8_t)kind);
     decoder_advance(f->decoder, TU_MIN(reached, f->until));
@@ -257,11 +258,11 @@ static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
     TU_TRY(pg_copy_next(&f->link, wait_ms, &message, &size, err));
     if (size <= 0)
         return size ? explain_end(s, err) : TU_OK;
-    wire w = wire_over(message, (size_t)size);
-    char kind = (char)wire_u8(&w);
-    wire header = w;
-    if (kind == 'w' && wire_bytes(&w, XLOG_HEADER_BYTES)) {
-        decoder_locate(f->decoder, wire_u64(&header));
+    cursor w = cursor_over(message, (size_t)size);
+    char kind = (char)cursor_u8(&w);
+    cursor header = w;
+    if (kind == 'w' && cursor_bytes(&w, XLOG_HEADER_BYTES)) {
+        decoder_locate(f->decoder, cursor_be64(&header));
         f->held = message;
         f->held_content = w;
         return TU_OK;

@@ -61,19 +61,19 @@ position decoder_position(const decoder *d)
     return d->done;
 }
 
-static void read_tuple(decoder *d, wire *w, const relation *r, cell *cells)
+static void read_tuple(decoder *d, cursor *w, const relation *r, cell *cells)
 {
-    size_t count = wire_u16(w);
-    w->overrun |= count != r->column_count || count > MAX_COLUMNS;
-    for (size_t i = 0; i < count && !w->overrun; i++) {
+    size_t count = cursor_be16(w);
+    w->failed |= count != r->column_count || count > MAX_COLUMNS;
+    for (size_t i = 0; i < count && !w->failed; i++) {
         cell *c = &cells[i];
-        c->kind = (char)wire_u8(w);
+        c->kind = (char)cursor_u8(w);
         d->has_null |= c->kind == 'n';
         if (c->kind == 't' || c->kind == 'b') {
-            c->size = wire_u32(w);
-            c->data = wire_bytes(w, c->size);
+            c->size = cursor_be32(w);
+            c->data = cursor_bytes(w, c->size);
         } else if (c->kind != 'n' && c->kind != 'u') {
-            w->overrun = true;
+            w->failed = true;
         }
     }
 }
@@ -189,26 +189,26 @@ static void add_change(decoder *d, const binding *b, char action, bool has_old, 
     emitter->fault(emitter, b->table->schema->qualified, &fault);
 }
 
-static void take_row(decoder *d, char action, wire *w, tu_emitter *emitter, incident *met)
+static void take_row(decoder *d, char action, cursor *w, tu_emitter *emitter, incident *met)
 {
-    const relation *r = relations_find(d->set, wire_u32(w));
-    size_t size = (size_t)(w->end - w->at);
+    const relation *r = relations_find(d->set, cursor_be32(w));
+    size_t size = cursor_left(w);
     bool is_event = r && r->oid == d->log && action == 'I';
     if (!r || (!r->bindings && !is_event)) {
         w->at = w->end;
         return;
     }
-    char kind = (char)wire_u8(w);
+    char kind = (char)cursor_u8(w);
     bool has_old = kind == 'K' || kind == 'O';
     d->has_null = false;
     if (has_old)
         read_tuple(d, w, r, d->old);
     if (has_old && action == 'U')
-        kind = (char)wire_u8(w);
+        kind = (char)cursor_u8(w);
     if (kind == 'N')
         read_tuple(d, w, r, d->new);
-    w->overrun |= action == 'D' ? !has_old : kind != 'N';
-    if (!wire_is_spent(w))
+    w->failed |= action == 'D' ? !has_old : kind != 'N';
+    if (!cursor_is_done(w))
         return;
 
     if (is_event && r->column_count > 1 && (d->new[1].kind == 't' || d->new[1].kind == 'b'))
@@ -248,16 +248,16 @@ void decoder_flush(decoder *d, tu_emitter *emitter)
 
 /* Truncating all of a table's leaves empties it. The rows of only some cannot be told from the
  * others in the sink. */
-static void take_truncate(decoder *d, wire *w, tu_emitter *emitter)
+static void take_truncate(decoder *d, cursor *w, tu_emitter *emitter)
 {
-    uint32_t count = wire_u32(w);
-    wire_u8(w); /* CASCADE and RESTART IDENTITY; all tables that it reached are listed */
-    for (uint32_t i = 0; i < count && !w->overrun; i++) {
-        const relation *r = relations_find(d->set, wire_u32(w));
+    uint32_t count = cursor_be32(w);
+    cursor_u8(w); /* CASCADE and RESTART IDENTITY; all tables that it reached are listed */
+    for (uint32_t i = 0; i < count && !w->failed; i++) {
+        const relation *r = relations_find(d->set, cursor_be32(w));
         for (const binding *b = r ? r->bindings : NULL; b; b = b->next)
             b->table->leaves_truncated += wants_changes(d, b);
     }
-    for (size_t i = 0; i < d->set->table_count && wire_is_spent(w); i++) {
+    for (size_t i = 0; i < d->set->table_count && cursor_is_done(w); i++) {
         followed *t = &d->set->tables[i];
         bool whole = t->leaves_truncated == t->table.leaf_count;
         if (t->leaves_truncated)
@@ -278,7 +278,7 @@ static void raise_incident(decoder *d, incident *met)
 }
 
 /* A message does not count as a change, so a position means the same with and without them. */
-static void take_message(decoder *d, wire *w, incident *met)
+static void take_message(decoder *d, cursor *w, incident *met)
 {
     if (!echo_take_message(&d->set->echo, w) || !d->in_transaction)
         return;
@@ -289,7 +289,7 @@ static void take_message(decoder *d, wire *w, incident *met)
     }
 }
 
-static void take_change(decoder *d, char action, wire *w, tu_emitter *emitter, bool *emitted,
+static void take_change(decoder *d, char action, cursor *w, tu_emitter *emitter, bool *emitted,
                         incident *met)
 {
     /* An earlier run may have saved a position inside this transaction. */
@@ -310,18 +310,18 @@ static void take_change(decoder *d, char action, wire *w, tu_emitter *emitter, b
         d->changes_seen -= met->kind != INCIDENT_EVENT;
     }
     d->done.changes = d->changes_seen;
-    if (wire_is_spent(w) && (action == 'T' || d->transaction_bytes >= d->budget)) {
+    if (cursor_is_done(w) && (action == 'T' || d->transaction_bytes >= d->budget)) {
         decoder_flush(d, emitter);
         *emitted = true;
     }
 }
 
-static tu_status take_begin(decoder *d, wire *w, tu_error *err)
+static tu_status take_begin(decoder *d, cursor *w, tu_error *err)
 {
-    d->commit_lsn = d->origin.log_offset = wire_u64(w);
-    d->origin.commit_time = (int64_t)(wire_u64(w) + PG_EPOCH_MICROS);
-    d->origin.transaction = wire_u32(w);
-    if (!w->overrun &&
+    d->commit_lsn = d->origin.log_offset = cursor_be64(w);
+    d->origin.commit_time = (int64_t)(cursor_be64(w) + PG_EPOCH_MICROS);
+    d->origin.transaction = cursor_be32(w);
+    if (!w->failed &&
         (d->commit_lsn < d->done.lsn || (d->done.changes && d->commit_lsn != d->done.lsn)))
         return tu_error_set(err, TU_E_POSITION_LOST,
                             "the server sent the transaction at %s, which does not follow %s",
@@ -334,14 +334,14 @@ static tu_status take_begin(decoder *d, wire *w, tu_error *err)
     return TU_OK;
 }
 
-static void take_commit(decoder *d, wire *w, tu_emitter *emitter, bool *emitted)
+static void take_commit(decoder *d, cursor *w, tu_emitter *emitter, bool *emitted)
 {
-    wire_u8(w);
-    w->overrun |= wire_u64(w) != d->commit_lsn;
-    uint64_t end = wire_u64(w);
-    wire_u64(w);
-    w->overrun |= end <= d->commit_lsn;
-    if (!wire_is_spent(w))
+    cursor_u8(w);
+    w->failed |= cursor_be64(w) != d->commit_lsn;
+    uint64_t end = cursor_be64(w);
+    cursor_be64(w);
+    w->failed |= end <= d->commit_lsn;
+    if (!cursor_is_done(w))
         return;
     d->done = (position){end, 0};
     d->in_transaction = false;
@@ -366,8 +366,8 @@ bool decoder_advance(decoder *d, uint64_t lsn)
 tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter *emitter,
                        bool *emitted, incident *met, tu_error *err)
 {
-    wire w = wire_over(message, size);
-    char action = (char)wire_u8(&w);
+    cursor w = cursor_over(message, size);
+    char action = (char)cursor_u8(&w);
     d->emitter = emitter;
     if (action == 'B' && !d->in_transaction)
         TU_TRY(take_begin(d, &w, err));
@@ -383,9 +383,9 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
     else if (action == 'Y' || action == 'O') /* a type's name, a transaction's origin */
         w.at = w.end;
     else
-        w.overrun = true;
+        w.failed = true;
     TU_TRY(echo_status(&d->set->echo, err));
-    if (wire_is_spent(&w))
+    if (cursor_is_done(&w))
         return TU_OK;
     return tu_error_set(err, TU_E_FAILED, "cannot read a message of kind 0x%02x in the log at %s",
                         (uint8_t)action, position_print(d->done).text);

@@ -137,22 +137,22 @@ void relations_name_key(tu_buffer *key, const pg_table *table, const pg_column *
     tu_buffer_add(key, value, size);
 }
 
-void relations_describe(relations *set, wire *w)
+void relations_describe(relations *set, cursor *w)
 {
-    relation *r = find_or_add(set, wire_u32(w));
-    wire_string(w); /* its schema and its name, which the oid stands for */
-    wire_string(w);
-    r->identity = (char)wire_u8(w);
-    size_t count = wire_u16(w);
+    relation *r = find_or_add(set, cursor_be32(w));
+    cursor_c_string(w); /* its schema and its name, which the oid stands for */
+    cursor_c_string(w);
+    r->identity = (char)cursor_u8(w);
+    size_t count = cursor_be16(w);
     tu_arena_free(r->arena);
     r->arena = tu_arena_new();
     r->columns = tu_arena_alloc(r->arena, count * sizeof *r->columns);
-    for (r->column_count = 0; r->column_count < count && !w->overrun; r->column_count++) {
+    for (r->column_count = 0; r->column_count < count && !w->failed; r->column_count++) {
         described_column *column = &r->columns[r->column_count];
-        column->identifies = wire_u8(w) & 1;
-        column->name = tu_arena_strdup(r->arena, wire_string(w));
-        column->type = wire_u32(w);
-        column->modifier = (int32_t)wire_u32(w);
+        column->identifies = cursor_u8(w) & 1;
+        column->name = tu_arena_strdup(r->arena, cursor_c_string(w));
+        column->type = cursor_be32(w);
+        column->modifier = (int32_t)cursor_be32(w);
     }
     for (binding *b = r->bindings; b; b = b->next)
         b->state = BINDING_UNTRIED;

@@ -67,7 +67,7 @@ followed *relations_table(const relations *set, Oid oid);
 void relations_name_key(tu_buffer *key, const pg_table *table, const pg_column *column,
                         const char *value, size_t size);
 /* Takes a Relation message. */
-void relations_describe(relations *set, wire *w);
+void relations_describe(relations *set, cursor *w);
 
 bool relation_fits(const relation *r, const pg_table *table);
 /* Sets the binding's state, and its places if it fits. */
