@@ -1,3 +1,4 @@
+/* `trueup check`: prints the problems and the plan, or with --sql an administrator's script. */
 #include "cli/cli.h"
 #include "daemon/instance.h"
 
@@ -7,7 +8,7 @@ int command_check(const call *c)
     printer report = printer_to(script ? stderr : stdout);
     config *settings = instance_load(c->words[0], &report.public);
     if (c->ddl) {
-        int result = settings->mistakes ? EXIT_WRONG_CALL : check_migration(settings, c->ddl);
+        int result = settings->mistakes ? EXIT_USAGE : check_migration(settings, c->ddl);
         config_free(settings);
         return result;
     }
@@ -30,9 +31,9 @@ int command_check(const call *c)
                report.sql.size ? " Add --sql to print the script for an administrator." : "");
     else
         puts("No problems.");
-    /* A script that was asked for, and is whole, is a job done. */
+    /* With --sql, printing the script that fixes the problems counts as success. */
     bool good = !problems || (script && !settings->mistakes && report.sql.size);
     tu_buffer_free(&report.sql);
     config_free(settings);
-    return good ? EXIT_DONE : EXIT_WRONG_CALL;
+    return good ? EXIT_DONE : EXIT_USAGE;
 }

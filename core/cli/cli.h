@@ -4,7 +4,7 @@
 
 #include "engine/pipeline.h"
 
-enum { EXIT_DONE = 0, EXIT_DIFFERENT = 1, EXIT_WRONG_CALL = 2, EXIT_FAILED = 3 };
+enum { EXIT_DONE = 0, EXIT_DIFFERENT = 1, EXIT_USAGE = 2, EXIT_FAILED = 3 };
 
 enum {
     FLAG_UNTIL_CAUGHT_UP = 1 << 0,
@@ -55,9 +55,9 @@ int command_conform(const call *c);
 /* `check --ddl`. */
 int check_migration(config *settings, const char *file);
 
-/* Prints the error, unless `st` is TU_OK, and gives the exit status. */
-int cli_conclude(tu_status st, const tu_error *err);
-/* Prints text that may hold anything, then a newline. */
+/* Prints the error, unless `st` is TU_OK, and returns the exit status. */
+int cli_exit_status(tu_status st, const tu_error *err);
+/* Prints `prefix`, `text` with its control characters escaped, and a newline. */
 void cli_print_line(FILE *to, const char *prefix, const char *text);
 
 /* A report that prints its findings as they come, and gathers their SQL. */
@@ -71,12 +71,14 @@ typedef struct printer {
 
 printer printer_to(FILE *to);
 
-/* Gives a socket to the running pipeline in `*fd`, or takes its lock and gives -1. */
-tu_status cli_reach(pipeline *p, int *fd, tu_error *err);
-/* Asks the running pipeline, and takes `body` over. */
-tu_status cli_ask(int fd, const char *route, json_t *body, tu_buffer *reply, tu_error *err);
+/* If the pipeline is running, sets `*fd` to a connection to its control socket. Otherwise takes the
+ * pipeline's lock file and sets `*fd` to -1. */
+tu_status cli_connect_or_lock(pipeline *p, int *fd, tu_error *err);
+/* Sends one request to the running pipeline and waits for the reply, which may be NULL to discard
+ * it. Closes `fd` and takes ownership of `body`. */
+tu_status cli_request(int fd, const char *route, json_t *body, tu_buffer *reply, tu_error *err);
 
-/* One line on how far the copies are, or NULL if there are none. The caller frees it. */
+/* One line on the progress of the snapshots, or NULL if none is running. The caller frees it. */
 char *status_progress_line(const json_t *status);
 
 #endif

@@ -11,7 +11,7 @@ void cli_print_line(FILE *to, const char *prefix, const char *text)
     tu_buffer_free(&line);
 }
 
-int cli_conclude(tu_status st, const tu_error *err)
+int cli_exit_status(tu_status st, const tu_error *err)
 {
     if (st == TU_OK)
         return EXIT_DONE;
@@ -23,7 +23,7 @@ int cli_conclude(tu_status st, const tu_error *err)
         if (*err->hint)
             cli_print_line(stderr, "  ", err->hint);
     }
-    return st == TU_E_INVALID ? EXIT_WRONG_CALL : EXIT_FAILED;
+    return st == TU_E_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }
 
 static void print_finding(tu_report *report, tu_finding finding, const char *message,
@@ -49,10 +49,10 @@ printer printer_to(FILE *to)
         .public = {sizeof(tu_report), print_finding}, .to = to, .plan_label = "will: "};
 }
 
-tu_status cli_reach(pipeline *p, int *fd, tu_error *err)
+tu_status cli_connect_or_lock(pipeline *p, int *fd, tu_error *err)
 {
-    /* Between its lock and its socket a pipeline has neither to offer, and another command holds
-     * the lock without a socket. */
+    /* Retry while the lock is held but no socket listens: the pipeline is starting, or another
+     * command holds the lock. */
     for (int64_t end = tu_clock_ms() + 30000;; usleep(20000)) {
         *fd = control_connect(p->config);
         tu_status st = *fd >= 0 ? TU_OK : pipeline_take_lock(p, false, err);
@@ -61,7 +61,7 @@ tu_status cli_reach(pipeline *p, int *fd, tu_error *err)
     }
 }
 
-tu_status cli_ask(int fd, const char *route, json_t *body, tu_buffer *reply, tu_error *err)
+tu_status cli_request(int fd, const char *route, json_t *body, tu_buffer *reply, tu_error *err)
 {
     tu_buffer unwanted = {0};
     control_send(fd, route, body);

@@ -1,4 +1,4 @@
-/* `trueup conform`: which plugins are meant, and the results for people. */
+/* `trueup conform`: selects the plugins to check, and prints the results. */
 #include "conform/conform.h"
 #include "cli/cli.h"
 
@@ -7,11 +7,11 @@
 
 enum { LISTEN_MS = 200 };
 
-typedef struct choice {
+typedef struct plugin_selection {
     plugin_use *uses;
     size_t count;
     tu_arena *arena;
-} choice;
+} plugin_selection;
 
 static void print_lines(const char *prefix, char *text)
 {
@@ -32,7 +32,8 @@ static void print_result(void *self, const char *title, conform_result result, c
     free(copy);
 }
 
-static void add_configured(choice *ch, const config *c, tu_plugin_kind kind, const char *name)
+static void add_configured(plugin_selection *ch, const config *c, tu_plugin_kind kind,
+                           const char *name)
 {
     const plugin_use *const lists[] = {[TU_PLUGIN_SOURCE] = &c->source,
                                        [TU_PLUGIN_TRANSFORM] = c->transforms,
@@ -47,7 +48,7 @@ static void add_configured(choice *ch, const config *c, tu_plugin_kind kind, con
             TU_PUSH(ch->uses, ch->count, lists[kind][i]);
 }
 
-static tu_status add_with_defaults(choice *ch, const config *c, tu_plugin_kind kind,
+static tu_status add_with_defaults(plugin_selection *ch, const config *c, tu_plugin_kind kind,
                                    const char *name, tu_error *err)
 {
     plugin_use use;
@@ -66,7 +67,8 @@ static tu_status add_with_defaults(choice *ch, const config *c, tu_plugin_kind k
 }
 
 /* `word` is KIND or KIND-NAME. */
-static tu_status choose(choice *ch, const config *c, const char *word, tu_error *err)
+static tu_status select_plugins(plugin_selection *ch, const config *c, const char *word,
+                                tu_error *err)
 {
     size_t length = strcspn(word, "-"), before = ch->count;
     const char *name = word[length] ? word + length + 1 : NULL;
@@ -89,7 +91,7 @@ static tu_status choose(choice *ch, const config *c, const char *word, tu_error 
                          "as sink-csv.");
 }
 
-static tu_status read_flags(const call *c, const choice *ch, conform_request *request,
+static tu_status read_flags(const call *c, const plugin_selection *ch, conform_request *request,
                             tu_buffer *ddl, tu_error *err)
 {
     const plugin *source = request->config->source.plugin;
@@ -113,13 +115,13 @@ static tu_status read_flags(const call *c, const choice *ch, conform_request *re
 int command_conform(const call *c)
 {
     conform_request request = {c->pipeline->config, .only = c->only, .listen_ms = LISTEN_MS};
-    choice ch = {.arena = tu_arena_new()};
+    plugin_selection ch = {.arena = tu_arena_new()};
     size_t counts[CONFORM_RESULTS] = {0};
     tu_buffer ddl = {0};
     tu_error err = {0};
     tu_status st = TU_OK;
     for (size_t i = 0; i < c->count && st == TU_OK; i++)
-        st = choose(&ch, request.config, c->words[i], &err);
+        st = select_plugins(&ch, request.config, c->words[i], &err);
     if (st == TU_OK)
         st = read_flags(c, &ch, &request, &ddl, &err);
     for (size_t i = 0; i < ch.count && st == TU_OK; i++) {
@@ -135,5 +137,5 @@ int command_conform(const call *c)
     tu_buffer_free(&ddl);
     tu_arena_free(ch.arena);
     free(ch.uses);
-    return st == TU_OK && counts[CONFORM_FAIL] ? EXIT_DIFFERENT : cli_conclude(st, &err);
+    return st == TU_OK && counts[CONFORM_FAIL] ? EXIT_DIFFERENT : cli_exit_status(st, &err);
 }

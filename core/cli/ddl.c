@@ -31,13 +31,13 @@ int command_ddl(const call *c)
     tu_error err = {0};
     if (!c->from || !c->to) {
         tu_error_fill(&err, TU_E_INVALID, "ddl needs --from DIALECT and --to SINK");
-        return cli_conclude(tu_error_hint(&err, "`trueup plugins` lists the parsers and sinks."),
-                            &err);
+        return cli_exit_status(tu_error_hint(&err, "`trueup plugins` lists the parsers and sinks."),
+                               &err);
     }
     config *settings = config_for_sink(c->to, &report.public);
     if (settings->mistakes) {
         config_free(settings);
-        return EXIT_WRONG_CALL;
+        return EXIT_USAGE;
     }
     pipeline *p = pipeline_new(settings);
     tu_status st = read_script(file, &sql, &err);
@@ -50,7 +50,7 @@ int command_ddl(const call *c)
     tu_buffer_free(&out);
     pipeline_free(p);
     config_free(settings);
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }
 
 int check_migration(config *settings, const char *file)
@@ -67,8 +67,8 @@ int check_migration(config *settings, const char *file)
     tu_buffer_free(&sql);
     pipeline_free(p);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
     if (!report.counts[TU_FINDING_PLAN] && !report.counts[TU_FINDING_PROBLEM])
         puts("No target would change.");
-    return report.counts[TU_FINDING_PROBLEM] ? EXIT_WRONG_CALL : EXIT_DONE;
+    return report.counts[TU_FINDING_PROBLEM] ? EXIT_USAGE : EXIT_DONE;
 }

@@ -34,6 +34,6 @@ int command_import(const call *c)
     free(files);
     tu_buffer_free(&yaml);
     tu_buffer_free(&report);
-    return cli_conclude(
+    return cli_exit_status(
         ferror(stdout) ? tu_error_set(&err, TU_E_FAILED, "cannot write the result") : st, &err);
 }

@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-static bool serves(const tu_plugin *about, const char *url)
+static bool handles_url(const tu_plugin *about, const char *url)
 {
     if (!url)
         return about->folder_option != NULL;
@@ -20,8 +20,8 @@ static bool serves(const tu_plugin *about, const char *url)
 }
 
 /* A NULL URL asks for a sink that needs no server. */
-static tu_status choose(loader *l, tu_plugin_kind kind, const char *url, const tu_plugin **chosen,
-                        tu_error *err)
+static tu_status find_plugin_for_url(loader *l, tu_plugin_kind kind, const char *url,
+                                     const tu_plugin **chosen, tu_error *err)
 {
     size_t count;
     plugin_name *names = loader_list(l, &count);
@@ -33,7 +33,7 @@ static tu_status choose(loader *l, tu_plugin_kind kind, const char *url, const t
             continue;
         if (found->about.url_schemes)
             tu_buffer_printf(&schemes, " %s", found->about.url_schemes);
-        *chosen = serves(&found->about, url) ? &found->about : NULL;
+        *chosen = handles_url(&found->about, url) ? &found->about : NULL;
     }
     tu_error_fill(err, TU_E_INVALID, "no %s plugin %s", plugin_kind_name(kind),
                   url ? "takes this URL" : "works without a URL");
@@ -44,7 +44,7 @@ static tu_status choose(loader *l, tu_plugin_kind kind, const char *url, const t
     return *chosen ? TU_OK : TU_E_INVALID;
 }
 
-/* The database's name, as far as a pipeline's name may have it. */
+/* The URL's database name, reduced to what is valid in a pipeline's name. */
 static char *name_from(const char *url)
 {
     tu_buffer rest = {0}, name = {0};
@@ -102,11 +102,11 @@ int command_init(const call *c)
     loader *l = loader_new(NULL, 0);
     const tu_plugin *source, *sink;
     tu_error err = {0};
-    tu_status st = choose(l, TU_PLUGIN_SOURCE, c->words[0], &source, &err);
+    tu_status st = find_plugin_for_url(l, TU_PLUGIN_SOURCE, c->words[0], &source, &err);
     if (st == TU_OK)
-        st = choose(l, TU_PLUGIN_SINK, c->count > 1 ? c->words[1] : NULL, &sink, &err);
+        st = find_plugin_for_url(l, TU_PLUGIN_SINK, c->count > 1 ? c->words[1] : NULL, &sink, &err);
     if (st == TU_OK)
         print_config(c, source, sink);
     loader_free(l);
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }

@@ -14,7 +14,7 @@ typedef struct command {
     const char *name, *usage, *summary;
     int (*run)(const call *c);
     bool loads_config;
-    size_t fewest, most; /* arguments, CONFIG included */
+    size_t min_arguments, max_arguments; /* arguments, CONFIG included */
     unsigned flags;
 } command;
 
@@ -91,18 +91,18 @@ static void print_help(FILE *to)
           to);
 }
 
-static int wrong_call(const command *cmd, const char *problem, const char *word)
+static int usage_error(const command *cmd, const char *problem, const char *word)
 {
     fprintf(stderr, "trueup %s: %s%s\nusage: trueup %s %s\n", cmd->name, problem, word, cmd->name,
             cmd->usage);
-    return EXIT_WRONG_CALL;
+    return EXIT_USAGE;
 }
 
 static int run_with_config(const command *cmd, call *c)
 {
     printer mistakes = printer_to(stderr);
     config *settings = instance_load(c->words[0], &mistakes.public);
-    int result = EXIT_WRONG_CALL;
+    int result = EXIT_USAGE;
     if (!settings->mistakes) {
         log_set_level(cmd->run == command_run ? (tu_log_level)settings->log_level : TU_LOG_WARNING);
         if (cmd->run == command_run && settings->log_format == LOG_AS_JSON)
@@ -130,9 +130,9 @@ static int run_command(const command *cmd, int argc, char **argv, const char **t
             return EXIT_DONE;
         }
         if (found == ':')
-            return wrong_call(cmd, "a value must follow ", argv[optind - 1]);
+            return usage_error(cmd, "a value must follow ", argv[optind - 1]);
         if (!(flag & cmd->flags))
-            return wrong_call(cmd, "unknown flag ", argv[optind - 1]);
+            return usage_error(cmd, "unknown flag ", argv[optind - 1]);
         c.flags |= flag;
         c.max_lag = flag == FLAG_MAX_LAG ? optarg : c.max_lag;
         c.ddl = flag == FLAG_DDL ? optarg : c.ddl;
@@ -145,11 +145,12 @@ static int run_command(const command *cmd, int argc, char **argv, const char **t
             c.tables[c.table_count++] = optarg;
     }
     if ((c.flags & FLAG_SQL) && (c.flags & FLAG_DDL))
-        return wrong_call(cmd, "give --sql or --ddl, ", "not both");
+        return usage_error(cmd, "give --sql or --ddl, ", "not both");
     c.words = argv + optind;
     c.count = (size_t)(argc - optind);
-    if (c.count < cmd->fewest || c.count > cmd->most)
-        return wrong_call(cmd, c.count < cmd->fewest ? "too few" : "too many", " arguments");
+    if (c.count < cmd->min_arguments || c.count > cmd->max_arguments)
+        return usage_error(cmd, c.count < cmd->min_arguments ? "too few" : "too many",
+                           " arguments");
     return cmd->loads_config ? run_with_config(cmd, &c) : cmd->run(&c);
 }
 
@@ -157,7 +158,7 @@ static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
         print_help(stderr);
-        return EXIT_WRONG_CALL;
+        return EXIT_USAGE;
     }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
         print_help(stdout);
@@ -179,7 +180,7 @@ static int dispatch(int argc, char **argv)
     }
     fprintf(stderr, "trueup: unknown command \"%s\"; the nearest is \"%s\". See `trueup --help`.\n",
             argv[1], nearest->name);
-    return EXIT_WRONG_CALL;
+    return EXIT_USAGE;
 }
 
 int main(int argc, char **argv)
@@ -187,7 +188,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     /* glibc would give each new thread an arena of its own, up to eight a core, and each keeps some
-     * megabytes for ever. */
+     * megabytes forever. */
     mallopt(M_ARENA_MAX, 3);
     int result = dispatch(argc, argv);
     if (fflush(stdout) != 0 && result == EXIT_DONE) {

@@ -11,20 +11,21 @@ static tu_status refuse_stopped(const char *remedy, tu_error *err)
     return tu_error_hint(err, "%s", remedy);
 }
 
-static tu_status reach_running(const call *c, const char *remedy, int *fd, tu_error *err)
+static tu_status connect_to_running(const call *c, const char *remedy, int *fd, tu_error *err)
 {
-    TU_TRY(cli_reach(c->pipeline, fd, err));
+    TU_TRY(cli_connect_or_lock(c->pipeline, fd, err));
     return *fd < 0 ? refuse_stopped(remedy, err) : TU_OK;
 }
 
-/* Says what holds the pipeline up, if anything does. This route waits for no server. */
-static bool tell_problem(const config *c)
+/* Prints the problem that blocks the pipeline, and returns whether there is one. This route does
+ * not wait for the source or the sink. */
+static bool print_blocking_problem(const config *c)
 {
     tu_buffer reply = {0};
     tu_error err;
     int fd = control_connect(c);
     if (fd >= 0)
-        cli_ask(fd, "/page/data", NULL, &reply, &err);
+        cli_request(fd, "/page/data", NULL, &reply, &err);
     json_t *data = json_loads(tu_buffer_text(&reply), 0, NULL);
     const json_t *problems = json_object_get(json_object_get(data, "status"), "problems");
     const char *message = json_get_text(json_array_get(problems, 0), "message");
@@ -38,50 +39,50 @@ static bool tell_problem(const config *c)
 
 int command_flush(const call *c)
 {
-    enum { PATIENCE_MS = 3000 };
+    enum { QUIET_MS = 3000 };
     tu_error err = {0};
     int fd;
-    tu_status st =
-        reach_running(c, "`trueup run CONFIG --until-caught-up` catches up and exits.", &fd, &err);
+    tu_status st = connect_to_running(
+        c, "`trueup run CONFIG --until-caught-up` catches up and exits.", &fd, &err);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
     json_t *body = json_object();
     control_send(fd, "/api/flush", body);
     json_decref(body);
-    for (bool told = false; !told && poll(&(struct pollfd){fd, POLLIN}, 1, PATIENCE_MS) == 0;)
-        told = tell_problem(c->pipeline->config);
+    for (bool told = false; !told && poll(&(struct pollfd){fd, POLLIN}, 1, QUIET_MS) == 0;)
+        told = print_blocking_problem(c->pipeline->config);
     tu_buffer unwanted = {0};
     st = control_receive(fd, &unwanted, &err);
     tu_buffer_free(&unwanted);
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }
 
 int command_pause(const call *c)
 {
     tu_error err = {0};
     int fd;
-    tu_status st = reach_running(c, "", &fd, &err);
+    tu_status st = connect_to_running(c, "", &fd, &err);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
     json_t *body = json_object();
     json_set_text(body, "for", c->time);
-    return cli_conclude(cli_ask(fd, "/api/pause", body, NULL, &err), &err);
+    return cli_exit_status(cli_request(fd, "/api/pause", body, NULL, &err), &err);
 }
 
 int command_resume(const call *c)
 {
     tu_error err = {0};
     int fd;
-    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    tu_status st = cli_connect_or_lock(c->pipeline, &fd, &err);
     if (st != TU_OK || fd >= 0)
-        return cli_conclude(
-            st == TU_OK ? cli_ask(fd, "/api/resume", json_object(), NULL, &err) : st, &err);
+        return cli_exit_status(
+            st == TU_OK ? cli_request(fd, "/api/resume", json_object(), NULL, &err) : st, &err);
     pause_recall(c->pipeline);
     if (!pipeline_is_paused(c->pipeline))
-        return cli_conclude(refuse_stopped("`trueup run CONFIG` starts it.", &err), &err);
+        return cli_exit_status(refuse_stopped("`trueup run CONFIG` starts it.", &err), &err);
     if ((st = pause_forget(c->pipeline, &err)) == TU_OK)
         puts("The next `trueup run` will not be paused.");
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }
 
 int command_resync(const call *c)
@@ -89,7 +90,7 @@ int command_resync(const call *c)
     tu_error err = {0};
     bool all = c->flags & FLAG_ALL;
     if (all == (c->count > 0))
-        return cli_conclude(
+        return cli_exit_status(
             tu_error_set(&err, TU_E_INVALID, "name the tables to re-snapshot, or give --all"),
             &err);
     json_t *tables = all ? json_true() : json_array();
@@ -97,10 +98,10 @@ int command_resync(const call *c)
         json_array_append_new(tables, json_text(c->words[i]));
 
     int fd = -1;
-    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    tu_status st = cli_connect_or_lock(c->pipeline, &fd, &err);
     if (st == TU_OK && fd >= 0) {
-        st = cli_ask(fd, "/api/resync", json_pack("{s:O}", all ? "all" : "tables", tables), NULL,
-                     &err);
+        st = cli_request(fd, "/api/resync", json_pack("{s:O}", all ? "all" : "tables", tables),
+                         NULL, &err);
     } else if (st == TU_OK) {
         st = pipeline_take_lock(c->pipeline, true, &err);
         if (st == TU_OK)
@@ -110,7 +111,7 @@ int command_resync(const call *c)
         puts(fd >= 0 ? "The re-snapshot will start; `trueup status` shows its progress."
                      : "The next `trueup run` will take the re-snapshot.");
     json_decref(tables);
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }
 
 int command_query(const call *c)
@@ -119,11 +120,11 @@ int command_query(const call *c)
     tu_buffer answer = {0};
     bool pretty = isatty(STDOUT_FILENO);
     int fd;
-    tu_status st = cli_reach(c->pipeline, &fd, &err);
+    tu_status st = cli_connect_or_lock(c->pipeline, &fd, &err);
     if (st == TU_OK && fd >= 0) {
         json_t *body = json_pack("{s:s,s:b}", "sql", c->words[0], "pretty", pretty);
         if (body) {
-            st = cli_ask(fd, "/api/query", body, &answer, &err);
+            st = cli_request(fd, "/api/query", body, &answer, &err);
         } else {
             close(fd);
             st = tu_error_set(&err, TU_E_INVALID, "the SQL is not UTF-8");
@@ -134,5 +135,5 @@ int command_query(const call *c)
     if (st == TU_OK)
         fwrite(tu_buffer_text(&answer), 1, answer.size, stdout);
     tu_buffer_free(&answer);
-    return cli_conclude(st, &err);
+    return cli_exit_status(st, &err);
 }

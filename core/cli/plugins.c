@@ -67,7 +67,7 @@ int command_plugins(const call *c)
             continue;
         shown++;
         if (loader_get(l, names[i].kind, names[i].name, &found, &err) != TU_OK)
-            result = cli_conclude(TU_E_FAILED, &err);
+            result = cli_exit_status(TU_E_FAILED, &err);
         else if (c->count || markdown)
             print_plugin(&found->about, markdown);
         else
@@ -77,7 +77,7 @@ int command_plugins(const call *c)
     if (c->count && !shown) {
         fprintf(stderr, "trueup: there is no plugin \"%s\"; `trueup plugins` lists them\n",
                 c->words[0]);
-        result = EXIT_WRONG_CALL;
+        result = EXIT_USAGE;
     }
     free(names);
     loader_free(l);

@@ -1,3 +1,4 @@
+/* `trueup run`: starts the control server and the helper threads around the pipeline. */
 #include "cli/cli.h"
 #include "control/control.h"
 #include "daemon/notify.h"
@@ -8,15 +9,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef struct attendant {
+typedef struct signal_handler {
     pipeline *pipeline;
     sigset_t signals;
-} attendant;
+} signal_handler;
 
-/* Takes the signals, and draws the progress in between. SIGUSR1 from this process ends it. */
-static void *attend(void *argument)
+/* The signal thread: handles signals, and redraws the progress line between them. SIGUSR1 from this
+ * process ends the thread. */
+static void *signal_thread_main(void *argument)
 {
-    const attendant *a = argument;
+    const signal_handler *a = argument;
     bool terminal = isatty(STDERR_FILENO);
     for (;;) {
         siginfo_t from = {0};
@@ -41,10 +43,10 @@ static void *attend(void *argument)
     return NULL;
 }
 
-static tu_status become_owner(pipeline *p, tu_error *err)
+static tu_status take_pipeline_lock(pipeline *p, tu_error *err)
 {
     int fd;
-    TU_TRY(cli_reach(p, &fd, err));
+    TU_TRY(cli_connect_or_lock(p, &fd, err));
     if (fd >= 0)
         close(fd);
     return pipeline_take_lock(p, true, err);
@@ -54,25 +56,25 @@ int command_run(const call *c)
 {
     static const int taken[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
     pipeline *p = c->pipeline;
-    attendant a = {.pipeline = p};
+    signal_handler a = {.pipeline = p};
     control_server *server = NULL;
     pthread_t thread, schedule;
     tu_error err = {0};
 
     p->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
-    tu_status st = become_owner(p, &err);
+    tu_status st = take_pipeline_lock(p, &err);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
-    /* Blocked before any thread starts, so that none but the attendant gets them. */
+        return cli_exit_status(st, &err);
+    /* Blocked before any thread starts, so that only the signal thread receives them. */
     sigemptyset(&a.signals);
     for (size_t i = 0; i < TU_COUNT(taken); i++)
         sigaddset(&a.signals, taken[i]);
     pthread_sigmask(SIG_BLOCK, &a.signals, NULL);
     st = control_serve(p, &server, &err);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
 
-    thread_start(&thread, "signals", attend, &a);
+    thread_start(&thread, "signals", signal_thread_main, &a);
     log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION, p->config->name,
                 p->config->source.name, p->config->sink.name);
     bool verifies =
@@ -94,5 +96,5 @@ int command_run(const call *c)
         log_error(TU_LOG_ERROR, NULL, &err);
     else
         log_message(TU_LOG_INFO, p->flushes_done && p->until_caught_up ? "caught up" : "stopped");
-    return st == TU_OK ? EXIT_DONE : st == TU_E_INVALID ? EXIT_WRONG_CALL : EXIT_FAILED;
+    return st == TU_OK ? EXIT_DONE : st == TU_E_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,3 +1,4 @@
+/* `trueup status`: the text form of the status document, and its exit status. */
 #include "cli/cli.h"
 #include "control/control.h"
 
@@ -24,7 +25,7 @@ static bool has_state(const json_t *entry, const char *name)
     return tu_text_equal(json_get_text(entry, "state"), name);
 }
 
-/* The estimate may be too low, so a copy that runs never shows as complete. */
+/* The estimate may be too low, so a running snapshot is capped at 99%. */
 static int percent(int64_t rows, int64_t estimate)
 {
     return (int)TU_MIN(rows * 100 / TU_MAX(estimate, 1), 99);
@@ -126,7 +127,7 @@ static void print_verification(const json_t *status)
         puts("a verification is running");
 }
 
-static void print_trouble(const json_t *entry, const char *headline)
+static void print_problem(const json_t *entry, const char *headline)
 {
     const char *remedy = json_get_text(entry, "remedy"), *command = json_get_text(entry, "command");
     cli_print_line(stdout, "\n", headline);
@@ -136,8 +137,8 @@ static void print_trouble(const json_t *entry, const char *headline)
         cli_print_line(stdout, "  To re-snapshot it: ", command);
 }
 
-/* It runs, and cannot make progress. */
-static bool is_held_up(const json_t *status)
+/* The pipeline is running, but cannot make progress. */
+static bool is_blocked(const json_t *status)
 {
     return json_get_bool(status, "running") && json_is_false(json_object_get(status, "ready")) &&
            json_array_size(json_object_get(status, "problems"));
@@ -157,7 +158,7 @@ static void print_headline(const json_t *status)
     else
         printf("%s%s%s", words[running][json_get_bool(status, "paused")], until ? " until " : "",
                until ? until : "");
-    if (is_held_up(status))
+    if (is_blocked(status))
         fputs(", but blocked by the problem below", stdout);
     else if (json_is_false(json_object_get(status, "running")) &&
              !json_array_size(json_object_get(status, "tables")) &&
@@ -182,22 +183,22 @@ static void print_status(const json_t *status)
             continue;
         char *headline = tu_format("%s is parked since %s: %s", json_get_text(entry, "table"),
                                    json_get_text(entry, "since"), json_get_text(entry, "reason"));
-        print_trouble(entry, headline);
+        print_problem(entry, headline);
         free(headline);
     }
     json_array_foreach (problems, i, entry) {
         char *headline =
             tu_format("%s: %s", json_get_text(entry, "where"), json_get_text(entry, "message"));
-        print_trouble(entry, headline);
+        print_problem(entry, headline);
         free(headline);
     }
 }
 
-static int judge(const json_t *status, int64_t max_lag_ms)
+static int status_exit_code(const json_t *status, int64_t max_lag_ms)
 {
     size_t i;
     const json_t *entry, *seconds = json_object_get(status, "lag_seconds");
-    bool failed = is_held_up(status), copying = false;
+    bool failed = is_blocked(status), copying = false;
     json_array_foreach (json_object_get(status, "tables"), i, entry) {
         failed |= has_state(entry, "parked");
         copying |= has_state(entry, "copying");
@@ -215,16 +216,16 @@ static int judge(const json_t *status, int64_t max_lag_ms)
     return failed ? EXIT_FAILED : EXIT_DONE;
 }
 
-/* Takes `fd` over. TU_E_RETRY if the answer has not begun in time. */
-static tu_status ask_within(int fd, const char *route, int patience_ms, json_t **answer,
-                            tu_error *err)
+/* Closes `fd`. Returns TU_E_RETRY if the reply has not begun in time. */
+static tu_status request_with_timeout(int fd, const char *route, int timeout_ms, json_t **answer,
+                                      tu_error *err)
 {
     tu_buffer reply = {0};
     control_send(fd, route, NULL);
-    if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, patience_ms) == 0) {
+    if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_ms) == 0) {
         close(fd);
         tu_error_fill(err, TU_E_RETRY, "the pipeline is running, but has not answered for %d s",
-                      patience_ms / 1000);
+                      timeout_ms / 1000);
         return tu_error_hint(err, "Its process may be stopped or stuck.");
     }
     tu_status st = control_receive(fd, &reply, err);
@@ -234,15 +235,16 @@ static tu_status ask_within(int fd, const char *route, int patience_ms, json_t *
     return st;
 }
 
-/* The first route waits for the source's figures, and the second for no server. */
-static tu_status ask_running(const config *c, int fd, json_t **status, tu_error *err)
+/* /api/status waits for the source's lag figures. If the source hangs, fall back to /page/data,
+ * which waits for no server. */
+static tu_status request_status(const config *c, int fd, json_t **status, tu_error *err)
 {
-    enum { SOURCE_PATIENCE_MS = 5000, PROCESS_PATIENCE_MS = 10000 };
+    enum { SOURCE_TIMEOUT_MS = 5000, PROCESS_TIMEOUT_MS = 10000 };
     json_t *data = NULL;
-    tu_status st = ask_within(fd, "/api/status", SOURCE_PATIENCE_MS, status, err);
+    tu_status st = request_with_timeout(fd, "/api/status", SOURCE_TIMEOUT_MS, status, err);
     if (st != TU_E_RETRY || (fd = control_connect(c)) < 0)
         return st;
-    TU_TRY(ask_within(fd, "/page/data", PROCESS_PATIENCE_MS, &data, err));
+    TU_TRY(request_with_timeout(fd, "/page/data", PROCESS_TIMEOUT_MS, &data, err));
     *status = json_incref(json_object_get(data, "status"));
     json_decref(data);
     return TU_OK;
@@ -251,7 +253,7 @@ static tu_status ask_running(const config *c, int fd, json_t **status, tu_error 
 static tu_status get_status(pipeline *p, json_t **status, tu_error *err)
 {
     int fd;
-    TU_TRY(cli_reach(p, &fd, err));
+    TU_TRY(cli_connect_or_lock(p, &fd, err));
     if (fd < 0) {
         /* What the source knows is shown even if the sink is down. */
         if (pipeline_open(p, &p->trouble) == TU_OK && pipeline_load(p, &p->trouble) == TU_OK)
@@ -259,7 +261,7 @@ static tu_status get_status(pipeline *p, json_t **status, tu_error *err)
         *status = pipeline_status(p, false, true);
         return TU_OK;
     }
-    return ask_running(p->config, fd, status, err);
+    return request_status(p->config, fd, status, err);
 }
 
 int command_status(const call *c)
@@ -269,18 +271,18 @@ int command_status(const call *c)
     int64_t max_lag_ms = -1;
     if (c->max_lag && tu_duration_parse(c->max_lag, &max_lag_ms, &err) != TU_OK) {
         tu_error_prefix(&err, "--max-lag");
-        return cli_conclude(TU_E_INVALID, &err);
+        return cli_exit_status(TU_E_INVALID, &err);
     }
     tu_status st = get_status(c->pipeline, &status, &err);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
     if (c->flags & FLAG_JSON) {
         json_dumpf(status, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         putchar('\n');
     } else {
         print_status(status);
     }
-    int result = judge(status, max_lag_ms);
+    int result = status_exit_code(status, max_lag_ms);
     json_decref(status);
     return result;
 }

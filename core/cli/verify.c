@@ -1,4 +1,4 @@
-/* `trueup verify`, and its report for people. */
+/* `trueup verify`, and the text form of its report. */
 #include "verify/verify.h"
 #include "cli/cli.h"
 
@@ -82,7 +82,7 @@ static void print_table(const json_t *entry)
     tu_buffer_free(&line);
 }
 
-static int judge(const json_t *report)
+static int report_exit_code(const json_t *report)
 {
     int result = json_object_get(report, "problems") ? EXIT_FAILED : EXIT_DONE;
     size_t i;
@@ -107,23 +107,25 @@ static void print_report(const json_t *report)
     print_each(report, "notes", "note: ");
     print_each(report, "problems", "problem: ");
     printf("\n%s. Run %s%s%s took %.1f s.\n",
-           json_get_bool(report, "ok")       ? "The sink equals the source"
-           : judge(report) == EXIT_DIFFERENT ? "The sink differs from the source"
-                                             : "Not every table could be compared",
+           json_get_bool(report, "ok")                  ? "The sink equals the source"
+           : report_exit_code(report) == EXIT_DIFFERENT ? "The sink differs from the source"
+                                                        : "Not every table could be compared",
            json_get_text(report, "id"), position ? ", at " : "", position ? position : "",
            (double)json_get_int(report, "duration_ms") / 1000);
 }
 
 static atomic_bool *stopping;
 
-/* A connector that was told to wait must still be told to go on. */
+/* Stop gracefully, because a connector that was paused through `flush_url` must still be
+ * resumed. */
 static void on_signal(int number)
 {
     (void)number;
     *stopping = true;
 }
 
-static tu_status verify_here(pipeline *p, const json_t *body, json_t **report, tu_error *err)
+static tu_status verify_in_this_process(pipeline *p, const json_t *body, json_t **report,
+                                        tu_error *err)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     verify_request request;
@@ -150,11 +152,11 @@ static tu_status verify(const call *c, json_t *body, json_t **report, tu_error *
             return tu_error_set(err, TU_E_INVALID, "--max-repairs needs a number above 0");
         json_set_int(body, "max_repairs", (uint64_t)cap);
     }
-    TU_TRY(cli_reach(c->pipeline, &fd, err));
+    TU_TRY(cli_connect_or_lock(c->pipeline, &fd, err));
     if (fd < 0)
-        return verify_here(c->pipeline, body, report, err);
+        return verify_in_this_process(c->pipeline, body, report, err);
     tu_buffer reply = {0};
-    tu_status st = cli_ask(fd, "/api/verify", json_incref(body), &reply, err);
+    tu_status st = cli_request(fd, "/api/verify", json_incref(body), &reply, err);
     if (st == TU_OK && !(*report = json_loads(tu_buffer_text(&reply), 0, NULL)))
         st = tu_error_set(err, TU_E_FAILED, "the pipeline's answer is not JSON");
     tu_buffer_free(&reply);
@@ -173,14 +175,14 @@ int command_verify(const call *c)
     tu_status st = verify(c, body, &report, &err);
     json_decref(body);
     if (st != TU_OK)
-        return cli_conclude(st, &err);
+        return cli_exit_status(st, &err);
     if (c->flags & FLAG_JSON) {
         json_dumpf(report, stdout, JSON_INDENT(2));
         putchar('\n');
     } else {
         print_report(report);
     }
-    int result = judge(report);
+    int result = report_exit_code(report);
     json_decref(report);
     return result;
 }

@@ -1,4 +1,4 @@
-/* `trueup conform`: holds one plugin against the rules of its kind. */
+/* `trueup conform`: checks one plugin against the contract of its kind. */
 #ifndef CONFORM_CONFORM_H
 #define CONFORM_CONFORM_H
 
@@ -24,8 +24,9 @@ typedef enum conform_result {
 typedef void conform_listener(void *self, const char *title, conform_result result,
                               const char *reason, char *printed);
 
-/* It forks, so the process must have no other thread. Checks that fail are no failure of this. */
-tu_status conform_run(const conform_request *request, conform_listener *hear, void *self,
+/* Forks, so the process must have no other thread. A failed check is reported to the listener, and
+ * does not make this call fail. */
+tu_status conform_run(const conform_request *request, conform_listener *listener, void *self,
                       tu_error *err);
 
 #endif

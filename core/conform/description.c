@@ -1,7 +1,7 @@
-/* What a plugin says of itself must agree with what it has. */
+/* Checks that a plugin's description and flags agree with the callbacks that it has. */
 #include "conform/trial.h"
 
-static void judge_options(const tu_option *options)
+static void validate_options(const tu_option *options)
 {
     for (const tu_option *o = options; o->name; o++) {
         if (!o->help || !*o->help)
@@ -23,7 +23,7 @@ static void need(bool has, const char *what, const char *wants)
         trial_fail("%s needs %s", what, wants);
 }
 
-static void judge_sink(const trial *t)
+static void validate_sink(const trial *t)
 {
     const tu_sink_ops *ops = &t->plugin->sink;
     tu_sink_traits traits = {.size = sizeof traits};
@@ -48,15 +48,15 @@ static void judge_sink(const trial *t)
          "`thaw` and TU_SINK_VERSIONED");
 }
 
-static void judge_description(trial *t)
+static void validate_description(trial *t)
 {
     const plugin *p = t->plugin;
     need(*p->about.summary && strcmp(p->about.version, "-") != 0, "`trueup plugins`",
          "its `version` and its `summary`");
-    judge_options(p->about.options);
-    judge_options(p->about.table_options);
+    validate_options(p->about.options);
+    validate_options(p->about.table_options);
     if (p->about.kind == TU_PLUGIN_SINK)
-        judge_sink(t);
+        validate_sink(t);
     if (p->about.kind == TU_PLUGIN_SOURCE)
         need(!p->source.begin_snapshot || p->source.tables, "`begin_snapshot`", "`tables`");
     if (p->about.kind == TU_PLUGIN_VERIFIER)
@@ -64,4 +64,4 @@ static void judge_description(trial *t)
              "the other");
 }
 
-const check description_check = {"describes itself", judge_description, NULL, true};
+const check description_check = {"describes itself", validate_description, NULL, true};

@@ -1,12 +1,12 @@
-/* Arguments in pages of their own, so that the processor notices a plugin that abuses them. No page
- * is used twice, and one that cannot be read follows each copy. */
+/* Copies arguments into protected pages, so that a plugin faults if it writes to them, reads past
+ * their end or uses them after the call. No page is reused, and a guard page follows each copy. */
 #include "conform/trial.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_LOANS = 8192, ALIGNMENT = 16 };
+enum { MAX_LOANS = 8192, ALIGNMENT = 16 };
 #define SPACE ((size_t)1 << 30)
 
 struct loan {
@@ -17,7 +17,7 @@ struct loan {
 };
 
 static char *space;
-static loan loans[MOST_LOANS];
+static loan loans[MAX_LOANS];
 static atomic_size_t space_used, loan_count;
 
 void loans_begin(void)
@@ -30,7 +30,7 @@ void loans_begin(void)
 loan *loan_new(const char *what)
 {
     size_t index = loan_count++;
-    if (index >= MOST_LOANS)
+    if (index >= MAX_LOANS)
         trial_fail("it takes more calls than a check has room for");
     loans[index].what = what;
     return &loans[index];
@@ -46,7 +46,7 @@ static void open_pages(loan *l, size_t size)
     l->start = space + at;
 }
 
-/* Before there are pages, it only counts. */
+/* Appends a copy to the loan's pages. Before they are allocated, it only adds up the size. */
 static void *place(loan *l, const void *data, size_t size)
 {
     void *copy = l->start && data ? memcpy(l->start + l->used, data, size) : NULL;
@@ -134,7 +134,7 @@ void loan_end(loan *l)
 
 const char *loan_at(const void *address, bool *has_ended)
 {
-    for (size_t i = 0; i < TU_MIN(loan_count, MOST_LOANS); i++)
+    for (size_t i = 0; i < TU_MIN(loan_count, MAX_LOANS); i++)
         if (loans[i].start &&
             (uintptr_t)address - (uintptr_t)loans[i].start < loans[i].size + 4 * ALIGNMENT) {
             *has_ended = loans[i].has_ended;

@@ -1,11 +1,11 @@
-/* A parser gets a script of standard SQL, or the user's. */
+/* The checks of a parser. They use a script of standard SQL, or the one from --ddl. */
 #include "conform/trial.h"
 #include "engine/book.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { MOST_CUTS = 400 };
+enum { MAX_CUTS = 400 };
 
 static const char standard_script[] =
     "CREATE TABLE sample (id integer NOT NULL PRIMARY KEY, note varchar(10) DEFAULT 'a;b');\n"
@@ -21,7 +21,7 @@ typedef struct listener {
     bool refuses;
 } listener;
 
-static void judge_change(listener *l, const tu_change *change)
+static void validate_change(listener *l, const tu_change *change)
 {
     if (change->size < offsetof(tu_change, from) || !change->table ||
         change->kind < TU_CHANGE_CREATE || change->kind > TU_CHANGE_DROP)
@@ -34,19 +34,19 @@ static void judge_change(listener *l, const tu_change *change)
                    change->line);
     l->line = change->line;
     if (change->after)
-        schema_judge(change->after, "parse");
+        schema_validate(change->after, "parse");
     const book_entry *known = book_find(&l->book, change->table);
     if (known && change->kind == TU_CHANGE_ALTER &&
         tu_schema_differs(known->schema, change->before, NULL))
         trial_fail("on line %u, `before` is not the schema that `lookup` returns", change->line);
 }
 
-static tu_status hear(book *b, const tu_change *change, tu_error *err)
+static tu_status on_change(book *b, const tu_change *change, tu_error *err)
 {
     static const char *const kinds[] = {"", "CREATE", "ALTER", "TRUNCATE", "DROP"};
     listener *l = (listener *)b;
     tu_buffer line = {0};
-    judge_change(l, change);
+    validate_change(l, change);
     tu_buffer_add_text(&line, kinds[change->kind]);
     for (size_t i = 0; change->after && i < change->after->column_count; i++) {
         const tu_column *column = change->after->columns[i];
@@ -73,7 +73,7 @@ static tu_span script_of(const trial *t)
 /* The caller frees `*changes`. */
 static tu_status parse(handle *h, tu_span sql, bool refuses, lines *changes, tu_error *err)
 {
-    listener l = {book_new(hear), .refuses = refuses};
+    listener l = {book_new(on_change), .refuses = refuses};
     l.book.public.default_space = "public";
     tu_status st = TRIAL_CALL(
         "parse", err, h->plugin->parser.parse(h->self, sql.data, sql.size, &l.book.public, err));
@@ -82,7 +82,7 @@ static tu_status parse(handle *h, tu_span sql, bool refuses, lines *changes, tu_
     return st;
 }
 
-/* No NUL follows the text. */
+/* Parses a protected copy of the text, which is not NUL-terminated. */
 static tu_status parse_lent(handle *h, tu_span sql, lines *changes, tu_error *err)
 {
     loan *l = loan_new("the text");
@@ -112,12 +112,12 @@ static void reads_script(trial *t)
     trial_close(h);
 }
 
-static void refuses_scraps(trial *t)
+static void refuses_truncated_scripts(trial *t)
 {
     handle *h = trial_open(t);
     tu_span sql = script_of(t);
     size_t refused = 0;
-    for (size_t size = 0; size < sql.size; size += sql.size / MOST_CUTS + 1) {
+    for (size_t size = 0; size < sql.size; size += sql.size / MAX_CUTS + 1) {
         lines changes;
         tu_error err;
         tu_status st = parse_lent(h, (tu_span){sql.data, size}, &changes, &err);
@@ -187,7 +187,7 @@ static void frees_all(trial *t)
 
 static const check checks[] = {
     {"reads a script", reads_script, NULL, true},
-    {"reports where a truncated script fails", refuses_scraps},
+    {"reports where a truncated script fails", refuses_truncated_scripts},
     {"stops when the receiver fails", passes_failure_on},
     {"works on several threads", is_reentrant},
     {"frees what it allocates", frees_all},

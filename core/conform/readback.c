@@ -105,7 +105,7 @@ void readback_rows(handle *sink, const output *o, const story *s, const char *wh
 
 static tu_buffer haystack;
 
-/* In a binary format, a value may be there without its text. */
+/* Skips binary files, in which a value may be stored without its text. */
 static int add_text_file(const char *path, const struct stat *facts, int kind, struct FTW *place)
 {
     size_t size = haystack.size;

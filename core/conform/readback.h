@@ -1,13 +1,15 @@
-/* Holds what is in a sink against a story. Each fails the check if the two differ. */
+/* Compares the contents of a sink with a story. Each function fails the check on a difference. */
 #ifndef CONFORM_READBACK_H
 #define CONFORM_READBACK_H
 
 #include "conform/story.h"
 
-/* By the sink's reader: every value of every row, and what `fetch`, `digest` and `inspect` say. */
+/* Uses the sink's reader to compare every value of every row, and checks `fetch`, `digest` and
+ * `inspect`. */
 void readback_rows(handle *sink, const output *o, const story *s, const char *when);
-/* For a sink that only adds rows, or has no reader: the latest form of each row is somewhere in
- * what it gives, or in the text files that its options name. False if no row at all is. */
+/* For an append-only sink, or one without a reader: checks that the latest version of each row
+ * appears in what `scan` returns, or in the text files that the sink's options name. Returns false
+ * if no row at all is visible. */
 bool readback_marks(const trial *t, handle *sink, const output *o, const story *s,
                     const char *when);
 

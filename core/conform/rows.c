@@ -6,7 +6,7 @@
 
 enum { SAMPLE_ROWS = 20 };
 
-void schema_judge(const tu_schema *schema, const char *from)
+void schema_validate(const tu_schema *schema, const char *from)
 {
     if (!schema || !*schema->name)
         trial_fail("`%s` gave a table without a schema or a name", from);
@@ -49,10 +49,10 @@ static const char *row_flaw(const tu_batch *batch, size_t row)
     return NULL;
 }
 
-void batch_judge(const tu_batch *batch, const char *from)
+void batch_validate(const tu_batch *batch, const char *from)
 {
     const tu_schema *schema = batch->schema;
-    schema_judge(schema, from);
+    schema_validate(schema, from);
     tu_error err;
     if (vectors_are_sound(batch, &err) != TU_OK)
         trial_fail("from `%s`, %s", from, err.message);
@@ -120,7 +120,8 @@ void lines_free(lines *l)
     *l = (lines){0};
 }
 
-/* Its start, and the part around the byte `at`. It is never freed, as the check ends. */
+/* The start of `line`, and the part around byte `at`. The result is never freed, because the check
+ * is about to end. */
 static const char *excerpt(const char *line, size_t at)
 {
     enum { HEAD = 60, AROUND = 80 };
@@ -155,7 +156,7 @@ static tu_status take(tu_rows *rows, tu_batch *batch, tu_error *err)
 {
     row_list *list = (row_list *)rows;
     (void)err;
-    batch_judge(batch, "reader");
+    batch_validate(batch, "reader");
     for (size_t row = 0; row < batch->rows; row++)
         if (batch->ops[row] != TU_OP_COPY)
             trial_fail("`reader` gave a row that is not a TU_OP_COPY");

@@ -18,7 +18,7 @@ static const char *const texts[][PICKS] = {
     [TU_FLOAT32] = {"0.1", "-3.4028235e38", "NaN", "Infinity", "0"},
     [TU_FLOAT64] = {"0.30000000000000004", "1.7976931348623157e308", "NaN", "-Infinity", "0"},
     [TU_TEXT] = {"", "NULL", "\\N", " a,'b' \"c\";\t%s\\\r\n", "gr\u00fc\u00df \u4e16 \U0001F600"},
-    /* Without white space or members, which a database may lay out anew. */
+    /* No white space or object members, which a database may reformat. */
     [TU_JSON] = {"[[true]]", "{}", "[12345678901234567890]", "[\"a\\\"b\"]"},
     [TU_BYTES] = {"\\x", "\\x00ff0a225c", "\\xc328"},
     [TU_UUID] = {"00112233-4455-6677-8899-aabbccddeeff", "00000000-0000-0000-0000-000000000000"},

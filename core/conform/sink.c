@@ -1,30 +1,31 @@
-/* A sink gets stories through the real engine, so it sees only what a pipeline would send it. */
+/* The checks of a sink. Stories are replayed through the real engine, so the sink sees only what a
+ * pipeline would send it. */
 #include "conform/readback.h"
 #include "conform/spy.h"
 
 #include <stdlib.h>
 
-typedef struct telling {
+typedef struct story_run {
     trial *trial;
     story story;
-    mishap mishap;
+    injected_fault injected_fault;
     uint32_t flags;
     bool was_read; /* its rows were found */
-} telling;
+} story_run;
 
-typedef struct plot {
+typedef struct test_case {
     const step *steps;
     bool keyless, all_types;
     uint32_t needs; /* of the sink's flags */
     const char *else_skipped;
-    bool replaces; /* rows go, which is not for a sink that only adds */
-    void (*epilogue)(telling *t, handle *sink, output *o);
-} plot;
+    bool replaces; /* it removes rows, so append-only sinks are skipped */
+    void (*epilogue)(story_run *t, handle *sink, output *o);
+} test_case;
 
-static pipeline *pipeline_for(trial *t, story *s, mishap m, uint32_t flags)
+static pipeline *pipeline_for(trial *t, story *s, injected_fault m, uint32_t flags)
 {
     config *c = &t->config;
-    c->source = (plugin_use){story_source(m == MISHAP_KILL_WHEN_SAFE), s, "story"};
+    c->source = (plugin_use){story_source(m == FAULT_KILL_AFTER_ACK), s, "story"};
     c->sink = *t->request->use;
     c->sink.plugin = spy_on(t->plugin, m, flags & TU_SINK_ATOMIC);
     c->include = c->exclude = NULL;
@@ -46,7 +47,7 @@ static pipeline *pipeline_for(trial *t, story *s, mishap m, uint32_t flags)
 static pipeline *load(trial *t)
 {
     static story none;
-    pipeline *p = pipeline_for(t, &none, MISHAP_NONE, 0);
+    pipeline *p = pipeline_for(t, &none, FAULT_NONE, 0);
     tu_error err;
     TRIAL_NEED("open", &err, pipeline_open(p, &err));
     trial_need(pipeline_load(p, &err), &err);
@@ -109,11 +110,11 @@ static void drop_state(pipeline *p, bool really)
                    p->sink_ops->drop_state(p->sink->self, really, &problems, &err));
 }
 
-/* It does not read the state first, since that may be what is broken. */
+/* Drops the state even if it cannot be loaded, since loading may be what is broken. */
 static void clean_up(trial *t)
 {
     static story none;
-    pipeline *p = pipeline_for(t, &none, MISHAP_NONE, 0);
+    pipeline *p = pipeline_for(t, &none, FAULT_NONE, 0);
     tu_error err;
     trial_need(pipeline_open(p, &err), &err);
     bool is_loaded = pipeline_load(p, &err) == TU_OK;
@@ -121,14 +122,14 @@ static void clean_up(trial *t)
         drop_target(p->sink, p->outputs[i]);
     drop_state(p, true);
     pipeline_free(p);
-    trial_leaves_traces(false);
+    trial_needs_cleanup(false);
 }
 
-static void catch_up(telling *t)
+static void catch_up(story_run *t)
 {
-    pipeline *p = pipeline_for(t->trial, &t->story, t->mishap, t->flags);
+    pipeline *p = pipeline_for(t->trial, &t->story, t->injected_fault, t->flags);
     tu_error err = {0};
-    if (t->mishap == MISHAP_RESYNC) {
+    if (t->injected_fault == FAULT_RESYNC) {
         tu_schema *schema = story_schema(&t->story);
         p->resyncs = json_pack("[s]", schema->qualified);
         tu_schema_unref(schema);
@@ -145,13 +146,13 @@ static void catch_up(telling *t)
 
 static void catch_up_and_die(void *argument)
 {
-    telling *t = argument;
+    story_run *t = argument;
     catch_up(t);
-    if (t->mishap < MISHAP_KILL_IN_EPOCH)
+    if (t->injected_fault < FAULT_KILL_IN_EPOCH)
         trial_die();
 }
 
-static void read_back(telling *t, handle *sink, output *o, const char *when)
+static void read_back(story_run *t, handle *sink, output *o, const char *when)
 {
     if (sink->plugin->reader.scan && !(t->flags & TU_SINK_APPENDS)) {
         readback_rows(sink, o, &t->story, when);
@@ -161,7 +162,7 @@ static void read_back(telling *t, handle *sink, output *o, const char *when)
     }
 }
 
-static void compare(telling *t, const plot *pl, int run)
+static void compare(story_run *t, const test_case *pl, int run)
 {
     pipeline *p = load(t->trial);
     tu_schema *schema = story_schema(&t->story);
@@ -172,26 +173,26 @@ static void compare(telling *t, const plot *pl, int run)
         trial_fail("%s, `load_state` does not give what was committed", when);
     trial_need(output_open(p->sink, found->outputs[0], &err), &err);
     read_back(t, p->sink, found->outputs[0], when);
-    if (pl->epilogue && t->story.steps[t->story.now].deed == DO_END)
+    if (pl->epilogue && t->story.steps[t->story.now].action == DO_END)
         pl->epilogue(t, p->sink, found->outputs[0]);
     free(when);
     tu_schema_unref(schema);
     pipeline_free(p);
 }
 
-/* A run that is to be killed is forked, which must happen before any library has started threads.
- * So nothing is compared until the last of them is over. */
+/* A run that will be killed is forked, which must happen before any library has started threads. So
+ * nothing is compared until the last such run is over. */
 static bool ends_in_kill(const step *at)
 {
-    for (; at->deed != DO_END; at++)
-        if (at->deed == DO_RUN && at->first >= MISHAP_DISK_FULL)
+    for (; at->action != DO_END; at++)
+        if (at->action == DO_RUN && at->first >= FAULT_DISK_FULL)
             return true;
     return false;
 }
 
-static telling tell(trial *tr, const plot *pl)
+static story_run run_story(trial *tr, const test_case *pl)
 {
-    telling t = {tr, {pl->steps, tr->tag, pl->keyless, pl->all_types}};
+    story_run t = {tr, {pl->steps, tr->tag, pl->keyless, pl->all_types}};
     tu_sink_traits traits = {.size = sizeof traits};
     tr->plugin->sink.traits(tr->request->use->config, &traits);
     t.flags = traits.flags;
@@ -199,14 +200,14 @@ static telling tell(trial *tr, const plot *pl)
         trial_skip("%s", pl->else_skipped);
     if (pl->replaces && (t.flags & TU_SINK_APPENDS))
         trial_skip("it is append-only");
-    trial_leaves_traces(true);
-    for (int run = 1; pl->steps[t.story.now].deed != DO_END;) {
+    trial_needs_cleanup(true);
+    for (int run = 1; pl->steps[t.story.now].action != DO_END;) {
         const step *at = &pl->steps[t.story.now++];
-        if (at->deed != DO_RUN)
+        if (at->action != DO_RUN)
             continue;
-        t.mishap = (mishap)at->first;
+        t.injected_fault = (injected_fault)at->first;
         if (ends_in_kill(at)) {
-            trial_run_mortal(catch_up_and_die, &t);
+            trial_run_until_killed(catch_up_and_die, &t);
         } else {
             catch_up(&t);
             compare(&t, pl, run);
@@ -217,22 +218,22 @@ static telling tell(trial *tr, const plot *pl)
     return t;
 }
 
-static void tell_and_read(trial *t)
+static void run_story_and_read(trial *t)
 {
-    if (!tell(t, t->data).was_read)
+    if (!run_story(t, t->data).was_read)
         trial_skip("its calls succeed, but it has no reader, and no text file shows its rows");
 }
 
 static void survives_full_disk(trial *t)
 {
     const atomic_bool *has_noticed = spy_watch_disk();
-    tell(t, t->data);
+    run_story(t, t->data);
     if (!*has_noticed)
         trial_skip("it writes no file of its own");
 }
 
 /* Writes the rows that the table had after its first step, and leaves the epoch open. */
-static tu_status write_first_rows(const telling *t, handle *sink, output *o, uint64_t version,
+static tu_status write_first_rows(const story_run *t, handle *sink, output *o, uint64_t version,
                                   tu_error *err)
 {
     story early = t->story;
@@ -249,7 +250,7 @@ static tu_status write_first_rows(const telling *t, handle *sink, output *o, uin
     return st;
 }
 
-static void abort_rows(telling *t, handle *sink, output *o)
+static void abort_rows(story_run *t, handle *sink, output *o)
 {
     tu_error err;
     trial_need(write_first_rows(t, sink, o, (uint64_t)1 << 60, &err), &err);
@@ -258,7 +259,7 @@ static void abort_rows(telling *t, handle *sink, output *o)
     read_back(t, sink, o, "after an abort");
 }
 
-static void write_late(telling *t, handle *sink, output *o)
+static void write_late(story_run *t, handle *sink, output *o)
 {
     tu_error err;
     if (sink_end_rows(sink, write_first_rows(t, sink, o, o->copy_version, &err), &err) != TU_OK)
@@ -266,8 +267,8 @@ static void write_late(telling *t, handle *sink, output *o)
     read_back(t, sink, o, "after a late write of old rows");
 }
 
-/* The sink may refuse them, or pass over them. */
-static void write_below_floor(telling *t, handle *sink, output *o)
+/* The sink may refuse rows below the fencing version, or ignore them. */
+static void write_below_fencing_version(story_run *t, handle *sink, output *o)
 {
     tu_error err;
     sink_end_rows(sink, write_first_rows(t, sink, o, o->copy_version, &err), &err);
@@ -316,7 +317,7 @@ static void keeps_state(trial *t)
                                {odd_key, odd, run + 3},
                                {"plugin/large", large, run + 4}},
                     second[] = {{"plugin/gone", NULL, run + 5}, {"plugin/kept", "new", run + 6}};
-    trial_leaves_traces(true);
+    trial_needs_cleanup(true);
     commit_records(t, first, TU_COUNT(first));
     commit_records(t, second, TU_COUNT(second));
     commit_records(t, NULL, 0);
@@ -341,8 +342,8 @@ static void keeps_state(trial *t)
     free(large);
 }
 
-/* As in a pipeline, one handle stays open all along. The first telling lets libraries open what
- * they keep. */
+/* As in a pipeline, one handle stays open throughout. The first round lets libraries open the
+ * descriptors that they keep for good. */
 static void closes_files(trial *t)
 {
     size_t counts[3];
@@ -354,7 +355,7 @@ static void closes_files(trial *t)
     trial_need(handle_open(anchor, &own.sink, &anchor->stopping, &anchor->sink, &err), &err);
     for (size_t i = 0; i < TU_COUNT(counts); i++) {
         t->tag[0] = (char)('p' + i);
-        tell(t, t->data);
+        run_story(t, t->data);
         trial_need(pipeline_load(anchor, &err), &err);
         trial_need(state_file_drop(t->config.state_dir, true, &problems, &err), &err);
         counts[i] = trial_count_descriptors();
@@ -371,57 +372,58 @@ static void closes_files(trial *t)
         DO_RUN                                                                                     \
     }
 
-static const plot changes = {STEPS(COPY, {DO_INSERT, 101, 130}, {DO_UPDATE, 5, 15},
-                                   {DO_UPDATE, 10, 20}, {DO_TOUCH, 18, 25}, {DO_DELETE, 20, 30},
-                                   {DO_INSERT, 28, 29}, {DO_MOVE, 40, 45}, {DO_INSERT, 41, 42},
-                                   {DO_TOUCH, 110, 115}, {DO_DELETE, 114, 120}, {DO_RUN})};
-static const plot values = {STEPS(COPY, {DO_UPDATE, 1, 50}, {DO_DELETE, 1, 5}, {DO_RUN}),
-                            .all_types = true};
-static const plot twins = {STEPS(COPY, {DO_INSERT, 101, 120}, {DO_UPDATE, 5, 10},
-                                 {DO_DELETE, 21, 30}, {DO_DELETE, 105, 105}, {DO_RUN}),
-                           .keyless = true};
-static const plot alterations = {STEPS(COPY, {DO_ADD_COLUMN}, {DO_UPDATE, 1, 5}, {DO_RENAME_COLUMN},
-                                       {DO_TOUCH, 4, 10}, {DO_WIDEN_COLUMN}, {DO_UPDATE, 9, 15},
-                                       {DO_DROP_COLUMN}, {DO_INSERT, 101, 105}, {DO_RUN},
-                                       {DO_RENAME_TABLE}, {DO_UPDATE, 50, 55}, {DO_RUN})};
-static const plot replacements = {STEPS(COPY, {DO_UPDATE, 1, 5}, {DO_TRUNCATE}, {DO_INSERT, 30, 50},
-                                        {DO_RUN}, {DO_VANISH, 30, 35}, {DO_RUN, MISHAP_RESYNC},
-                                        {DO_UPDATE, 40, 45}, {DO_RUN}),
-                                  .replaces = true};
-static const plot repeats = {STEPS(COPY, {DO_INSERT, 101, 110}, {DO_DELETE, 1, 5},
-                                   {DO_RUN, MISHAP_ABORT}, {DO_INSERT, 111, 120}, {DO_MOVE, 6, 9},
-                                   {DO_RUN, MISHAP_LOST_REPLY})};
-static const plot kills = {
-    STEPS({DO_INSERT, 1, 100}, {DO_RUN, MISHAP_KILL_IN_EPOCH}, {DO_INSERT, 101, 110},
-          {DO_RUN, MISHAP_KILL_WHEN_SAFE}, {DO_INSERT, 111, 120}, {DO_RUN, MISHAP_KILL_WHEN_SAFE},
-          {DO_MOVE, 1, 5}, {DO_RUN, MISHAP_KILL_IN_EPOCH}, {DO_UPDATE, 50, 55}, {DO_RUN})};
-static const plot full_disk = {
-    STEPS(COPY, {DO_INSERT, 101, 105}, {DO_RUN, MISHAP_DISK_FULL}, {DO_RUN})};
-static const plot aborted = {STEPS(COPY, {DO_DELETE, 1, 100}, {DO_INSERT, 101, 105}, {DO_RUN}),
-                             .needs = TU_SINK_ATOMIC, .else_skipped = "it is not TU_SINK_ATOMIC",
-                             .epilogue = abort_rows};
-static const plot overtaken = {
+static const test_case changes = {
+    STEPS(COPY, {DO_INSERT, 101, 130}, {DO_UPDATE, 5, 15}, {DO_UPDATE, 10, 20}, {DO_TOUCH, 18, 25},
+          {DO_DELETE, 20, 30}, {DO_INSERT, 28, 29}, {DO_MOVE, 40, 45}, {DO_INSERT, 41, 42},
+          {DO_TOUCH, 110, 115}, {DO_DELETE, 114, 120}, {DO_RUN})};
+static const test_case values = {STEPS(COPY, {DO_UPDATE, 1, 50}, {DO_DELETE, 1, 5}, {DO_RUN}),
+                                 .all_types = true};
+static const test_case twins = {STEPS(COPY, {DO_INSERT, 101, 120}, {DO_UPDATE, 5, 10},
+                                      {DO_DELETE, 21, 30}, {DO_DELETE, 105, 105}, {DO_RUN}),
+                                .keyless = true};
+static const test_case alterations = {
+    STEPS(COPY, {DO_ADD_COLUMN}, {DO_UPDATE, 1, 5}, {DO_RENAME_COLUMN}, {DO_TOUCH, 4, 10},
+          {DO_WIDEN_COLUMN}, {DO_UPDATE, 9, 15}, {DO_DROP_COLUMN}, {DO_INSERT, 101, 105}, {DO_RUN},
+          {DO_RENAME_TABLE}, {DO_UPDATE, 50, 55}, {DO_RUN})};
+static const test_case replacements = {STEPS(COPY, {DO_UPDATE, 1, 5}, {DO_TRUNCATE},
+                                             {DO_INSERT, 30, 50}, {DO_RUN}, {DO_VANISH, 30, 35},
+                                             {DO_RUN, FAULT_RESYNC}, {DO_UPDATE, 40, 45}, {DO_RUN}),
+                                       .replaces = true};
+static const test_case repeats = {STEPS(COPY, {DO_INSERT, 101, 110}, {DO_DELETE, 1, 5},
+                                        {DO_RUN, FAULT_ABORT}, {DO_INSERT, 111, 120},
+                                        {DO_MOVE, 6, 9}, {DO_RUN, FAULT_LOST_REPLY})};
+static const test_case kills = {
+    STEPS({DO_INSERT, 1, 100}, {DO_RUN, FAULT_KILL_IN_EPOCH}, {DO_INSERT, 101, 110},
+          {DO_RUN, FAULT_KILL_AFTER_ACK}, {DO_INSERT, 111, 120}, {DO_RUN, FAULT_KILL_AFTER_ACK},
+          {DO_MOVE, 1, 5}, {DO_RUN, FAULT_KILL_IN_EPOCH}, {DO_UPDATE, 50, 55}, {DO_RUN})};
+static const test_case full_disk = {
+    STEPS(COPY, {DO_INSERT, 101, 105}, {DO_RUN, FAULT_DISK_FULL}, {DO_RUN})};
+static const test_case aborted = {
+    STEPS(COPY, {DO_DELETE, 1, 100}, {DO_INSERT, 101, 105}, {DO_RUN}), .needs = TU_SINK_ATOMIC,
+    .else_skipped = "it is not TU_SINK_ATOMIC", .epilogue = abort_rows};
+static const test_case overtaken = {
     STEPS(COPY, {DO_UPDATE, 1, 5}, {DO_DELETE, 6, 9}, {DO_RUN}), .needs = TU_SINK_VERSIONED,
     .else_skipped = "it is not TU_SINK_VERSIONED", .replaces = true, .epilogue = write_late};
-static const plot fenced = {
-    STEPS(COPY, {DO_TRUNCATE}, {DO_INSERT, 101, 105}, {DO_RUN}), .needs = TU_SINK_VERSIONED,
-    .else_skipped = "it is not TU_SINK_VERSIONED", .replaces = true, .epilogue = write_below_floor};
-static const plot brief = {STEPS(COPY)};
+static const test_case fenced = {STEPS(COPY, {DO_TRUNCATE}, {DO_INSERT, 101, 105}, {DO_RUN}),
+                                 .needs = TU_SINK_VERSIONED,
+                                 .else_skipped = "it is not TU_SINK_VERSIONED", .replaces = true,
+                                 .epilogue = write_below_fencing_version};
+static const test_case brief = {STEPS(COPY)};
 
 static const check checks[] = {
     {"is ready, and holds no state of this name", is_ready, NULL, true},
     {"keeps the state", keeps_state},
-    {"takes a snapshot, inserts, updates and deletes", tell_and_read, &changes},
-    {"takes values of every type", tell_and_read, &values},
-    {"takes a table without a key", tell_and_read, &twins},
-    {"follows changes of columns and of the name", tell_and_read, &alterations},
-    {"follows a truncation and a re-snapshot", tell_and_read, &replacements},
-    {"accepts a replayed epoch", tell_and_read, &repeats},
-    {"loses nothing to a kill", tell_and_read, &kills},
+    {"takes a snapshot, inserts, updates and deletes", run_story_and_read, &changes},
+    {"takes values of every type", run_story_and_read, &values},
+    {"takes a table without a key", run_story_and_read, &twins},
+    {"follows changes of columns and of the name", run_story_and_read, &alterations},
+    {"follows a truncation and a re-snapshot", run_story_and_read, &replacements},
+    {"accepts a replayed epoch", run_story_and_read, &repeats},
+    {"loses nothing to a kill", run_story_and_read, &kills},
     {"does not commit on a full disk", survives_full_disk, &full_disk},
-    {"keeps nothing of an aborted epoch", tell_and_read, &aborted},
-    {"lets the highest version win", tell_and_read, &overtaken},
-    {"rejects rows from before a truncation", tell_and_read, &fenced},
+    {"keeps nothing of an aborted epoch", run_story_and_read, &aborted},
+    {"lets the highest version win", run_story_and_read, &overtaken},
+    {"rejects rows from before a truncation", run_story_and_read, &fenced},
     {"closes what it opens", closes_files, &brief},
     {0},
 };

@@ -1,26 +1,26 @@
-/* A source's tables and their copy. stream.c has its changes. */
+/* The checks of a source's tables and snapshots. stream.c checks its changes. */
 #include "conform/source.h"
 
 #include <stdlib.h>
 
-enum { MOST_TABLES = 20, MOST_CHUNKS = 8, CHUNK_ROWS = 20000, LEAVE_MS = 5000 };
+enum { MAX_TABLES = 20, MAX_CHUNKS = 8, CHUNK_ROWS = 20000, LEAVE_MS = 5000 };
 
-#define WAY_OUT                                                                                    \
+#define EXISTING_PIPELINE_HINT                                                                     \
     "Take the names of slots or groups out of the configuration, or run `trueup drop` with "       \
     "`name: " TRIAL_PIPELINE "`."
 
 static bool wants(tu_table_visitor *visitor, const char *qualified)
 {
-    return config_selects(&((survey *)visitor)->trial->config, qualified);
+    return config_selects(&((source_probe *)visitor)->trial->config, qualified);
 }
 
 static void found(tu_table_visitor *visitor, const tu_table_info *info)
 {
-    survey *s = (survey *)visitor;
+    source_probe *s = (source_probe *)visitor;
     tu_buffer line = {0};
     if (info->size < offsetof(tu_table_info, parts))
         trial_fail("`tables` did not set the `size` of a tu_table_info");
-    schema_judge(info->schema, "tables");
+    schema_validate(info->schema, "tables");
     if (!wants(visitor, info->schema->qualified))
         trial_fail("`tables` gave %s, which `wants` refuses", info->schema->qualified);
     tu_buffer_printf(&line, "%s %s", info->schema->qualified, info->id ? info->id : "");
@@ -30,7 +30,7 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
                          tu_type_print(column->type).text);
     }
     TU_PUSH(s->listing.items, s->listing.count, tu_buffer_take(&line));
-    if (s->setup.table_count == MOST_TABLES)
+    if (s->setup.table_count == MAX_TABLES)
         return;
     tu_source_table *entry = tu_alloc(sizeof *entry);
     *entry = (tu_source_table){sizeof *entry, tu_schema_ref(info->schema), tu_strdup(info->mark),
@@ -39,13 +39,13 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
 }
 
 /* The last check's connection may take a moment to end. */
-static survey claim(trial *t)
+static source_probe claim(trial *t)
 {
-    survey s = {{sizeof(tu_table_visitor), false, wants, found},
-                t,
-                trial_open(t),
-                &t->plugin->source,
-                {.size = sizeof(tu_setup)}};
+    source_probe s = {{sizeof(tu_table_visitor), false, wants, found},
+                      t,
+                      trial_open(t),
+                      &t->plugin->source,
+                      {.size = sizeof(tu_setup)}};
     tu_error err = {0};
     char *identity = NULL;
     for (int64_t end = tu_clock_ms() + LEAVE_MS;
@@ -58,9 +58,9 @@ static survey claim(trial *t)
     return s;
 }
 
-static survey list_tables(trial *t)
+static source_probe list_tables(trial *t)
 {
-    survey s = claim(t);
+    source_probe s = claim(t);
     tu_error err;
     if (s.ops->tables)
         TRIAL_NEED("tables", &err, s.ops->tables(s.owner->self, &s.public, &err));
@@ -68,13 +68,13 @@ static survey list_tables(trial *t)
     return s;
 }
 
-survey source_prepare(trial *t, uint32_t flags)
+source_probe source_prepare(trial *t, uint32_t flags)
 {
-    survey s = list_tables(t);
+    source_probe s = list_tables(t);
     tu_error err;
     size_t kept = 0;
     s.setup.flags = flags;
-    trial_leaves_traces(true);
+    trial_needs_cleanup(true);
     if (s.ops->prepare)
         TRIAL_NEED("prepare", &err, s.ops->prepare(s.owner->self, &s.setup, &err));
     for (size_t i = 0; i < s.setup.table_count; i++) {
@@ -96,12 +96,13 @@ static void note_finding(tu_report *report, tu_finding finding, const char *mess
 {
     (void)sql;
     if (finding == TU_FINDING_PLAN && ((findings *)report)->fatal == finding)
-        trial_fail("a pipeline already exists, and the checks would %s. " WAY_OUT, message);
+        trial_fail("a pipeline already exists, and the checks would %s. " EXISTING_PIPELINE_HINT,
+                   message);
     if (finding == ((findings *)report)->fatal)
         trial_fail("%s. %s", message, remedy ? remedy : "");
 }
 
-static void drop(const survey *s, bool really)
+static void drop(const source_probe *s, bool really)
 {
     findings f = {{sizeof(tu_report), note_finding}, really ? TU_FINDING_PROBLEM : TU_FINDING_PLAN};
     tu_error err;
@@ -109,7 +110,7 @@ static void drop(const survey *s, bool really)
         TRIAL_NEED("drop", &err, s->ops->drop(s->owner->self, really, &f.public, &err));
 }
 
-static void expect_no_pipeline(const survey *s)
+static void expect_no_pipeline(const source_probe *s)
 {
     json_t *names;
     tu_error err;
@@ -123,10 +124,10 @@ static void expect_no_pipeline(const survey *s)
                        s->ops->establish(s->owner->self, name, TU_ESTABLISH_PROBE, NULL, &err));
         if (s->ops->measure)
             TRIAL_NEED("measure", &err, s->ops->measure(s->owner->self, name, NULL, &lag, &err));
-        /* To read such a log from now on would let go of what its owner has not read. */
+        /* Streaming from now on would release log that the existing pipeline has not read yet. */
         if (lag.retained_bytes >= 0)
             trial_fail("a pipeline already exists: the source retains its log for the stream "
-                       "\"%s\". " WAY_OUT,
+                       "\"%s\". " EXISTING_PIPELINE_HINT,
                        name);
     }
     json_decref(names);
@@ -134,13 +135,13 @@ static void expect_no_pipeline(const survey *s)
 
 static void clean_up(trial *t)
 {
-    survey s = claim(t);
+    source_probe s = claim(t);
     drop(&s, true);
-    trial_leaves_traces(false);
+    trial_needs_cleanup(false);
     trial_close(s.owner);
 }
 
-void source_finish(survey *s)
+void source_finish(source_probe *s)
 {
     trial_close(s->owner);
     clean_up(s->trial);
@@ -148,7 +149,7 @@ void source_finish(survey *s)
 
 static void is_ready(trial *t)
 {
-    survey s = claim(t);
+    source_probe s = claim(t);
     expect_no_pipeline(&s);
     trial_close(s.owner);
 }
@@ -157,9 +158,9 @@ static void lists_tables(trial *t)
 {
     if (!t->plugin->source.tables)
         trial_skip("it has no `tables`");
-    survey first = list_tables(t);
+    source_probe first = list_tables(t);
     trial_close(first.owner);
-    survey second = list_tables(t);
+    source_probe second = list_tables(t);
     trial_close(second.owner);
     lines_expect(&second.listing, &first.listing, "a second handle lists other tables or ids");
     if (!first.listing.count)
@@ -207,9 +208,10 @@ static void expect_fetch(handle *reader, tu_read read, const tu_batch *sample)
     tu_schema_unref(key);
 }
 
-/* The rows of the first few chunks, sorted. `*is_whole` says that there are no more. */
-static lines copy_table(const survey *s, const tu_source_table *entry, const char *snapshot,
-                        uint64_t chunk_rows, bool *is_whole)
+/* Returns the rows of the first few chunks, sorted. Sets `*is_whole` if the table has no more
+ * chunks. */
+static lines snapshot_table(const source_probe *s, const tu_source_table *entry,
+                            const char *snapshot, uint64_t chunk_rows, bool *is_whole)
 {
     chunk_list list = {{sizeof(tu_texts), add_chunk}};
     tu_source_table wanted = *entry;
@@ -223,7 +225,7 @@ static lines copy_table(const survey *s, const tu_source_table *entry, const cha
     wanted.after = after;
     TRIAL_NEED("split", &err,
                s->ops->split(s->owner->self, &wanted, chunk_rows, &list.public, &err));
-    for (size_t i = 0; i < TU_MIN(list.chunks.count, MOST_CHUNKS); i++) {
+    for (size_t i = 0; i < TU_MIN(list.chunks.count, MAX_CHUNKS); i++) {
         tu_read read = {sizeof read, entry->schema, .mark = entry->mark, .snapshot = snapshot,
                         .chunk = list.chunks.items[i]};
         row_list first = row_list_new(), again = row_list_new();
@@ -237,7 +239,7 @@ static lines copy_table(const survey *s, const tu_source_table *entry, const cha
         row_list_free(&first);
         row_list_free(&again);
     }
-    *is_whole = list.chunks.count <= MOST_CHUNKS;
+    *is_whole = list.chunks.count <= MAX_CHUNKS;
     lines_sort(&all);
     for (size_t i = 1; i < all.count && entry->schema->key_count; i++)
         if (strcmp(all.items[i - 1], all.items[i]) == 0)
@@ -248,11 +250,11 @@ static lines copy_table(const survey *s, const tu_source_table *entry, const cha
     return all;
 }
 
-static void copies_tables(trial *t)
+static void snapshots_tables(trial *t)
 {
     if (!t->plugin->source.begin_snapshot)
         trial_skip("it has no `begin_snapshot`");
-    survey s = source_prepare(t, 0);
+    source_probe s = source_prepare(t, 0);
     tu_waiting waiting = {sizeof waiting, keep_waiting};
     char *snapshot = NULL;
     size_t rows = 0;
@@ -261,9 +263,10 @@ static void copies_tables(trial *t)
                s.ops->begin_snapshot(s.owner->self, 0, &waiting, &snapshot, &err));
     for (size_t i = 0; i < s.setup.table_count; i++) {
         bool coarse_is_whole, fine_is_whole;
-        lines coarse = copy_table(&s, s.setup.tables[i], snapshot, CHUNK_ROWS, &coarse_is_whole);
-        lines fine = copy_table(&s, s.setup.tables[i], snapshot,
-                                TU_MIN(coarse.count / 3 + 1, CHUNK_ROWS), &fine_is_whole);
+        lines coarse =
+            snapshot_table(&s, s.setup.tables[i], snapshot, CHUNK_ROWS, &coarse_is_whole);
+        lines fine = snapshot_table(&s, s.setup.tables[i], snapshot,
+                                    TU_MIN(coarse.count / 3 + 1, CHUNK_ROWS), &fine_is_whole);
         if (coarse_is_whole && fine_is_whole)
             lines_expect(&fine, &coarse, "smaller chunks return different rows than larger ones");
         rows += coarse.count;
@@ -283,7 +286,7 @@ static void drops_all(trial *t)
 {
     if (!t->plugin->source.establish)
         trial_skip("it has no `establish`");
-    survey s = source_prepare(t, TU_SETUP_STREAM);
+    source_probe s = source_prepare(t, TU_SETUP_STREAM);
     json_t *names;
     char *position = NULL;
     tu_error err;
@@ -299,7 +302,7 @@ static void drops_all(trial *t)
 
 static void list_and_close(trial *t)
 {
-    survey s = list_tables(t);
+    source_probe s = list_tables(t);
     trial_close(s.owner);
 }
 
@@ -317,7 +320,7 @@ static void closes_files(trial *t)
 static const check checks[] = {
     {"is ready, and has no pipeline of this name", is_ready, NULL, true},
     {"lists its tables", lists_tables},
-    {"snapshots each row once, however the table is split", copies_tables},
+    {"snapshots each row once, however the table is split", snapshots_tables},
     {"streams whole batches and increasing positions", stream_keeps_rules},
     {"replays the same changes from a position", stream_resumes},
     {"drops what it has established", drops_all},

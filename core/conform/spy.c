@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 static tu_sink_ops real;
-static _Atomic mishap due;
+static _Atomic injected_fault due;
 static bool is_atomic;
 static struct rlimit usual_limit;
 static atomic_bool *saw_disk_full;
@@ -18,9 +18,9 @@ static void on_refusal(int number)
     was_refused = true;
 }
 
-static bool happens(mishap m)
+static bool happens(injected_fault m)
 {
-    return atomic_compare_exchange_strong(&due, &m, MISHAP_NONE);
+    return atomic_compare_exchange_strong(&due, &m, FAULT_NONE);
 }
 
 static void fill_disk(void)
@@ -32,7 +32,7 @@ static void fill_disk(void)
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, usual_limit.rlim_max});
 }
 
-/* Whatever the sink has made of it, the rows come again: at once, or in the next run. */
+/* However the sink has reacted, the rows are sent again: at once, or in the next run. */
 static tu_status free_disk(tu_status st)
 {
     if (st == TU_OK && was_refused)
@@ -59,7 +59,7 @@ static tu_status write_batch(void *self, const tu_target *target, const tu_batch
     loan *l = loan_new("a batch");
     const tu_batch *lent = loan_batch(l, batch);
     has_rows = true;
-    if (happens(MISHAP_DISK_FULL))
+    if (happens(FAULT_DISK_FULL))
         fill_disk();
     tu_status st = TRIAL_CALL("write", err, real.write(self, target, lent, err));
     loan_end(l);
@@ -68,20 +68,20 @@ static tu_status write_batch(void *self, const tu_target *target, const tu_batch
 
 static tu_status commit(void *self, const tu_record *records, size_t count, tu_error *err)
 {
-    if (has_rows && happens(MISHAP_KILL_IN_EPOCH))
+    if (has_rows && happens(FAULT_KILL_IN_EPOCH))
         trial_die();
-    if (has_rows && (happens(MISHAP_ABORT) || (is_atomic && happens(MISHAP_LOST_REPLY))))
+    if (has_rows && (happens(FAULT_ABORT) || (is_atomic && happens(FAULT_LOST_REPLY))))
         return tu_error_set(err, TU_E_RETRY, "the check aborts the epoch on purpose");
     loan *l = loan_new("the records");
     const tu_record *lent = loan_records(l, records, count);
     tu_status st = TRIAL_CALL("commit", err, real.commit(self, lent, count, err));
     loan_end(l);
-    if (st == TU_OK && has_rows && happens(MISHAP_LOST_REPLY))
+    if (st == TU_OK && has_rows && happens(FAULT_LOST_REPLY))
         return tu_error_set(err, TU_E_RETRY, "the check loses the commit's response on purpose");
     return disk_is_full ? free_disk(st) : st;
 }
 
-/* In an epoch, this sends its rows. */
+/* Within an epoch, this call also sends the epoch's rows, so it can hit the full disk. */
 static tu_status newest_record(void *self, uint64_t expected, uint64_t *sequence, tu_error *err)
 {
     tu_status st =
@@ -120,7 +120,7 @@ static tu_status bind_target(void *self, const tu_target *target, tu_schema **st
     const tu_schema *given = target->schema;
     TU_TRY(TRIAL_CALL("bind", err, real.bind(self, target, stored, err)));
     if (*stored)
-        schema_judge(*stored, "bind");
+        schema_validate(*stored, "bind");
     for (size_t i = 0; *stored && i < given->column_count; i++)
         if (tu_schema_find_id(*stored, given->columns[i]->id) < 0)
             trial_fail("`bind` left out the column \"%s\", or changed its id",
@@ -133,7 +133,7 @@ static tu_status load_state(void *self, tu_records *records, tu_error *err)
     return TRIAL_CALL("load_state", err, real.load_state(self, records, err));
 }
 
-const plugin *spy_on(const plugin *sink, mishap m, bool atomic)
+const plugin *spy_on(const plugin *sink, injected_fault m, bool atomic)
 {
     static plugin spy;
     real = sink->sink;

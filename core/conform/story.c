@@ -4,23 +4,24 @@
 
 enum { ID = 1, MARK, NOTE, AMOUNT, SPARE, ADDED, FIRST_SAMPLE, CHUNKS = 3 };
 
-/* Steps count from 1 here, so that 0 is a row that is not there. */
+/* The steps that last wrote the row and its column "note". Steps count from 1, so 0 means that the
+ * row does not exist. */
 typedef struct row {
     size_t written, noted;
 } row;
 
-typedef struct teller {
+typedef struct story_reader {
     const tu_host *host;
     const story *story;
     const tu_setup *setup;
     size_t done;
-} teller;
+} story_reader;
 
 /* The number of the step, or SIZE_MAX. */
-static size_t step_of(const story *s, deed d)
+static size_t step_of(const story *s, action d)
 {
-    for (size_t i = 0; s->steps[i].deed != DO_END; i++)
-        if (s->steps[i].deed == d)
+    for (size_t i = 0; s->steps[i].action != DO_END; i++)
+        if (s->steps[i].action == d)
             return i + 1;
     return SIZE_MAX;
 }
@@ -108,24 +109,24 @@ static void add_row(const story *s, tu_batch *batch, tu_op op, int id, row r)
     }
 }
 
-/* Does the step of this number, and adds what the log shows of it to `log`. */
+/* Applies step `number` to `rows`, and adds its change events to `log`. */
 static void act(const story *s, size_t number, row *rows, tu_batch *log)
 {
     const step *at = &s->steps[number - 1];
-    if (at->deed == DO_TRUNCATE)
+    if (at->action == DO_TRUNCATE)
         memset(rows, 0, STORY_IDS * sizeof *rows);
-    for (int id = at->first; at->deed < DO_TRUNCATE && id <= at->last; id++) {
+    for (int id = at->first; at->action < DO_TRUNCATE && id <= at->last; id++) {
         row old = rows[id];
-        int to = at->deed == DO_MOVE ? id + STORY_IDS / 2 : id;
+        int to = at->action == DO_MOVE ? id + STORY_IDS / 2 : id;
         rows[id] = (row){0};
-        if (at->deed == DO_DELETE)
+        if (at->action == DO_DELETE)
             add_row(s, log, TU_OP_DELETE, id, old);
-        if (at->deed == DO_DELETE || at->deed == DO_VANISH)
+        if (at->action == DO_DELETE || at->action == DO_VANISH)
             continue;
-        rows[to] = (row){number, at->deed <= DO_UPDATE ? number : old.noted};
-        if (at->deed != DO_INSERT && (s->keyless || to != id))
+        rows[to] = (row){number, at->action <= DO_UPDATE ? number : old.noted};
+        if (at->action != DO_INSERT && (s->keyless || to != id))
             add_row(s, log, TU_OP_BEFORE, id, old);
-        add_row(s, log, at->deed == DO_INSERT ? TU_OP_INSERT : TU_OP_UPDATE, to, rows[to]);
+        add_row(s, log, at->action == DO_INSERT ? TU_OP_INSERT : TU_OP_UPDATE, to, rows[to]);
     }
 }
 
@@ -168,17 +169,17 @@ static size_t number_in(const char *position)
     return position ? strtoul(position, NULL, 10) : 0;
 }
 
-static tu_status open_teller(const tu_host *host, const void *settings, void **self, tu_error *err)
+static tu_status open_story(const tu_host *host, const void *settings, void **self, tu_error *err)
 {
-    teller *t = *self = tu_alloc(sizeof *t);
+    story_reader *t = *self = tu_alloc(sizeof *t);
     (void)err;
-    *t = (teller){host, settings};
+    *t = (story_reader){host, settings};
     return TU_OK;
 }
 
 static tu_status list_tables(void *self, tu_table_visitor *visitor, tu_error *err)
 {
-    tu_schema *schema = story_schema(((teller *)self)->story);
+    tu_schema *schema = story_schema(((story_reader *)self)->story);
     (void)err;
     visitor->found(visitor, &(tu_table_info){sizeof(tu_table_info), schema, "1",
                                              .flags = TU_TABLE_DDL_LOGGED});
@@ -192,7 +193,7 @@ static tu_status locate(void *self, const char *name, tu_place place, char **pos
     (void)name;
     (void)place;
     (void)err;
-    *position = tu_format("%zu", ((teller *)self)->story->now);
+    *position = tu_format("%zu", ((story_reader *)self)->story->now);
     return TU_OK;
 }
 
@@ -207,7 +208,7 @@ static int compare(const char *a, const char *b)
     return (int)number_in(a) - (int)number_in(b);
 }
 
-/* The story stands still while a pipeline runs. */
+/* The story does not advance while a pipeline runs. */
 static tu_status begin_snapshot(void *self, uint32_t flags, tu_waiting *waiting, char **name,
                                 tu_error *err)
 {
@@ -245,15 +246,16 @@ static tu_status scan(void *self, const tu_read *read, tu_rows *rows, tu_error *
     enum { WIDTH = 40 };
     int index = (int)number_in(read->chunk);
     int last = index + 1 == CHUNKS ? STORY_IDS : (index + 1) * WIDTH - 1;
-    return hand_over(rows_between(((teller *)self)->story, read->schema, index * WIDTH, last), rows,
-                     err);
+    return hand_over(rows_between(((story_reader *)self)->story, read->schema, index * WIDTH, last),
+                     rows, err);
 }
 
 static tu_status fetch(void *self, const tu_read *read, tu_rows *rows, tu_error *err)
 {
     for (size_t i = 0; i < read->keys->rows; i++) {
         int id = (int)tu_vector_get_int(read->keys->vectors[0], i);
-        TU_TRY(hand_over(rows_between(((teller *)self)->story, read->schema, id, id), rows, err));
+        TU_TRY(hand_over(rows_between(((story_reader *)self)->story, read->schema, id, id), rows,
+                         err));
     }
     return TU_OK;
 }
@@ -261,7 +263,7 @@ static tu_status fetch(void *self, const tu_read *read, tu_rows *rows, tu_error 
 static tu_status start(void *self, const char *name, const char *position, const tu_setup *setup,
                        tu_error *err)
 {
-    teller *t = self;
+    story_reader *t = self;
     (void)name;
     (void)err;
     t->setup = setup;
@@ -269,14 +271,14 @@ static tu_status start(void *self, const char *name, const char *position, const
     return TU_OK;
 }
 
-static bool changes_table(deed d)
+static bool changes_table(action d)
 {
     return d >= DO_TRUNCATE && d != DO_RUN;
 }
 
-static void tell_change(teller *t, tu_emitter *emitter)
+static void emit_schema_change(story_reader *t, tu_emitter *emitter)
 {
-    bool truncates = t->story->steps[t->done].deed == DO_TRUNCATE;
+    bool truncates = t->story->steps[t->done].action == DO_TRUNCATE;
     tu_schema *before = schema_after(t->story, t->done), *after = schema_after(t->story, ++t->done);
     emitter->change(emitter, &(tu_change){sizeof(tu_change),
                                           truncates ? TU_CHANGE_TRUNCATE : TU_CHANGE_ALTER,
@@ -289,7 +291,7 @@ static void tell_change(teller *t, tu_emitter *emitter)
 static tu_status poll_story(void *self, tu_emitter *emitter, const char *until, int wait_ms,
                             tu_error *err)
 {
-    teller *t = self;
+    story_reader *t = self;
     const story *s = t->story;
     const tu_source_table *wanted = t->setup->table_count ? t->setup->tables[0] : NULL;
     size_t end = until ? TU_MIN(number_in(until), s->now) : s->now;
@@ -297,13 +299,13 @@ static tu_status poll_story(void *self, tu_emitter *emitter, const char *until, 
         return tu_sleep(t->host, TU_MIN(wait_ms, 5), err);
     if (!wanted || t->done < number_in(wanted->after)) {
         t->done = wanted ? number_in(wanted->after) : end;
-    } else if (changes_table(s->steps[t->done].deed)) {
-        tell_change(t, emitter);
+    } else if (changes_table(s->steps[t->done].action)) {
+        emit_schema_change(t, emitter);
     } else {
         row rows[STORY_IDS];
         tu_batch *batch = tu_batch_new(wanted->schema);
         replay(s, t->done, rows);
-        while (t->done < end && !changes_table(s->steps[t->done].deed))
+        while (t->done < end && !changes_table(s->steps[t->done].action))
             act(s, ++t->done, rows, batch);
         emitter->batch(emitter, batch);
     }
@@ -313,10 +315,10 @@ static tu_status poll_story(void *self, tu_emitter *emitter, const char *until, 
     return TU_OK;
 }
 
-static tu_status die_when_told(void *self, const char *position, tu_error *err)
+static tu_status die_when_acknowledged(void *self, const char *position, tu_error *err)
 {
     (void)err;
-    if (number_in(position) == ((teller *)self)->story->now)
+    if (number_in(position) == ((story_reader *)self)->story->now)
         trial_die();
     return TU_OK;
 }
@@ -325,7 +327,7 @@ const plugin *story_source(bool dies)
 {
     static plugin source;
     source = (plugin){
-        .about = {TU_PLUGIN_HEADER, .kind = TU_PLUGIN_SOURCE, .name = "story", .open = open_teller,
+        .about = {TU_PLUGIN_HEADER, .kind = TU_PLUGIN_SOURCE, .name = "story", .open = open_story,
                   .close = free},
         .source = {.size = sizeof(tu_source_ops),
                    .tables = list_tables,
@@ -337,7 +339,7 @@ const plugin *story_source(bool dies)
                    .split = split,
                    .start = start,
                    .poll = poll_story,
-                   .acknowledge = dies ? die_when_told : NULL},
+                   .acknowledge = dies ? die_when_acknowledged : NULL},
         .reader = {.size = sizeof(tu_reader_ops), .scan = scan, .fetch = fetch},
     };
     plugin_fill_in(&source);

@@ -1,4 +1,4 @@
-/* The life of one table, and a source that tells it to the engine. */
+/* A story is a scripted history of one table. A source replays it to the engine. */
 #ifndef CONFORM_STORY_H
 #define CONFORM_STORY_H
 
@@ -6,7 +6,7 @@
 
 enum { STORY_IDS = 400 };
 
-typedef enum deed {
+typedef enum action {
     DO_END,
     /* To the rows `first` to `last`. */
     DO_INSERT,
@@ -22,11 +22,11 @@ typedef enum deed {
     DO_WIDEN_COLUMN,
     DO_DROP_COLUMN,
     DO_RENAME_TABLE,
-    DO_RUN /* a pipeline catches up with all before this, and meets the mishap `first` */
-} deed;
+    DO_RUN /* a pipeline catches up, with the injected fault `first` */
+} action;
 
 typedef struct step {
-    deed deed;
+    action action;
     int first, last;
 } step;
 
@@ -34,17 +34,17 @@ typedef struct story {
     const step *steps;
     const char *tag;
     bool keyless, all_types;
-    size_t now; /* so many steps have happened; a position is such a number too */
+    size_t now; /* the number of steps applied; positions are such numbers too */
 } story;
 
 /* The table as it is now. The caller unrefs it. */
 tu_schema *story_schema(const story *s);
-/* Its rows with ids up to `last_id`, in some of its columns, or all. */
+/* The table's rows with ids up to `last_id`, in the columns of `schema`. */
 tu_batch *story_rows(const story *s, const tu_schema *schema, int last_id);
-/* A word for each row that is in one of its values, and in no earlier form of the row. */
+/* For each row, a marker text that occurs in its current version and in no earlier one. */
 lines story_marks(const story *s);
-/* The source, whose configuration is the story. With `dies`, the process is killed once it is told
- * that all is safe in the sink. */
+/* The source plugin, whose configuration is the story. With `dies`, the process is killed as soon
+ * as the story's end is acknowledged. */
 const plugin *story_source(bool dies);
 
 #endif

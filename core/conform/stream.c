@@ -1,5 +1,5 @@
-/* A source's changes. It is never told of a position beyond the one that it starts at, so it lets
- * go of nothing. */
+/* The checks of a source's change stream. No position beyond the starting one is ever acknowledged,
+ * so the source discards nothing. */
 #include "conform/source.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@ enum {
     HEAD_MS = 20000,  /* how long a stream may give nothing, short of the head */
     AGAIN_MS = 10000, /* how long its last connection may be in the way */
     POLLS_PAST_HEAD = 50,
-    MOST_CHANGES = 20000,
+    MAX_CHANGES = 20000,
     /* A small budget makes for many positions. */
     MEMORY_LIMIT = 128 << 10
 };
@@ -34,7 +34,7 @@ typedef struct recording {
 static void on_batch(tu_emitter *emitter, tu_batch *batch)
 {
     recording *r = (recording *)emitter;
-    batch_judge(batch, "poll");
+    batch_validate(batch, "poll");
     for (size_t row = 0; row < batch->rows; row++) {
         if (row && batch->versions[row] < batch->versions[row - 1] && !r->ops->shares)
             trial_fail("`poll` gave a batch whose versions decrease");
@@ -80,7 +80,7 @@ static void on_position(tu_emitter *emitter, const char *position, bool whole)
     if (r->pending)
         qsort(r->pending, r->pending_count, sizeof *r->pending, by_version);
     for (size_t i = 0; r->pending && i < r->pending_count; i++) {
-        /* An update and its old row may share one. */
+        /* An update and its old row may share a version. */
         if (i > 1 && !r->pending[i].version && !r->ops->shares)
             trial_fail("`poll` gave rows that all have the version 0, so they have no order");
         TU_PUSH(r->changes.items, r->changes.count, r->pending[i].text);
@@ -137,8 +137,8 @@ static tu_status poll_once(handle *h, recording *r, const char *until, tu_error 
     return TU_OK;
 }
 
-/* It listens for a while, and then reads up to the head, or until it has `enough` changes. */
-static tu_status follow(const survey *s, handle *h, const char *name, recording *r,
+/* Listens for `listen_ms`, and then reads up to the head, or until there are `enough` changes. */
+static tu_status follow(const source_probe *s, handle *h, const char *name, recording *r,
                         int64_t listen_ms, size_t enough, tu_error *err)
 {
     char *head = NULL;
@@ -175,8 +175,8 @@ static tu_status follow(const survey *s, handle *h, const char *name, recording 
     return st;
 }
 
-static recording record(const survey *s, const char *name, const char *from, int64_t listen_ms,
-                        size_t enough)
+static recording record(const source_probe *s, const char *name, const char *from,
+                        int64_t listen_ms, size_t enough)
 {
     for (int64_t end = tu_clock_ms() + listen_ms + AGAIN_MS;;) {
         recording r = {
@@ -202,16 +202,16 @@ static recording record(const survey *s, const char *name, const char *from, int
 }
 
 /* The partitions that processes share have no order among each other. */
-static void expect_rest(const survey *s, const char *name, const recording *r, size_t index)
+static void expect_rest(const source_probe *s, const char *name, const recording *r, size_t index)
 {
     size_t count = r->changes.count - r->counts[index];
     lines expected = {tu_alloc(count * sizeof(char *)), count};
     memcpy(expected.items, r->changes.items + r->counts[index], count * sizeof(char *));
-    bool is_cut = r->changes.count >= MOST_CHANGES;
+    bool is_cut = r->changes.count >= MAX_CHANGES;
     if (s->ops->shares && is_cut)
         return;
     recording again = record(s, name, r->positions.items[index], 0, count + 1);
-    /* More may have come to the source since, but not what it had given before. */
+    /* The source may have new changes by now, but must not repeat earlier ones. */
     for (size_t i = 0; !count && again.changes.count && i < r->changes.count; i++)
         if (strcmp(r->changes.items[i], again.changes.items[0]) == 0)
             trial_fail("from its last position, it repeats a change: %.300s", r->changes.items[i]);
@@ -230,7 +230,7 @@ static void check_streams(trial *t, bool resumes)
 {
     t->config.memory_limit = MEMORY_LIMIT;
     t->config.parallelism = 1;
-    survey s = source_prepare(t, TU_SETUP_STREAM);
+    source_probe s = source_prepare(t, TU_SETUP_STREAM);
     size_t changes = 0;
     json_t *names;
     tu_error err;
@@ -242,7 +242,7 @@ static void check_streams(trial *t, bool resumes)
             TRIAL_NEED("establish", &err,
                        s.ops->establish(s.owner->self, name, TU_ESTABLISH_ANEW, &first, &err));
         recording r = record(&s, name, first ? first : "",
-                             t->request->listen_ms / (int64_t)json_array_size(names), MOST_CHANGES);
+                             t->request->listen_ms / (int64_t)json_array_size(names), MAX_CHANGES);
         size_t middle = 0;
         while (r.counts[middle] < (r.changes.count + 1) / 2)
             middle++;

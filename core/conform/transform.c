@@ -1,4 +1,5 @@
-/* A transform gets rows of the sample table, or of those that the user's DDL creates. */
+/* The checks of a transform. It gets rows of the sample table, or of the tables that --ddl
+ * creates. */
 #include "conform/trial.h"
 #include "engine/book.h"
 
@@ -14,7 +15,7 @@ typedef struct results {
 
 static batch_list inputs;
 
-static tu_status hear_nothing(book *b, const tu_change *change, tu_error *err)
+static tu_status ignore_change(book *b, const tu_change *change, tu_error *err)
 {
     (void)b;
     (void)change;
@@ -42,7 +43,8 @@ static void add_inputs(const tu_schema *schema)
     TU_PUSH(inputs.items, inputs.count, changes);
 }
 
-/* Whole old rows, as a transform that chooses by a value needs them; and then only their keys. */
+/* Adds inputs twice: with full old rows, which a transform that routes by a value needs, and with
+ * only their keys. */
 static void add_table(const tu_schema *schema)
 {
     tu_schema *whole = tu_schema_copy(schema, NULL);
@@ -61,7 +63,7 @@ static void make_inputs(trial *t)
         return;
     }
     pipeline *p = pipeline_new(&t->config);
-    book b = book_new(hear_nothing);
+    book b = book_new(ignore_change);
     tu_error err;
     trial_need(book_read(&b, p, t->request->dialect, t->request->ddl, &err), &err);
     for (size_t i = 0; i < b.count; i++)
@@ -75,11 +77,11 @@ static void make_inputs(trial *t)
 static void collect(tu_transform_output *out, tu_batch *batch)
 {
     batch_list *batches = &((results *)out)->batches;
-    batch_judge(batch, "apply");
+    batch_validate(batch, "apply");
     TU_PUSH(batches->items, batches->count, batch);
 }
 
-/* To refuse a table is a transform's right. */
+/* A transform may refuse a table, with TU_E_TABLE. */
 static tu_status apply(handle *h, const tu_batch *batch, batch_list *out, tu_error *err)
 {
     results r = {{sizeof(tu_transform_output), collect}, *out};
@@ -118,9 +120,9 @@ static bool is_unchanged(const tu_batch *input, const batch_list *made)
     return same;
 }
 
-/* Runs `judge` on each input that is not refused, and the batches that were made of it. */
-static void for_each_input(trial *t,
-                           void (*judge)(handle *h, const tu_batch *input, const batch_list *made))
+/* Calls `validate` with each input that is not refused, and the batches that were made from it. */
+static void for_each_input(trial *t, void (*validate)(handle *h, const tu_batch *input,
+                                                      const batch_list *made))
 {
     tu_error refusal = {0};
     size_t changed = 0;
@@ -133,7 +135,7 @@ static void for_each_input(trial *t,
         tu_status st = apply(h, loan_batch(l, inputs.items[i]), &made, &err);
         loan_end(l);
         if (st == TU_OK)
-            judge(h, inputs.items[i], &made);
+            validate(h, inputs.items[i], &made);
         else if (refusal.status == TU_OK)
             refusal = err;
         changed += st == TU_OK && !is_unchanged(inputs.items[i], &made);
@@ -160,7 +162,7 @@ static bool stems_from(const tu_batch *made, size_t row, const tu_batch *input)
     return false;
 }
 
-static void judge_rows(handle *h, const tu_batch *input, const batch_list *made)
+static void validate_rows(handle *h, const tu_batch *input, const batch_list *made)
 {
     (void)h;
     for (size_t i = 0; i < made->count; i++)
@@ -170,21 +172,21 @@ static void judge_rows(handle *h, const tu_batch *input, const batch_list *made)
                            change_describe(made->items[i], row));
 }
 
-static void judge_shapes(handle *h, const tu_batch *input, const batch_list *made)
+static void validate_schemas(handle *h, const tu_batch *input, const batch_list *made)
 {
     tu_batch *empty = tu_batch_new(input->schema);
-    batch_list foretold = {0};
+    batch_list announced = {0};
     tu_buffer how = {0};
     tu_error err;
-    trial_need(apply(h, empty, &foretold, &err), &err);
-    for (size_t i = 0; i < foretold.count; i++)
-        if (foretold.items[i]->rows)
+    trial_need(apply(h, empty, &announced, &err), &err);
+    for (size_t i = 0; i < announced.count; i++)
+        if (announced.items[i]->rows)
             trial_fail("it makes rows of a batch that has none");
     for (size_t i = 0; i < made->count; i++) {
         const tu_schema *schema = made->items[i]->schema, *known = NULL;
-        for (size_t j = 0; j < foretold.count; j++)
-            if (strcmp(foretold.items[j]->schema->qualified, schema->qualified) == 0)
-                known = foretold.items[j]->schema;
+        for (size_t j = 0; j < announced.count; j++)
+            if (strcmp(announced.items[j]->schema->qualified, schema->qualified) == 0)
+                known = announced.items[j]->schema;
         if (known && !(known->flags & schema->flags & TU_SCHEMA_DRIFTS) &&
             tu_schema_differs(known, schema, &how))
             trial_fail("the rows of %s have a different schema than it announced: %s",
@@ -194,12 +196,12 @@ static void judge_shapes(handle *h, const tu_batch *input, const batch_list *mad
                        "not set `routes`",
                        schema->qualified);
     }
-    batch_list_free(&foretold);
+    batch_list_free(&announced);
     tu_batch_free(empty);
 }
 
 /* Another handle gets the same rows, one change at a time. */
-static void judge_again(handle *h, const tu_batch *input, const batch_list *made)
+static void validate_repeatable(handle *h, const tu_batch *input, const batch_list *made)
 {
     handle *other = NULL;
     batch_list again = {0};
@@ -231,24 +233,24 @@ static void *run_race(void *argument)
 {
     const race *r = argument;
     for (int round = 0; round < 5; round++)
-        judge_again(r->handle, r->input, r->made);
+        validate_repeatable(r->handle, r->input, r->made);
     return NULL;
 }
 
-static void judge_in_parallel(handle *h, const tu_batch *input, const batch_list *made)
+static void validate_in_parallel(handle *h, const tu_batch *input, const batch_list *made)
 {
     trial_in_parallel(run_race, &(race){h, input, made});
 }
 
-typedef struct judgement {
-    void (*judge)(handle *h, const tu_batch *input, const batch_list *made);
-} judgement;
+typedef struct validator {
+    void (*validate)(handle *h, const tu_batch *input, const batch_list *made);
+} validator;
 
-static void judge_each(trial *t)
+static void validate_each(trial *t)
 {
     t->config.transforms = (plugin_use *)t->request->use;
     t->config.transform_count = 1;
-    for_each_input(t, ((const judgement *)t->data)->judge);
+    for_each_input(t, ((const validator *)t->data)->validate);
 }
 
 static void apply_all(trial *t)
@@ -269,10 +271,13 @@ static void frees_all(trial *t)
 }
 
 static const check checks[] = {
-    {"keeps each row's operation, version and origin", judge_each, &(const judgement){judge_rows}},
-    {"announces its tables for an empty batch", judge_each, &(const judgement){judge_shapes}},
-    {"gives the same result for the same rows", judge_each, &(const judgement){judge_again}},
-    {"works on several threads", judge_each, &(const judgement){judge_in_parallel}},
+    {"keeps each row's operation, version and origin", validate_each,
+     &(const validator){validate_rows}},
+    {"announces its tables for an empty batch", validate_each,
+     &(const validator){validate_schemas}},
+    {"gives the same result for the same rows", validate_each,
+     &(const validator){validate_repeatable}},
+    {"works on several threads", validate_each, &(const validator){validate_in_parallel}},
     {"frees what it allocates", frees_all},
     {0},
 };

@@ -13,18 +13,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 120000, OUTPUT_BYTES = 4096, THREADS = 4 };
+enum { TIMEOUT_MS = 120000, OUTPUT_BYTES = 4096, THREADS = 4 };
 
-/* Shared with the parent. The texts are literals, which have one address in both. */
-typedef struct board {
-    verdict verdict;
+/* Shared with the parent. The strings are literals, so their addresses are the same in both
+ * processes. */
+typedef struct shared_status {
+    trial_result trial_result;
     atomic_bool ending, decided;
     _Atomic(const char *) call; /* one that has not returned, or the one that crashed */
     _Atomic(const char *) loan; /* whose memory was touched */
     atomic_bool loan_had_ended;
-} board;
+} shared_status;
 
-static board *shared;
+static shared_status *shared;
 static _Thread_local const char *own_call, *last_call;
 static struct sigaction earlier_handler;
 
@@ -32,8 +33,8 @@ static _Noreturn void conclude(conform_result result, const char *format, va_lis
 {
     while (atomic_exchange(&shared->ending, true))
         pause();
-    vsnprintf(shared->verdict.reason, sizeof shared->verdict.reason, format, arguments);
-    shared->verdict.result = result;
+    vsnprintf(shared->trial_result.reason, sizeof shared->trial_result.reason, format, arguments);
+    shared->trial_result.result = result;
     shared->decided = true;
     _exit(0);
 }
@@ -52,9 +53,9 @@ void trial_skip(const char *format, ...)
     conclude(CONFORM_SKIP, format, arguments);
 }
 
-void trial_leaves_traces(bool does)
+void trial_needs_cleanup(bool does)
 {
-    shared->verdict.has_traces = does;
+    shared->trial_result.needs_cleanup = does;
 }
 
 void trial_enter(const char *call, tu_error *err)
@@ -84,7 +85,7 @@ void trial_need(tu_status st, const tu_error *err)
         trial_fail("%s%s%s", err->message, *err->hint ? ". " : "", err->hint);
 }
 
-/* The fault then comes again, for a sanitizer's handler or for none. */
+/* After this handler the fault recurs, and reaches a sanitizer's handler or the default one. */
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     bool has_ended = false;
@@ -112,7 +113,7 @@ static _Noreturn void be_child(trial *t, void (*run)(trial *t), int errors)
     run(t);
     while (atomic_exchange(&shared->ending, true))
         pause();
-    shared->verdict.result = CONFORM_PASS;
+    shared->trial_result.result = CONFORM_PASS;
     shared->decided = true;
     _exit(0);
 }
@@ -150,10 +151,10 @@ static bool take_output(int fd, int wait_ms, tu_buffer *printed)
 static void watch(const trial *t, pid_t child, int errors, const atomic_bool *interrupted,
                   tu_buffer *printed)
 {
-    int64_t patience =
-                (t->request->config->retry_for ? t->request->config->retry_for : PATIENCE_MS) +
+    int64_t timeout_ms =
+                (t->request->config->retry_for ? t->request->config->retry_for : TIMEOUT_MS) +
                 t->request->listen_ms,
-            end = tu_clock_ms() + patience;
+            end = tu_clock_ms() + timeout_ms;
     tu_buffer why = {0};
     int status = 0;
     bool ended = false;
@@ -167,7 +168,7 @@ static void watch(const trial *t, pid_t child, int errors, const atomic_bool *in
     } else {
         kill(child, SIGKILL);
         waitpid(child, NULL, 0);
-        tu_buffer_printf(&why, "it had not ended after %.1f s", (double)patience / 1000);
+        tu_buffer_printf(&why, "it had not ended after %.1f s", (double)timeout_ms / 1000);
         if (shared->call)
             tu_buffer_printf(&why, ", and was in `%s`", shared->call);
         tu_buffer_add_text(&why, ". \"retry_for\" sets this limit.");
@@ -175,14 +176,15 @@ static void watch(const trial *t, pid_t child, int errors, const atomic_bool *in
     while (take_output(errors, 0, printed))
         continue;
     if (!shared->decided)
-        snprintf(shared->verdict.reason, sizeof shared->verdict.reason, "%s", tu_buffer_text(&why));
+        snprintf(shared->trial_result.reason, sizeof shared->trial_result.reason, "%s",
+                 tu_buffer_text(&why));
     tu_buffer_free(&why);
 }
 
-verdict trial_run(trial *t, void (*run)(trial *t), const atomic_bool *interrupted,
-                  tu_buffer *printed)
+trial_result trial_run(trial *t, void (*run)(trial *t), const atomic_bool *interrupted,
+                       tu_buffer *printed)
 {
-    verdict v = {CONFORM_FAIL};
+    trial_result v = {CONFORM_FAIL};
     int errors[2] = {-1, -1};
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     fflush(NULL);
@@ -194,7 +196,7 @@ verdict trial_run(trial *t, void (*run)(trial *t), const atomic_bool *interrupte
     close(errors[1]);
     if (child > 0) {
         watch(t, child, errors[0], interrupted, printed);
-        v = shared->verdict;
+        v = shared->trial_result;
     }
     close(errors[0]);
     munmap(shared, sizeof *shared);
@@ -207,7 +209,7 @@ void trial_die(void)
         raise(SIGKILL);
 }
 
-void trial_run_mortal(void (*run)(void *argument), void *argument)
+void trial_run_until_killed(void (*run)(void *argument), void *argument)
 {
     int status = 0;
     pid_t child = fork();
@@ -270,7 +272,7 @@ size_t trial_count_descriptors(void)
     return count;
 }
 
-/* What lies in glibc's cache for this thread counts as in use. A full one has a fixed size. */
+/* Blocks in glibc's per-thread cache count as in use. Filling the cache gives it a fixed size. */
 static void fill_allocator_cache(void)
 {
     enum { SMALLEST = 24, LARGEST = 1032, STEP = 16, MORE_THAN_KEPT = 16 };
@@ -290,7 +292,8 @@ static size_t bytes_in_use(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-/* The allocator and libraries keep some for themselves, so only what grows in every lap counts. */
+/* The allocator and libraries keep some memory for themselves, so only growth in every lap counts
+ * as a leak. */
 void trial_repeat(void (*run)(trial *t), trial *t)
 {
     enum { LAPS = 20, ROUNDS = 20, BYTES_A_ROUND = 24 };

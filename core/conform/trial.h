@@ -24,7 +24,7 @@ typedef struct check {
 
 typedef struct suite {
     const check *checks; /* ends with a NULL title */
-    /* Removes what a check has made after trial_leaves_traces, however that ended. */
+    /* Removes what a check has created after trial_needs_cleanup(true), however the check ended. */
     void (*clean_up)(trial *t);
 } suite;
 
@@ -33,27 +33,28 @@ extern const check description_check;
 
 /* ---- trial.c ---- */
 
-typedef struct verdict {
+typedef struct trial_result {
     conform_result result;
     char reason[2048];
-    bool has_traces;
-} verdict;
+    bool needs_cleanup;
+} trial_result;
 
-/* Runs it in a process of its own, and appends the end of that one's stderr to `printed`. It is
- * ended when `*interrupted` is set. */
-verdict trial_run(trial *t, void (*run)(trial *t), const atomic_bool *interrupted,
-                  tu_buffer *printed);
+/* Calls `run` in a child process, and appends the end of the child's stderr to `printed`. The child
+ * is killed when `*interrupted` is set. */
+trial_result trial_run(trial *t, void (*run)(trial *t), const atomic_bool *interrupted,
+                       tu_buffer *printed);
 
 /* These two end the check's process, from any thread. */
 _Noreturn void trial_fail(const char *format, ...) TU_PRINTF(1, 2);
 _Noreturn void trial_skip(const char *format, ...) TU_PRINTF(1, 2);
-void trial_leaves_traces(bool does);
-/* Runs a part of a check that is to end in trial_die. */
-void trial_run_mortal(void (*run)(void *argument), void *argument);
+void trial_needs_cleanup(bool does);
+/* Calls `run` in a child process, which must end in trial_die. */
+void trial_run_until_killed(void (*run)(void *argument), void *argument);
 _Noreturn void trial_die(void);
 
-/* Around a call of the plugin: a crash or a hang then has a name, and the error is checked.
- * Afterwards it holds the status, whatever the plugin has got over on the way. */
+/* Wrap each call of the plugin in these, so that a crash or a hang is attributed to the call, and
+ * its error is validated. Afterwards `err->status` is the returned status, even if the plugin
+ * recovered from an error on the way. */
 void trial_enter(const char *call, tu_error *err);
 tu_status trial_leave(tu_status st, tu_error *err);
 #define TRIAL_CALL(name, err, call) (trial_enter(name, err), trial_leave(call, err))
@@ -64,9 +65,9 @@ void trial_need(tu_status st, const tu_error *err);
 /* A handle with a pipeline of its own. */
 handle *trial_open(trial *t);
 void trial_close(handle *h);
-/* Runs it on some threads at once. */
+/* Calls `run` on several threads at once. */
 void trial_in_parallel(void *(*run)(void *argument), void *argument);
-/* Runs it often, and fails the check if memory or descriptors pile up. */
+/* Calls `run` many times, and fails the check if memory or descriptors leak. */
 void trial_repeat(void (*run)(trial *t), trial *t);
 size_t trial_count_descriptors(void);
 
@@ -76,19 +77,19 @@ typedef struct loan loan;
 
 void loans_begin(void);
 loan *loan_new(const char *what);
-/* The copy ends where its memory does. */
+/* The copy ends at the guard page. */
 const void *loan_bytes(loan *l, const void *data, size_t size);
 const tu_batch *loan_batch(loan *l, const tu_batch *batch);
 const tu_record *loan_records(loan *l, const tu_record *records, size_t count);
 void loan_end(loan *l);
-/* The name of the loan that an address is of, or NULL. Safe in a signal handler. */
+/* The name of the loan that contains `address`, or NULL. Safe in a signal handler. */
 const char *loan_at(const void *address, bool *has_ended);
 
 /* ---- rows.c ---- */
 
-/* Each fails the check if the thing breaks a rule of the headers. */
-void schema_judge(const tu_schema *schema, const char *from);
-void batch_judge(const tu_batch *batch, const char *from);
+/* These fail the check if the schema or batch breaks a rule of the public headers. */
+void schema_validate(const tu_schema *schema, const char *from);
+void batch_validate(const tu_batch *batch, const char *from);
 
 typedef struct lines {
     char **items;
@@ -97,7 +98,7 @@ typedef struct lines {
 
 /* A row's values by name. Those that are NULL are left out, as a drifting batch may lack them. */
 void row_describe(tu_buffer *out, const tu_batch *batch, size_t row);
-/* The same, after the table and the operation. The caller frees it. */
+/* Like row_describe, preceded by the table and the operation. The caller frees the result. */
 char *change_describe(const tu_batch *batch, size_t row);
 void lines_add_rows(lines *l, const tu_batch *batch);
 void lines_sort(lines *l);
@@ -125,7 +126,8 @@ void sample_add_columns(tu_schema *schema, uint32_t first_id);
 tu_schema *sample_schema(bool keyed);
 /* Puts one of the awkward values of the vector's type; the same `pick` gives the same one. */
 void sample_put(tu_vector *vector, size_t pick);
-/* A row whose key comes of `key`. A delete and an old row have only that, if the table allows. */
+/* Adds a row whose key is derived from `key`. A delete or an old row has only the key, unless the
+ * schema has TU_SCHEMA_FULL_BEFORE. */
 void sample_add_row(tu_batch *batch, tu_op op, uint64_t version, size_t key, size_t pick);
 
 #endif

@@ -1,4 +1,4 @@
-/* A verifier gets two tables in memory, whose difference is known. */
+/* The checks of a verifier. It gets two tables in memory whose difference is known. */
 #include "conform/trial.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static tu_batch *project(const bench *b, tu_side side)
     return batch;
 }
 
-/* A row of the sink comes by another lane than its twin, and in another order. */
+/* A sink row arrives on a different lane than the matching source row, and in a different order. */
 static void *feed_lane(void *argument)
 {
     lane_job *job = argument;
@@ -149,7 +149,7 @@ static void differs(tu_comparison *c, const tu_batch *source, size_t source_row,
     b->named_wrongly += key != b->odd_keys[0] && key != b->odd_keys[1];
 }
 
-/* Its row ODD_KEY, with a NULL or another value in one column. */
+/* Adds the row ODD_KEY, with a NULL or a different value in one column. */
 static void add_changed_row(tu_batch *to, size_t column, bool nulled)
 {
     tu_batch *choices = tu_batch_new(to->schema);
@@ -242,7 +242,7 @@ static void finds_equal(trial *t)
     }
 }
 
-/* Whether it has found the difference, and not left it to the next verifier. */
+/* Whether the verifier found the difference, rather than leaving it to the next verifier. */
 static bool finds(trial *t, const tu_schema *schema, flaw f, size_t column, const char *what)
 {
     bench b = compare(t, schema, f, column, false);

@@ -11,7 +11,7 @@
 
 bool control_attach(const config *c, int fd, bool listen)
 {
-    /* By way of a descriptor, because a socket's path may be only about 100 bytes long. */
+    /* Go through the folder's descriptor, because a socket's path is limited to about 100 bytes. */
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int folder = open(c->state_dir, O_PATH | O_CLOEXEC);
     if (folder < 0)
@@ -55,8 +55,8 @@ static tu_status read_reply(tu_buffer *message, tu_buffer *reply, tu_error *err)
     }
     json_t *json = json_loads(body + 4, 0, NULL);
     const char *cause = json_get_text(json, "error"), *remedy = json_get_text(json, "remedy");
-    bool wrong_call = strncmp(code, " 4", 2) == 0 && strncmp(code, " 409", 4) != 0;
-    tu_error_fill(err, wrong_call ? TU_E_INVALID : TU_E_FAILED, "%s", cause ? cause : body + 4);
+    bool is_usage_error = strncmp(code, " 4", 2) == 0 && strncmp(code, " 409", 4) != 0;
+    tu_error_fill(err, is_usage_error ? TU_E_INVALID : TU_E_FAILED, "%s", cause ? cause : body + 4);
     tu_error_advise(err, "%s", remedy ? remedy : "");
     json_decref(json);
     return tu_error_status(err);

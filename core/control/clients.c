@@ -29,7 +29,7 @@ static void end_wait(client *c)
 static void begin_wait(client *c)
 {
     clients *all = c->all;
-    if (all->waiting_count == MOST_WAITING) {
+    if (all->waiting_count == MAX_WAITING) {
         client *oldest = TAILQ_FIRST(&all->waiting);
         shutdown(oldest->fd, SHUT_RDWR);
         end_wait(oldest);
@@ -60,7 +60,7 @@ void client_free(client *c)
 bool client_begin_work(client *c, bool is_probe)
 {
     pthread_mutex_lock(&c->all->lock);
-    bool has_room = is_probe || c->all->working_count < MOST_WORKING;
+    bool has_room = is_probe || c->all->working_count < MAX_WORKING;
     if (has_room) {
         end_wait(c);
         c->all->working_count++;

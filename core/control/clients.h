@@ -1,5 +1,5 @@
-/* The open connections of one listener. A client that sends or reads slowly, or not at all, holds a
- * thread, so the one that has kept the server waiting for longest is cut off to make room. */
+/* The open connections of one listener. A client that sends or reads slowly, or not at all,
+ * occupies a thread, so the connection that has waited longest is closed to make room. */
 #ifndef CONTROL_CLIENTS_H
 #define CONTROL_CLIENTS_H
 
@@ -9,10 +9,10 @@
 #include <sys/queue.h>
 
 enum {
-    MOST_WAITING = 128, /* connections on which it is the client's turn */
-    MOST_WORKING = 64,  /* requests that are being served, apart from probes */
-    /* The rest is room for probes, and for connections that are cut off and have yet to close. */
-    MOST_CONNECTIONS = 256
+    MAX_WAITING = 128, /* connections that are waiting for the client */
+    MAX_WORKING = 64,  /* requests that are being served, apart from probes */
+    /* The remainder is for probes, and for evicted connections that have not closed yet. */
+    MAX_CONNECTIONS = 256
 };
 
 typedef struct client client;
@@ -28,8 +28,9 @@ void clients_init(clients *all);
 client *client_new(clients *all, int fd);
 void client_free(client *c);
 
-/* A connection is not cut off between these two. The first gives false if too many requests are
- * being served, unless this one is a probe; the second is then not called. */
+/* A connection is never evicted between client_begin_work and client_end_work. client_begin_work
+ * returns false if too many requests are being served and this one is not a probe; do not call
+ * client_end_work then. */
 bool client_begin_work(client *c, bool is_probe);
 void client_end_work(client *c);
 

@@ -8,7 +8,7 @@
 
 typedef struct control_server control_server;
 
-/* The caller holds the pipeline's lock file, so a socket that is there is a dead one's. */
+/* The caller holds the pipeline's lock file, so an existing socket is stale and is replaced. */
 tu_status control_serve(pipeline *p, control_server **server, tu_error *err);
 void control_stop(control_server *server);
 
@@ -16,7 +16,7 @@ void control_stop(control_server *server);
 int control_connect(const config *c);
 /* Sends one request, a POST if there is a `body`. */
 void control_send(int fd, const char *route, const json_t *body);
-/* Waits for its answer, and closes `fd`. */
+/* Waits for the reply to control_send's request, and closes `fd`. */
 tu_status control_receive(int fd, tu_buffer *reply, tu_error *err);
 
 /* Binds or connects `fd` to the pipeline's socket. On failure errno says why. */

@@ -9,7 +9,8 @@
 /* The fields of a line in /proc/net/tcp. */
 enum { FIELD_LOCAL = 1, FIELD_REMOTE, FIELD_UID = 7, FIELD_INODE = 9, FIELDS };
 
-/* As the table has it. An IPv6 socket can reach an IPv4 address, in its mapped form. */
+/* Formats an address as /proc/net/tcp does. An IPv6 socket can connect to an IPv4 address, which
+ * then appears in its mapped form. */
 static void add_address(tu_buffer *out, int family, const struct sockaddr_storage *address)
 {
     const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
@@ -60,7 +61,7 @@ static bool find_owner(int family, const struct sockaddr_storage *from,
 
 bool guest_is_peer(int fd)
 {
-    enum { READINGS = 3 }; /* one may skip a line, if other sockets close meanwhile */
+    enum { READINGS = 3 }; /* a read may skip a line if other sockets close */
     struct sockaddr_storage peer = {0}, own = {0};
     uid_t owner;
     if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) != 0 ||
@@ -73,8 +74,8 @@ bool guest_is_peer(int fd)
     return true;
 }
 
-/* The list is of what is shown, so that a new member is hidden until someone has thought about it.
- * A position is not in it, because that of a polled table is a value of one of its rows. */
+/* This is an allowlist, so that a new member is hidden by default. "position" is not in it, because
+ * a polled table's position is a value from one of its rows. */
 static bool is_public(const char *member)
 {
     static const char *const members[] = {"action",  "id",     "name",   "now",     "paused_until",

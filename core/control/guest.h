@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-/* Whether the other end of this TCP connection is a guest's. It is, if the kernel does not say. */
+/* Whether the peer of this TCP connection is a guest. A peer whose owner cannot be determined is
+ * one. */
 bool guest_is_peer(int fd);
 
 /* Finds the owner of the socket that is connected from `from` to `to`, in a table such as
@@ -17,7 +18,7 @@ bool guest_is_peer(int fd);
 bool socket_table_find(FILE *table, int family, const struct sockaddr_storage *from,
                        const struct sockaddr_storage *to, uid_t *owner);
 
-/* Takes all text out of a document but names, times and fixed words. */
+/* Redacts all text in a document except names, times and fixed keywords. */
 void guest_redact(json_t *document);
 
 #endif

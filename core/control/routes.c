@@ -14,19 +14,19 @@ void route_answer(tu_buffer *out, json_t *json)
     json_decref(json);
 }
 
-static void answer_openly(route_call *call, json_t *json)
+static void answer_redacted_for_guest(route_call *call, json_t *json)
 {
     if (call->is_guest)
         guest_redact(json);
     route_answer(&call->answer, json);
 }
 
-/* A guest gets the source's latest figures, and cannot have connections opened to it. */
+/* A guest gets cached lag figures, so that it cannot make trueup open connections to the source. */
 static tu_status serve_status(route_call *call, tu_error *err)
 {
     (void)err;
-    answer_openly(call, call->is_guest ? monitor_status(call->monitor)
-                                       : pipeline_status(call->pipeline, true, true));
+    answer_redacted_for_guest(call, call->is_guest ? monitor_status(call->monitor)
+                                                   : pipeline_status(call->pipeline, true, true));
     return TU_OK;
 }
 
@@ -101,7 +101,8 @@ static tu_status serve_verification(route_call *call, tu_error *err)
 static tu_status serve_schema_changes(route_call *call, tu_error *err)
 {
     (void)err;
-    answer_openly(call, json_pack("{s:o}", "schema_changes", journal_read(call->pipeline)));
+    answer_redacted_for_guest(call,
+                              json_pack("{s:o}", "schema_changes", journal_read(call->pipeline)));
     return TU_OK;
 }
 
@@ -141,7 +142,7 @@ static tu_status serve_page_data(route_call *call, tu_error *err)
     (void)err;
     json_t *data = page_data(call->pipeline, call->monitor);
     json_set_bool(data, "guest", call->is_guest);
-    answer_openly(call, data);
+    answer_redacted_for_guest(call, data);
     return TU_OK;
 }
 

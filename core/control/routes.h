@@ -16,11 +16,11 @@ typedef struct route_call {
 } route_call;
 
 typedef enum route_kind {
-    ROUTE_USUAL,   /* not for guests */
-    ROUTE_OPEN,    /* also for guests, who get no text that may hold a row's values */
-    ROUTE_PRIVATE, /* only on the Unix socket */
-    ROUTE_PROBE,   /* `public_probes` lets it be called without the token */
-    ROUTE_PAGE     /* it holds no data, and is also the body of a 401, to ask for the token */
+    ROUTE_AUTHORIZED, /* not for guests */
+    ROUTE_OPEN,       /* also for guests, who get no text that may hold a row's values */
+    ROUTE_PRIVATE,    /* only on the Unix socket */
+    ROUTE_PROBE,      /* `public_probes` lets it be called without the token */
+    ROUTE_PAGE        /* static, and also the body of a 401, to ask for the token */
 } route_kind;
 
 typedef struct route {
@@ -31,7 +31,7 @@ typedef struct route {
 
 /* NULL if there is none. */
 const route *route_find(const char *path, bool on_socket);
-/* Takes `json` over. */
+/* Takes ownership of `json`. */
 void route_answer(tu_buffer *out, json_t *json);
 
 #endif

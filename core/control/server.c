@@ -1,4 +1,4 @@
-/* HTTP on the Unix socket and on the TCP listener, and who is let in there. */
+/* HTTP on the Unix socket and on the TCP listener, and access control for both. */
 #include "control/clients.h"
 #include "control/control.h"
 #include "control/guest.h"
@@ -43,8 +43,8 @@ static int socket_of(struct MHD_Connection *connection)
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-/* It takes as long wherever the first difference is. */
-static bool brings_token(struct MHD_Connection *connection, const char *token)
+/* Compares in constant time. */
+static bool has_valid_token(struct MHD_Connection *connection, const char *token)
 {
     static const char scheme[] = "Bearer ";
     const char *given = header(connection, "Authorization");
@@ -58,7 +58,8 @@ static bool brings_token(struct MHD_Connection *connection, const char *token)
     return !differences;
 }
 
-/* A page whose own name has been pointed at loopback is of the same origin, but sends that name. */
+/* Guards against DNS rebinding: a page whose host name was pointed at loopback counts as the same
+ * origin, but still sends that name as Host. */
 static bool names_loopback(const char *host)
 {
     size_t size = *host == '[' ? strcspn(host, "]") + 1 : strcspn(host, ":");
@@ -66,7 +67,7 @@ static bool names_loopback(const char *host)
            (size == strlen("localhost") && strncasecmp(host, "localhost", size) == 0);
 }
 
-static bool is_from_elsewhere(struct MHD_Connection *connection)
+static bool is_cross_origin(struct MHD_Connection *connection)
 {
     const char *origin = header(connection, "Origin"), *host = header(connection, "Host");
     const char *site = header(connection, "Sec-Fetch-Site"),
@@ -75,21 +76,22 @@ static bool is_from_elsewhere(struct MHD_Connection *connection)
            (site && strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0);
 }
 
-/* The status with which a request is refused by its head alone, or 0. */
-static unsigned refusal(const listener *l, struct MHD_Connection *connection, const route *found,
-                        const char *method, const request *r, tu_error *err)
+/* The HTTP status with which the request is refused on its headers alone, or 0. */
+static unsigned check_request_headers(const listener *l, struct MHD_Connection *connection,
+                                      const route *found, const char *method, const request *r,
+                                      tu_error *err)
 {
     const control_config *c = &l->server->pipeline->config->control;
     const char *token = l->is_socket ? NULL : c->token;
     bool is_probe = found && found->kind == ROUTE_PROBE;
     const char *host = header(connection, "Host"), *length = header(connection, "Content-Length");
-    if (token && !(is_probe && c->public_probes) && !brings_token(connection, token)) {
+    if (token && !(is_probe && c->public_probes) && !has_valid_token(connection, token)) {
         tu_error_fill(err, TU_E_INVALID, "the request needs `Authorization: Bearer TOKEN`");
         if (is_probe)
             tu_error_advise(err, "For a probe that cannot send it, set \"public_probes\".");
         return MHD_HTTP_UNAUTHORIZED;
     }
-    if ((strcmp(method, "GET") != 0 && is_from_elsewhere(connection)) ||
+    if ((strcmp(method, "GET") != 0 && is_cross_origin(connection)) ||
         (!l->is_socket && !token && host && !names_loopback(host))) {
         tu_error_fill(err, TU_E_INVALID, "cross-origin requests are not allowed");
         return MHD_HTTP_FORBIDDEN;
@@ -98,7 +100,7 @@ static unsigned refusal(const listener *l, struct MHD_Connection *connection, co
         tu_error_fill(err, TU_E_INVALID, "no such route for this method");
         return found ? MHD_HTTP_METHOD_NOT_ALLOWED : MHD_HTTP_NOT_FOUND;
     }
-    if (r->is_guest && found->kind == ROUTE_USUAL) {
+    if (r->is_guest && found->kind == ROUTE_AUTHORIZED) {
         tu_error_fill(err, TU_E_INVALID,
                       "only the user who runs the pipeline, or root, may do this");
         tu_error_advise(err, "To let other users in, set \"token\" under \"control\".");
@@ -108,7 +110,7 @@ static unsigned refusal(const listener *l, struct MHD_Connection *connection, co
     return length && strtoull(length, NULL, 10) > r->limit ? 413 : 0;
 }
 
-/* Takes what `call` holds over. With `failure`, that is the answer. */
+/* Sends the answer in `call`, or `failure` if that is not NULL, and frees what `call` holds. */
 static enum MHD_Result respond(struct MHD_Connection *connection, const route *found,
                                route_call *call, const tu_error *failure)
 {
@@ -144,7 +146,7 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, const route *fo
                               tu_error *err)
 {
     route_call call = {.code = code};
-    /* A browser cannot bring the token before it has the page that asks for it. */
+    /* A browser cannot send the token before it has the page that asks for it. */
     bool asks = code == MHD_HTTP_UNAUTHORIZED && found && found->kind == ROUTE_PAGE &&
                 found->serve(&call, err) == TU_OK;
     return respond(connection, found, &call, asks ? NULL : err);
@@ -173,7 +175,7 @@ static enum MHD_Result serve(const listener *l, struct MHD_Connection *connectio
     client *own =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (!client_begin_work(own, found->kind == ROUTE_PROBE)) {
-        tu_error_fill(&err, TU_E_RETRY, "%d requests are being served already", MOST_WORKING);
+        tu_error_fill(&err, TU_E_RETRY, "%d requests are being served already", MAX_WORKING);
         return refuse(connection, found, MHD_HTTP_SERVICE_UNAVAILABLE, &err);
     }
     json_t *body = r->body.size ? json_loadb(r->body.data, r->body.size, 0, NULL) : json_object();
@@ -184,7 +186,8 @@ static enum MHD_Result serve(const listener *l, struct MHD_Connection *connectio
                        : tu_error_set(&err, TU_E_INVALID, "the request is not a JSON object");
     json_decref(body);
     client_end_work(own);
-    /* The time that the work took is no idleness of the client's. */
+    /* Reset the idle timer, because the time spent serving the request is not the client's
+     * fault. */
     if (!l->is_socket) {
         MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
         MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
@@ -209,13 +212,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *place = r = tu_alloc(sizeof *r);
         r->limit = l->is_socket ? SOCKET_REQUEST_BYTES : TCP_REQUEST_BYTES;
         r->is_guest = !l->is_socket && !l->server->pipeline->config->control.token && found &&
-                      (found->kind == ROUTE_USUAL || found->kind == ROUTE_OPEN) &&
+                      (found->kind == ROUTE_AUTHORIZED || found->kind == ROUTE_OPEN) &&
                       guest_is_peer(socket_of(connection));
-        unsigned code =
-            refusal(l, connection, found, strcmp(method, "HEAD") == 0 ? "GET" : method, r, &err);
+        unsigned code = check_request_headers(
+            l, connection, found, strcmp(method, "HEAD") == 0 ? "GET" : method, r, &err);
         return code ? refuse(connection, found, code, &err) : MHD_YES;
     }
-    /* A body that did not say its size is cut off. */
+    /* Drop the connection if a body without Content-Length exceeds the limit. */
     if (!found || r->body.size + *size > r->limit)
         return MHD_NO;
     if (!*size)
@@ -247,7 +250,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         client_free(*place);
 }
 
-/* Takes the bound socket over. */
+/* Takes ownership of the bound socket. */
 static bool start(listener *l, int fd)
 {
     control_server *s = l->server;
@@ -265,7 +268,7 @@ static bool start(listener *l, int fd)
                 (secure ? MHD_USE_TLS : 0),
             0, NULL, NULL, on_request, l, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_NOTIFY_COMPLETED,
             on_done, s, MHD_OPTION_NOTIFY_CONNECTION, on_connection, &l->clients,
-            MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+            MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
             l->is_socket ? 0U : (unsigned)IDLE_SECONDS, MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     return l->daemon;
 }
@@ -317,7 +320,8 @@ tu_status control_serve(pipeline *p, control_server **server, tu_error *err)
     control_server *s = tu_alloc(sizeof *s);
     *s = (control_server){.pipeline = p, .socket = {s, NULL, true}, .tcp = {s, NULL, false}};
     s->monitor = monitor_new(p);
-    /* Whoever sees the socket may take both to be there. */
+    /* The Unix socket is opened last, so a client that finds it can rely on the TCP listener
+     * too. */
     if ((p->config->control.listen && open_tcp(s, err) != TU_OK) || open_socket(s, err) != TU_OK) {
         control_stop(s);
         return tu_error_status(err);
@@ -330,7 +334,7 @@ tu_status control_serve(pipeline *p, control_server **server, tu_error *err)
 
 void control_stop(control_server *server)
 {
-    /* A command that is being answered gets a moment to hear the answer. */
+    /* Give requests in progress up to a second to send their replies. */
     for (int i = 0; i < 100 && server->busy; i++)
         usleep(10000);
     char *path = tu_format("%s/control.sock", server->pipeline->config->state_dir);

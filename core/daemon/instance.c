@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char readable[] =
+static const char permissions_hint[] =
     "For the service, give the file the group trueup and the mode 640. Run other commands as root.";
 
-/* Whether `path` names an entry of `folder`, by whatever way. */
-static bool lies_in(const char *path, const char *folder)
+/* Whether `path` is directly inside `folder`, through whatever links. */
+static bool is_in_folder(const char *path, const char *folder)
 {
     char *copy = tu_strdup(path);
     struct stat a, b;
@@ -31,7 +31,8 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
-/* Gives what is wrong with the line, or NULL. That never quotes it, for it may hold a secret. */
+/* Returns what is wrong with the line, or NULL. The message never quotes the line, which may hold a
+ * secret. */
 static const char *read_line(char *line)
 {
     static const char prefix[] = "export ";
@@ -58,14 +59,14 @@ static const char *read_line(char *line)
     return setenv(name, value, 1) == 0 ? NULL : strerror(errno);
 }
 
-/* Gives the number of mistakes. */
+/* Returns the number of errors. */
 static size_t read_variables(const char *path, tu_report *report)
 {
     static const char bom[] = "\xEF\xBB\xBF";
     tu_buffer text = {0};
     size_t mistakes = 0, number = 0;
     if (!tu_buffer_add_file(&text, path) && errno != ENOENT) {
-        tu_report_add(report, TU_FINDING_PROBLEM, errno == EACCES ? readable : NULL, NULL,
+        tu_report_add(report, TU_FINDING_PROBLEM, errno == EACCES ? permissions_hint : NULL, NULL,
                       "%s: cannot read it: %s", path, strerror(errno));
         mistakes++;
     } else if (strlen(tu_buffer_text(&text)) != text.size) {
@@ -103,12 +104,12 @@ static bool become_owner_of(const char *folder)
 static void warn_unless_readable(const char *path, tu_report *report)
 {
     if (access(path, R_OK) != 0 && errno == EACCES)
-        tu_report_add(report, TU_FINDING_WARNING, readable, NULL, "%s: the service cannot read it",
-                      path);
+        tu_report_add(report, TU_FINDING_WARNING, permissions_hint, NULL,
+                      "%s: the service cannot read it", path);
 }
 
 /* `init` puts an embedded sink's data beside the file, where the service cannot write. */
-static void judge_data_folder(const service_folders *folders, config *c, tu_report *report)
+static void check_data_folder(const service_folders *folders, config *c, tu_report *report)
 {
     const tu_plugin *sink = &c->sink.plugin->about;
     for (const tu_option *o = sink->options; o->name; o++) {
@@ -116,7 +117,7 @@ static void judge_data_folder(const service_folders *folders, config *c, tu_repo
             continue;
         const char *path;
         memcpy(&path, (const char *)c->sink.config + o->offset, sizeof path);
-        if (!path || !lies_in(path, folders->configs))
+        if (!path || !is_in_folder(path, folders->configs))
             continue;
         tu_report_add(report, TU_FINDING_PROBLEM,
                       tu_arena_format(c->arena, "Write \"%s: %s/%s.data\".", o->name,
@@ -128,14 +129,14 @@ static void judge_data_folder(const service_folders *folders, config *c, tu_repo
     }
 }
 
-static void settle_in(const service_folders *folders, config *c, const char *variables,
-                      tu_report *report)
+static void use_service_state_dir(const service_folders *folders, config *c, const char *variables,
+                                  tu_report *report)
 {
     const char *usual = tu_arena_format(c->arena, "%s.state", c->name);
-    if (lies_in(c->state_dir, folders->configs) &&
+    if (is_in_folder(c->state_dir, folders->configs) &&
         strcmp(strrchr(c->state_dir, '/') + 1, usual) == 0)
         c->state_dir = tu_arena_format(c->arena, "%s/%s", folders->states, usual);
-    if (!lies_in(c->state_dir, folders->states))
+    if (!is_in_folder(c->state_dir, folders->states))
         return;
     if (!become_owner_of(folders->states)) {
         tu_report_add(report, TU_FINDING_PROBLEM, "Run the command as that user.", NULL,
@@ -148,7 +149,7 @@ static void settle_in(const service_folders *folders, config *c, const char *var
 
 config *instance_load_from(const service_folders *folders, const char *file, tu_report *report)
 {
-    if (!lies_in(file, folders->configs))
+    if (!is_in_folder(file, folders->configs))
         return config_load(file, report);
     const char *dot = strrchr(file, '.');
     size_t stem = dot && !strchr(dot, '/') ? (size_t)(dot - file) : strlen(file);
@@ -157,14 +158,14 @@ config *instance_load_from(const service_folders *folders, const char *file, tu_
     config *c = config_load(file, report);
     c->mistakes += mistakes;
     if (c->name && c->sink.plugin)
-        judge_data_folder(folders, c, report);
+        check_data_folder(folders, c, report);
     if (c->name && c->state_dir)
-        settle_in(folders, c, variables, report);
+        use_service_state_dir(folders, c, variables, report);
     free(variables);
     return c;
 }
 
-/* The folders do not follow the prefix, as systemd's StateDirectory does not. */
+/* These folders ignore the install prefix, as systemd's StateDirectory does. */
 config *instance_load(const char *file, tu_report *report)
 {
     return instance_load_from(&(service_folders){"/etc/trueup", "/var/lib/trueup"}, file, report);

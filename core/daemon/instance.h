@@ -10,8 +10,8 @@ typedef struct service_folders {
     const char *configs, *states;
 } service_folders;
 
-/* As config_load, which is all that it does for a file that lies elsewhere. It changes the
- * environment and the user, so no other thread may run yet. */
+/* Like config_load, and identical to it for a file outside /etc/trueup. It changes the environment
+ * and the user, so call it before any other thread starts. */
 config *instance_load(const char *file, tu_report *report);
 config *instance_load_from(const service_folders *folders, const char *file, tu_report *report);
 

@@ -15,8 +15,9 @@
 enum {
     STARTING_TICK_MS = 50,
     TICK_MS = 1000,
-    /* A first plan may wait much longer than a manager would, as for an open transaction. */
-    LONGEST_START_MS = 30000
+    /* Report readiness after this long at the latest: the first plan may wait, for example for an
+     * open transaction, much longer than systemd would. */
+    MAX_START_MS = 30000
 };
 
 struct notifier {
@@ -26,36 +27,37 @@ struct notifier {
     int socket, stop;
     int64_t watchdog_ms; /* 0 if there is no watchdog */
     int64_t ready_by;
-    bool ready, stopping, stuck, unheard;
+    bool ready, stopping, stuck, has_warned;
     char *status; /* the last that was sent */
     pthread_t thread;
 };
 
-static bool tell(notifier *n, const char *message)
+static bool send_message(notifier *n, const char *message)
 {
     bool sent = sendto(n->socket, message, strlen(message), MSG_DONTWAIT | MSG_NOSIGNAL,
                        (struct sockaddr *)&n->address, n->address_size) >= 0;
-    if (!sent && errno != EAGAIN && !n->unheard) {
+    if (!sent && errno != EAGAIN && !n->has_warned) {
         log_message(TU_LOG_WARNING, "cannot reach the service manager: %s", strerror(errno));
-        n->unheard = true;
+        n->has_warned = true;
     }
     return sent;
 }
 
 /* Printable, because a line break in a name would begin another assignment. */
-static void tell_status(notifier *n, const char *text)
+static void send_status(notifier *n, const char *text)
 {
     tu_buffer message = {0};
     tu_buffer_add_text(&message, "STATUS=");
     add_printable(&message, text);
-    if (!tu_text_equal(n->status, tu_buffer_text(&message)) && tell(n, tu_buffer_text(&message))) {
+    if (!tu_text_equal(n->status, tu_buffer_text(&message)) &&
+        send_message(n, tu_buffer_text(&message))) {
         free(n->status);
         n->status = tu_buffer_take(&message);
     }
     tu_buffer_free(&message);
 }
 
-/* It needs the lock. */
+/* Call with the pipeline's lock. */
 static char *describe(pipeline *p)
 {
     if (p->stopping)
@@ -85,29 +87,29 @@ static void report(notifier *n)
     bool stopping = p->stopping;
     char *text = describe(p);
     pipeline_unlock(p);
-    tell_status(n, text);
+    send_status(n, text);
     free(text);
     if (stopping && !n->stopping && n->ready)
-        n->stopping = tell(n, "STOPPING=1");
+        n->stopping = send_message(n, "STOPPING=1");
     if (ready && !stopping && !n->ready)
-        n->ready = tell(n, "READY=1");
+        n->ready = send_message(n, "READY=1");
 }
 
-/* If the pipeline's lock is what is stuck, this thread is too, and the manager misses it. */
+/* If the pipeline's lock is stuck, this thread blocks too, and the watchdog expires by itself. */
 static void feed_watchdog(notifier *n)
 {
     const char *work = NULL;
     int64_t silence = pulse_longest_silence(&work);
     if (silence < n->watchdog_ms) {
         n->stuck = false;
-        tell(n, "WATCHDOG=1");
+        send_message(n, "WATCHDOG=1");
     } else if (!n->stuck) {
         log_message(
             TU_LOG_ERROR,
             "%s has made no progress for %" PRId64
             " s, so the service is restarted. If one step may take that long, raise WatchdogSec.",
             work, silence / 1000);
-        n->stuck = tell(n, "WATCHDOG=trigger");
+        n->stuck = send_message(n, "WATCHDOG=trigger");
     }
 }
 
@@ -155,7 +157,7 @@ notifier *notifier_start(pipeline *p)
         .socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
         .stop = eventfd(0, EFD_CLOEXEC),
         .watchdog_ms = watchdog_ms(),
-        .ready_by = tu_clock_ms() + LONGEST_START_MS,
+        .ready_by = tu_clock_ms() + MAX_START_MS,
     };
     if (n->socket < 0 || n->stop < 0) {
         log_message(TU_LOG_WARNING, "cannot reach the service manager: %s", strerror(errno));
@@ -173,12 +175,12 @@ void notifier_stop(notifier *n, const tu_error *failure)
         return;
     eventfd_write(n->stop, 1);
     pthread_join(n->thread, NULL);
-    /* To a manager, a run that ends well before it was ready has broken the protocol. */
+    /* systemd treats a successful exit before READY=1 as a protocol violation. */
     if (!failure && !n->ready)
-        tell(n, "READY=1");
+        send_message(n, "READY=1");
     if (!failure && !n->stopping)
-        tell(n, "STOPPING=1");
-    tell_status(n, failure ? failure->message : "stopped");
+        send_message(n, "STOPPING=1");
+    send_status(n, failure ? failure->message : "stopped");
     close(n->socket);
     close(n->stop);
     free(n->status);

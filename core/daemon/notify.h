@@ -1,5 +1,5 @@
-/* What a running pipeline tells the service manager that has started it: that it is ready, what
- * it does, that it is not stuck, and that it stops. */
+/* sd_notify messages to the service manager: readiness, status text, watchdog keep-alives and
+ * stopping. */
 #ifndef DAEMON_NOTIFY_H
 #define DAEMON_NOTIFY_H
 

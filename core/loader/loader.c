@@ -95,9 +95,9 @@ size_t option_room(tu_option_type type)
     }
 }
 
-/* Reading the configuration would otherwise write beyond the struct. */
-static tu_status judge_options(const char *path, const tu_option *options, size_t size,
-                               const char *size_name, tu_error *err)
+/* An option outside the configuration struct would make the parser write out of bounds. */
+static tu_status validate_options(const char *path, const tu_option *options, size_t size,
+                                  const char *size_name, tu_error *err)
 {
     for (const tu_option *o = options; o->name; o++) {
         if (!option_room(o->type) || (o->type == TU_OPT_CHOICE && !o->choices))
@@ -151,12 +151,12 @@ void plugin_fill_in(plugin *p)
 static bool source_is_complete(const plugin *p)
 {
     const tu_source_ops *s = &p->source;
-    bool copies = s->begin_snapshot != NULL;
+    bool has_snapshots = s->begin_snapshot != NULL;
     return s->start && s->poll && s->locate && s->compare &&
-           (!copies || (s->end_snapshot && s->split && p->reader.scan));
+           (!has_snapshots || (s->end_snapshot && s->split && p->reader.scan));
 }
 
-/* Copies the table of the plugin's kind, and says whether it has all that is required. */
+/* Copies the callbacks of the plugin's kind, and returns whether all required ones are there. */
 static bool copy_ops(plugin *p)
 {
     const void *ops = p->about.ops;
@@ -183,7 +183,8 @@ static bool copy_ops(plugin *p)
     return false;
 }
 
-static tu_status judge(const tu_plugin *about, const char *path, plugin_name wanted, tu_error *err)
+static tu_status validate_description(const tu_plugin *about, const char *path, plugin_name wanted,
+                                      tu_error *err)
 {
     if (!about || !TU_HAS(tu_plugin, about, ops)) {
         tu_error_fill(err, TU_E_INVALID, "%s is not a trueup plugin", path);
@@ -215,7 +216,7 @@ static tu_status load(loader *l, const char *path, plugin_name wanted, const plu
     }
     const tu_plugin *(*describe)(void) = dlsym(object, "tu_plugin_describe");
     const tu_plugin *about = describe ? describe() : NULL;
-    TU_TRY(judge(about, path, wanted, err));
+    TU_TRY(validate_description(about, path, wanted, err));
 
     plugin *p = tu_arena_alloc(l->arena, sizeof *p);
     copy_sized(&p->about, sizeof p->about, about);
@@ -228,9 +229,9 @@ static tu_status load(loader *l, const char *path, plugin_name wanted, const plu
     }
     p->about.options = copy_options(l->arena, p->about.options, p->about.option_size);
     p->about.table_options = copy_options(l->arena, p->about.table_options, p->about.option_size);
-    TU_TRY(judge_options(path, p->about.options, p->about.config_size, "config_size", err));
-    TU_TRY(judge_options(path, p->about.table_options, p->about.table_config_size,
-                         "table_config_size", err));
+    TU_TRY(validate_options(path, p->about.options, p->about.config_size, "config_size", err));
+    TU_TRY(validate_options(path, p->about.table_options, p->about.table_config_size,
+                            "table_config_size", err));
     plugin_fill_in(p);
     TU_PUSH(l->loaded, l->loaded_count, p);
     *found = p;

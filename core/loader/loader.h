@@ -18,7 +18,7 @@ typedef struct plugin {
     tu_reader_ops reader;
 } plugin;
 
-/* Gives it the members that a plugin may leave out, and the engine calls all the same. */
+/* Fills in defaults for the optional callbacks that the engine calls unconditionally. */
 void plugin_fill_in(plugin *p);
 
 typedef struct loader loader;
@@ -38,7 +38,7 @@ typedef struct plugin_name {
 /* Every plugin file in the folders, sorted and not loaded. The caller frees the array. */
 plugin_name *loader_list(loader *l, size_t *count);
 
-/* The bytes that an option of this type takes in a configuration struct; 0 for no known type. */
+/* The size of an option of this type in a configuration struct; 0 for an unknown type. */
 size_t option_room(tu_option_type type);
 
 const char *plugin_kind_name(tu_plugin_kind kind);

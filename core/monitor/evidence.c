@@ -8,7 +8,7 @@
 
 enum { BLOCK = 65536 };
 
-/* The place after the last newline before `end`: 0 if there is none, -1 on failure. */
+/* The offset after the last newline before `end`: 0 if there is none, -1 on failure. */
 static off_t after_newline(int fd, off_t end)
 {
     char block[BLOCK];

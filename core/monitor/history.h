@@ -17,15 +17,16 @@ typedef struct sample {
 typedef struct history {
     struct history_range {
         sample points[HISTORY_POINTS];
-        size_t count; /* of all that were ever begun */
+        size_t count; /* of points ever started; the array is a ring */
     } ranges[HISTORY_RANGES];
 } history;
 
-/* Samples that share a point give it their highest lags, so that no peak is lost, and their rows.
- */
+/* A point that covers several samples gets their maximum lag, so that no peak is lost, and the sum
+ * of their rows. */
 void history_add(history *h, const sample *s);
-/* For each range its `seconds`, and `points` from the oldest on, each a list: its age in seconds,
- * the three lags or null, and changes and copied rows a second. */
+/* For each range: its `seconds`, and its `points`, oldest first. A point is a list: age in seconds,
+ * lag in seconds, lag in bytes, retained bytes (each null if unknown), changes per second and
+ * snapshot rows per second. */
 json_t *history_to_json(const history *h, int64_t now);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct exposition {
     const char *name; /* of the family that is being printed */
 } exposition;
 
-/* Names and values in turn. */
+/* Alternating label names and values. */
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static void family(exposition *e, const char *type, const char *name, const char *help)

@@ -1,4 +1,5 @@
-/* The threads that keep figures at hand. The source has one to itself, because it may hang. */
+/* The threads that measure the lag and sample it. The source is queried on its own thread, because
+ * it may hang. */
 #include "monitor/monitor.h"
 
 #include "engine/handle.h"
@@ -10,10 +11,10 @@
 enum {
     SAMPLE_MS = 1000,
     MEASURE_MS = 2000,
-    LONGEST_REST_MS = 10000,
-    LATE_MS = 5000,     /* the source's figures are not shown while the next ones take longer */
-    SILENT_MS = 30000,  /* after so long without any, that is a problem */
-    FIRST_WAIT_MS = 500 /* a request that starts the monitor gives the source so long */
+    MAX_MEASURE_MS = 10000,
+    LATE_MS = 5000,     /* figures are hidden once the next measurement is this late */
+    SILENT_MS = 30000,  /* this long without a measurement is reported as a problem */
+    FIRST_WAIT_MS = 500 /* how long the first request waits for a measurement */
 };
 
 struct monitor {
@@ -44,7 +45,7 @@ monitor *monitor_new(pipeline *p)
     return m;
 }
 
-/* With the lock. False once the time has come, or the monitor ends. */
+/* Call with the monitor's lock. Returns false once `end` has passed or the monitor is ending. */
 static bool wait_until(monitor *m, int64_t end)
 {
     if (m->ending || tu_clock_ms() >= end)
@@ -54,7 +55,7 @@ static bool wait_until(monitor *m, int64_t end)
     return true;
 }
 
-static void rest(monitor *m, int64_t milliseconds)
+static void sleep_unless_ending(monitor *m, int64_t milliseconds)
 {
     int64_t end = tu_clock_ms() + milliseconds;
     pthread_mutex_lock(&m->lock);
@@ -75,10 +76,10 @@ static void *meter_main(void *argument)
         json_decref(m->measured);
         m->measured = outline;
         m->measured_at = tu_clock_ms();
-        /* A source that finds the question hard is asked less often. */
+        /* If the query is slow on the source, run it less often. */
         m->next_at =
-            m->measured_at + TU_MAX(paced(MEASURE_MS),
-                                    TU_MIN(10 * (m->measured_at - began), paced(LONGEST_REST_MS)));
+            m->measured_at +
+            TU_MAX(paced(MEASURE_MS), TU_MIN(10 * (m->measured_at - began), paced(MAX_MEASURE_MS)));
         pthread_cond_broadcast(&m->changed);
         while (wait_until(m, m->next_at))
             continue;
@@ -88,7 +89,7 @@ static void *meter_main(void *argument)
     return NULL;
 }
 
-static void note_silence(json_t *status)
+static void report_unresponsive_source(json_t *status)
 {
     json_array_append_new(json_object_get(status, "problems"),
                           json_pack("{s:s,s:s,s:s,s:b}", "where", "source", "message",
@@ -103,7 +104,7 @@ static void add_figures(monitor *m, json_t *status)
     if (tu_clock_ms() - m->next_at <= LATE_MS)
         status_take_figures(status, m->measured);
     else if (tu_clock_ms() - m->measured_at > paced(SILENT_MS))
-        note_silence(status);
+        report_unresponsive_source(status);
     pthread_mutex_unlock(&m->lock);
     status_conclude(status);
 }
@@ -114,7 +115,7 @@ static double figure(const json_t *status, const char *member)
     return json_is_number(value) ? json_number_value(value) : -1;
 }
 
-/* With the rows since the process began. */
+/* A sample with the row totals since the process started. */
 static sample read_totals(pipeline *p)
 {
     pipeline_lock(p);
@@ -127,7 +128,7 @@ static void *sampler_main(void *argument)
 {
     monitor *m = argument;
     sample before = read_totals(m->pipeline);
-    for (rest(m, SAMPLE_MS); !m->ending; rest(m, SAMPLE_MS)) {
+    for (sleep_unless_ending(m, SAMPLE_MS); !m->ending; sleep_unless_ending(m, SAMPLE_MS)) {
         json_t *outline = status_outline(m->pipeline);
         add_figures(m, outline);
         sample now = read_totals(m->pipeline);

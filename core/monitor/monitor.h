@@ -1,5 +1,5 @@
-/* What a running pipeline shows of itself. README.md in this folder gives the rules. Any thread may
- * call these. */
+/* Metrics, probes and the status page of a running pipeline. README.md in this folder gives the
+ * invariants. Any thread may call these functions. */
 #ifndef MONITOR_MONITOR_H
 #define MONITOR_MONITOR_H
 
@@ -8,7 +8,8 @@
 typedef struct monitor monitor;
 
 monitor *monitor_new(pipeline *p);
-/* Starts its threads, unless they run. Until then it costs the source no connection. */
+/* Starts the monitor's threads, if they are not running. Until then it opens no connection to the
+ * source. */
 void monitor_start(monitor *m);
 void monitor_free(monitor *m);
 
@@ -21,7 +22,7 @@ int64_t monitor_started_at(const monitor *m);
 /* In Prometheus's text format. */
 void metrics_print(pipeline *p, monitor *m, tu_buffer *out);
 
-/* NULL if all is well, or else a word for what is not. */
+/* Both return NULL if the probe passes, or else one word for the reason. */
 const char *probe_health(pipeline *p, int64_t patience_ms);
 const char *probe_readiness(pipeline *p);
 

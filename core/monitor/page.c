@@ -4,17 +4,17 @@
 #include <errno.h>
 #include <sys/random.h>
 
-/* The build makes these of the files beside this one. */
+/* The build generates these arrays from page.html, page.css and page.js. */
 extern const unsigned char page_html[], page_css[], page_js[];
 
 tu_status page_print(tu_buffer *out, char **policy, tu_error *err)
 {
     const char *html = (const char *)page_html, *rest = strstr(html, "</head>");
-    char luck[16];
+    char random_bytes[16];
     tu_buffer text = {0};
-    if (getrandom(luck, sizeof luck, 0) != sizeof luck)
+    if (getrandom(random_bytes, sizeof random_bytes, 0) != sizeof random_bytes)
         return tu_error_set(err, TU_E_FAILED, "cannot get random bytes: %s", strerror(errno));
-    tu_buffer_add_hex(&text, luck, sizeof luck);
+    tu_buffer_add_hex(&text, random_bytes, sizeof random_bytes);
     const char *nonce = tu_buffer_text(&text);
     tu_buffer_printf(out,
                      "%.*s<style nonce=\"%s\">\n%s</style>\n"
@@ -34,7 +34,8 @@ json_t *page_data(pipeline *p, monitor *m)
     const config *c = p->config;
     json_t *status = monitor_status(m), *entry;
     size_t i;
-    /* The document's own count starts again with each plan. */
+    /* Use the totals since the process started; the status document's count restarts with each
+     * plan. */
     pipeline_lock(p);
     json_array_foreach (json_object_get(status, "tables"), i, entry) {
         row_tally own = tally_of(&p->tally, json_get_text(entry, "table"));

@@ -1,7 +1,7 @@
 /* /healthz says whether a restart would help, and /readyz whether the pipeline can do its work. */
 #include "monitor/monitor.h"
 
-/* The lock is never held while a server is waited for, so only a fault of ours can keep it. */
+/* The lock is never held while waiting for a server, so only a bug can keep it locked. */
 const char *probe_health(pipeline *p, int64_t patience_ms)
 {
     int64_t end = tu_wall_micros() / 1000 + patience_ms;
