@@ -1,4 +1,4 @@
-/* An arena frees all that it gave out at once. One thread at a time may use it. */
+/* An arena frees all of its allocations at once. One thread at a time may use it. */
 #ifndef TRUEUP_ARENA_H
 #define TRUEUP_ARENA_H
 

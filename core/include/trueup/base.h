@@ -13,12 +13,12 @@
 #define TU_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define TU_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* Whether a struct that begins with `size` is long enough to hold `member`. All that version 1.0
- * has is always there. */
+/* Whether a struct that begins with `size` is long enough to hold `member`. Every member of version
+ * 1.0 is always there. */
 #define TU_HAS(type, pointer, member)                                                              \
     ((pointer)->size >= offsetof(type, member) + sizeof(((type *)0)->member))
 
-/* Returns from the calling function unless `call` gives TU_OK. */
+/* Returns from the calling function unless `call` returns TU_OK. */
 #define TU_TRY(call)                                                                               \
     do {                                                                                           \
         tu_status tu_try_status = (call);                                                          \
@@ -29,17 +29,17 @@
 /* A status tells the engine what to do next, so choose it by the remedy, not by the cause. */
 typedef enum tu_status {
     TU_OK = 0,
-    TU_E_FAILED,        /* nothing will help: the run ends */
-    TU_E_INVALID,       /* a wrong call or configuration: the run ends */
+    TU_E_FAILED,        /* retrying will not help: the run ends */
+    TU_E_INVALID,       /* a usage or configuration error: the run ends */
     TU_E_RANGE,         /* a number or a result is too large for its place */
-    TU_E_RETRY,         /* may pass by itself; the handle reconnects at its next call */
-    TU_E_TABLE,         /* a lasting fault of one table, which is parked */
-    TU_E_RECOPY,        /* one table can be made right only by copying it again */
-    TU_E_SNAPSHOT_LOST, /* the snapshot is gone: the copy goes on under a new one */
-    TU_E_POSITION_LOST, /* the log no longer holds the saved position */
+    TU_E_RETRY,         /* transient; the handle reconnects at its next call */
+    TU_E_TABLE,         /* a permanent error in one table, which is parked */
+    TU_E_RECOPY,        /* one table needs a re-snapshot */
+    TU_E_SNAPSHOT_LOST, /* the snapshot is gone: the load continues under a new one */
+    TU_E_POSITION_LOST, /* the log no longer holds the checkpoint's position */
     TU_E_BUSY,          /* another process owns the pipeline */
     TU_E_CANCELLED,     /* the host asked for the call to end */
-    TU_E_UNABLE         /* an optional call does not apply here; the caller takes another way */
+    TU_E_UNABLE         /* an optional call does not apply; the caller falls back */
 } tu_status;
 
 /* The caller owns an error; the callee fills it when it fails. It never holds a secret, nor more
@@ -48,7 +48,7 @@ typedef struct tu_error {
     tu_status status;
     const void *subject; /* the tu_target at fault, when a call covers several */
     char message[1536];  /* the object and the cause */
-    char hint[512];      /* the way out, as a sentence; may be empty */
+    char hint[512];      /* how to fix it, as a sentence; may be empty */
     uint64_t reserved[4];
 } tu_error;
 
@@ -57,7 +57,7 @@ TU_EXPORT void tu_error_fill(tu_error *err, tu_status status, const char *format
 TU_EXPORT void tu_error_prefix(tu_error *err, const char *format, ...) TU_PRINTF(2, 3);
 TU_EXPORT void tu_error_advise(tu_error *err, const char *format, ...) TU_PRINTF(2, 3);
 
-/* Each of these gives the error's status, so that it can be returned. */
+/* Each of these evaluates to the error's status, so that it can be returned. */
 #define tu_error_set(err, code, ...) (tu_error_fill(err, code, __VA_ARGS__), (tu_status)(code))
 #define tu_error_wrap(err, ...) (tu_error_prefix(err, __VA_ARGS__), tu_error_status(err))
 #define tu_error_hint(err, ...) (tu_error_advise(err, __VA_ARGS__), tu_error_status(err))
@@ -67,7 +67,8 @@ static inline tu_status tu_error_status(const tu_error *err)
     return err->status != TU_OK ? err->status : TU_E_FAILED;
 }
 
-/* For a write that failed with this errno: TU_E_RETRY if there was no room, else TU_E_FAILED. */
+/* The status for a write that failed with this errno: TU_E_RETRY if there was no space, otherwise
+ * TU_E_FAILED. */
 TU_EXPORT tu_status tu_write_status(int cause);
 
 /* These end the process when memory runs out, which loses nothing: a pipeline survives a kill at
@@ -77,7 +78,7 @@ TU_EXPORT void *tu_realloc(void *memory, size_t size) TU_NONNULL;
 TU_EXPORT char *tu_strdup(const char *text);
 TU_EXPORT char *tu_format(const char *format, ...) TU_PRINTF(1, 2) TU_NONNULL;
 
-/* Makes room for one more element in an array that holds `count`, and gives the array back. */
+/* Makes room for one more element in an array that holds `count`, and returns the array. */
 TU_EXPORT void *tu_array_grow(void *array, size_t count, size_t element_size) TU_NONNULL;
 #define TU_PUSH(array, count, value)                                                               \
     ((array) = tu_array_grow(array, count, sizeof(__typeof__(*(array)))),                          \

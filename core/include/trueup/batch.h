@@ -9,12 +9,12 @@
 
 typedef struct tu_vector {
     const tu_column *column;
-    size_t width; /* bytes a value; 0 for text, JSON, bytes and arrays */
+    size_t width; /* bytes per value; 0 for text, JSON, bytes and arrays */
     size_t length;
     size_t capacity;
-    uint8_t *valid;    /* a bit a value: clear if it is NULL or absent */
-    uint8_t *absent;   /* a bit a value: set if the source left it out */
-    uint32_t *offsets; /* where width is 0: length + 1 places in `data`, or in `elements` */
+    uint8_t *valid;    /* one bit per value: clear if it is NULL or absent */
+    uint8_t *absent;   /* one bit per value: set if the source omitted it (TOAST) */
+    uint32_t *offsets; /* if width is 0: length + 1 offsets into `data` or `elements` */
     uint8_t *data;     /* zeroed where a value is not valid */
     size_t data_capacity;
     struct tu_vector *elements; /* arrays only */
@@ -33,11 +33,11 @@ typedef enum tu_op {
     TU_OP_BEFORE  /* the old row of the TU_OP_UPDATE that follows */
 } tu_op;
 
-/* Where a change comes from. All zero for a copied row. */
+/* Where a change comes from. All zero for a snapshot row. */
 typedef struct tu_origin {
     uint64_t transaction;
     int64_t commit_time; /* microseconds since 1970 */
-    /* Places in the source's log, for display: never resume or order by them. */
+    /* Offsets in the source's log (such as LSNs), for display: never resume or order by them. */
     uint64_t log_offset;    /* of its transaction */
     uint64_t change_offset; /* of the change itself; 0 if the log does not tell */
 } tu_origin;
@@ -75,21 +75,21 @@ TU_EXPORT void tu_vector_end_array(tu_vector *vector);
 TU_EXPORT void tu_vector_append(tu_vector *vector, const tu_vector *from, size_t first,
                                 size_t count);
 
-/* If this value is a stand-in under TU_UNFIT_PRESERVE, gives why the real one does not fit, and its
- * exact text in `text` unless that is NULL. Else it gives NULL. An array has one text as a whole.
- */
+/* A stand-in is the value that TU_UNFIT_PRESERVE stores in place of one that does not fit. If this
+ * value is a stand-in, returns why the real one does not fit, and sets `*text` to its exact text
+ * unless `text` is NULL. Otherwise returns NULL. An array has one text for all elements. */
 TU_EXPORT const char *tu_vector_exact(const tu_vector *vector, size_t row, tu_span *text);
-/* Makes the last value a stand-in for this text. `why` ends "it holds a value that", and must be a
- * string constant. */
+/* Marks the last value as a stand-in for this text. `why` completes the sentence "it holds a value
+ * that", and must be a string constant. */
 TU_EXPORT void tu_vector_set_exact(tu_vector *vector, const char *text, size_t size,
                                    const char *why);
-/* Gives the source's own text of a value that fits, if that has been set; else `data` is NULL. */
+/* Returns the source's own text of a value that fits, if that was set; otherwise `data` is NULL. */
 TU_EXPORT tu_span tu_vector_spelling(const tu_vector *vector, size_t row);
-/* Sets it for the last value, where tu_value_print_exact would print another, as 1.5 for 1.50. It
- * becomes the exact text if the sink's column cannot hold the value. */
+/* Sets the source's text of the last value, where tu_value_print_exact would print something else,
+ * such as 1.5 for 1.50. It becomes the exact text if the sink's column cannot hold the value. */
 TU_EXPORT void tu_vector_set_spelling(tu_vector *vector, const char *text, size_t size);
 
-/* Adds a value of fixed width and gives the place to write it. */
+/* Adds a value of fixed width and returns where to write it. */
 static inline void *tu_vector_put_fixed(tu_vector *vector)
 {
     if (vector->length == vector->capacity)
@@ -97,7 +97,7 @@ static inline void *tu_vector_put_fixed(tu_vector *vector)
     return vector->data + vector->width * vector->length++;
 }
 
-/* Adds a value of `size` bytes and gives the place to write it. */
+/* Adds a value of `size` bytes and returns where to write it. */
 static inline void *tu_vector_put_sized(tu_vector *vector, size_t size)
 {
     size_t start = vector->offsets[vector->length];

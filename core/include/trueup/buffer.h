@@ -1,4 +1,4 @@
-/* A growing run of bytes. A zeroed struct is an empty buffer. */
+/* A growable byte buffer. A zeroed struct is an empty buffer. */
 #ifndef TRUEUP_BUFFER_H
 #define TRUEUP_BUFFER_H
 
@@ -13,7 +13,7 @@ typedef struct tu_buffer {
 
 TU_EXPORT void tu_buffer_free(tu_buffer *buffer);
 
-/* Gives the place for `size` more bytes. The caller adds what it wrote to `buffer->size`. */
+/* Returns space for `size` more bytes. The caller adds what it wrote to `buffer->size`. */
 TU_EXPORT char *tu_buffer_reserve(tu_buffer *buffer, size_t size) TU_NONNULL;
 TU_EXPORT void tu_buffer_add(tu_buffer *buffer, const void *data, size_t size);
 TU_EXPORT void tu_buffer_add_char(tu_buffer *buffer, char c);
@@ -23,24 +23,25 @@ TU_EXPORT void tu_buffer_printf(tu_buffer *buffer, const char *format, ...) TU_P
 TU_EXPORT void tu_buffer_vprintf(tu_buffer *buffer, const char *format, va_list arguments)
     TU_PRINTF(2, 0);
 
-/* A quoted JSON string. A byte that is no part of valid UTF-8 becomes \udc80 to \udcff, so that
- * it can be told from every character. */
+/* Appends a quoted JSON string. A byte that is not part of valid UTF-8 becomes \udc80 to \udcff, so
+ * that it cannot be confused with a character. */
 TU_EXPORT void tu_buffer_add_json(tu_buffer *buffer, const char *text, size_t size);
 
-/* With padding. `for_url` takes - and _ for the last two digits. */
+/* Appends base64 with padding. `for_url` uses - and _ in place of + and /. */
 TU_EXPORT void tu_buffer_add_base64(tu_buffer *out, const void *data, size_t size, bool for_url);
 /* False if the text is not base64. */
 TU_EXPORT bool tu_buffer_add_from_base64(tu_buffer *out, const char *text, size_t size);
 
 /* A code point as UTF-8. */
 TU_EXPORT void tu_buffer_add_code_point(tu_buffer *out, uint32_t code);
-/* UTF-16 as UTF-8. Half a pair or half a unit becomes the byte 0xFF, which is no UTF-8. */
+/* Appends UTF-16 as UTF-8. A lone surrogate or half a code unit becomes the byte 0xFF, which is
+ * invalid in UTF-8. */
 TU_EXPORT void tu_buffer_add_utf16(tu_buffer *buffer, const void *data, size_t size,
                                    bool big_endian);
 
 /* The contents as a C string, valid until the next change. */
 TU_EXPORT const char *tu_buffer_text(tu_buffer *buffer) TU_NONNULL;
-/* The same, handed over to the caller; the buffer is left empty. */
+/* Like tu_buffer_text, but the caller owns the string, and the buffer is left empty. */
 TU_EXPORT char *tu_buffer_take(tu_buffer *buffer) TU_NONNULL;
 
 /* Appends a whole file. On failure errno says why. */

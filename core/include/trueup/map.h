@@ -1,4 +1,4 @@
-/* A hash map from runs of bytes to numbers. A zeroed struct is an empty map. */
+/* A hash map from byte strings to numbers. A zeroed struct is an empty map. */
 #ifndef TRUEUP_MAP_H
 #define TRUEUP_MAP_H
 
@@ -11,7 +11,8 @@ typedef struct tu_map {
     uint64_t reserved[2];
 } tu_map;
 
-/* Both give the place of the key's number, valid until the next tu_map_put. */
+/* tu_map_find and tu_map_put return a pointer to the key's number, valid until the next tu_map_put.
+ * tu_map_find returns NULL for a missing key. */
 TU_EXPORT int64_t *tu_map_find(const tu_map *m, const void *key, size_t size);
 /* A new key starts at -1. */
 TU_EXPORT int64_t *tu_map_put(tu_map *m, const void *key, size_t size) TU_NONNULL;

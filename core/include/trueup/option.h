@@ -28,7 +28,7 @@ typedef enum tu_option_type {
     TU_OPT_LIST,       /* const tu_node *, a list of text; one text counts as a list of one */
     TU_OPT_MAP,        /* const tu_node *, a map of text */
     TU_OPT_NODE,       /* const tu_node *, anything */
-    TU_OPT_PATHS       /* a list of paths, in which - stays as it is */
+    TU_OPT_PATHS       /* a list of paths, in which "-" is left as it is */
 } tu_option_type;
 
 enum {
@@ -36,8 +36,8 @@ enum {
     /* Kept out of all output; NAME_file reads it from a file. Of a map, only the values whose names
      * sound like secrets are kept out. */
     TU_OPT_SECRET = 1 << 1,
-    /* Of a source or a sink: it decides which values the sink holds, so tables are re-snapshotted
-     * when it changes. Every option of a transform counts so. */
+    /* For a source or a sink: the option decides which values the sink holds, so tables are
+     * re-snapshotted when it changes. Every option of a transform is treated so. */
     TU_OPT_SHAPES_ROWS = 1 << 2
 };
 

@@ -1,11 +1,11 @@
-/* What every plugin exports, and what the program lends to it.
+/* What every plugin exports, and what the program provides to it.
  *
  * A plugin is a shared object named KIND-NAME.so that exports tu_plugin_describe and nothing
  * else. `open` makes a handle. One thread at a time calls a handle, and parallel work opens more
  * handles, so a plugin needs no lock and no thread. Arguments are borrowed until the call returns,
  * except for the host and the configuration, which outlive the handle.
  *
- * A built plugin works with every later trueup of its ABI major, because a struct grows only so:
+ * A built plugin works with every later trueup of its ABI major, because structs grow only in these ways:
  * - One that begins with `size` grows at its end. Whoever fills it sets `size` to its sizeof.
  * - tu_schema, tu_batch, tu_vector and tu_node grow at their ends too. Only trueup makes them, so
  *   a plugin holds them by pointer, and never copies one by assignment.
@@ -13,7 +13,7 @@
  * - One with `reserved` grows into that, which a plugin leaves zero, and copies along.
  * - The rest are plain values that never change: tu_type, tu_type_name, tu_span, tu_buffer,
  *   tu_digest and tu_origin. What they lack is added to the struct or table that holds them.
- * A new member's zero means what was before it. A plugin ignores flags that it does not know, and
+ * Zero in a new member means the old behaviour. A plugin ignores flags that it does not know, and
  * is given no type, operation or kind of change that is newer than its `abi_minor`. */
 #ifndef TRUEUP_PLUGIN_H
 #define TRUEUP_PLUGIN_H
@@ -31,12 +31,13 @@ typedef struct tu_parser_output tu_parser_output;
 enum {
     TU_HOST_WANTS_DETAILS = 1 << 0, /* the sink has TU_SINK_DETAILS */
     /* Since 1.1. */
-    TU_HOST_NO_SNAPSHOTS = 1 << 1, /* the source takes none, so TU_E_RECOPY ends the run */
+    TU_HOST_NO_SNAPSHOTS = 1 << 1, /* the source has none, so TU_E_RECOPY ends the run */
     TU_HOST_SHARED = 1 << 2,       /* other processes write the same targets and state records */
-    /* Some table has `exclude_columns`, so input that cannot be parsed must be copied nowhere. */
+    /* Some table has `exclude_columns`, so input that cannot be parsed must not be stored anywhere,
+     * not even as a dead letter. */
     TU_HOST_EXCLUDES_COLUMNS = 1 << 3,
     TU_HOST_SINK_APPENDS = 1 << 4, /* the sink has TU_SINK_APPENDS */
-    TU_HOST_SINK_LOGS = 1 << 5 /* it records every change, not only the last state of each row */
+    TU_HOST_SINK_LOGS = 1 << 5 /* the sink records every change, not only each row's last state */
 };
 
 /* Any thread may call these. */
@@ -49,29 +50,31 @@ typedef struct tu_host {
     void (*log)(const struct tu_host *host, tu_log_level level, const char *message);
     /* Adds to a counter that `status` shows. */
     void (*count)(const struct tu_host *host, const char *name, int64_t amount);
-    /* A call that waits asks this several times a second, and then gives TU_E_CANCELLED. */
+    /* A call that waits polls this several times a second, and returns TU_E_CANCELLED if it is
+     * true. */
     bool (*cancelled)(const struct tu_host *host);
 
-    /* The plugin's own records in the pipeline's state. The caller frees what `recall` gives;
-     * NULL means none. What is remembered is saved no later than the next position, and before
-     * the rows of any epoch that begins later. */
+    /* The plugin's own records in the pipeline's state. The caller frees what `recall` returns;
+     * NULL means none. A record is saved no later than the next checkpoint, and before the rows of
+     * any epoch that begins later. */
     char *(*recall)(const struct tu_host *host, const char *key);
     void (*remember)(const struct tu_host *host, const char *key, const char *value);
 
-    /* What the two ends may know of each other. Either dialect may be NULL. A source that has the
-     * sink's sets TU_COLUMN_NATIVE. */
+    /* The SQL dialects of both ends; either may be NULL. A source whose dialect is also the sink's
+     * sets TU_COLUMN_NATIVE. */
     const char *source_dialect, *sink_dialect;
     uint32_t flags;
-    /* What the source has remembered as "database": the name of the one that holds its schemas. The
-     * caller frees it; NULL means none. */
+    /* What the source has remembered as "database": the name of the database that holds its
+     * schemas. The caller frees it; NULL means none. */
     char *(*source_database)(const struct tu_host *host);
 
     /* Runs the parser plugin of a dialect. */
     tu_status (*parse)(const struct tu_host *host, const char *dialect, const char *sql,
                        size_t size, tu_parser_output *output, tu_error *err);
 
-    /* For a sink, just before it changes rows: TU_E_BUSY if another process has taken its place. If
-     * the last look at the state is some seconds old, this calls the handle's `newest_record`. */
+    /* A sink calls this just before it changes rows. It returns TU_E_BUSY if another process has
+     * taken over the pipeline. If the last check is some seconds old, it calls the handle's
+     * `newest_record`. */
     tu_status (*confirm)(const struct tu_host *host, tu_error *err);
 
     /* Since 1.1. For each of the plugin's records whose key starts with `prefix`, appends the rest
@@ -83,18 +86,18 @@ typedef struct tu_host {
      * opposite direction does not send them back. The caller frees it; NULL means none. */
     char *(*source_origin)(const struct tu_host *host);
 
-    /* Since 1.1, for a sink with `check_replicas`: a write has gone to fewer replicas than it
-     * should. The sink says so after that write, and before its own call returns. */
+    /* Since 1.1, for a sink with `check_replicas`: reports that a write has reached too few
+     * replicas. The sink calls this after that write, and before its own callback returns. */
     void (*under_replicated)(const struct tu_host *host);
 } tu_host;
 
 TU_EXPORT void tu_log(const tu_host *host, tu_log_level level, const char *format, ...)
     TU_PRINTF(3, 4);
-/* Sleeps, and gives TU_E_CANCELLED as soon as the host asks for it. */
+/* Sleeps, and returns TU_E_CANCELLED as soon as the host asks for it. */
 TU_EXPORT tu_status tu_sleep(const tu_host *host, int64_t milliseconds, tu_error *err);
 
 typedef enum tu_finding {
-    TU_FINDING_PLAN,    /* something that is, or would be, made, altered or removed */
+    TU_FINDING_PLAN,    /* something that is, or would be, created, altered or removed */
     TU_FINDING_WARNING, /* a risk that stops nothing */
     TU_FINDING_PROBLEM
 } tu_finding;
@@ -133,8 +136,8 @@ typedef struct tu_plugin {
     const char *version;
     const char *summary;
 
-    /* `open` does not wait for a server; a handle connects when it first needs to. A plugin that
-     * keeps nothing between calls leaves out both, and its handle is a tu_context. */
+    /* `open` must not wait for a server; a handle connects when it first needs to. A stateless
+     * plugin leaves out `open` and `close`, and its handle is a tu_context. */
     tu_status (*open)(const tu_host *host, const void *config, void **handle, tu_error *err);
     void (*close)(void *handle);
     const void *ops; /* the table of its kind: tu_source_ops, tu_sink_ops, … */
@@ -142,7 +145,7 @@ typedef struct tu_plugin {
     const tu_option *options; /* may be NULL */
     size_t option_size;       /* sizeof(tu_option) */
     size_t config_size;
-    /* Judges the options together; may be NULL. */
+    /* Validates the options as a whole; may be NULL. */
     tu_status (*validate)(const void *config, tu_error *err);
     /* Sinks: options that it adds to each entry of `tables`. */
     const tu_option *table_options;

@@ -1,4 +1,4 @@
-/* The logical types that stand between sources and sinks, and the shape of a table. */
+/* The logical types that sources and sinks convert from and to, and the schema of a table. */
 #ifndef TRUEUP_SCHEMA_H
 #define TRUEUP_SCHEMA_H
 
@@ -41,7 +41,7 @@ TU_EXPORT tu_type tu_type_of(tu_type_id id);
 TU_EXPORT bool tu_type_equal(tu_type a, tu_type b);
 /* Whether `to` holds every value of `from` as the same value. */
 TU_EXPORT bool tu_type_widens(tu_type from, tu_type to);
-/* Bytes a value, or 0 where the size varies. For an array, those of an element. */
+/* Bytes per value, or 0 where the size varies. For an array, bytes per element. */
 TU_EXPORT size_t tu_type_width(tu_type type);
 /* The spelling of the configuration: "int64", "decimal(18,4)", "text[]". */
 TU_EXPORT tu_status tu_type_parse(const char *text, tu_type *type, tu_error *err);
@@ -50,7 +50,7 @@ typedef struct tu_type_name {
 } tu_type_name;
 TU_EXPORT tu_type_name tu_type_print(tu_type type);
 
-/* What becomes of a value that its column cannot hold. */
+/* What happens to an "unfit" value: one that its column cannot hold. */
 typedef enum tu_unfit {
     TU_UNFIT_PARK,
     TU_UNFIT_SET_NULL,
@@ -65,20 +65,22 @@ enum {
     TU_COLUMN_BOUNDED = 1 << 2,  /* dates, times and timestamps lie between `min` and `max` */
     TU_COLUMN_FINITE = 1 << 3,   /* with BOUNDED: the infinities do not fit either */
     TU_COLUMN_DENSE = 1 << 4,    /* an array without NULL elements */
-    TU_COLUMN_KEPT = 1 << 5,     /* in a change's `before`: it goes, but the sink is to keep it */
+    TU_COLUMN_KEPT = 1 << 5,     /* in a change's `before`: dropped, but the sink keeps it */
     /* A transform takes it from a row's operation or origin, so no scan can verify it. */
     TU_COLUMN_PROVENANCE = 1 << 6,
     /* `native` is a type of the sink's own dialect, and text is what that type prints. */
     TU_COLUMN_NATIVE = 1 << 7,
     TU_COLUMN_NO_NUL = 1 << 8, /* text and JSON cannot hold the character U+0000 */
-    /* These are for TU_SCHEMA_DRIFTS. A field is known by its name, and `native` is its place in
-     * the record. Up to the engine it is JSON, each value as tu_json_value gives it and null as
-     * NULL; the sink gets it in the type that its values have shown. */
+    /* FIELD, METADATA and INFERRED are for TU_SCHEMA_DRIFTS. A field is identified by its name, and
+     * `native` is its path in the record. Until it reaches the engine it is JSON, each value as
+     * tu_json_value returns it and null as NULL; the sink gets it in the type inferred from its
+     * values. */
     TU_COLUMN_FIELD = 1 << 9,
-    /* About the record: transforms may read it, and no sink gets it. With FIELD, `native` is the
-     * place of an object and a dot; where it is absent, so are that object's fields. */
+    /* Metadata of the record: transforms may read it, and no sink gets it. With FIELD, `native` is
+     * the path of an object followed by a dot; where the value is absent, so are that object's
+     * fields. */
     TU_COLUMN_METADATA = 1 << 10,
-    TU_COLUMN_INFERRED = 1 << 11, /* a field whose type is not from `types`, and may yet grow */
+    TU_COLUMN_INFERRED = 1 << 11, /* a field whose type is inferred, and may still widen */
 
     /* It has a default, but no constant one, so `default_text` is NULL. */
     TU_COLUMN_DEFAULT_EXPRESSION = 1 << 12,
@@ -87,9 +89,9 @@ enum {
     TU_COLUMN_MAX_CHARS = 1 << 15, /* text has at most `max` characters */
 
     /* The exact texts of its unfit values are in the column NAME__exact, which a sink gets like any
-     * other. `bind` may set this for a column that has such a one in the sink already. */
+     * other. `bind` may set this flag if the target already has that column. */
     TU_COLUMN_PRESERVED = 1 << 16,
-    TU_COLUMN_NULLED = 1 << 17, /* it takes NULL in the sink, as the stand-in of an unfit value */
+    TU_COLUMN_NULLED = 1 << 17, /* nullable in the sink, as the stand-in of an unfit value */
     /* From `bind`: the sink's column holds every value of the source's, so the sink stores a
      * value's exact text in place of its stand-in. */
     TU_COLUMN_VERBATIM = 1 << 18,
@@ -97,8 +99,8 @@ enum {
     /* The configuration names its type, so a sink does not put a better one in its place. */
     TU_COLUMN_CHOSEN = 1 << 20,
 
-    /* From `bind`: the sink keeps the value of JSON and not its text, so 2.5e20 comes back in
-     * another spelling. A verification compares values there. */
+    /* From `bind`: the sink stores the value of JSON and not its text, so 2.5e20 may come back
+     * formatted differently. A verification compares such columns by value. */
     TU_COLUMN_JSON_VALUE = 1 << 21
 };
 
@@ -113,7 +115,7 @@ typedef struct tu_column {
     tu_unfit on_unfit;
     int64_t min, max;
     /* The text (see value.h) of the value that rows older than the column have, or NULL for NULL.
-     * The only array that it can be is the empty one, "[]". */
+     * For an array it can only be the empty one, "[]". */
     const char *fill;
     /* Only a sink with TU_SINK_DETAILS gets these two, and either may be NULL. */
     const char *resolved;     /* `native` with domains resolved, and an enum as enum('a','b') */
@@ -133,20 +135,21 @@ typedef struct tu_column {
 /* The id of NAME__exact is that of NAME with this bit flipped. */
 #define TU_COLUMN_ID_EXACT 0x80000000U
 
-/* The id for a column that a transform adds. It comes of the name, and so does not depend on what
- * other transforms add. */
+/* The id for a column that a transform adds. It is derived from the name, so it does not depend on
+ * what other transforms add. */
 TU_EXPORT uint32_t tu_column_id_for(const char *name);
 
 enum {
     TU_SCHEMA_HOME = 1 << 0,        /* its namespace is the default one, so targets leave it out */
-    TU_SCHEMA_FULL_BEFORE = 1 << 1, /* updates and deletes carry the whole old row */
-    /* Each batch has only the fields that its rows have. The engine adds and widens columns. */
+    TU_SCHEMA_FULL_BEFORE = 1 << 1, /* updates and deletes include the full old row */
+    /* A dynamic schema: each batch has only the fields that its rows have, and the engine adds and
+     * widens columns. */
     TU_SCHEMA_DRIFTS = 1 << 2,
     /* Every change is an insert, which replaces a row of its key. */
     TU_SCHEMA_INSERTS_ONLY = 1 << 3,
     /* Since 1.1, from a transform, with INSERTS_ONLY: the row that an insert replaces may be in any
-     * of the tables that have this flag and come of the same batch, so the engine deletes it there.
-     * The transform emits an empty batch for each such table that gets no row. */
+     * of the tables that have this flag and come from the same batch, so the engine deletes it
+     * there. The transform emits an empty batch for each such table that gets no row. */
     TU_SCHEMA_MOVES = 1 << 8
 };
 
@@ -172,7 +175,7 @@ TU_EXPORT tu_schema *tu_schema_copy(const tu_schema *schema, const char *name) T
 TU_EXPORT tu_schema *tu_schema_ref(const tu_schema *schema);
 TU_EXPORT void tu_schema_unref(const tu_schema *schema);
 
-/* Both give the new column, for the builder to fill in further. */
+/* Both return the new column, for the builder to fill in further. */
 TU_EXPORT tu_column *tu_schema_add(tu_schema *schema, const char *name, const char *native,
                                    uint32_t id, tu_type type) TU_NONNULL;
 TU_EXPORT tu_column *tu_schema_add_copy(tu_schema *schema, const tu_column *column) TU_NONNULL;
@@ -191,9 +194,10 @@ TU_EXPORT bool tu_schema_differs(const tu_schema *before, const tu_schema *after
 
 /* The text of tu_schema.qualified. The caller frees it. */
 TU_EXPORT char *tu_name_qualify(const char *space, const char *name) TU_NONNULL;
-/* Since 1.1. A name in lower case, for comparing it as a server does. ASCII letters are lowered,
- * and those in `letters`, which has a space, the capital and its small letter for each: " Éé Жж".
- * With NULL, case counts and the name stays. The caller frees it. */
+/* Since 1.1. Folds a name to lower case, to compare it as a server does. It lowers ASCII letters
+ * and those in `letters`, which lists for each a space, the capital and the small letter: " Éé Жж".
+ * If `letters` is NULL, names are case-sensitive and stay as they are. The caller frees the
+ * result. */
 TU_EXPORT char *tu_name_fold(const char *name, const char *letters) TU_NONNULL;
 
 #endif

@@ -7,15 +7,16 @@
 
 typedef struct tu_transform_output {
     size_t size;
-    /* Takes the batch over. A schema with another name sends its rows to another target.
-     * One with too few or too many values, or two columns of one id or name, parks the table. */
+    /* Takes ownership of the batch. A schema with a different name sends its rows to a different
+     * target. A batch with too few or too many values, or with two columns of the same id or name,
+     * parks the table. */
     void (*emit)(struct tu_transform_output *output, tu_batch *batch);
 } tu_transform_output;
 
 enum {
-    /* An absent value stays absent, and so is whatever is made of it, and no row is dropped for it.
-     * Without this the engine makes the columns that the transform adds absent in such a row, and
-     * parks the table if the row is dropped. */
+    /* The transform handles absent values: an absent value stays absent, so is every value derived
+     * from it, and no row is dropped because of it. Without this flag the engine makes the columns
+     * that the transform adds absent in such a row, and parks the table if the row is dropped. */
     TU_TRANSFORM_PASSES_ABSENT = 1 << 0
 };
 
@@ -31,8 +32,9 @@ typedef struct tu_transform_ops {
      * schema with TU_SCHEMA_DRIFTS. */
     tu_status (*apply)(void *handle, const tu_batch *batch, tu_transform_output *output,
                        tu_error *err);
-    /* Rows choose their targets. Several processes cannot then share a source, for the versions of
-     * each partition must start above those of all that it may come to. */
+    /* The target depends on each row's values. Several processes then cannot share a source,
+     * because each partition's versions must start above those of every target that its rows may
+     * reach. */
     bool routes;
     uint64_t flags;
 } tu_transform_ops;

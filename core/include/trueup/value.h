@@ -9,7 +9,8 @@
 
 #include <trueup/batch.h>
 
-/* Appends the text of a valid value. For a stand-in, all that print give its exact text. */
+/* Appends the text of a valid value. For a stand-in, every print function appends its exact
+ * text. */
 TU_EXPORT void tu_value_print(tu_buffer *out, const tu_vector *vector, size_t row);
 /* Appends any value as JSON. What a double cannot hold exactly (decimals, NaN) is a string. */
 TU_EXPORT void tu_value_print_json(tu_buffer *out, const tu_vector *vector, size_t row);
@@ -24,21 +25,24 @@ TU_EXPORT void tu_value_pack(tu_buffer *out, const tu_vector *vector, size_t row
 TU_EXPORT void tu_row_canonical(tu_buffer *out, const tu_batch *batch, size_t row,
                                 const size_t *columns, size_t count);
 
-/* Puts a value that is no array, read from text. A value that the column cannot hold exactly is
- * settled by the column's on_unfit; where that does not help, the result is TU_E_TABLE. */
+/* Puts a value that is not an array, parsed from text. A value that the column cannot hold exactly
+ * is handled as the column's on_unfit says; where that does not help, the result is TU_E_TABLE. */
 TU_EXPORT tu_status tu_value_put_text(tu_vector *vector, const char *text, size_t size,
                                       tu_error *err);
-/* Settles a value that has no nearest one in the column, given the source's text of it. `why` ends
- * "it holds a value that", and must be a string constant. */
+/* Puts an unfit value that has no nearest value in the column, given the source's text of it, as
+ * on_unfit says. `why` completes the sentence "it holds a value that", and must be a string
+ * constant. */
 TU_EXPORT tu_status tu_value_put_exact(tu_vector *vector, const char *text, size_t size,
                                        const char *why, tu_error *err);
-/* The `why` of a text that has no UTF-8, given as \x and its bytes in hex. No column holds it. */
+/* The `why` of a text that cannot be converted to UTF-8, and is given as \x and its bytes in hex.
+ * No column can hold it. */
 #define TU_WHY_UNDECODABLE "has bytes that its character set does not define"
-/* The same for a value whose text is not known, which TU_UNFIT_PRESERVE therefore refuses. */
+/* Like tu_value_put_exact, for a value whose text is not known, which TU_UNFIT_PRESERVE therefore
+ * refuses. */
 TU_EXPORT tu_status tu_value_put_unfit(tu_vector *vector, const char *why, tu_error *err);
 
-/* Whether the batch can stand for one of `schema` as it is: the same columns, stored the same
- * way, and no value outside what they allow. */
+/* Whether the batch can be used as a batch of `schema` without a cast: the same columns, stored the
+ * same way, and no value outside what they allow. */
 TU_EXPORT bool tu_batch_fits(const tu_batch *batch, const tu_schema *schema);
 /* A new batch of `schema`. Columns are matched by id; one that `batch` lacks is absent.
  * Exact texts move to their column NAME__exact if `schema` has it. */

@@ -1,7 +1,7 @@
-/* A verifier compares one table on both sides, which the engine has brought to a common point in
- * time, and to the same columns and types. So it knows no database.
+/* A verifier compares one table on both sides. The engine has brought the sides to the same point
+ * in time, columns and types, so a verifier knows no database.
  *
- * The configured verifiers get a table in turn, until one finds it equal or passes over it. */
+ * The configured verifiers get a table in turn, until one finds it equal or skips it. */
 #ifndef TRUEUP_VERIFIER_H
 #define TRUEUP_VERIFIER_H
 
@@ -10,17 +10,17 @@
 
 typedef enum tu_side { TU_SIDE_SOURCE, TU_SIDE_SINK, TU_SIDES } tu_side;
 
-/* Receives the rows of both sides, in no order. Threads call `take` at once, each with its own
- * `lane`, so what is kept by lane needs no lock. */
+/* Receives the rows of both sides, in no order. Several threads call `take` at once, each with its
+ * own `lane` (a worker's index), so data that is kept per lane needs no lock. */
 typedef struct tu_scan {
     size_t size;
     tu_status (*take)(struct tu_scan *scan, tu_side side, size_t lane, const tu_batch *batch,
                       tu_error *err);
 } tu_scan;
 
-/* A row's place is the XXH3 64-bit hash of its key's canonical form, or of the whole row's if it
- * has no key. Places spread any keys evenly, and depend on no collation. This is a range of them in
- * which the sides differ. */
+/* A range of row hashes in which the sides differ. A row's hash is the XXH3 64-bit hash of its
+ * key's canonical form, or of the whole row's if it has no key. Hashes spread any keys evenly, and
+ * depend on no collation. */
 typedef struct tu_suspect {
     uint64_t first, last;
     uint64_t rows; /* on both sides together */
@@ -47,7 +47,7 @@ typedef struct tu_comparison tu_comparison;
 struct tu_comparison {
     size_t size;
     const char *table;       /* its qualified name in the source */
-    const tu_schema *schema; /* what is compared; good until the next `leave_out` */
+    const tu_schema *schema; /* what is compared; valid until the next `leave_out` */
     uint64_t row_estimate;
     size_t lanes;
     size_t memory_budget;
@@ -84,9 +84,9 @@ typedef struct tu_verifier_ops {
     size_t size;
     tu_status (*verify)(void *handle, tu_comparison *comparison, tu_error *err);
     uint32_t flags;
-    /* For tables that another program fills: has it write out what it holds and wait, and go on.
-     * `hold` gives TU_E_UNABLE if it knows of no such program. `release` follows each other `hold`,
-     * also one that failed, and is not cancelled. */
+    /* For tables that another program loads: `hold` makes that program flush and pause, and
+     * `release` resumes it. `hold` returns TU_E_UNABLE if it knows of no such program. `release`
+     * follows every other result of `hold`, even a failure, and is not cancelled. */
     tu_status (*hold)(void *handle, tu_error *err);
     tu_status (*release)(void *handle, tu_error *err);
 } tu_verifier_ops;
