@@ -49,6 +49,7 @@ libtrueup_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/core/l
 EXTRA_libtrueup_la_DEPENDENCIES = core/lib/libtrueup.map
 EXTRA_DIST += core/lib/libtrueup.map core/engine/README.md
 EXTRA_DIST += core/cli/README.md core/control/README.md core/daemon/README.md core/loader/README.md
+EXTRA_DIST += core/config/README.md core/lib/README.md
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = core/lib/trueup.pc

@@ -23,7 +23,7 @@ static const tu_option options[] = {
     {0},
 };
 
-/* The engine then sends only whole rows, and never asks for a table to be emptied. */
+/* With these flags the engine sends only full rows, and never asks for a table to be emptied. */
 static void traits(const void *settings, tu_sink_traits *t)
 {
     (void)settings;
@@ -65,7 +65,7 @@ static void add_batch(tu_buffer *csv, const tu_batch *batch)
     tu_buffer_free(&value);
 }
 
-/* Writes `data`, if there is any, and waits for the disk. A full one is worth another try. */
+/* Writes `data`, if there is any, and fsyncs. A full disk is TU_E_RETRY. */
 static tu_status save(const char *path, int flags, const tu_buffer *data, tu_error *err)
 {
     tu_status st = TU_OK;
@@ -78,7 +78,8 @@ static tu_status save(const char *path, int flags, const tu_buffer *data, tu_err
     return st;
 }
 
-/* A file gets its name once it is whole. After a crash, the last rows may come in a second one. */
+/* A file is renamed into place once it is complete. After a crash, the last rows may be repeated in
+ * a second file. */
 static tu_status write_batch(void *handle, const tu_target *target, const tu_batch *batch,
                              tu_error *err)
 {
@@ -101,7 +102,7 @@ static tu_status write_batch(void *handle, const tu_target *target, const tu_bat
     return st;
 }
 
-/* Once this gives TU_OK the source may forget the rows, so the files' names must be on disk too.
+/* Once this returns TU_OK the source may discard the rows, so the files' names must be on disk too.
  * A sink without `load_state` gets no records: the engine keeps them in its state_dir. */
 static tu_status commit(void *handle, const tu_record *records, size_t count, tu_error *err)
 {

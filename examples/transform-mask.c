@@ -1,4 +1,4 @@
-/* An example transform. It puts *** in the place of the values of some columns of text. */
+/* An example transform. It replaces the values of some text columns with ***. */
 #include <trueup/trueup.h>
 
 typedef struct config {
@@ -22,7 +22,7 @@ static bool is_hidden(const config *c, const tu_column *column)
     return false;
 }
 
-/* A batch without rows takes the same way, and so tells the engine what the table will be. */
+/* A batch without rows takes the same path, which tells the engine the table's new schema. */
 static tu_status apply(void *handle, const tu_batch *batch, tu_transform_output *output,
                        tu_error *err)
 {

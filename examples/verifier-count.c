@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <trueup/trueup.h>
 
-/* A struct that begins with the API's own carries what the callback needs. */
+/* Embedding the API's struct as the first member lets the callback reach its own data. */
 typedef struct counts {
     tu_scan scan;
     _Atomic uint64_t rows[TU_SIDES];

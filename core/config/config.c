@@ -7,7 +7,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 
-/* The file as its options fill it: the result, and the parts that need a second look. */
+/* What the option tables fill: the result, and the nodes that still need parsing. */
 typedef struct draft {
     config c;
     const tu_node *plugin_path, *source, *sink, *start, *snapshot, *batch, *tables, *transforms;
@@ -229,11 +229,11 @@ static void read_plugin(reading *r, loader *l, const tu_node *node, tu_plugin_ki
     if (!node)
         return;
     if (!name || name->kind != TU_NODE_TEXT) {
-        reading_mistake(r, node, use_options[0].help, "%s needs \"plugin\"", section);
+        reading_error(r, node, use_options[0].help, "%s needs \"plugin\"", section);
         return;
     }
     if (loader_get(l, kind, name->text, &found, &err) != TU_OK) {
-        reading_mistake(r, name, err.hint, "%s", err.message);
+        reading_error(r, name, err.hint, "%s", err.message);
         return;
     }
     size_t mistakes = r->mistakes;
@@ -246,7 +246,7 @@ static void read_plugin(reading *r, loader *l, const tu_node *node, tu_plugin_ki
     options_read(r, node, section, sets, TU_COUNT(sets));
     if (r->mistakes == mistakes && found->about.validate &&
         found->about.validate(use->config, &err) != TU_OK)
-        reading_mistake(r, node, err.hint, "%s", err.message);
+        reading_error(r, node, err.hint, "%s", err.message);
     use->plugin = r->mistakes == mistakes ? found : NULL;
 }
 
@@ -256,7 +256,7 @@ static plugin_use *read_list(reading *r, const config *c, const tu_node *list, t
     if (!list)
         return NULL;
     if (list->kind != TU_NODE_LIST) {
-        reading_mistake(r, list, NULL, "\"%ss\" must be a list", plugin_kind_name(kind));
+        reading_error(r, list, NULL, "\"%ss\" must be a list", plugin_kind_name(kind));
         return NULL;
     }
     plugin_use *uses = tu_arena_alloc(r->arena, list->count * sizeof *uses);
@@ -290,8 +290,8 @@ static void check_types(reading *r, const tu_node *types)
         tu_error err;
         if (tu_type_parse(text, &type, &err) != TU_OK) {
             bool cut = strchr(text, '(') && !strchr(text, ')');
-            reading_mistake(r, types->items[i], cut ? "Put it in quotes." : err.hint, "%s",
-                            err.message);
+            reading_error(r, types->items[i], cut ? "Put it in quotes." : err.hint, "%s",
+                          err.message);
         }
     }
 }
@@ -312,15 +312,15 @@ static void read_table(reading *r, const config *c, const tu_node *node, table_c
 static void read_tables(reading *r, draft *d)
 {
     config *c = &d->c;
-    /* The sink has a say in which keys a table may have. */
+    /* The sink adds its own options to each table. */
     if (!c->sink.plugin)
         return;
     read_table(r, c, NULL, &c->other_tables);
     if (!d->tables)
         return;
     if (d->tables->kind != TU_NODE_MAP) {
-        reading_mistake(r, d->tables, "To choose tables, use \"include\".",
-                        "\"tables\" must be a map from schema.table to that table's options");
+        reading_error(r, d->tables, "To choose tables, use \"include\".",
+                      "\"tables\" must be a map from schema.table to that table's options");
         return;
     }
     c->table_count = d->tables->count;
@@ -342,8 +342,8 @@ static void read_start(reading *r, draft *d)
         d->c.start++;
     if (d->c.start == START_POSITION) {
         d->c.start = START_INITIAL;
-        reading_mistake(r, d->start, NULL,
-                        "\"start\" must be initial, latest, snapshot_only or {position: TEXT}");
+        reading_error(r, d->start, NULL,
+                      "\"start\" must be initial, latest, snapshot_only or {position: TEXT}");
     }
 }
 
@@ -355,8 +355,8 @@ static void read_rate(reading *r, draft *d)
     tu_error err;
     d->c.max_rate_is_bytes = strpbrk(rate, "Bb") != NULL;
     if (tu_size_parse(rate, &d->c.max_rate, &err) != TU_OK || !d->c.max_rate)
-        reading_mistake(r, node_find(d->snapshot, "max_rate"), snapshot_options[2].help,
-                        "\"max_rate\": \"%s\" is not a rate", d->max_rate);
+        reading_error(r, node_find(d->snapshot, "max_rate"), snapshot_options[2].help,
+                      "\"max_rate\": \"%s\" is not a rate", d->max_rate);
 }
 
 static void read_name(reading *r, const tu_node *root, config *c)
@@ -364,8 +364,8 @@ static void read_name(reading *r, const tu_node *root, config *c)
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
     if (c->name && (strlen(c->name) > 48 || c->name[strspn(c->name, allowed)])) {
-        reading_mistake(r, node_find(root, "name"), top_options[0].help,
-                        "\"%s\" is not a valid name", c->name);
+        reading_error(r, node_find(root, "name"), top_options[0].help, "\"%s\" is not a valid name",
+                      c->name);
         c->name = NULL;
     }
     if (c->name && !c->state_dir)
@@ -377,8 +377,8 @@ static void read_retention(reading *r, const tu_node *root, config *c)
     if (c->on_retained_log != RETAINED_GIVE_UP)
         return;
     if (!c->max_retained_log)
-        reading_mistake(r, node_find(root, "on_retained_log"), "Set it to a size, such as 20GiB.",
-                        "\"on_retained_log\" needs \"max_retained_log\"");
+        reading_error(r, node_find(root, "on_retained_log"), "Set it to a size, such as 20GiB.",
+                      "\"on_retained_log\" needs \"max_retained_log\"");
     if (!node_find(root, "on_position_lost"))
         c->on_position_lost = LOST_RESYNC;
 }
@@ -392,8 +392,8 @@ static void read_root(reading *r, const tu_node *root, draft *d)
     options_read(r, d->batch, "\"batch\"", &(option_set){batch_options, d}, 1);
     options_read(r, d->schema_changes, "\"schema_changes\"", &(option_set){policy_options, d}, 1);
     if (d->c.policies[DDL_CHANGE_KEY] == POLICY_KEEP)
-        reading_mistake(r, node_find(d->schema_changes, "change_key"), "Use apply or park.",
-                        "\"change_key\" cannot be keep: the old key no longer identifies rows");
+        reading_error(r, node_find(d->schema_changes, "change_key"), "Use apply or park.",
+                      "\"change_key\" cannot be keep: the old key no longer identifies rows");
     read_verify(r, d->verify, &d->c.verify);
     read_control(r, d->control, &d->c.control);
     read_name(r, root, &d->c);
@@ -418,8 +418,8 @@ config *config_load(const char *file, tu_report *report)
     d->c.file = tu_arena_strdup(arena, file);
 
     if (!folder || !tu_buffer_add_file(&text, file)) {
-        reading_mistake(&r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
-                        "cannot read it: %s", strerror(errno));
+        reading_error(&r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
+                      "cannot read it: %s", strerror(errno));
     } else {
         r.folder = folder;
         const tu_node *root = yaml_read(&r, tu_buffer_text(&text), text.size);

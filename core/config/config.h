@@ -105,26 +105,26 @@ typedef struct config {
     size_t table_count;
     table_config other_tables;
     const struct table_index *_Atomic table_index; /* of `tables`; selection.c */
-    /* How the source compares names, for tu_name_fold. It says so before a state is loaded. */
+    /* How the source compares names, for tu_name_fold. They are set before the state is loaded. */
     const char *_Atomic table_letters, *_Atomic column_letters;
     struct config *reloaded; /* owns what config_reload took over */
 } config;
 
-/* Reports every mistake as a problem and counts it. Never gives NULL. */
+/* Reports every error as a problem, and counts it in `mistakes`. Never returns NULL. */
 config *config_load(const char *file, tu_report *report);
 /* A plugin with its default options, which live in `arena`. */
 tu_status config_default_use(const config *c, tu_plugin_kind kind, const char *name,
                              tu_arena *arena, plugin_use *use, tu_error *err);
 /* A sink with its default options, and no source. */
 config *config_for_sink(const char *name, tu_report *report);
-/* Takes over `newer`, and from it what concerns tables. All that `c` held stays valid. Both must
- * have the same config_transforms_digest. */
+/* Takes ownership of `newer`, and adopts its table settings. Everything that `c` held stays valid.
+ * Both must have the same config_transforms_digest. */
 void config_reload(config *c, config *newer);
 void config_free(config *c);
 
 const table_config *config_table(const config *c, const char *qualified);
 bool config_selects(const config *c, const char *qualified);
-/* Whether the pipeline has a place in the source's log. */
+/* Whether the pipeline keeps a position in the source's log. */
 bool config_follows_log(const config *c);
 
 /* The core's own options, for the reference page. The list ends with a NULL title. */

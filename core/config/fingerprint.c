@@ -56,7 +56,7 @@ static json_t *chosen_options(const plugin_use *use, uint32_t flags)
     for (const tu_option *option = use->plugin->about.options; option && option->name; option++) {
         json_t *value = option_value(option, use->config);
         json_t *usual = option_value(option, use->defaults);
-        /* Of a secret, the state gets too few bits to confirm a guess. */
+        /* The state gets too few bits of a secret to confirm a guess. */
         if ((option->flags & flags) == flags && !json_equal(value, usual))
             json_object_set_new(chosen, option->name,
                                 option->flags & TU_OPT_SECRET
@@ -120,8 +120,8 @@ uint64_t config_fingerprint(const config *c, const table_config *options, const 
         is_transformed = true;
         add_transform(parts, &c->transforms[i]);
     }
-    /* These two may also name fields that a transform makes, which no schema of the source shows.
-     */
+    /* `types` and `exclude_columns` may also name fields that a transform creates, which the
+     * source's schema does not show. */
     if (is_transformed) {
         json_array_append_new(parts, node_value(options->types));
         json_array_append_new(parts, name_set(options->exclude_columns));

@@ -201,9 +201,9 @@ static const tu_node *read_secret_file(reading *r, const tu_node *node)
     tu_buffer text = {0};
     tu_node *secret = NULL;
     if (node->kind != TU_NODE_TEXT) {
-        reading_mistake(r, node, NULL, "\"%s\" must be a path", node->key);
+        reading_error(r, node, NULL, "\"%s\" must be a path", node->key);
     } else if (!tu_buffer_add_file(&text, reading_path(r, node->text))) {
-        reading_mistake(r, node, NULL, "cannot read %s: %s", node->text, strerror(errno));
+        reading_error(r, node, NULL, "cannot read %s: %s", node->text, strerror(errno));
     } else {
         while (text.size && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
             text.size--;
@@ -228,8 +228,8 @@ static void read_option(reading *r, const tu_node *map, const char *section,
     const tu_node *node = node_find(map, option->name);
     const tu_node *file = is_secret_text(option) ? node_find(map, file_key(r, option)) : NULL;
     if (node && file)
-        reading_mistake(r, file, "Keep one of them.", "%s has both \"%s\" and \"%s\"", section,
-                        node->key, file->key);
+        reading_error(r, file, "Keep one of them.", "%s has both \"%s\" and \"%s\"", section,
+                      node->key, file->key);
     else if (file && !(node = read_secret_file(r, file)))
         return;
 
@@ -239,14 +239,13 @@ static void read_option(reading *r, const tu_node *map, const char *section,
         tu_node *fallback = tu_arena_alloc(r->arena, sizeof *fallback);
         *fallback = (tu_node){.kind = TU_NODE_TEXT, .text = option->fallback};
         if (read_value(r, option, fallback, place, &err) != TU_OK)
-            reading_mistake(r, map, NULL, "the default of \"%s\": %s", option->name, err.message);
+            reading_error(r, map, NULL, "the default of \"%s\": %s", option->name, err.message);
     }
     if (node && node->kind != TU_NODE_NULL) {
         if (read_value(r, option, node, place, &err) != TU_OK)
-            reading_mistake(r, node, option->help, "\"%s\": %s", option->name, err.message);
+            reading_error(r, node, option->help, "\"%s\": %s", option->name, err.message);
     } else if (option->flags & TU_OPT_REQUIRED) {
-        reading_mistake(r, node ? node : map, option->help, "%s needs \"%s\"", section,
-                        option->name);
+        reading_error(r, node ? node : map, option->help, "%s needs \"%s\"", section, option->name);
     }
 }
 
@@ -266,17 +265,17 @@ static void check_key(reading *r, const tu_node *item, const char *section, cons
                 best = TU_MIN(best, distance);
             }
         }
-    reading_mistake(r, item,
-                    nearest ? tu_arena_format(r->arena, "The nearest known key is \"%s\".", nearest)
-                            : NULL,
-                    "unknown key \"%s\" in %s", item->key, section);
+    reading_error(r, item,
+                  nearest ? tu_arena_format(r->arena, "The nearest known key is \"%s\".", nearest)
+                          : NULL,
+                  "unknown key \"%s\" in %s", item->key, section);
 }
 
 void options_read(reading *r, const tu_node *map, const char *section, const option_set *sets,
                   size_t count)
 {
     if (map && map->kind != TU_NODE_MAP && map->kind != TU_NODE_NULL) {
-        reading_mistake(r, map, NULL, "%s must be a map of keys and values", section);
+        reading_error(r, map, NULL, "%s must be a map of keys and values", section);
         return;
     }
     for (size_t i = 0; map && i < map->count; i++)

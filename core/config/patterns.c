@@ -7,7 +7,7 @@
 
 #define GLOBS "Write a glob over schema.table, such as public.orders or public.tmp_*."
 
-/* The pattern without what stands in double quotes or brackets, where any character may. */
+/* The pattern without the parts in double quotes or brackets, where any character is allowed. */
 static char *outline_of(const char *pattern)
 {
     tu_buffer outline = {0};
@@ -52,8 +52,8 @@ static void check_pattern(reading *r, const pattern_use *use, bool needs_schema)
         remedy = "Give each table an entry of its own.";
     }
     if (cause)
-        reading_mistake(r, use->node, remedy, "\"%s\" of %s %s, so it can match no table",
-                        use->text, use->option, cause);
+        reading_error(r, use->node, remedy, "\"%s\" of %s %s, so it can match no table", use->text,
+                      use->option, cause);
     free(outline);
 }
 
@@ -68,11 +68,11 @@ void read_patterns(reading *r, const config *c)
         check_pattern(r, &uses[i], needs_schema);
     free(uses);
     if (c->include && !c->include->count)
-        reading_mistake(r, c->include, "List some tables, or leave \"include\" out to take all.",
-                        "\"include\" is empty, so no table is selected");
+        reading_error(r, c->include, "List some tables, or leave \"include\" out to take all.",
+                      "\"include\" is empty, so no table is selected");
     for (size_t i = 0; i < c->transform_count; i++)
         if (c->transforms[i].tables && !c->transforms[i].tables->count)
-            reading_mistake(r, c->transforms[i].tables,
-                            "List some tables, or leave \"tables\" out to transform all.",
-                            "\"tables\" of the transform \"%s\" is empty", c->transforms[i].name);
+            reading_error(r, c->transforms[i].tables,
+                          "List some tables, or leave \"tables\" out to transform all.",
+                          "\"tables\" of the transform \"%s\" is empty", c->transforms[i].name);
 }

@@ -1,5 +1,5 @@
-/* The two steps of reading a configuration: YAML to nodes, and nodes to structs. Both go on after
- * a mistake, so that the user learns of all of them at once. */
+/* The two steps of reading a configuration: YAML to nodes, and nodes to structs. Both continue
+ * after an error, so that the user sees all errors at once. */
 #ifndef CONFIG_READING_H
 #define CONFIG_READING_H
 
@@ -15,11 +15,11 @@ typedef struct reading {
 } reading;
 
 /* `where` and `remedy` may be NULL. */
-void reading_mistake(reading *r, const tu_node *where, const char *remedy, const char *format, ...)
+void reading_error(reading *r, const tu_node *where, const char *remedy, const char *format, ...)
     TU_PRINTF(4, 5);
 const char *reading_path(reading *r, const char *path);
 
-/* NULL if the text is no YAML. */
+/* NULL if the text is not valid YAML. */
 const tu_node *yaml_read(reading *r, const char *text, size_t size);
 const tu_node *node_find(const tu_node *map, const char *key);
 

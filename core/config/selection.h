@@ -1,5 +1,5 @@
-/* What the configuration says of a table's name. A restriction is whatever keeps data of a table
- * from the sink: `exclude`, `exclude_columns`, and a transform with `tables`. */
+/* Which settings apply to a table's name. A restriction is whatever keeps a table's data out of the
+ * sink: `exclude`, `exclude_columns`, and a transform with `tables`. */
 #ifndef CONFIG_SELECTION_H
 #define CONFIG_SELECTION_H
 
@@ -7,8 +7,8 @@
 
 /* Makes config_table find the entries of `tables`. */
 void config_index_tables(config *c);
-/* Has names compared by these `letters` of tu_name_fold. TU_E_INVALID if two keys of `tables` then
- * mean the same table. */
+/* Sets the `letters` of tu_name_fold by which names are compared. TU_E_INVALID if two keys of
+ * `tables` then mean the same table. */
 tu_status config_set_name_rules(config *c, const char *tables, const char *columns, tu_error *err);
 bool config_same_column(const config *c, const char *configured, const char *column);
 
@@ -16,7 +16,8 @@ bool pattern_matches(const config *c, const char *pattern, const char *qualified
 /* Whether it is a mistake that this pattern matches nothing: it has no wildcard, or it looks like a
  * name without a schema or like a regular expression. */
 bool pattern_must_match(const char *pattern);
-/* Both give false for NULL. The second counts only patterns without a wildcard. */
+/* Both return false if `patterns` is NULL. patterns_name ignores wildcards: a pattern must name the
+ * table literally. */
 bool patterns_match(const config *c, const tu_node *patterns, const char *qualified);
 bool patterns_name(const config *c, const tu_node *patterns, const char *qualified);
 
@@ -48,7 +49,7 @@ const char *config_lost_restriction(const config *c, const char *other, const ta
 /* A column that `exclude_columns` names for `other`, and that this table lacks; or NULL. */
 const char *config_absent_exclusion(const config *c, const table_config *other,
                                     const tu_schema *table);
-/* Whether a table plainly stays excluded when its name changes so. */
+/* Whether a table that is renamed from `former` to `qualified` clearly stays excluded. */
 bool config_exclusion_follows(const config *c, const char *former, const char *qualified);
 
 #endif

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 
-enum { SHORTEST_TOKEN = 16 };
+enum { MIN_TOKEN_LENGTH = 16 };
 
 typedef struct verify_draft {
     verify_config c;
@@ -57,11 +57,11 @@ void read_verify(reading *r, const tu_node *node, verify_config *verify)
              minute = *colon == ':' ? strtol(colon + 1, &end, 10) : -1;
         if (colon == d.at || *end || strlen(colon) != 3 || hour < 0 || hour > 23 || minute < 0 ||
             minute > 59)
-            reading_mistake(r, node_find(node, "at"), "Write it as \"03:30\".",
-                            "\"%s\" is not a time of day", d.at);
+            reading_error(r, node_find(node, "at"), "Write it as \"03:30\".",
+                          "\"%s\" is not a time of day", d.at);
         else if (!d.c.every)
-            reading_mistake(r, node_find(node, "at"), "Add `verify_every: 24h`.",
-                            "\"at\" needs \"verify_every\"");
+            reading_error(r, node_find(node, "at"), "Add `verify_every: 24h`.",
+                          "\"at\" needs \"verify_every\"");
         else
             d.c.minute = (int)(60 * hour + minute);
     }
@@ -97,15 +97,15 @@ void read_control(reading *r, const tu_node *node, control_config *c)
 {
     options_read(r, node, "\"control\"", &(option_set){control_options, c}, 1);
     if (!c->listen && (c->token || c->cert_file))
-        reading_mistake(r, node, NULL, "\"control\" needs \"listen\"");
+        reading_error(r, node, NULL, "\"control\" needs \"listen\"");
     else if (c->listen && !parse_address(r->arena, c))
-        reading_mistake(r, node_find(node, "listen"), "Write \"127.0.0.1:8080\" or \"[::1]:8080\".",
-                        "\"%s\" is not an address with a port", c->listen);
-    else if (c->listen && !c->is_loopback && (!c->token || strlen(c->token) < SHORTEST_TOKEN))
-        reading_mistake(r, node_find(node, "listen"),
-                        "Set \"token\", and for HTTPS \"cert_file\" and \"key_file\".",
-                        "to listen beyond loopback, it needs a token of %d characters or more",
-                        SHORTEST_TOKEN);
+        reading_error(r, node_find(node, "listen"), "Write \"127.0.0.1:8080\" or \"[::1]:8080\".",
+                      "\"%s\" is not an address with a port", c->listen);
+    else if (c->listen && !c->is_loopback && (!c->token || strlen(c->token) < MIN_TOKEN_LENGTH))
+        reading_error(r, node_find(node, "listen"),
+                      "Set \"token\", and for HTTPS \"cert_file\" and \"key_file\".",
+                      "to listen beyond loopback, it needs a token of %d characters or more",
+                      MIN_TOKEN_LENGTH);
     if (!c->cert_file != !c->key_file)
-        reading_mistake(r, node, NULL, "\"cert_file\" and \"key_file\" must be set together");
+        reading_error(r, node, NULL, "\"cert_file\" and \"key_file\" must be set together");
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <yaml.h>
 
-/* Aliases can make a short file unfold without end. */
+/* Aliases can make a short file expand without limit. */
 enum { MAX_DEPTH = 32, MAX_NODES = 1000000, MAX_TEXT_MIB = 16 };
 
 typedef struct converter {
@@ -14,7 +14,7 @@ typedef struct converter {
     size_t nodes, text_bytes; /* of all documents so far */
 } converter;
 
-void reading_mistake(reading *r, const tu_node *where, const char *remedy, const char *format, ...)
+void reading_error(reading *r, const tu_node *where, const char *remedy, const char *format, ...)
 {
     tu_buffer text = {0};
     tu_buffer_add_text(&text, r->file);
@@ -38,7 +38,7 @@ const tu_node *node_find(const tu_node *map, const char *key)
     return NULL;
 }
 
-/* Appends the value of the variable at `text`, which is past "${", and gives what follows it. */
+/* Appends the value of the variable at `text`, which is past "${", and returns what follows it. */
 static const char *expand_variable(reading *r, const tu_node *node, const char *text,
                                    tu_buffer *out)
 {
@@ -48,8 +48,8 @@ static const char *expand_variable(reading *r, const tu_node *node, const char *
     const char *end = strchr(text, '}');
     bool has_default = strncmp(text + length, ":-", 2) == 0;
     if (!length || !end || (!has_default && end != text + length)) {
-        reading_mistake(r, node, "Write ${NAME} or ${NAME:-default}, or $${ for a literal ${.",
-                        "a value holds \"${\" that starts no variable");
+        reading_error(r, node, "Write ${NAME} or ${NAME:-default}, or $${ for a literal ${.",
+                      "a value holds \"${\" that starts no variable");
         return text;
     }
     const char *name = tu_arena_strndup(r->arena, text, length);
@@ -59,8 +59,8 @@ static const char *expand_variable(reading *r, const tu_node *node, const char *
     else if (has_default)
         tu_buffer_add(out, text + length + 2, (size_t)(end - text) - length - 2);
     else
-        reading_mistake(r, node, "Set it, or give a default: ${NAME:-default}.",
-                        "the environment variable %s is not set", name);
+        reading_error(r, node, "Set it, or give a default: ${NAME:-default}.",
+                      "the environment variable %s is not set", name);
     return end + 1;
 }
 
@@ -99,14 +99,14 @@ static void place(tu_node *node, yaml_mark_t mark)
     node->column = (unsigned)mark.column + 1;
 }
 
-/* Counts it against the file's limit. */
+/* Returns the scalar's text, and counts it against the file's size limit. */
 static const char *scalar_text(converter *c, const yaml_node_t *scalar, const tu_node *where)
 {
     const char *text = (const char *)scalar->data.scalar.value;
     c->text_bytes += scalar->data.scalar.length;
     if (strlen(text) != scalar->data.scalar.length)
-        reading_mistake(c->r, where, "In single quotes, a backslash stands for itself.",
-                        "a key or a value cannot hold the character NUL");
+        reading_error(c->r, where, "In single quotes, a backslash stands for itself.",
+                      "a key or a value cannot hold the character NUL");
     return text;
 }
 
@@ -125,14 +125,14 @@ static bool convert_map(converter *c, const yaml_node_t *from, tu_node *map, int
             return false;
         place(item, key->start_mark);
         if (key->type != YAML_SCALAR_NODE) {
-            reading_mistake(c->r, item, NULL, "a key must be text");
+            reading_error(c->r, item, NULL, "a key must be text");
             continue;
         }
         item->key = tu_arena_strdup(c->r->arena, scalar_text(c, key, item));
         const tu_node *twin = node_find(map, item->key);
         if (twin)
-            reading_mistake(c->r, item, "Keep one of them.", "\"%s\" was already given on line %u",
-                            item->key, twin->line);
+            reading_error(c->r, item, "Keep one of them.", "\"%s\" was already given on line %u",
+                          item->key, twin->line);
         else
             map->items[map->count++] = item;
     }
@@ -145,7 +145,7 @@ static tu_node *convert(converter *c, int index, int depth)
     tu_node *node = tu_arena_alloc(c->r->arena, sizeof *node);
     place(node, from->start_mark);
     if (depth > MAX_DEPTH || ++c->nodes > MAX_NODES || c->text_bytes > MAX_TEXT_MIB << 20) {
-        reading_mistake(
+        reading_error(
             c->r, node, "Look for an alias that refers to itself.",
             "the file is nested more than %d deep, or has over %d values or %d MiB of text",
             MAX_DEPTH, MAX_NODES, MAX_TEXT_MIB);
@@ -175,20 +175,20 @@ static void report_syntax(reading *r, const yaml_parser_t *parser, const char *t
     tu_node where = {.line = 1, .column = 1};
     if (parser->error != YAML_READER_ERROR) {
         place(&where, parser->problem_mark);
-        reading_mistake(r, &where,
-                        "Indent with spaces, and put a value that holds : # * or { in quotes.",
-                        "this is not YAML: %s", parser->problem ? parser->problem : "");
+        reading_error(r, &where,
+                      "Indent with spaces, and put a value that holds : # * or { in quotes.",
+                      "this is not YAML: %s", parser->problem ? parser->problem : "");
         return;
     }
     for (size_t i = 0; i < TU_MIN(size, parser->problem_offset); i++) {
         where.line += text[i] == '\n';
         where.column = text[i] == '\n' ? 1 : where.column + 1;
     }
-    reading_mistake(r, &where, "Save the file as UTF-8.", "%s", parser->problem);
+    reading_error(r, &where, "Save the file as UTF-8.", "%s", parser->problem);
 }
 
-/* libyaml takes time by the square of the depth, so a file is looked through before it is loaded.
- * Mistakes of syntax are left to the loading. */
+/* libyaml's time is quadratic in the depth, so the depth is checked before the file is loaded.
+ * Syntax errors are left to the load. */
 static bool is_too_deep(reading *r, const char *text, size_t size)
 {
     yaml_parser_t parser;
@@ -205,8 +205,8 @@ static bool is_too_deep(reading *r, const char *text, size_t size)
     }
     yaml_parser_delete(&parser);
     if (depth > MAX_DEPTH)
-        reading_mistake(r, &where, "Look for brackets that are not closed.",
-                        "the file is nested more than %d deep", MAX_DEPTH);
+        reading_error(r, &where, "Look for brackets that are not closed.",
+                      "the file is nested more than %d deep", MAX_DEPTH);
     return depth > MAX_DEPTH;
 }
 
@@ -232,8 +232,8 @@ const tu_node *yaml_read(reading *r, const char *text, size_t size)
         more = node != NULL;
         if (node && node->kind != TU_NODE_NULL) {
             if (root)
-                reading_mistake(r, node, "One file describes one pipeline.",
-                                "a second document starts here");
+                reading_error(r, node, "One file describes one pipeline.",
+                              "a second document starts here");
             else
                 root = node;
         }
@@ -241,7 +241,7 @@ const tu_node *yaml_read(reading *r, const char *text, size_t size)
     }
     yaml_parser_delete(&parser);
     if (!root && r->mistakes == mistakes)
-        reading_mistake(r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
-                        "the file is empty");
+        reading_error(r, NULL, "`trueup init SOURCE_URL` prints a starter configuration.",
+                      "the file is empty");
     return root;
 }

@@ -13,21 +13,26 @@ static const rule sink_rules[] = {
     {"clamp.out.of.range", AS_CHOICE, "on_unfit_value", "false true=clamp"},
     {"disable.drop.truncate", AS_CHOICE, "schema_changes/truncate", "false true=keep"},
     {"auto.create.tables", AS_CHOICE, "schema_changes/create_table", "true false=keep"},
-    LOST("disable.ddl", "false", "\"schema_changes\" says what to do with each kind of DDL"),
-    LOST("schema.evolution", "true",
-         "trueup adds new columns, unless \"schema_changes\" says keep"),
-    LOST("ignore_delete", "false", "trueup replicates deletes, and a repair removes such rows too"),
-    LOST("skipped.operations", "none", EVERY_CHANGE),
-    LOST("clickhouse.datetime.timezone", "UTC Etc/UTC",
-         "a column for times without a zone must be in UTC; `trueup check` names the others"),
-    LOST("metrics.enable metrics.port", "false", "set \"listen\" under \"control\" for /metrics"),
-    LOST("skip_replica_start", "false", "`trueup run` starts at once; `trueup pause` pauses it"),
-    LOST("replica.status.view", "",
-         "that view will no longer be updated; `trueup status` shows the lag"),
-    LOST("store.kafka.metadata store.raw.data replication.history.enable", "false",
-         "trueup fills only the source's columns, and those of the transform metadata"),
-    LOST("decimal.handling.mode time.precision.mode interval.handling.mode", "precise adaptive*",
-         "trueup writes each value in the type of its column; verify the tables first"),
+    UNSUPPORTED("disable.ddl", "false", "\"schema_changes\" says what to do with each kind of DDL"),
+    UNSUPPORTED("schema.evolution", "true",
+                "trueup adds new columns, unless \"schema_changes\" says keep"),
+    UNSUPPORTED("ignore_delete", "false",
+                "trueup replicates deletes, and a repair removes such rows too"),
+    UNSUPPORTED("skipped.operations", "none", EVERY_CHANGE),
+    UNSUPPORTED(
+        "clickhouse.datetime.timezone", "UTC Etc/UTC",
+        "a column for times without a zone must be in UTC; `trueup check` names the others"),
+    UNSUPPORTED("metrics.enable metrics.port", "false",
+                "set \"listen\" under \"control\" for /metrics"),
+    UNSUPPORTED("skip_replica_start", "false",
+                "`trueup run` starts at once; `trueup pause` pauses it"),
+    UNSUPPORTED("replica.status.view", "",
+                "that view will no longer be updated; `trueup status` shows the lag"),
+    UNSUPPORTED("store.kafka.metadata store.raw.data replication.history.enable", "false",
+                "trueup fills only the source's columns, and those of the transform metadata"),
+    UNSUPPORTED("decimal.handling.mode time.precision.mode interval.handling.mode",
+                "precise adaptive*",
+                "trueup writes each value in the type of its column; verify the tables first"),
     {"snowflake.id enable.snapshot.ddl thread.pool.size buffer.* batch.max.records "
      "sink.connector.max.queue.size single.threaded restart.event.loop* cli.port "
      "connection.pool.* bigint.unsigned.handling.mode",
@@ -47,15 +52,16 @@ static const rule checksum_rules[] = {
     {"*auto_diff.max_depth", AS_NUMBER, "auto_diff/max_depth", .min = 1, .max = 60},
     {"*auto_diff.timeout_seconds", AS_NUMBER, "auto_diff/timeout_seconds", .min = 1,
      .max = 1000000},
-    LOST("checksum.include_floating_point_columns checksum.include_json_columns", "true",
-         "trueup compares every column that \"skip_columns\" does not name"),
-    LOST("checksum.alert_count_delta_*", "0", "any difference fails a table"),
-    LOST("*auto_diff.output_dir *auto_diff.output_format", "",
-         "`trueup verify` prints its report, as JSON with --json"),
-    LOST("*auto_diff.per_column_diff", "true", "`trueup verify --no-values` leaves the values out"),
-    LOST("checksum.wal_replay_pause", "false", "it needs a standby, in pg_wal_pause_host"),
-    LOST("checksum.skip_columns checksum.skip_table_columns", "",
-         "list the columns under each table's name"),
+    UNSUPPORTED("checksum.include_floating_point_columns checksum.include_json_columns", "true",
+                "trueup compares every column that \"skip_columns\" does not name"),
+    UNSUPPORTED("checksum.alert_count_delta_*", "0", "any difference fails a table"),
+    UNSUPPORTED("*auto_diff.output_dir *auto_diff.output_format", "",
+                "`trueup verify` prints its report, as JSON with --json"),
+    UNSUPPORTED("*auto_diff.per_column_diff", "true",
+                "`trueup verify --no-values` leaves the values out"),
+    UNSUPPORTED("checksum.wal_replay_pause", "false", "it needs a standby, in pg_wal_pause_host"),
+    UNSUPPORTED("checksum.skip_columns checksum.skip_table_columns", "",
+                "list the columns under each table's name"),
     {"checksum.snapshot_mode checksum.chunk_size checksum.threads_per_table checksum.lsn_* "
      "checksum.exclude_ch_columns *auto_diff.per_row_threshold connector.offset_*",
      NEEDLESS},
@@ -69,8 +75,9 @@ static const rule flush_rules[] = {
     {0},
 };
 
-/* The checksum tool's own way to both servers, where the connector's has been taken. */
-static const rule twin_rules[] = {
+/* The checksum tool's own connection settings, which are not needed once the connector's have been
+ * imported. */
+static const rule checksum_connection_rules[] = {
     {"checksum.flush_connector.* source.postgres.* clickhouse.host clickhouse.port "
      "clickhouse.database clickhouse.password clickhouse.secure",
      NEEDLESS},
@@ -97,9 +104,9 @@ static void read_skips(importer *im, const char *schema)
     result_set_list(im, "checksum/skip_tables", tables);
     for (size_t i = 0; i < TU_COUNT(fronts); i++)
         for (entry *e = im->entries; e < im->entries + im->count; e++) {
-            if (e->fate != FATE_OPEN || strncmp(e->key, fronts[i], strlen(fronts[i])) != 0)
+            if (e->status != ENTRY_PENDING || strncmp(e->key, fronts[i], strlen(fronts[i])) != 0)
                 continue;
-            e->fate = FATE_CARRIED;
+            e->status = ENTRY_IMPORTED;
             json_object_set_new(result_map(im, "checksum/skip_columns"),
                                 qualified(im, schema, e->key + strlen(fronts[i])),
                                 result_list(im, texts_split(im, e->value, ',')));
@@ -146,7 +153,7 @@ static void read_verifiers(importer *im, const char *home)
     if (flushes)
         rules_apply(im, "", flush_rules);
     rules_apply(im, "", checksum_rules);
-    rules_apply(im, "", twin_rules);
+    rules_apply(im, "", checksum_connection_rules);
     bool has_diff = !is_set(im, diffs, "false");
     take(im, diffs);
     const json_t *checksum = json_object_get(im->result, "checksum");
@@ -190,8 +197,8 @@ static const char *target_database(importer *im, const origin *from)
             (from ? strcmp(pair.items[0], from->database) == 0 : pairs.count == 1))
             name = pair.items[1];
         else
-            lose(im, "clickhouse.database.override.map",
-                 "a pipeline fills one database, and uses only that entry");
+            mark_not_imported(im, "clickhouse.database.override.map",
+                              "a pipeline fills one database, and uses only that entry");
     }
     if (from && is_given && !pairs.count && strcmp(name, from->database) != 0 &&
         peek(im, "clickhouse.server.database"))
@@ -204,8 +211,9 @@ static const char *target_database(importer *im, const origin *from)
     bool has_suffix = is_set(im, "clickhouse.database.schema.suffix", "true");
     take(im, "clickhouse.database.schema.suffix");
     if (has_suffix) {
-        lose(im, "clickhouse.database.schema.suffix",
-             "a pipeline fills one database; give each schema its own, with \"include\"");
+        mark_not_imported(
+            im, "clickhouse.database.schema.suffix",
+            "a pipeline fills one database; give each schema its own, with \"include\"");
         return take_or_ask(im, "", "SINK_DATABASE", "the database of the connector's tables");
     }
     return tu_arena_format(im->arena, "%s%s", prefix ? prefix : "", name);
@@ -260,7 +268,7 @@ static bool asks_for_tls(importer *im, const char *address, const char *port)
     for (size_t i = 0; i < parameters.count; i++) {
         tls |= strcasecmp(parameters.items[i], "ssl=true") == 0;
         if (strcasecmp(parameters.items[i], "ssl=true") != 0)
-            lose(im, keys, "of JDBC's parameters, trueup knows only ssl=true");
+            mark_not_imported(im, keys, "of JDBC's parameters, trueup knows only ssl=true");
     }
     return tls;
 }
@@ -287,7 +295,8 @@ void altinity_sink(importer *im, const origin *from)
     const char *port = take(im, "clickhouse.server.port");
     write_sink(im, address, port, asks_for_tls(im, address, port));
     if (strchr(address, '@'))
-        lose(im, "clickhouse.server.url", "its login is left out; set \"user\" and \"password\"");
+        mark_not_imported(im, "clickhouse.server.url",
+                          "its login is left out; set \"user\" and \"password\"");
     result_set(im, "sink/database", target_database(im, from));
     if (peek(im, "clickhouse.server.user"))
         rules_apply(im, "", (const rule[]){{"clickhouse.user", NEEDLESS}, {0}});
@@ -295,8 +304,9 @@ void altinity_sink(importer *im, const origin *from)
     if (is_set(im, "auto.create.tables.replicated", "true"))
         result_set(im, "sink/cluster", "{cluster}");
     if (is_set(im, mark, "sign") || is_set(im, mark, "_sign"))
-        lose(im, mark,
-             "a table must have is_deleted in place of a sign; `trueup check` verifies that");
+        mark_not_imported(
+            im, mark,
+            "a table must have is_deleted in place of a sign; `trueup check` verifies that");
     else if (peek(im, mark))
         result_set(im, "sink/deleted_column", take(im, mark));
     if (from) {
@@ -320,9 +330,10 @@ void altinity_audit(importer *im)
         {"source.postgres.password", AS_SECRET, "source/password"},
         {"clickhouse.user", AS_TEXT, "sink/user"},
         {"clickhouse.password", AS_SECRET, "sink/password"},
-        LOST("source.postgres.pgpass_file clickhouse.config_file", "", "use \"password_file\""),
-        LOST("clickhouse.port", "9000 9440",
-             "trueup needs the port of HTTP, not of the native protocol"),
+        UNSUPPORTED("source.postgres.pgpass_file clickhouse.config_file", "",
+                    "use \"password_file\""),
+        UNSUPPORTED("clickhouse.port", "9000 9440",
+                    "trueup needs the port of HTTP, not of the native protocol"),
         {0},
     };
     static const char filter[] = "source.postgres.table_include_list";
@@ -347,7 +358,7 @@ void altinity_audit(importer *im)
                              tu_arena_format(im->arena, "%s%s%s", *choice == '^' ? "" : ".*",
                                              choice, is_closed ? "" : ".*"),
                              &tables) != GLOBS_EXACT)
-            lose(im, filter, "no globs match exactly the same names");
+            mark_not_imported(im, filter, "no globs match exactly the same names");
     }
     if (!tables.count)
         texts_add(im, &tables, "*");

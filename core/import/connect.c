@@ -5,15 +5,15 @@
 
 #define ONLY_BY_NAME "BigQuery's tables get their partitions from \"partition_by\" under \"tables\""
 
-/* Each may stand behind ROLE. or ROLE.override. too. */
+/* Each key may also have the prefix ROLE. or ROLE.override. */
 static const rule client_rules[] = {
     {"security.protocol", AS_CHOICE, "tls",
      "SSL=true SASL_SSL=true PLAINTEXT=false SASL_PLAINTEXT=false"},
     {"sasl.mechanism", AS_CHOICE, "sasl",
      "PLAIN SCRAM-SHA-256=scram-sha-256 SCRAM-SHA-512=scram-sha-512",
      "set librdkafka's keys for it under \"properties\""},
-    LOST("ssl.keystore.* ssl.truststore.* ssl.key.password", "",
-         "give the certificates in PEM, as \"ca_file\", \"cert_file\" and \"key_file\""),
+    UNSUPPORTED("ssl.keystore.* ssl.truststore.* ssl.key.password", "",
+                "give the certificates in PEM, as \"ca_file\", \"cert_file\" and \"key_file\""),
 };
 
 static const rule registry_rules[] = {
@@ -26,20 +26,22 @@ static const rule registry_rules[] = {
 static const rule consumer_rules[] = {
     {"topics", AS_LIST, "topics"},
     {"errors.deadletterqueue.topic.name", AS_TEXT, "dead_letter_topic"},
-    LOST("errors.tolerance", "none",
-         "trueup never skips a message, but can set it aside in a \"dead_letter_topic\""),
-    LOST("value.converter", "*.JsonConverter *.AvroConverter", "trueup reads JSON and Avro"),
-    LOST("key.converter", "*.JsonConverter *.AvroConverter *.StringConverter",
-         "trueup reads JSON and Avro"),
+    UNSUPPORTED("errors.tolerance", "none",
+                "trueup never skips a message, but can set it aside in a \"dead_letter_topic\""),
+    UNSUPPORTED("value.converter", "*.JsonConverter *.AvroConverter", "trueup reads JSON and Avro"),
+    UNSUPPORTED("key.converter", "*.JsonConverter *.AvroConverter *.StringConverter",
+                "trueup reads JSON and Avro"),
     {"*.converter.schemas.enable errors.deadletterqueue.*", NEEDLESS},
     {0},
 };
 
 static const rule common_rules[] = {
-    LOST("errors.tolerance", "none", "trueup never skips a change"),
-    LOST("producer.* consumer.*", "", "if librdkafka has such a key, set it under \"properties\""),
-    LOST("transforms transforms.* predicates predicates.*", "",
-         "trueup has the transforms route, flatten and metadata, and \"target\" under \"tables\""),
+    UNSUPPORTED("errors.tolerance", "none", "trueup never skips a change"),
+    UNSUPPORTED("producer.* consumer.*", "",
+                "if librdkafka has such a key, set it under \"properties\""),
+    UNSUPPORTED(
+        "transforms transforms.* predicates predicates.*", "",
+        "trueup has the transforms route, flatten and metadata, and \"target\" under \"tables\""),
     {"tasks.max errors.log.* errors.retry.* errors.max.retries offset.* plugin.path "
      "plugin.discovery listeners rest.* group.id config.storage.* status.storage.* "
      "config.providers* providers* storage.* topic.creation.enable "
@@ -52,15 +54,16 @@ static const rule common_rules[] = {
 static const rule bigquery_rules[] = {
     {"project defaultProject", AS_TEXT, "project"},
     {"mergeIntervalMs", AS_MILLISECONDS, "flush_interval", .min = 10, .max = 86400000},
-    LOST("timestampPartitionFieldName timePartitioningType partitionExpirationMs", "",
-         ONLY_BY_NAME),
-    LOST("bigQueryPartitionDecorator bigQueryMessageTimePartitioning", "false", ONLY_BY_NAME),
-    LOST("clusteringPartitionFieldNames", "", "trueup clusters a table by its key"),
-    LOST("kafkaDataFieldName kafkaKeyFieldName", "",
-         "the source's \"add_columns\" gives a message's key, topic, partition and offset"),
-    LOST("autoCreateTables allowNewBigQueryFields allowBigQueryRequiredFieldRelaxation "
-         "autoUpdateSchemas sanitizeTopics sanitizeFieldNames",
-         "true", "trueup always does that"),
+    UNSUPPORTED("timestampPartitionFieldName timePartitioningType partitionExpirationMs", "",
+                ONLY_BY_NAME),
+    UNSUPPORTED("bigQueryPartitionDecorator bigQueryMessageTimePartitioning", "false",
+                ONLY_BY_NAME),
+    UNSUPPORTED("clusteringPartitionFieldNames", "", "trueup clusters a table by its key"),
+    UNSUPPORTED("kafkaDataFieldName kafkaKeyFieldName", "",
+                "the source's \"add_columns\" gives a message's key, topic, partition and offset"),
+    UNSUPPORTED("autoCreateTables allowNewBigQueryFields allowBigQueryRequiredFieldRelaxation "
+                "autoUpdateSchemas sanitizeTopics sanitizeFieldNames",
+                "true", "trueup always does that"),
     {"allBQFieldsNullable allowSchemaUnionization schemaRetriever schemaRegistryLocation "
      "mergeRecordsThreshold intermediateTableSuffix threadPoolSize queueSize bufferSize "
      "maxWriteSize tableWriteWait bigQueryRetry* max.retries enableRetries avroDataCacheSize "
@@ -70,7 +73,7 @@ static const rule bigquery_rules[] = {
     {0},
 };
 
-/* From the weakest to the strongest, if `rising`. */
+/* The keys under each of their prefixes: from the lowest precedence to the highest if `rising`. */
 static const char *client_keys(importer *im, const char *role, const char *names, bool rising)
 {
     texts list = texts_split(im, names, ' ');
@@ -84,7 +87,7 @@ static const char *client_keys(importer *im, const char *role, const char *names
     return keep(im, &keys);
 }
 
-/* What stands in quotes after NAME= in a JAAS configuration, or NULL. */
+/* The quoted value after NAME= in a JAAS configuration, or NULL. */
 static const char *jaas_value(importer *im, const char *jaas, const char *name)
 {
     for (const char *at = jaas; *at;) {
@@ -165,7 +168,8 @@ const char *connect_transforms(importer *im)
             take(im, key);
             unwrap = names.items[i];
         } else {
-            lose(im, "transforms", "of these, trueup knows only ExtractNewRecordState");
+            mark_not_imported(im, "transforms",
+                              "of these, trueup knows only ExtractNewRecordState");
         }
         if (peek(im, key) && strstr(peek(im, key), "Route"))
             add_task(
@@ -177,7 +181,7 @@ const char *connect_transforms(importer *im)
     return unwrap;
 }
 
-/* Java's expression as an extended one of POSIX. */
+/* Converts Java's regular expression to a POSIX extended one. */
 static void read_pattern(importer *im)
 {
     const char *at = take(im, "topics.regex");
@@ -199,7 +203,7 @@ static void read_pattern(importer *im)
     }
     at = keep(im, &pattern);
     if (!is_known) {
-        lose(im, "topics.regex", "it has parts that POSIX's regular expressions lack");
+        mark_not_imported(im, "topics.regex", "it has parts that POSIX's regular expressions lack");
         at = take_or_ask(im, "", "TOPIC_PATTERN", "an extended regular expression for the topics");
     }
     result_set(im, "source/topic_pattern", at);
@@ -223,7 +227,8 @@ void connect_source(importer *im)
     connect_transforms(im);
 }
 
-/* As the Kafka source has it: SCHEMA.TABLE for PREFIX.SCHEMA.TABLE, else with _ for a dot. */
+/* The table's name as the Kafka source derives it: SCHEMA.TABLE for PREFIX.SCHEMA.TABLE, otherwise
+ * the topic with _ for each dot. */
 static const char *table_of_topic(importer *im, const char *topic)
 {
     char *name = tu_arena_strdup(im->arena, topic), *last = strrchr(name, '.');
@@ -247,7 +252,7 @@ void connect_targets(importer *im, const char *key)
         if (pair.count == 2)
             connect_target(im, pair.items[0], pair.items[1]);
         else
-            lose(im, key, "not all of it is a list of topic:table");
+            mark_not_imported(im, key, "not all of it is a list of topic:table");
     }
 }
 
@@ -262,7 +267,7 @@ static void read_credentials(importer *im)
                      "Cloud, set the sink's \"metadata_url\" to http://metadata.google.internal");
         return;
     }
-    /* With keySource=JSON, and sometimes without, it is the key itself. */
+    /* With keySource=JSON, and sometimes without, the value is the key itself and not a path. */
     if (!file || !is_file || strpbrk(file, "\"\n") || *file == '{') {
         add_task(im, "save a service account's key as service-account.json, beside the "
                      "configuration");
@@ -283,7 +288,7 @@ void connect_to_bigquery(importer *im)
     const char *dataset = take_or_ask(im, datasets, "DATASET", "BigQuery's dataset");
     const char *sign = strrchr(dataset, '=');
     if (sign != strchr(dataset, '='))
-        lose(im, datasets, "a pipeline fills one dataset; this has the last");
+        mark_not_imported(im, datasets, "a pipeline fills one dataset; this has the last");
     result_set(im, "sink/dataset", sign ? sign + 1 : dataset);
     read_credentials(im);
     take(im, "upsertEnabled");
@@ -293,7 +298,8 @@ void connect_to_bigquery(importer *im)
     else if (!deletes)
         result_set(im, "sink/deletes", "soft");
     else if (!upserts)
-        lose(im, "deleteEnabled", "with deletes, trueup also replaces the row of a key");
+        mark_not_imported(im, "deleteEnabled",
+                          "with deletes, trueup also replaces the row of a key");
     rules_apply(im, "sink", bigquery_rules);
     for (size_t i = 0; i < topics.count; i++) {
         char *table = tu_arena_strdup(im->arena, topics.items[i]);

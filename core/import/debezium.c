@@ -4,7 +4,7 @@
 
 #include <fnmatch.h>
 
-enum { MOST_TABLE_GLOBS = 20000 };
+enum { MAX_TABLE_GLOBS = 20000 };
 
 #define BY_ANOTHER_KEY "trueup identifies rows by the table's own key"
 #define WHOLE_VALUES                                                                               \
@@ -21,23 +21,26 @@ static const rule source_rules[] = {
      "exported",
      "trueup takes one snapshot, and another at `trueup resync` or with `on_position_lost: "
      "resync`"},
-    LOST("column.mask.* column.truncate.*", "", WHOLE_VALUES),
-    LOST("column.include.list column.whitelist", "",
-         "every column arrives. List the others under \"exclude_columns\""),
-    LOST("message.key.columns", "", BY_ANOTHER_KEY),
-    LOST("snapshot.select.statement.overrides* snapshot.include.collection.list", "",
-         "a snapshot reads all rows of each table"),
-    LOST("signal.* incremental.snapshot.*", "", "`trueup resync` re-snapshots a table"),
-    LOST("slot.drop.on.stop", "false",
-         "set it to false before the connector stops, or its slot will be gone"),
-    LOST("event.processing.failure.handling.mode event.deserialization.failure.handling.mode "
-         "inconsistent.schema.handling.mode",
-         "fail", "trueup never skips a change; see \"on_unfit_value\""),
-    LOST("converters", "", "trueup runs no Java classes; see \"types\""),
-    LOST("database.ssl.keystore* database.ssl.truststore* database.sslpassword", "", IN_JAVA_FORM),
-    LOST("database.initial.statements", "", "set those for the role, on the server"),
-    LOST("publish.via.partition.root", "false",
-         "turn publish_via_partition_root off in the publication; trueup joins the partitions"),
+    UNSUPPORTED("column.mask.* column.truncate.*", "", WHOLE_VALUES),
+    UNSUPPORTED("column.include.list column.whitelist", "",
+                "every column arrives. List the others under \"exclude_columns\""),
+    UNSUPPORTED("message.key.columns", "", BY_ANOTHER_KEY),
+    UNSUPPORTED("snapshot.select.statement.overrides* snapshot.include.collection.list", "",
+                "a snapshot reads all rows of each table"),
+    UNSUPPORTED("signal.* incremental.snapshot.*", "", "`trueup resync` re-snapshots a table"),
+    UNSUPPORTED("slot.drop.on.stop", "false",
+                "set it to false before the connector stops, or its slot will be gone"),
+    UNSUPPORTED(
+        "event.processing.failure.handling.mode event.deserialization.failure.handling.mode "
+        "inconsistent.schema.handling.mode",
+        "fail", "trueup never skips a change; see \"on_unfit_value\""),
+    UNSUPPORTED("converters", "", "trueup runs no Java classes; see \"types\""),
+    UNSUPPORTED("database.ssl.keystore* database.ssl.truststore* database.sslpassword", "",
+                IN_JAVA_FORM),
+    UNSUPPORTED("database.initial.statements", "", "set those for the role, on the server"),
+    UNSUPPORTED(
+        "publish.via.partition.root", "false",
+        "turn publish_via_partition_root off in the publication; trueup joins the partitions"),
     {"topic.prefix database.server.name database.server.id database.allowPublicKeyRetrieval "
      "database.connectionTimeZone database.serverTimezone database.tcpKeepAlive "
      "database.history* schema.history.* offset.* heartbeat.* snapshot.locking.mode "
@@ -51,7 +54,7 @@ static const rule source_rules[] = {
 };
 
 static const rule mysql_rules[] = {
-    /* MySQL's own certificate names no host, and Debezium takes any unless it is told not to. */
+    /* MySQL's own certificate names no host, and Debezium accepts any certificate by default. */
     {"database.ssl.mode", AS_CHOICE, "source/tls",
      "disabled=disabled disable=disabled required=required trust=required preferred "
      "verify?ca=verify verify_identity=verify verify-full=verify"},
@@ -79,12 +82,13 @@ static const rule message_rules[] = {
     {"topic.creation.default.cleanup.policy", AS_TEXT, "topic_config/cleanup.policy"},
     {"topic.creation.default.retention.ms", AS_TEXT, "topic_config/retention.ms"},
     {"topic.creation.default.compression.type", AS_TEXT, "topic_config/compression.type"},
-    LOST("include.schema.changes provide.transaction.metadata include.query", "false",
-         "trueup writes no messages about DDL, transactions or statements"),
-    LOST("heartbeat.interval.ms", "0", "trueup writes no heartbeats, and needs none"),
-    LOST("topic.delimiter", ".", "name each table's topic as its \"target\""),
-    LOST("unavailable.value.placeholder toasted.value.placeholder", "__debezium_unavailable_value",
-         "trueup writes Debezium's usual placeholder, or the value with `unchanged_values: read`"),
+    UNSUPPORTED("include.schema.changes provide.transaction.metadata include.query", "false",
+                "trueup writes no messages about DDL, transactions or statements"),
+    UNSUPPORTED("heartbeat.interval.ms", "0", "trueup writes no heartbeats, and needs none"),
+    UNSUPPORTED("topic.delimiter", ".", "name each table's topic as its \"target\""),
+    UNSUPPORTED(
+        "unavailable.value.placeholder toasted.value.placeholder", "__debezium_unavailable_value",
+        "trueup writes Debezium's usual placeholder, or the value with `unchanged_values: read`"),
     {0},
 };
 
@@ -96,7 +100,7 @@ static const rule unwrap_rules[] = {
     {"delete.tombstone.handling.mode", AS_CHOICE, "rewrite_deletes",
      "tombstone rewrite=true rewrite-with-tombstone=true", "trueup never leaves a delete out"},
     {"drop.tombstones", AS_CHOICE, "tombstones", "false true=false"},
-    LOST("add.fields.prefix", "__", "the added fields begin with __"),
+    UNSUPPORTED("add.fields.prefix", "__", "the added fields begin with __"),
 };
 
 static const char *const url_parameters[][2] = {
@@ -110,17 +114,17 @@ texts debezium_globs(importer *im, const char *keys, const char *front)
 {
     texts regexes = texts_split(im, take(im, keys), ','), globs = {0};
     tu_buffer why = {0};
-    for (size_t i = 0; i < regexes.count && globs.count < MOST_TABLE_GLOBS; i++) {
-        likeness like = globs_from_regex(im, regexes.items[i], &globs);
+    for (size_t i = 0; i < regexes.count && globs.count < MAX_TABLE_GLOBS; i++) {
+        glob_fidelity like = globs_from_regex(im, regexes.items[i], &globs);
         if (like != GLOBS_EXACT)
             tu_buffer_printf(&why, "%s%s for %s", why.size ? "; " : "",
                              like == GLOBS_WIDER ? "more names match the glob" : "there is no glob",
                              regexes.items[i]);
     }
-    if (globs.count >= MOST_TABLE_GLOBS)
+    if (globs.count >= MAX_TABLE_GLOBS)
         tu_buffer_printf(&why, "%sit is too long", why.size ? "; " : "");
     if (why.size)
-        lose(im, keys, keep(im, &why));
+        mark_not_imported(im, keys, keep(im, &why));
     for (size_t i = 0; i < globs.count; i++)
         globs.items[i] = tu_arena_format(im->arena, "%s%s", front, globs.items[i]);
     return globs;
@@ -130,7 +134,7 @@ texts debezium_globs(importer *im, const char *keys, const char *front)
 static texts within(importer *im, texts tables, texts schemas)
 {
     texts both = {0};
-    for (size_t t = 0; t < tables.count && both.count < MOST_TABLE_GLOBS; t++) {
+    for (size_t t = 0; t < tables.count && both.count < MAX_TABLE_GLOBS; t++) {
         const char *glob = tables.items[t];
         const char *own = strchr(glob, '.') || *glob == '*' ? glob_schema(im, glob) : glob;
         for (size_t s = 0; s < schemas.count; s++) {
@@ -185,9 +189,9 @@ static void read_columns(importer *im)
     for (size_t i = 0; i < columns.count; i++) {
         const char *name = columns.items[i], *dot = strrchr(name, '.');
         if (is_glob(name) || dot == strchr(name, '.')) {
-            lose(im, keys,
-                 "the columns that it gives by a pattern arrive. Name each under "
-                 "\"exclude_columns\"");
+            mark_not_imported(im, keys,
+                              "the columns that it gives by a pattern arrive. Name each under "
+                              "\"exclude_columns\"");
             continue;
         }
         json_t *table = result_table(im, tu_arena_strndup(im->arena, name, (size_t)(dot - name)));
@@ -197,7 +201,7 @@ static void read_columns(importer *im)
     }
 }
 
-/* MySQL's first database that is named. */
+/* Chooses the first MySQL database that `include` names. */
 static void choose_database(importer *im, origin *o, bool alone)
 {
     texts kept = {0};
@@ -252,7 +256,7 @@ static void take_over_slot(importer *im)
     /* Debezium's default is decoderbufs. */
     if (!is_set(im, "plugin.name", "pgoutput")) {
         slot = tu_arena_format(im->arena, "%s_pgoutput", slot);
-        lose(im, "plugin.name", "trueup reads only pgoutput");
+        mark_not_imported(im, "plugin.name", "trueup reads only pgoutput");
         add_task(im,
                  "the connector's slot is not for pgoutput. While it still runs, create the "
                  "publication %s, then the slot %s for pgoutput, and let it catch up",
@@ -325,7 +329,8 @@ static void read_format(importer *im)
     for (size_t i = 0; i < TU_COUNT(keys); i++) {
         const char *converter = take(im, keys[i]);
         if (converter && !strstr(converter, is_avro ? "AvroConverter" : ".JsonConverter"))
-            lose(im, keys[i], "trueup writes keys and values both in JSON, or both in Avro");
+            mark_not_imported(im, keys[i],
+                              "trueup writes keys and values both in JSON, or both in Avro");
     }
     if (is_avro)
         result_set(im, "sink/format", "avro");
@@ -336,7 +341,8 @@ static void read_format(importer *im)
         add_task(im, "if the worker's converters are not Kafka's JSON with schemas, import its "
                      "properties too");
     if (is_avro)
-        rules_apply(im, "", (const rule[]){LOST("*.name.adjustment.mode", "avro", NULL), {0}});
+        rules_apply(im, "",
+                    (const rule[]){UNSUPPORTED("*.name.adjustment.mode", "avro", NULL), {0}});
 }
 
 void debezium_to_kafka(importer *im, bool is_postgres)

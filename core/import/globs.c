@@ -4,12 +4,12 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { MOST_GLOBS = 256, LONGEST_GLOB = 512, MOST_REPEATS = 16, MAX_DEPTH = 8 };
+enum { MAX_GLOBS = 256, LONGEST_GLOB = 512, MOST_REPEATS = 16, MAX_DEPTH = 8 };
 
 typedef struct scan {
     importer *im;
     const char *at;
-    likeness likeness;
+    glob_fidelity glob_fidelity;
 } scan;
 
 static texts only(scan *s, const char *glob)
@@ -21,7 +21,7 @@ static texts only(scan *s, const char *glob)
 
 static texts give_up(scan *s)
 {
-    s->likeness = GLOBS_NONE;
+    s->glob_fidelity = GLOBS_NONE;
     s->at = "";
     return (texts){0};
 }
@@ -30,7 +30,7 @@ static texts give_up(scan *s)
 static texts join(scan *s, texts fronts, texts backs)
 {
     texts all = {0};
-    if (fronts.count * backs.count > MOST_GLOBS)
+    if (fronts.count * backs.count > MAX_GLOBS)
         return give_up(s);
     for (size_t i = 0; i < fronts.count * backs.count; i++) {
         const char *glob = tu_arena_format(s->im->arena, "%s%s", fronts.items[i / backs.count],
@@ -46,7 +46,7 @@ static texts either(scan *s, texts some, texts more)
 {
     for (size_t i = 0; i < more.count; i++)
         texts_add(s->im, &some, more.items[i]);
-    return some.count > MOST_GLOBS ? give_up(s) : some;
+    return some.count > MAX_GLOBS ? give_up(s) : some;
 }
 
 /* After the backslash, as it would stand between brackets. NULL if it is not known. */
@@ -140,7 +140,7 @@ static texts read_repeated(scan *s, int depth)
     }
     s->at += *s->at == '?';
     if (atom.count != 1 || strcmp(atom.items[0], "?") != 0)
-        s->likeness = TU_MAX(s->likeness, GLOBS_WIDER);
+        s->glob_fidelity = TU_MAX(s->glob_fidelity, GLOBS_WIDER);
     return mark == '*' ? only(s, "*") : join(s, atom, only(s, "*"));
 }
 
@@ -157,16 +157,16 @@ static texts read_choice(scan *s, int depth)
     }
 }
 
-likeness globs_from_regex(importer *im, const char *regex, texts *globs)
+glob_fidelity globs_from_regex(importer *im, const char *regex, texts *globs)
 {
     scan s = {im, strncmp(regex, "(?i)", 4) == 0 ? regex + 4 : regex, GLOBS_EXACT};
     texts found = strlen(regex) > 8 * LONGEST_GLOB ? give_up(&s) : read_choice(&s, 0);
-    if (*s.at || s.likeness == GLOBS_NONE)
+    if (*s.at || s.glob_fidelity == GLOBS_NONE)
         return GLOBS_NONE;
     for (size_t i = 0; i < found.count; i++)
         if (*found.items[i])
             texts_add(im, globs, found.items[i]);
-    return s.likeness;
+    return s.glob_fidelity;
 }
 
 bool is_glob(const char *text)

@@ -1,4 +1,4 @@
-/* Tells which connector the files are of, and reports what has become of its keys. */
+/* Detects which connector the files configure, and reports what happened to each key. */
 #include "import/importer.h"
 
 #include <ctype.h>
@@ -69,7 +69,8 @@ static tu_status convert(importer *im, const char *file, tu_error *err)
                               "connector.");
 }
 
-/* Of two entries with one key the later counts, but a connector's always outranks its worker's. */
+/* Of two entries with the same key the later one wins, but a connector's always overrides its
+ * worker's. */
 static tu_status index_entries(importer *im, tu_error *err)
 {
     const import_file *own = NULL;
@@ -90,8 +91,9 @@ static tu_status index_entries(importer *im, tu_error *err)
         if (loser != e)
             tu_map_set_text(&im->by_key, e->key, i);
         if (loser) {
-            loser->fate = twin->file != e->file || strcmp(twin->value, e->value) == 0 ? FATE_CARRIED
-                                                                                      : FATE_LOST;
+            loser->status = twin->file != e->file || strcmp(twin->value, e->value) == 0
+                                ? ENTRY_IMPORTED
+                                : ENTRY_NOT_IMPORTED;
             loser->why = "it is given twice, and the last one counts";
         }
     }
@@ -125,7 +127,7 @@ static void guard_restrictions(importer *im)
     static const char variable[] = "${RESTRICTED_TABLES}";
     bool is_open = false;
     for (const entry *e = im->entries; e < im->entries + im->count; e++)
-        if (e->fate == FATE_LOST && may_restrict(e)) {
+        if (e->status == ENTRY_NOT_IMPORTED && may_restrict(e)) {
             add_task(im, "list under \"exclude_columns\" or \"exclude\" what %s kept out", e->key);
             is_open = true;
         }
@@ -141,17 +143,18 @@ static void report_entries(const importer *im, tu_buffer *report)
 {
     tu_buffer needless = {0};
     for (const entry *e = im->entries; e < im->entries + im->count; e++) {
-        if (e->fate == FATE_NEEDLESS)
+        if (e->status == ENTRY_NEEDLESS)
             tu_buffer_printf(&needless, "%s%s", needless.size ? ", " : "not needed: ", e->key);
-        else if (e->fate == FATE_CARRIED)
+        else if (e->status == ENTRY_IMPORTED)
             continue;
-        /* That may be a piece of a secret, whose line was broken. */
+        /* Do not print this key: it may be part of a secret whose line was broken. */
         else if (e->line && !e->value[strspn(e->value, "=")] && !strchr(e->key, '.'))
             tu_buffer_printf(report, "not imported: line %u of %s: it has no value\n", e->line,
                              e->file->name);
         else
             tu_buffer_printf(report, "not imported: %s: %s\n", e->key,
-                             e->fate == FATE_LOST ? e->why : "trueup has no such option");
+                             e->status == ENTRY_NOT_IMPORTED ? e->why
+                                                             : "trueup has no such option");
     }
     if (needless.size)
         tu_buffer_printf(report, "%s\n", tu_buffer_text(&needless));

@@ -1,4 +1,5 @@
-/* Turns another connector's configuration into ours. README.md in this folder gives the rules. */
+/* Converts another connector's configuration to trueup's. README.md in this folder gives the
+ * invariants. */
 #ifndef IMPORT_IMPORT_H
 #define IMPORT_IMPORT_H
 
@@ -9,8 +10,9 @@ typedef struct import_file {
     tu_span contents;
 } import_file;
 
-/* Appends the configuration to `yaml`, and lines for a person to `report`. The files describe one
- * connector between them. TU_E_INVALID if they cannot be read, or are of no known one. */
+/* Appends the configuration to `yaml`, and a report for the user to `report`. Together the files
+ * must describe one connector. Returns TU_E_INVALID if they cannot be parsed, or the connector is
+ * not known. */
 tu_status import_convert(const import_file *files, size_t count, tu_buffer *yaml, tu_buffer *report,
                          tu_error *err);
 

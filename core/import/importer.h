@@ -9,22 +9,27 @@
 #include <trueup/arena.h>
 #include <trueup/map.h>
 
-typedef enum fate { FATE_OPEN, FATE_CARRIED, FATE_NEEDLESS, FATE_LOST } fate;
+typedef enum entry_status {
+    ENTRY_PENDING,
+    ENTRY_IMPORTED,
+    ENTRY_NEEDLESS,
+    ENTRY_NOT_IMPORTED
+} entry_status;
 
 /* A key of the other connector. Nested keys are joined by dots, and a list's items by commas. */
 typedef struct entry {
     const char *key, *value;
     const import_file *file;
     unsigned line; /* 0 if it is not known */
-    fate fate;
-    const char *why; /* it is lost */
+    entry_status status;
+    const char *why; /* why it is not imported */
 } entry;
 
 typedef struct importer {
     tu_arena *arena;
     entry *entries;
     size_t count;
-    tu_map by_key; /* the entry that counts */
+    tu_map by_key; /* the index of the entry that wins */
     json_t *result;
     tu_buffer tasks; /* the report's lines on what is left to do */
 } importer;
@@ -42,7 +47,7 @@ tu_status properties_read(importer *im, const import_file *file, const char *tex
 
 /* ---- rules.c ---- */
 
-typedef enum way {
+typedef enum conversion {
     AS_TEXT,
     AS_LIST,
     AS_URL, /* without its password */
@@ -51,36 +56,39 @@ typedef enum way {
     AS_MILLISECONDS,
     AS_SECONDS,
     /* `values` is "theirs=ours …". A value without =ours is what trueup does anyway, and one that
-     * is not listed is lost. */
+     * is not listed is not imported. */
     AS_CHOICE,
-    NEEDLESS /* it tunes or serves the other program alone */
-} way;
+    NEEDLESS /* it only tunes or serves the other program */
+} conversion;
 
-/* A table of them ends with one without keys. The first rule that names a key takes it. */
+/* A table of rules ends with one without `keys`. The first rule that matches a key handles it. */
 typedef struct rule {
     const char *keys; /* globs, with spaces between them */
-    way way;
+    conversion conversion;
     const char *to; /* as for result_set */
     const char *values;
     const char *why;
     int64_t min, max;
 } rule;
 
-/* A key that is lost, unless it has one of the `same` values. */
-#define LOST(keys, same, why)                                                                      \
+/* A key that is not imported, unless it has one of the `same` values, which match trueup's
+ * behaviour. */
+#define UNSUPPORTED(keys, same, why)                                                               \
     {                                                                                              \
         keys, AS_CHOICE, NULL, same, why                                                           \
     }
 
 /* `section` stands in front of each `to`. */
 void rules_apply(importer *im, const char *section, const rule *rules);
-/* The value of the first of these keys that has one, or NULL. `take` also counts it as carried. */
+/* The value of the first of these keys that has one, or NULL. `take` also marks the key as
+ * imported. */
 const char *peek(const importer *im, const char *keys);
 const char *take(importer *im, const char *keys);
 bool is_set(const importer *im, const char *keys, const char *value);
-/* The same as `take`, or else the variable, with a task that says what it is. */
+/* Like `take`, but without a value it returns ${variable}, and adds a task that says `what` to put
+ * there. */
 const char *take_or_ask(importer *im, const char *keys, const char *variable, const char *what);
-void lose(importer *im, const char *keys, const char *why);
+void mark_not_imported(importer *im, const char *keys, const char *why);
 void add_task(importer *im, const char *format, ...) TU_PRINTF(2, 3);
 
 void texts_add(importer *im, texts *list, const char *text);
@@ -96,10 +104,11 @@ void result_set(importer *im, const char *path, const char *value);
 void result_set_list(importer *im, const char *path, texts values);
 json_t *result_text(importer *im, const char *value);
 json_t *result_list(importer *im, texts values);
-/* The map at this path, made if need be; and the one of a table's options. */
+/* result_map returns the map at this path, and result_table the map of a table's options. Both
+ * create it if needed. */
 json_t *result_map(importer *im, const char *path);
 json_t *result_table(importer *im, const char *table);
-/* Writes a variable in the place of a secret. `key` tells the user which it is. */
+/* Writes a variable in place of a secret. `key` tells the user which secret it is. */
 void result_set_secret(importer *im, const char *path, const char *secret, const char *key);
 /* Text as a part of a URL. */
 const char *url_part(importer *im, const char *text);
@@ -109,13 +118,14 @@ tu_status result_print(const importer *im, tu_buffer *yaml, tu_error *err);
 
 /* ---- globs.c ---- */
 
-typedef enum likeness { GLOBS_EXACT, GLOBS_WIDER, GLOBS_NONE } likeness;
+typedef enum glob_fidelity { GLOBS_EXACT, GLOBS_WIDER, GLOBS_NONE } glob_fidelity;
 
-/* Adds the globs for a regular expression of Java's over whole names. A lone dot is taken for a
- * dot, as its writer meant it. */
-likeness globs_from_regex(importer *im, const char *regex, texts *globs);
+/* Adds the globs for a Java regular expression over whole names. A lone dot is treated as a literal
+ * dot, which is what its author usually meant. */
+glob_fidelity globs_from_regex(importer *im, const char *regex, texts *globs);
 bool is_glob(const char *text);
-/* A glob's two parts. In one without a dot, a * stands for that too, as in shop* or *_log. */
+/* The schema part and the table part of a glob. In a glob without a dot, a * also covers the dot,
+ * as in shop* or *_log. */
 const char *glob_schema(importer *im, const char *glob);
 const char *glob_table(const char *glob);
 
@@ -138,13 +148,14 @@ void debezium_to_kafka(importer *im, bool is_postgres);
 /* Brokers, login and registry. `role` is "producer" or "consumer". */
 void connect_client(importer *im, const char *section, const char *role);
 void connect_source(importer *im);
-/* Takes the list of transforms, and gives the name of the one that unwraps rows, or NULL. */
+/* Consumes the list of transforms, and returns the name of the one that unwraps rows, or NULL. */
 const char *connect_transforms(importer *im);
-/* Names the target of a topic; or of each that the key's list of topic:table has. */
+/* connect_target sets the target of one topic. connect_targets does so for each item of the key's
+ * topic:table list. */
 void connect_target(importer *im, const char *topic, const char *target);
 void connect_targets(importer *im, const char *key);
 void connect_to_bigquery(importer *im);
-/* Takes the keys that any connector may have. It comes last. */
+/* Consumes the keys that any connector may have. Call it last. */
 void connect_finish(importer *im);
 
 /* `from` is NULL for rows from Kafka. */

@@ -12,16 +12,16 @@ static const char *next_line(const char *at, unsigned *line)
     return at + (at[0] == '\r' && at[1] == '\n') + (*at != '\0');
 }
 
-/* A line that ends in an odd number of backslashes goes on in the next. */
+/* A line that ends in an odd number of backslashes continues on the next. */
 static const char *join_lines(const char *at, unsigned *line, tu_buffer *out)
 {
-    for (bool goes_on = true; goes_on && *at; at = next_line(at, line)) {
+    for (bool continues = true; continues && *at; at = next_line(at, line)) {
         at += strspn(at, BLANKS);
         size_t size = strcspn(at, "\r\n"), slashes = 0;
         while (slashes < size && at[size - 1 - slashes] == '\\')
             slashes++;
-        goes_on = slashes % 2;
-        tu_buffer_add(out, at, size - goes_on);
+        continues = slashes % 2;
+        tu_buffer_add(out, at, size - continues);
     }
     return at;
 }

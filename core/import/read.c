@@ -1,5 +1,5 @@
-/* From a file in YAML, JSON or Java's properties to entries. Our own reader of YAML does not serve:
- * it puts variables in, and refuses the repeated keys that these files often have. */
+/* Reads a file in YAML, JSON or Java's properties into entries. trueup's own YAML reader does not
+ * fit: it expands variables, and refuses the duplicate keys that these files often have. */
 #include "import/importer.h"
 
 #include <ctype.h>
@@ -7,7 +7,7 @@
 
 enum { MAX_DEPTH = 16, MAX_ENTRIES = 10000, MAX_KEY = 1000, MAX_FILE_MIB = 1 };
 
-/* Java reads properties as Latin-1, so that is what other bytes than UTF-8 are. */
+/* Java reads properties as Latin-1, so text that is not UTF-8 is treated as Latin-1. */
 static const char *as_utf8(importer *im, const char *text)
 {
     tu_buffer out = {0};
@@ -107,7 +107,7 @@ static tu_status read_json(importer *im, const import_file *file, const char *te
 {
     json_error_t fault;
     json_t *root = json_loads(text, 0, &fault);
-    /* Its own message quotes the text, which may be a secret. */
+    /* Jansson's own message quotes the text, which may be a secret. */
     if (!root) {
         tu_error_fill(err, TU_E_INVALID, "%s:%d:%d: this is not JSON", file->name, fault.line,
                       fault.column);
@@ -122,7 +122,7 @@ typedef struct yaml_reader {
     importer *im;
     const import_file *file;
     yaml_parser_t parser;
-    /* The event in hand. */
+    /* The current event. */
     yaml_event_type_t type;
     const char *text;
     unsigned line;
@@ -228,7 +228,7 @@ static tu_status read_yaml(importer *im, const import_file *file, const char *te
     return st;
 }
 
-/* By its name, or else by its first line that is no comment. */
+/* Decides by the file's name, or otherwise by its first line that is not a comment. */
 static bool holds_properties(const char *name, const char *text)
 {
     const char *ending = strrchr(name, '.');

@@ -7,7 +7,7 @@
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
 #define LETTERS CAPITALS "abcdefghijklmnopqrstuvwxyz"
 
-/* Of the ${…} at `text`, or 0 if there is none. */
+/* The length of the ${…} at `text`, or 0 if there is none. */
 static size_t reference_size(const char *text)
 {
     const char *end = strncmp(text, "${", 2) == 0 ? strchr(text, '}') : NULL;

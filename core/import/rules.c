@@ -1,4 +1,4 @@
-/* Looks entries up, and carries them by the tables of rules. */
+/* Looks up entries, and converts them by the tables of rules. */
 #include "import/importer.h"
 
 #include <ctype.h>
@@ -65,8 +65,8 @@ const char *peek(const importer *im, const char *keys)
 const char *take(importer *im, const char *keys)
 {
     entry *e = find(im, keys);
-    if (e && e->fate == FATE_OPEN)
-        e->fate = FATE_CARRIED;
+    if (e && e->status == ENTRY_PENDING)
+        e->status = ENTRY_IMPORTED;
     return e ? e->value : NULL;
 }
 
@@ -85,17 +85,17 @@ const char *take_or_ask(importer *im, const char *keys, const char *variable, co
     return tu_arena_format(im->arena, "${%s}", variable);
 }
 
-static void settle(entry *e, fate how, const char *why)
+static void set_status(entry *e, entry_status how, const char *why)
 {
-    e->fate = how;
+    e->status = how;
     e->why = why;
 }
 
-void lose(importer *im, const char *keys, const char *why)
+void mark_not_imported(importer *im, const char *keys, const char *why)
 {
     entry *e = find(im, keys);
     if (e)
-        settle(e, FATE_LOST, why);
+        set_status(e, ENTRY_NOT_IMPORTED, why);
 }
 
 void add_task(importer *im, const char *format, ...)
@@ -112,38 +112,40 @@ void add_task(importer *im, const char *format, ...)
     tu_buffer_free(&line);
 }
 
-static void carry_choice(importer *im, const rule *r, const char *path, entry *e)
+static void import_choice(importer *im, const rule *r, const char *path, entry *e)
 {
     texts values = texts_split(im, r->values, ' ');
-    settle(e, FATE_LOST, r->why ? r->why : "trueup has no equivalent for its value");
+    set_status(e, ENTRY_NOT_IMPORTED, r->why ? r->why : "trueup has no equivalent for its value");
     for (size_t i = 0; i < values.count; i++) {
         const char *theirs = values.items[i], *ours = theirs + strcspn(theirs, "=");
         if (fnmatch(tu_arena_strndup(im->arena, theirs, (size_t)(ours - theirs)), e->value,
                     FNM_CASEFOLD) != 0)
             continue;
-        settle(e, *ours ? FATE_CARRIED : FATE_NEEDLESS, NULL);
+        set_status(e, *ours ? ENTRY_IMPORTED : ENTRY_NEEDLESS, NULL);
         if (*ours)
             result_set(im, path, ours + 1);
         return;
     }
 }
 
-static void carry_number(importer *im, const rule *r, const char *path, entry *e)
+static void import_number(importer *im, const rule *r, const char *path, entry *e)
 {
-    const char *unit = r->way == AS_MILLISECONDS ? "ms" : r->way == AS_SECONDS ? "s" : "";
+    const char *unit = r->conversion == AS_MILLISECONDS ? "ms"
+                       : r->conversion == AS_SECONDS    ? "s"
+                                                        : "";
     int64_t max = r->max ? r->max : INT32_MAX;
     char *end;
     int64_t number = strtoll(e->value, &end, 10);
     if (*end || number < r->min || number > max)
-        settle(e, FATE_LOST,
-               tu_arena_format(im->arena, "trueup takes a number from %" PRId64 " to %" PRId64,
-                               r->min, max));
+        set_status(e, ENTRY_NOT_IMPORTED,
+                   tu_arena_format(im->arena, "trueup takes a number from %" PRId64 " to %" PRId64,
+                                   r->min, max));
     else
         result_set(im, path, tu_arena_format(im->arena, "%" PRId64 "%s", number, unit));
 }
 
-/* The first of several, without its login and its query, in which a secret may be. */
-static void carry_url(importer *im, const char *path, entry *e)
+/* Imports the first of several URLs, without its login and its query, which may hold a secret. */
+static void import_url(importer *im, const char *path, entry *e)
 {
     const char *start = strstr(e->value, "://"), *sign = strrchr(e->value, '@');
     start = start ? start + strlen("://") : e->value;
@@ -153,27 +155,28 @@ static void carry_url(importer *im, const char *path, entry *e)
         im, path,
         tu_arena_format(im->arena, "%.*s%.*s", (int)(start - e->value), e->value, (int)size, host));
     if (host != start || host[size])
-        settle(e, FATE_LOST, "trueup has taken its first address, without any login or query");
+        set_status(e, ENTRY_NOT_IMPORTED,
+                   "trueup has taken its first address, without any login or query");
 }
 
-static void carry(importer *im, const rule *r, const char *section, entry *e)
+static void apply_rule(importer *im, const rule *r, const char *section, entry *e)
 {
     const char *path = tu_arena_format(im->arena, "%s/%s", section, r->to ? r->to : "");
-    e->fate = FATE_CARRIED;
-    if (r->way == NEEDLESS || !*e->value)
-        e->fate = FATE_NEEDLESS;
-    else if (r->way == AS_TEXT)
+    e->status = ENTRY_IMPORTED;
+    if (r->conversion == NEEDLESS || !*e->value)
+        e->status = ENTRY_NEEDLESS;
+    else if (r->conversion == AS_TEXT)
         result_set(im, path, e->value);
-    else if (r->way == AS_LIST)
+    else if (r->conversion == AS_LIST)
         result_set_list(im, path, texts_split(im, e->value, ','));
-    else if (r->way == AS_URL)
-        carry_url(im, path, e);
-    else if (r->way == AS_SECRET)
+    else if (r->conversion == AS_URL)
+        import_url(im, path, e);
+    else if (r->conversion == AS_SECRET)
         result_set_secret(im, path, e->value, e->key);
-    else if (r->way == AS_CHOICE)
-        carry_choice(im, r, path, e);
+    else if (r->conversion == AS_CHOICE)
+        import_choice(im, r, path, e);
     else
-        carry_number(im, r, path, e);
+        import_number(im, r, path, e);
 }
 
 void rules_apply(importer *im, const char *section, const rule *rules)
@@ -182,7 +185,7 @@ void rules_apply(importer *im, const char *section, const rule *rules)
         texts keys = texts_split(im, r->keys, ' ');
         for (size_t k = 0; k < keys.count; k++)
             for (entry *e = im->entries; e < im->entries + im->count; e++)
-                if (e->fate == FATE_OPEN && fnmatch(keys.items[k], e->key, 0) == 0)
-                    carry(im, r, section, e);
+                if (e->status == ENTRY_PENDING && fnmatch(keys.items[k], e->key, 0) == 0)
+                    apply_rule(im, r, section, e);
     }
 }

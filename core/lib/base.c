@@ -7,7 +7,7 @@
 
 void tu_error_fill(tu_error *err, tu_status status, const char *format, ...)
 {
-    /* By way of a copy, because an argument may be the old message. */
+    /* Format into a copy, because an argument may be the old message. */
     char message[sizeof err->message];
     va_list arguments;
     va_start(arguments, format);

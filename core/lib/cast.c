@@ -1,5 +1,5 @@
-/* Carries batches into other types. Text is the bridge between any two, so each type needs only
- * its printer and its parser. */
+/* Casts batches to other types. Any two types are converted through text, so each type needs only a
+ * printer and a parser. */
 #include "scalar.h"
 #include "unicode.h"
 #include "vector.h"
@@ -179,7 +179,7 @@ static tu_status put_checked(tu_vector *to, const char *text, size_t size, tu_er
                 : tu_value_put_text(to, text, size, err);
 }
 
-/* The short way from one decimal to another, for a value that loses no digit. */
+/* The fast path from one decimal type to another, for a value that loses no digit. */
 static bool put_rescaled(tu_vector *to, const tu_vector *from, size_t row)
 {
     tu_type was = from->column->type, type = to->column->type;
@@ -272,8 +272,8 @@ static tu_status cast_value(tu_vector *to, const tu_vector *from, size_t row, tu
     return TU_OK;
 }
 
-/* Fills NAME__exact from NAME. A text that it cannot hold is spelled as bytes are, and so is one
- * that could be taken for such a spelling. */
+/* Fills NAME__exact from NAME. A text that the column cannot hold is written in the hex notation of
+ * bytes, and so is a text that could be mistaken for that notation. */
 static void move_exact(tu_vector *to, const tu_vector *values, bool are_bytes, tu_buffer *scratch)
 {
     for (size_t row = 0; row < values->length; row++) {
@@ -330,7 +330,8 @@ tu_status tu_batch_cast(const tu_batch *batch, const tu_schema *schema, tu_batch
                        given >= 0 && batch->schema->columns[given]->type.id == TU_BYTES, &scratch);
             continue;
         }
-        /* A row that is older than its column's ALTER gets what that made of the others. */
+        /* A row that is older than its column's ALTER must get the same value that the ALTER gave
+         * to the existing rows. */
         bool widens_bits = index >= 0 && (schema->flags & TU_SCHEMA_DRIFTS) && !to->elements &&
                            batch->schema->columns[index]->type.id == TU_FLOAT32 &&
                            tu_type_widens(batch->schema->columns[index]->type, to->column->type);

@@ -1,4 +1,4 @@
-/* Conveniences over the tables that the program lends to plugins. */
+/* Convenience functions over the callback tables that the program provides to plugins. */
 #include <time.h>
 #include <trueup/plugin.h>
 

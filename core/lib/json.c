@@ -70,7 +70,7 @@ static bool read_unit(tu_json *j, uint32_t *unit)
     return true;
 }
 
-/* What follows a backslash. */
+/* Reads what follows a backslash. */
 static bool read_escape(tu_json *j, uint32_t *code)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
@@ -94,7 +94,7 @@ static bool read_escape(tu_json *j, uint32_t *code)
     return true;
 }
 
-/* What follows the first quote. */
+/* Reads what follows the opening quote. */
 static bool read_string(tu_json *j)
 {
     for (uint32_t code; !accept(j, '"');) {
@@ -119,7 +119,7 @@ static bool read_string(tu_json *j)
 
 static bool read_value(tu_json *j, unsigned depth, tu_span *value);
 
-/* Gives false at the end of an object too, which leaves no fault. */
+/* Also returns false at the end of an object, without setting `fault`. */
 static bool read_member(tu_json *j, bool is_first, unsigned depth, tu_span *name, tu_span *value)
 {
     if (accept_token(j, '}'))

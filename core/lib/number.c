@@ -131,7 +131,7 @@ fit decimal_parse(const char *text, size_t size, tu_type type, bool rounds, wide
     return d.count > wanted ? FIT_TOO_FINE : FIT_EXACT;
 }
 
-/* Gives the remainder. */
+/* Returns the remainder. */
 static inline uint64_t divide(wide *value, uint64_t divisor)
 {
     unsigned __int128 rest = 0;
@@ -145,7 +145,7 @@ static inline uint64_t divide(wide *value, uint64_t divisor)
     return (uint64_t)rest;
 }
 
-/* Gives whether the decimal is negative. */
+/* Returns whether the decimal is negative. */
 static bool read_magnitude(const void *value, size_t width, wide *magnitude)
 {
     bool negative = ((const uint8_t *)value)[width - 1] & 0x80;

@@ -4,7 +4,8 @@
 
 #include <trueup/schema.h>
 
-/* For the three in the middle, the result holds the nearest value that fits. */
+/* With FIT_TOO_LARGE, FIT_TOO_SMALL and FIT_TOO_FINE, the result holds the nearest value that
+ * fits. */
 typedef enum fit { FIT_EXACT, FIT_TOO_LARGE, FIT_TOO_SMALL, FIT_TOO_FINE, FIT_NONE } fit;
 
 /* Two's complement, least significant word first. */

@@ -83,7 +83,8 @@ tu_type_name tu_type_print(tu_type type)
     return name;
 }
 
-/* Reads "(a)" or "(a,b)" if it is there, and gives how many numbers it had, or -1. */
+/* Reads "(a)" or "(a,b)" if present, and returns how many numbers it had, or -1 if it is
+ * malformed. */
 static int read_parameters(const char **at, long numbers[2])
 {
     int count = 0;

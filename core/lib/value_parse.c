@@ -1,4 +1,4 @@
-/* Values from text, and what becomes of those that do not fit. */
+/* Parses values from text, and applies on_unfit to those that do not fit. */
 #include "scalar.h"
 #include "vector.h"
 

@@ -61,7 +61,7 @@ void tu_vector_grow(tu_vector *vector, size_t values, size_t bytes)
         size_t old = vector->capacity;
         size_t wanted = TU_MAX(vector->length + values, old + old / 2);
         vector->capacity = (wanted + 7) & ~(size_t)7;
-        /* Places not yet used count as valid, so that putting a value touches no bit. */
+        /* Unused slots count as valid, so that putting a value touches no bit. */
         vector->valid = tu_realloc(vector->valid, vector->capacity / 8);
         vector->absent = tu_realloc(vector->absent, vector->capacity / 8);
         memset(vector->valid + old / 8, 0xFF, (vector->capacity - old) / 8);

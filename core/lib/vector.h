@@ -1,4 +1,4 @@
-/* What the library's own files know about vectors. */
+/* Vector functions that are private to the library. */
 #ifndef LIB_VECTOR_H
 #define LIB_VECTOR_H
 
@@ -15,7 +15,7 @@ void exact_free(struct tu_exact **list);
 size_t exact_bytes(const tu_vector *vector);
 /* Copies the exact texts and spellings of `count` values that were appended at row `at`. */
 void exact_append(tu_vector *vector, size_t at, const tu_vector *from, size_t first, size_t count);
-/* Ends the array as a stand-in if one of its elements does not fit. Else it gives false. */
+/* If an element does not fit, ends the array as a stand-in. Otherwise returns false. */
 bool exact_end_array(tu_vector *vector);
 
 /* An array's elements share its column, but not its rule for NULL. */

@@ -254,7 +254,7 @@ static void regular_expressions_become_globs(void **unused)
 {
     static const struct {
         const char *regex, *globs;
-        likeness likeness;
+        glob_fidelity fidelity;
     } cases[] = {
         {"^a\\.b$", " a.b", GLOBS_EXACT},
         {"(?i)a.(?:b|c(d|e))", " a.b a.cd a.ce", GLOBS_EXACT},
@@ -275,11 +275,11 @@ static void regular_expressions_become_globs(void **unused)
     for (size_t i = 0; i < TU_COUNT(cases); i++) {
         texts globs = {0};
         const char *joined = "";
-        likeness found = globs_from_regex(&im, cases[i].regex, &globs);
+        glob_fidelity found = globs_from_regex(&im, cases[i].regex, &globs);
         for (size_t j = 0; j < globs.count; j++)
             joined = textf("%s %s", joined, globs.items[j]);
-        if (found != cases[i].likeness || strcmp(joined, cases[i].globs) != 0)
-            test_fail("%s gives \"%s\", of likeness %d", cases[i].regex, joined, (int)found);
+        if (found != cases[i].fidelity || strcmp(joined, cases[i].globs) != 0)
+            test_fail("%s gives \"%s\", of fidelity %d", cases[i].regex, joined, (int)found);
     }
     tu_arena_free(im.arena);
 }

@@ -212,9 +212,9 @@ static void weigh(const statement *s, subject *one)
     /* To a later shape, a statement may seem to change nothing. */
     if (one->table && ((st->transaction.is_begun && (one->is_altered || one->is_emptied)) ||
                        (!one->is_emptied && is_before_shapes(st))))
-        stream_fault(
-            one->table,
-            &(tu_error){TU_E_RECOPY, .message = "its DDL cannot be followed at this place"});
+        stream_fault(one->table,
+                     &(tu_error){TU_E_RECOPY,
+                                 .message = "its DDL cannot be followed at this binlog position"});
     if (one->table && one->shape && one->gets_cascade &&
         !cascades_are_accepted(st->source, one->shape->qualified))
         meet_cascade(st, one);

@@ -84,7 +84,7 @@ static tu_status receive_one(dump *d, tu_error *err)
         return tu_error_set(err, TU_E_RETRY, "the server has ended the stream");
     size_t size = cursor_left(&packet);
     if (size < EVENT_HEADER_BYTES + (d->has_checksums ? CHECKSUM_BYTES : 0))
-        return tu_error_set(err, TU_E_FAILED, "an event is cut short");
+        return tu_error_set(err, TU_E_FAILED, "a binlog event is truncated");
     if (packet.at[4] == EVENT_FORMAT) {
         d->has_checksums = packet.end[-CHECKSUM_BYTES - 1] == 1;
     } else if (d->has_checksums) {

@@ -91,7 +91,8 @@ static void place_copy(stream *st, followed *t, const char *after)
         !(st->at.has_gtids && t->after.has_gtids && gtid_covers(&st->at.gtids, &t->after.gtids));
     if (t->has_after && !position_is_on(&t->after, dump_place(st->dump)->server) &&
         (t->after.has_gtids || !st->at.has_gtids))
-        stream_fault(t, &(tu_error){TU_E_RECOPY, .message = "it was copied from another server"});
+        stream_fault(
+            t, &(tu_error){TU_E_RECOPY, .message = "its snapshot was taken from another server"});
     t->has_after &= position_is_on(&t->after, dump_place(st->dump)->server);
 }
 
@@ -167,7 +168,7 @@ static tu_status open_dump(stream *st, tu_error *err)
     if (strcmp(dump_server(st->dump)->name, head.server) != 0)
         return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
     if (*st->at.server && strcmp(st->at.server, head.server) != 0)
-        tu_log(s->host, TU_LOG_INFO, "the server is now %s, not %s; the stream goes on by GTID",
+        tu_log(s->host, TU_LOG_INFO, "the server is now %s, not %s; the stream continues by GTID",
                head.server, st->at.server);
     return TU_OK;
 }

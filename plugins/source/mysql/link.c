@@ -160,11 +160,11 @@ static tu_status refused(my_link *l, tu_error *err)
     if (distrusts || l->code == CR_AUTH_PLUGIN_CANNOT_LOAD)
         err->status = TU_E_FAILED;
     if (distrusts || l->code == MYSQL_NEEDS_TLS)
-        return tu_error_hint(err, "Name the server's authority in \"ca_file\", or set `tls: "
+        return tu_error_hint(err, "Give the server's CA certificate as \"ca_file\", or set `tls: "
                                   "required` to encrypt without verifying.");
     if (l->code == ER_ACCESS_DENIED_ERROR)
         return tu_error_hint(err, "Check the user in \"url\", \"password\", and the hosts from "
-                                  "which that user may come.");
+                                  "which that user may connect.");
     return tu_error_status(err);
 }
 
@@ -212,10 +212,10 @@ static tu_status set_session(my_link *l, tu_error *err)
     server->is_mariadb = strstr(mysql_get_server_info(l->conn), "MariaDB") != NULL;
     server->version = mysql_get_server_version(l->conn);
     if (server->version < (server->is_mariadb ? 100502 : 80000))
-        return tu_error_set(err, TU_E_FAILED,
-                            "its version is %s, and MySQL 8.0 or MariaDB 10.5 is the oldest that "
-                            "can be followed",
-                            mysql_get_server_info(l->conn));
+        return tu_error_set(
+            err, TU_E_FAILED,
+            "its version is %s, and MySQL 8.0 or MariaDB 10.5 is the oldest that is supported",
+            mysql_get_server_info(l->conn));
     TU_TRY(link_run(l, err,
                     "SET NAMES utf8mb4, sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00', "
                     "autocommit = 1, wait_timeout = 604800, net_write_timeout = 604800, "

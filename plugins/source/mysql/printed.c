@@ -72,7 +72,7 @@ static tu_status put_no_day(tu_vector *vector, const column *c, const moment *m,
 {
     tu_buffer text = as_server_prints(c, m);
     tu_status st = tu_value_put_exact(vector, text.data, text.size,
-                                      "is no day of the calendar, such as 0000-00-00", err);
+                                      "is not a valid date, such as 0000-00-00", err);
     tu_buffer_free(&text);
     return st;
 }

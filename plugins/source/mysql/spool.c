@@ -41,7 +41,7 @@ void spool_free(spool *s)
 static tu_status failure(const spool *s, tu_error *err)
 {
     int cause = errno;
-    return tu_error_set(err, tu_write_status(cause), "cannot keep an open transaction in %s: %s",
+    return tu_error_set(err, tu_write_status(cause), "cannot spool an open transaction in %s: %s",
                         s->folder, strerror(cause));
 }
 
@@ -80,7 +80,8 @@ tu_status spool_obey(spool *s, const query *q, bool *obeyed, tu_error *err)
     } else if (query_starts(q, "ROLLBACK TO", &rest)) {
         uint64_t size = (uint64_t)*find_savepoint(s, rest);
         if (size > s->file.size + s->tail.size)
-            return tu_error_set(err, TU_E_RECOPY, "a rollback is to a savepoint that is not known");
+            return tu_error_set(err, TU_E_RECOPY,
+                                "a transaction rolls back to an unknown savepoint");
         s->file.size = TU_MIN(s->file.size, size);
         s->tail.size = size - s->file.size;
     } else if (query_starts(q, "XA END", &rest)) {

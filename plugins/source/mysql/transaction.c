@@ -11,9 +11,8 @@ tu_status transaction_refuse(stream *st, tu_error *err)
 {
     for (size_t i = 0; i < st->table_count; i++)
         if (stream_takes(st, &st->tables[i]))
-            return tu_error_hint(err,
-                                 "No change is ever skipped. Put the cause right, and copy the "
-                                 "tables again with `trueup resync --all`.");
+            return tu_error_hint(err, "No change is ever skipped. Fix the cause, and re-snapshot "
+                                      "the tables with `trueup resync --all`.");
     return TU_OK;
 }
 
@@ -59,9 +58,12 @@ void transaction_end(stream *st)
     transaction *x = &st->transaction;
     for (size_t i = 0; x->is_doubtful && i < st->table_count; i++)
         if (st->tables[i].touched_in == st->serial)
-            stream_fault(&st->tables[i],
-                         &(tu_error){TU_E_RECOPY, .message = "a transaction that changed it was "
-                                                             "logged, and then undone in part"});
+            stream_fault(
+                &st->tables[i],
+                &(tu_error){
+                    TU_E_RECOPY,
+                    .message =
+                        "a transaction that changed it was logged, and then partly rolled back"});
     if (!x->opening.has_gtid) {
         gtid_free(&st->at.gtids);
         st->at.gtids = (gtid_set){0};
@@ -185,10 +187,10 @@ static tu_status commit_prepared(stream *st, cursor id, tu_error *err)
         TU_TRY(prepared_search(st, id, &x->spool, err));
     for (size_t i = 0; !x->spool && i < st->table_count; i++)
         if (stream_takes(st, &st->tables[i]))
-            stream_fault(&st->tables[i],
-                         &(tu_error){TU_E_RECOPY, .message =
-                                                      "an XA transaction has committed whose "
-                                                      "rows the log no longer holds"});
+            stream_fault(
+                &st->tables[i],
+                &(tu_error){TU_E_RECOPY, .message = "an XA transaction has committed, but the "
+                                                    "binlog no longer holds its rows"});
     return commit(st);
 }
 
@@ -273,9 +275,9 @@ static tu_status check_birth(const stream *st, tu_error *err)
     if (!at->born || at->born == place->born || !position_is_on(at, place->server) ||
         strcmp(at->file, place->file) != 0)
         return TU_OK;
-    return tu_error_set(err, TU_E_POSITION_LOST,
-                        "%s is another file than the one that was read, as after a reset",
-                        at->file);
+    return tu_error_set(
+        err, TU_E_POSITION_LOST,
+        "%s is not the same file as the one that was read, as happens after a reset", at->file);
 }
 
 /* MySQL gives it a GTID of its own, and MariaDB none. */
@@ -284,8 +286,9 @@ static tu_status take_incident(stream *st, tu_error *err)
     const position *place = dump_place(st->dump);
     transaction *x = &st->transaction;
     x->offset = place->offset;
-    tu_error_fill(err, TU_E_FAILED, "the server says at %s:%" PRIu64 " that its log lacks changes",
-                  place->file, place->offset);
+    tu_error_fill(err, TU_E_FAILED,
+                  "the server reports at %s:%" PRIu64 " that its binlog lacks changes", place->file,
+                  place->offset);
     TU_TRY(transaction_refuse(st, err));
     if (!x->is_open)
         follow_place(st);

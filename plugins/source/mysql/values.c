@@ -8,7 +8,7 @@ enum { ADDRESS_WORDS = 8 };
 
 static tu_status unreadable(const column *c, tu_error *err)
 {
-    return tu_error_set(err, TU_E_RECOPY, "a logged value of column \"%s\" is no %.200s",
+    return tu_error_set(err, TU_E_RECOPY, "a logged value of column \"%s\" is not a valid %.200s",
                         c->is->name, c->is->native);
 }
 

@@ -112,7 +112,8 @@ void bulk_leave(bulk *b, uint64_t saved)
         pg_enter(&errand, &err) != TU_OK ||
         pg_run(&errand, NULL, &err, "%s", advance_query(arena, s, saved)) != TU_OK ||
         pg_leave(&errand, &err) != TU_OK)
-        tu_log(s->host, TU_LOG_DEBUG, "the slot stays behind the sink: %s", err.message);
+        tu_log(s->host, TU_LOG_DEBUG, "could not advance the slot to the checkpoint: %s",
+               err.message);
     pg_close(&errand);
     tu_arena_free(arena);
 }

@@ -154,7 +154,8 @@ static tu_status yield_bulk_read(source *s, tu_error *err)
     f->controlled_at = f->yield_checked_at = tu_clock_ms();
     TU_TRY(yield_session(s, &f->bulk.link, &ended, err));
     if (ended)
-        tu_log(s->host, TU_LOG_INFO, "the bulk read has yielded to DDL that waited for it");
+        tu_log(s->host, TU_LOG_INFO,
+               "the bulk read was interrupted because DDL was waiting for it");
     return TU_OK;
 }
 
@@ -173,7 +174,8 @@ tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
         return TU_OK;
     f->controlled_at = f->limit_checked_at = tu_clock_ms();
     if (slot_nears_limit(s))
-        return tu_error_set(err, TU_E_RANGE, "the slot keeps over half of max_slot_wal_keep_size");
+        return tu_error_set(err, TU_E_RANGE,
+                            "the slot retains over half of max_slot_wal_keep_size");
     return TU_OK;
 }
 
@@ -227,7 +229,7 @@ static tu_status explain_end(source *s, tu_error *err)
         s->needs_text = true;
         err->status = TU_E_RETRY;
     } else if (pg_failed_with(&f->link, "54000")) {
-        tu_error_advise(err, "The server sends no row of more than 1 GiB. Take its table out with "
+        tu_error_advise(err, "The server sends no row of more than 1 GiB. Leave its table out with "
                              "\"exclude\", and run `trueup resync --all`.");
     } else if (pg_failed_with(&f->link, "42704") || pg_failed_with(&f->link, "58P01")) {
         /* The publication did not exist at this point of the log, or the log is gone. */
@@ -235,7 +237,7 @@ static tu_status explain_end(source *s, tu_error *err)
     } else if (pg_failed_with(&f->link, "XX000") && strstr(err->message, "cache lookup failed")) {
         /* A slot can miss DDL that ran while it was made, and then never decodes what follows. */
         err->status = TU_E_POSITION_LOST;
-        tu_error_wrap(err, "the server cannot decode its log");
+        tu_error_wrap(err, "the server cannot decode its WAL");
     }
     return tu_error_status(err);
 }

@@ -387,6 +387,6 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
     TU_TRY(echo_status(&d->set->echo, err));
     if (cursor_is_done(&w))
         return TU_OK;
-    return tu_error_set(err, TU_E_FAILED, "cannot read a message of kind 0x%02x in the log at %s",
+    return tu_error_set(err, TU_E_FAILED, "cannot read a message of kind 0x%02x in the WAL at %s",
                         (uint8_t)action, position_print(d->done).text);
 }

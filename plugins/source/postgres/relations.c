@@ -55,8 +55,9 @@ static tu_status follow_table(relations *set, followed *t, const tu_source_table
     t->columns = tu_arena_alloc(set->arena, count * sizeof(pg_column *));
     if (!picture_parse(wanted->mark, &t->table) ||
         picture_match(&t->table, t->schema, t->columns, err) != TU_OK) {
-        tu_error_fill(err, TU_E_FAILED, "the saved picture of %s is damaged", t->schema->qualified);
-        return tu_error_hint(err, "`trueup resync` copies it anew.");
+        tu_error_fill(err, TU_E_FAILED, "the schema of %s in the checkpoint is damaged",
+                      t->schema->qualified);
+        return tu_error_hint(err, "`trueup resync` re-snapshots the table.");
     }
     t->reads_binary = tu_arena_alloc(set->arena, count * sizeof(bool));
     for (size_t i = 0; i < count; i++)
@@ -106,7 +107,7 @@ tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err)
         followed *was = &former.tables[i],
                  *now = was->batch ? relations_table(set, was->table.oid) : NULL;
         if (now && now->schema != was->schema) {
-            st = tu_error_set(err, TU_E_RETRY, "rows of %s were read in its former shape",
+            st = tu_error_set(err, TU_E_RETRY, "rows of %s were read with its previous schema",
                               now->schema->qualified);
         } else if (now) {
             now->batch = was->batch;
