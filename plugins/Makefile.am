@@ -15,7 +15,12 @@ plugins_libcommon_la_SOURCES = \
 	plugins/common/bytes/text.c \
 	plugins/common/bytes/text.h \
 	plugins/common/sql/quote.c \
-	plugins/common/sql/quote.h
+	plugins/common/sql/quote.h \
+	plugins/common/target/cache.c \
+	plugins/common/target/cache.h \
+	plugins/common/target/messages.h \
+	plugins/common/target/plan.c \
+	plugins/common/target/plan.h
 
 if LIBPQ
 noinst_LTLIBRARIES += plugins/libpg.la

@@ -61,6 +61,11 @@ tests_bin_values_SOURCES = tests/unit/test_values.c
 tests_bin_values_CPPFLAGS = $(test_cppflags)
 tests_bin_values_LDADD = tests/libsupport.la
 
+test_programs += tests/bin/target
+tests_bin_target_SOURCES = tests/unit/test_target.c
+tests_bin_target_CPPFLAGS = $(test_cppflags)
+tests_bin_target_LDADD = tests/libsupport.la plugins/libcommon.la
+
 test_programs += tests/bin/common
 tests_bin_common_SOURCES = tests/unit/test_common.c
 tests_bin_common_CPPFLAGS = $(test_cppflags)

@@ -215,9 +215,7 @@ static tu_status scan(const fuzz_input *in, tu_target target, size_t piece, prin
     s.server_zone = NULL;
     tu_read read = {.size = sizeof read, .schema = stored, .target = &target};
     tu_status st = sink_scan(&s, &read, &out->public, &err);
-    for (size_t i = 0; i < s.layout_count; i++)
-        layout_free(s.layouts[i]);
-    free(s.layouts);
+    layout_cache_free(&s.layouts);
     tu_schema_unref(stored);
     return st;
 }

@@ -4,6 +4,15 @@
 #define ALTER(job, err, format, ...)                                                               \
     TU_TRY(task_run(job, err, "ALTER TABLE %s " format, (job)->table.sql, __VA_ARGS__))
 
+static bool has_column(const void *t, const char *name)
+{
+    return field_named(t, name);
+}
+
+/* A column's name here depends on the table's other columns, so the plan uses the source's names.
+ */
+static const target_dialect warehouse_dialect = {.has_column = has_column};
+
 static const field *field_of(const task *job, const tu_column *column)
 {
     return field_for(job->w, job->arena, &job->table, column);
@@ -33,13 +42,9 @@ static tu_status column_drop(task *job, const char *name, tu_error *err)
 
 static tu_status move_aside(task *job, const field *own, tu_error *err)
 {
-    const char *aside = own->name;
-    while (field_named(&job->table, aside) || tu_schema_find(job->change->after, aside) >= 0)
-        aside = tu_arena_format(job->arena, "%s__kept", aside);
-    tu_log(job->w->host, TU_LOG_WARNING,
-           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
-           "\"%s\" to make room for the source's column",
-           job->target->name, own->name, aside);
+    const char *aside =
+        alter_kept_name(&warehouse_dialect, job->arena, job->change, &job->table, own->name);
+    warn_column_moved(job->w->host, job->target->name, own->name, aside);
     return column_rename(job, own->name, aside, err);
 }
 
@@ -124,12 +129,11 @@ static tu_status widen_column(task *job, const tu_column *was, const tu_column *
     return st == TU_OK ? task_reread(job, err) : st;
 }
 
-static tu_status settle_name(task *job, const tu_column *was, tu_error *err)
+static tu_status drop_or_rename(task *job, const tu_column *was, const tu_column *now,
+                                tu_error *err)
 {
-    const tu_column *now = counterpart(job->change->after, was);
     const field *f = field_of(job, was);
-    if (!f || (was->flags & TU_COLUMN_KEPT) || (now && strcmp(was->name, now->name) == 0) ||
-        serves_another(job, f, was))
+    if (!f || serves_another(job, f, was))
         return TU_OK;
     if (!now)
         return column_drop(job, f->name, err);
@@ -142,29 +146,23 @@ static tu_status settle_name(task *job, const tu_column *was, tu_error *err)
     return column_rename(job, f->name, name, err);
 }
 
-/* Each new column finds its name among those that have theirs. */
-static tu_status bring_columns(task *job, const tu_schema *before, tu_error *err)
-{
-    const tu_schema *after = job->change->after;
-    tu_schema *known = before ? tu_schema_copy(before, NULL) : tu_schema_new("", "", 0);
-    tu_status st = TU_OK;
-    for (size_t i = 0; i < after->column_count && st == TU_OK; i++) {
-        const tu_column *now = after->columns[i], *was = counterpart(before, now);
-        if (was) {
-            st = widen_column(job, was, now, err);
-        } else {
-            st = bring_column(job, known, now, err);
-            tu_schema_add_copy(known, now);
-        }
-    }
-    tu_schema_unref(known);
-    return st;
-}
-
 tu_status columns_alter(task *job, tu_error *err)
 {
     const tu_schema *before = job->change->before;
-    for (size_t i = 0; before && i < before->column_count; i++)
-        TU_TRY(settle_name(job, before->columns[i], err));
-    return bring_columns(job, before, err);
+    /* The columns that already have their names, which a new column must not take. */
+    tu_schema *named = before ? tu_schema_copy(before, NULL) : tu_schema_new("", "", 0);
+    const column_step *s = alter_plan(&warehouse_dialect, job->arena, job->change);
+    tu_status st = TU_OK;
+    for (; s->kind && st == TU_OK; s++) {
+        if (s->kind == STEP_DROP || s->kind == STEP_RENAME) {
+            st = drop_or_rename(job, s->was, s->now, err);
+        } else if (s->kind == STEP_MODIFY) {
+            st = widen_column(job, s->was, s->now, err);
+        } else if (s->kind == STEP_ADD) {
+            st = bring_column(job, named, s->now, err);
+            tu_schema_add_copy(named, s->now);
+        }
+    }
+    tu_schema_unref(named);
+    return st;
 }

@@ -32,12 +32,6 @@ const char *assigned(const task *job, const char *alias, const char *name)
                                        : tu_arena_format(job->arena, "`%s`", name);
 }
 
-const tu_column *counterpart(const tu_schema *schema, const tu_column *column)
-{
-    int index = schema ? tu_schema_find_id(schema, column->id) : -1;
-    return index < 0 ? NULL : schema->columns[index];
-}
-
 static tu_status drop_table(task *job, const char *target, bool shadow, tu_error *err)
 {
     table t = table_for(job->w, job->arena, target, shadow);
@@ -50,15 +44,9 @@ static tu_status rename_table(task *job, tu_error *err)
     table from = table_for(job->w, job->arena, job->change->from, false);
     TU_TRY(job->w->dialect->describe(job->w, job->arena, &from, err));
     if (!from.exists)
-        return job->table.exists ? TU_OK
-                                 : tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from the sink",
-                                                job->change->from);
-    if (job->table.exists) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" cannot be renamed to \"%s\", which already exists in the sink",
-                      job->change->from, job->target->name);
-        return tu_error_hint(err, "Drop or rename that table, or choose another \"target\".");
-    }
+        return job->table.exists ? TU_OK : error_table_missing(err, job->change->from);
+    if (job->table.exists)
+        return error_rename_conflict(err, job->change->from, job->target->name);
     TU_TRY(drop_table(job, job->change->from, true, err));
     return task_run(job, err, "ALTER TABLE %s %s `%s`", from.sql, job->w->dialect->rename_table,
                     job->table.name);
@@ -82,7 +70,7 @@ static tu_status apply(task *job, tu_error *err)
     if (kind == TU_CHANGE_CREATE && !job->table.exists)
         return table_create(job, false, err);
     if (!job->table.exists)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from the sink", job->target->name);
+        return error_table_missing(err, job->target->name);
     if (kind == TU_CHANGE_SHADOW)
         return table_create(job, true, err);
     if (kind == TU_CHANGE_TRUNCATE)

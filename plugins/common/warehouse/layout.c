@@ -16,18 +16,15 @@ void warehouse_open(warehouse *w, const tu_host *host, const dialect *d)
     tu_schema_unref(one);
 }
 
-static void layout_free(layout *l)
+static void layout_free(void *l)
 {
-    tu_schema_unref(l->stored);
-    tu_arena_free(l->arena);
+    tu_schema_unref(((layout *)l)->stored);
+    tu_arena_free(((layout *)l)->arena);
 }
 
 void warehouse_close(warehouse *w)
 {
-    for (size_t i = 0; i < w->layout_count; i++)
-        layout_free(w->layouts[i]);
-    free(w->layouts);
-    tu_map_free(&w->layout_index);
+    layout_cache_free(&w->layouts);
     tu_buffer_free(&w->scratch);
     tu_batch_free(w->doubles);
     tu_arena_free(w->arena);
@@ -93,9 +90,8 @@ static tu_status match(const warehouse *w, layout *l, size_t index, tu_error *er
         f = l->fields[i] == f ? NULL : f;
     if (f)
         return narrow(w, &l->table, f, is_key, c, err);
-    tu_error_fill(err, TU_E_RECOPY, "%s in the sink has no column `%s`", l->table.sql,
-                  name_for_column(w, l->arena, &l->table, l->stored, c));
-    return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".", type);
+    return error_column_missing(err, l->table.sql,
+                                name_for_column(w, l->arena, &l->table, l->stored, c), type);
 }
 
 /* The caller frees `*out` whatever the result. */
@@ -118,40 +114,23 @@ static tu_status layout_read(warehouse *w, const tu_target *target, layout **out
     return w->dialect->judge(w, target, &l->table, key, err);
 }
 
-static bool stores_alike(const tu_schema *a, const tu_schema *b)
-{
-    bool alike = !tu_schema_differs(a, b, NULL);
-    for (size_t i = 0; i < a->column_count && alike; i++)
-        alike = a->columns[i]->flags == b->columns[i]->flags;
-    return alike;
-}
-
 tu_status layout_of(warehouse *w, const tu_target *target, const layout **found, tu_error *err)
 {
-    int64_t index = tu_map_get_text(&w->layout_index, target->name);
-    if (index >= 0 && w->layouts[index]->stored == target->stored) {
-        *found = w->layouts[index];
+    if ((*found = layout_cache_find(&w->layouts, target)))
         return TU_OK;
-    }
     layout *l;
     tu_status st = layout_read(w, target, &l, err);
     if (st == TU_E_RECOPY ||
-        (st == TU_OK && (!l->table.exists || !stores_alike(l->stored, target->stored))))
-        st = tu_error_set(err, TU_E_TABLE, "%s was altered or dropped in the sink", l->table.sql);
+        (st == TU_OK && (!l->table.exists || !layout_matches(l->stored, target->stored, 0))))
+        st = error_table_altered(err, l->table.sql);
     if (st != TU_OK) {
         layout_free(l);
         return st;
     }
     tu_schema_unref(l->stored);
     l->stored = tu_schema_ref(target->stored);
+    layout_cache_put(&w->layouts, target, l, layout_free);
     *found = l;
-    if (index >= 0) {
-        layout_free(w->layouts[index]);
-        w->layouts[index] = l;
-    } else {
-        tu_map_set_text(&w->layout_index, target->name, w->layout_count);
-        TU_PUSH(w->layouts, w->layout_count, l);
-    }
     return TU_OK;
 }
 

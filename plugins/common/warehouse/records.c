@@ -111,13 +111,12 @@ static tu_status drop_state(task *job, json_t *targets, bool really, tu_report *
         table shadow = table_for(job->w, job->arena, json_object_iter_key(at), true);
         TU_TRY(job->w->dialect->describe(job->w, job->arena, &shadow, err));
         if (shadow.exists)
-            tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                          "drop the unfinished re-snapshot of \"%s\"", json_object_iter_key(at));
+            report_shadow_drop(report, json_object_iter_key(at));
         if (shadow.exists && really)
             TU_TRY(task_run(job, err, "DROP TABLE IF EXISTS %s", shadow.sql));
     }
     if (state.exists)
-        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the state table %s", state.sql);
+        report_state_drop(report, state.sql);
     return state.exists && really ? task_run(job, err, "DROP TABLE IF EXISTS %s", state.sql)
                                   : TU_OK;
 }

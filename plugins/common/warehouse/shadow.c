@@ -3,21 +3,16 @@
 
 #include <inttypes.h>
 
-static const tu_schema *old_shape(const task *job)
-{
-    return job->change->before ? job->change->before : job->change->after;
-}
-
 /* The table's column for it, if that was made for the same type. */
 static const field *unchanged(const task *job, const tu_column *now, bool is_key)
 {
-    const tu_column *was = counterpart(old_shape(job), now);
+    const tu_schema *old = shadow_old_schema(job->change);
+    const tu_column *was = shadow_unchanged_column(job->change, now);
     const dialect *d = job->w->dialect;
-    if (!was || !tu_type_equal(was->type, now->type))
+    if (!was)
         return NULL;
     bool was_key =
-        !job->w->appends &&
-        tu_schema_is_key(old_shape(job), (size_t)tu_schema_find_id(old_shape(job), was->id));
+        !job->w->appends && tu_schema_is_key(old, (size_t)tu_schema_find_id(old, was->id));
     return strcmp(d->type_for(job->arena, was, was_key), d->type_for(job->arena, now, is_key)) == 0
                ? field_for(job->w, job->arena, &job->table, was)
                : NULL;
@@ -26,7 +21,7 @@ static const field *unchanged(const task *job, const tu_column *now, bool is_key
 /* A column that the user has added, or that the source has dropped and the sink has kept. */
 static bool is_extra(const task *job, const field *f)
 {
-    const tu_schema *old = old_shape(job);
+    const tu_schema *old = shadow_old_schema(job->change);
     for (size_t i = 0; i < old->column_count; i++)
         if (!(old->columns[i]->flags & TU_COLUMN_KEPT) &&
             field_for(job->w, job->arena, &job->table, old->columns[i]) == f)
@@ -67,7 +62,7 @@ static tu_status make_plan(task *job, table *plan, tu_error *err)
             TU_TRY(has_values(job, f, &stays, err));
         while (field_named(plan, extra.name) ||
                (extra.name != f->name && field_named(&job->table, extra.name)))
-            extra.name = tu_arena_format(job->arena, "%s__kept", extra.name);
+            extra.name = tu_arena_format(job->arena, "%s" KEPT_SUFFIX, extra.name);
         if (stays)
             plan->fields[plan->count++] = extra;
     }
@@ -77,17 +72,14 @@ static tu_status make_plan(task *job, table *plan, tu_error *err)
 /* The condition that joins the old rows, o, to the new; NULL if no key leads from them. */
 static const char *key_match(const task *job, const table *plan)
 {
-    const tu_schema *old = old_shape(job), *after = job->change->after;
+    const tu_schema *old = shadow_old_schema(job->change), *after = job->change->after;
     const char *match = NULL;
-    if ((job->change->unseen & TU_UNSEEN_KEYS) || old->key_count != after->key_count ||
-        job->w->appends)
+    if (job->w->appends || !shadow_joins_by_key(job->change))
         return NULL;
     for (size_t k = 0; k < after->key_count; k++) {
-        const tu_column *was = old->columns[old->key[k]], *now = after->columns[after->key[k]];
-        const field *from = field_for(job->w, job->arena, &job->table, was),
+        const field *from = field_for(job->w, job->arena, &job->table, old->columns[old->key[k]]),
                     *to = &plan->fields[after->key[k]];
-        if (!from || was->id != now->id || was->id >= TU_COLUMN_ID_ENGINE ||
-            !tu_type_widens(was->type, now->type) ||
+        if (!from ||
             !tu_type_widens(job->w->dialect->holds(from->type), job->w->dialect->holds(to->type)))
             return NULL;
         match = tu_arena_format(job->arena, "%s%sn.`%s` = o.`%s`", match ? match : "",
@@ -108,13 +100,9 @@ static tu_status list_extras(task *job, const table *plan, const char **list, tu
             continue;
         *list = tu_arena_format(job->arena, "%s%s%s = o.`%s`", *list, **list ? ", " : "",
                                 assigned(job, "n", f->name), f->model->name);
-        if (key_match(job, plan))
-            continue;
-        tu_error_fill(err, TU_E_TABLE,
-                      "a re-snapshot of \"%s\" would lose the values of \"%s\", which the source "
-                      "lacks, because there is no key to match the old rows to the new ones",
-                      job->target->name, f->model->name);
-        return tu_error_hint(err, "Save those values elsewhere, and drop the column in the sink.");
+        if (!key_match(job, plan))
+            return error_values_lost(err, job->target->name,
+                                     sql_name(job->w, job->arena, f->model->name));
     }
     return TU_OK;
 }
@@ -145,8 +133,9 @@ static tu_status carry_deleted(task *job, const table *plan, tu_error *err)
     for (size_t i = 0; i < plan->count; i++) {
         const field *f = &plan->fields[i], *from = f->model;
         if (f->required)
-            from = field_for(job->w, job->arena, &job->table,
-                             counterpart(old_shape(job), job->change->after->columns[i]));
+            from = field_for(
+                job->w, job->arena, &job->table,
+                counterpart(shadow_old_schema(job->change), job->change->after->columns[i]));
         if (!from)
             continue;
         names = tu_arena_format(job->arena, "%s`%s`, ", names, f->name);
@@ -185,11 +174,7 @@ tu_status shadow_swap(task *job, tu_error *err)
         TU_TRY(task_finds(job, field_named(&job->table, VERSION_COLUMN) ? is_old : "true", &has_old,
                           err));
     if (!shadow.exists)
-        return has_old ? tu_error_set(
-                             err, TU_E_RECOPY,
-                             "the shadow table for the re-snapshot of \"%s\" is gone from the sink",
-                             job->target->name)
-                       : TU_OK;
+        return has_old ? error_shadow_missing(err, job->target->name) : TU_OK;
     if (!job->table.exists)
         return task_run(job, err, "ALTER TABLE %s %s `%s`", shadow.sql,
                         job->w->dialect->rename_table, job->table.name);

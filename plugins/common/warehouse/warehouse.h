@@ -7,6 +7,9 @@
 
 #include "common/http/client.h"
 #include "common/sql/quote.h"
+#include "common/target/cache.h"
+#include "common/target/messages.h"
+#include "common/target/plan.h"
 
 /* Columns of trueup's own. */
 #define VERSION_COLUMN "_version"
@@ -110,9 +113,7 @@ struct warehouse {
     const char *space; /* the dataset or database, quoted */
     bool appends, keeps_deleted;
     bool lacks_state; /* its table was missing when it was read */
-    layout **layouts;
-    size_t layout_count;
-    tu_map layout_index;
+    layout_cache layouts;
     tu_buffer scratch;
     tu_batch *doubles;
 };
@@ -184,8 +185,6 @@ tu_status task_reread(task *job, tu_error *err);
 tu_status task_finds(task *job, const char *condition, bool *found, tu_error *err);
 /* The left side of an assignment to a column of the table that has this alias. */
 const char *assigned(const task *job, const char *alias, const char *name);
-/* The column of that id, or NULL. `schema` may be NULL too. */
-const tu_column *counterpart(const tu_schema *schema, const tu_column *column);
 /* Adds a column in which the rows have `fill`, or fills one that is there. */
 tu_status column_add(task *job, const field *f, const char *fill, tu_error *err);
 tu_status column_rename(task *job, const char *from, const char *to, tu_error *err);

@@ -10,6 +10,16 @@ typedef struct alteration {
     const char *alter; /* the start of each statement */
 } alteration;
 
+static bool has_column(const void *table, const char *name)
+{
+    return table_find_column(table, name) >= 0;
+}
+
+const target_dialect clickhouse_dialect = {.column_name = name_of_column,
+                                           .companion_name = name_of_null_flag,
+                                           .has_column = has_column,
+                                           .modifies_in_old_order = true};
+
 static const char *alter_prefix(const job *j, const ch_table *table)
 {
     return tu_arena_format(j->arena, "ALTER TABLE %s", on_each_shard(j, table->storage));
@@ -86,18 +96,14 @@ tu_status make_room(const job *j, const ch_table *table, const char *name, bool 
     *moved = false;
     if (place < 0)
         return TU_OK;
-    const char *kind = table->default_kinds.items[place], *aside = name;
+    const char *kind = table->default_kinds.items[place];
     *moved = always || (*kind && strcmp(kind, "DEFAULT") != 0);
     if (!*moved)
         TU_TRY(table_has_rows(j, table, column_is_set(j, table, place), moved, err));
     if (!*moved)
         return TU_OK;
-    while (table_find_column(table, aside) >= 0 || tu_schema_find(j->change->after, aside) >= 0)
-        aside = tu_arena_format(j->arena, "%s__kept", aside);
-    tu_log(j->sink->host, TU_LOG_WARNING,
-           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
-           "\"%s\" to make room for the source's column",
-           table->name, name, aside);
+    const char *aside = alter_kept_name(&clickhouse_dialect, j->arena, j->change, table, name);
+    warn_column_moved(j->sink->host, table->name, name, aside);
     return job_run(j, err, "%s RENAME COLUMN %s TO %s", alter_prefix(j, table),
                    sql_name(j->arena, name), sql_name(j->arena, aside));
 }
@@ -125,19 +131,18 @@ tu_status keep_columns(const job *j, const ch_table *table, tu_error *err)
     return TU_OK;
 }
 
-static tu_status drop_column(const alteration *a, size_t old, tu_error *err)
+static tu_status drop_column(const alteration *a, const column_step *step, tu_error *err)
 {
     const job *j = a->job;
-    const tu_schema *before = j->change->before;
-    const char *names[] = {name_of_column(j->arena, before, old),
-                           name_of_null_flag(j->arena, before, old)};
+    const char *names[] = {name_of_column(j->arena, j->change->before, step->old_index),
+                           name_of_null_flag(j->arena, j->change->before, step->old_index)};
     TU_TRY(check_free(a, names[0], err));
-    for (size_t i = 0; i < 2 && names[i] && !(before->columns[old]->flags & TU_COLUMN_KEPT); i++)
+    for (size_t i = 0; i < 2 && names[i] && step->kind == STEP_DROP; i++)
         RUN(j, err, "%s DROP COLUMN IF EXISTS %s", a->alter, sql_name(j->arena, names[i]));
     return TU_OK;
 }
 
-static tu_status rename_column(const alteration *a, const char *from, const char *to, tu_error *err)
+static tu_status change_name(const alteration *a, const char *from, const char *to, tu_error *err)
 {
     const job *j = a->job;
     bool moved;
@@ -150,14 +155,25 @@ static tu_status rename_column(const alteration *a, const char *from, const char
                    sql_name(j->arena, to));
 }
 
-/* A column that no longer takes NULL stays as it is: older versions of its rows may hold one. */
-static tu_status widen_column(const alteration *a, size_t old, size_t now, tu_error *err)
+static tu_status rename_column(const alteration *a, const column_step *step, tu_error *err)
 {
     const job *j = a->job;
-    const tu_column *was = j->change->before->columns[old],
-                    *wanted = j->change->after->columns[now];
-    const char *name = name_of_column(j->arena, j->change->after, now);
-    const char *flag = name_of_null_flag(j->arena, j->change->after, now);
+    return change_name(a, name_of_column(j->arena, j->change->before, step->old_index),
+                       name_of_column(j->arena, j->change->after, step->new_index), err);
+}
+
+/* A column that no longer takes NULL stays as it is: older versions of its rows may hold one. */
+static tu_status modify_column(const alteration *a, const column_step *step, tu_error *err)
+{
+    const job *j = a->job;
+    const tu_column *was = step->was, *wanted = step->now;
+    const char *name = name_of_column(j->arena, j->change->after, step->new_index);
+    const char *old_flag = name_of_null_flag(j->arena, j->change->before, step->old_index);
+    const char *flag = name_of_null_flag(j->arena, j->change->after, step->new_index);
+    TU_TRY(change_name(a, old_flag, flag, err));
+    /* No row that is left has a NULL array. */
+    if (old_flag && !flag)
+        RUN(j, err, "%s DROP COLUMN IF EXISTS %s", a->alter, sql_name(j->arena, old_flag));
     const char *type = table_column_type(&a->table, name), *next = type;
     bool gains_null = wanted->flags & ~was->flags & TU_COLUMN_NULLABLE;
     if (!type)
@@ -200,9 +216,10 @@ static tu_status add_one(const alteration *a, const tu_column *wanted, const cha
                    fill ? " DEFAULT " : "", fill ? fill : "", place);
 }
 
-static tu_status add_column(const alteration *a, size_t index, tu_error *err)
+static tu_status add_column(const alteration *a, const column_step *step, tu_error *err)
 {
     const job *j = a->job;
+    size_t index = step->new_index;
     const tu_schema *after = j->change->after;
     const char *flag = name_of_null_flag(j->arena, after, index), *fill, *place = " FIRST";
     tu_column column = *after->columns[index];
@@ -221,24 +238,6 @@ static tu_status add_column(const alteration *a, size_t index, tu_error *err)
         return TU_OK;
     return add_one(a, &(tu_column){.name = flag, .type = tu_type_of(TU_BOOL)}, fill ? NULL : "true",
                    "", err);
-}
-
-static tu_status alter_column(const alteration *a, size_t old, tu_error *err)
-{
-    const job *j = a->job;
-    const tu_schema *before = j->change->before, *after = j->change->after;
-    int now = tu_schema_find_id(after, before->columns[old]->id);
-    if (now < 0)
-        return drop_column(a, old, err);
-    const char *flag = name_of_null_flag(j->arena, before, old);
-    const char *next_flag = name_of_null_flag(j->arena, after, (size_t)now);
-    TU_TRY(rename_column(a, name_of_column(j->arena, before, old),
-                         name_of_column(j->arena, after, (size_t)now), err));
-    TU_TRY(rename_column(a, flag, next_flag, err));
-    /* No row that is left has a NULL array. */
-    if (flag && !next_flag)
-        RUN(j, err, "%s DROP COLUMN IF EXISTS %s", a->alter, sql_name(j->arena, flag));
-    return widen_column(a, old, (size_t)now, err);
 }
 
 /* Some names in ClickHouse depend on those of the other columns. One that would pass from one
@@ -261,7 +260,12 @@ static bool names_shift(const job *j)
 
 tu_status alter_table(const job *j, tu_error *err)
 {
-    const tu_schema *before = j->change->before, *after = j->change->after;
+    static tu_status (*const actions[])(const alteration *, const column_step *,
+                                        tu_error *) = {[STEP_KEEP] = drop_column,
+                                                       [STEP_DROP] = drop_column,
+                                                       [STEP_RENAME] = rename_column,
+                                                       [STEP_MODIFY] = modify_column,
+                                                       [STEP_ADD] = add_column};
     alteration a = {.job = j};
     TU_TRY(read_target(j, &a.table, NULL, err));
     a.alter = alter_prefix(j, &a.table);
@@ -274,11 +278,8 @@ tu_status alter_table(const job *j, tu_error *err)
                "the columns of \"%s\" change; its materialized views (%s) stay as they are",
                j->name, a.table.views);
     TU_TRY(keep_columns(j, &a.table, err));
-    for (size_t i = 0; i < before->column_count; i++)
-        TU_TRY(alter_column(&a, i, err));
-    for (size_t i = 0; i < after->column_count; i++)
-        if (tu_schema_find_id(before, after->columns[i]->id) < 0)
-            TU_TRY(add_column(&a, i, err));
+    for (const column_step *s = alter_plan(&clickhouse_dialect, j->arena, j->change); s->kind; s++)
+        TU_TRY(actions[s->kind](&a, s, err));
     TU_TRY(create_front(j, j->name, a.table.storage, &a.table, err));
     return j->target->shadow ? TU_OK : create_view(j, &a.table, err);
 }

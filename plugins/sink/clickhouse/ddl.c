@@ -372,7 +372,7 @@ tu_status read_target(const job *j, ch_table *table, const char *event, tu_error
     }
     TU_TRY(table_read(j->sink, j->arena, j->name, table, err));
     if (!table->engine)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from ClickHouse", j->name);
+        return error_table_missing(err, j->name);
     return check_reach(j, table, event, err);
 }
 
@@ -442,15 +442,8 @@ static tu_status move_table(const job *j, const char *former_name, tu_error *err
     TU_TRY(table_read(j->sink, j->arena, former_name, &former, err));
     TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
     TU_TRY(check_reach(j, &former, "new name", err));
-    if (former.engine && table.engine) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" cannot be renamed to \"%s\", which exists in ClickHouse", former_name,
-                      j->name);
-        return tu_error_hint(err,
-                             "Both are left as they are. Choose another \"target\", or let a "
-                             "re-snapshot replace the rows of \"%s\".",
-                             j->name);
-    }
+    if (former.engine && table.engine)
+        return error_rename_conflict(err, former_name, j->name);
     const char *storage =
         former.cluster ? tu_arena_format(j->arena, "%s__local", j->name) : j->name;
     if (former.engine)

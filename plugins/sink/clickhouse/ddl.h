@@ -15,6 +15,8 @@ typedef struct job {
     tu_buffer *script; /* unless NULL, statements go here, and there is no server */
 } job;
 
+extern const target_dialect clickhouse_dialect;
+
 tu_status job_run(const job *j, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);
 #define RUN(j, err, ...) TU_TRY(job_run(j, err, __VA_ARGS__))
 /* Runs an INSERT … SELECT into a shadow, which reads the current rows of these two. */

@@ -67,14 +67,13 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
     const char *type = table_column_type(&l->table, column->name);
     if (!type || tu_text_equal(column->name, l->version) ||
         tu_text_equal(column->name, l->deleted)) {
-        tu_error_fill(err, TU_E_RECOPY, "\"%s\" in ClickHouse has no column for \"%s\"",
-                      l->table.name, column->name);
+        tu_status st = error_column_missing(err, sql_name(l->arena, l->table.name), column->name,
+                                            type_for(l->arena, wanted));
         if (wanted->id >= TU_COLUMN_ID_ENGINE)
             return tu_error_hint(err,
                                  "Rows without a key cannot be identified without that column, so "
                                  "they need a re-snapshot. Rename or drop that table.");
-        return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".",
-                             type_for(l->arena, wanted));
+        return st;
     }
     if (!type_parse(l->arena, type, &column->type) || (column->type.array && !wanted->type.array)) {
         tu_error_fill(err, TU_E_TABLE,
@@ -161,39 +160,28 @@ const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t 
     return &l->columns[tu_schema_find_id(l->stored, schema->columns[index]->id)];
 }
 
-void layout_free(layout *l)
+void layout_free(void *l)
 {
-    tu_schema_unref(l->stored);
-    tu_schema_unref(l->bound);
-    tu_arena_free(l->arena);
+    tu_schema_unref(((layout *)l)->stored);
+    tu_arena_free(((layout *)l)->arena);
 }
 
 tu_status layout_of(sink *s, const tu_target *target, const layout **found, tu_error *err)
 {
-    for (size_t i = s->layout_count; i-- > 0;)
-        if (s->layouts[i]->bound == target->stored) {
-            *found = s->layouts[i];
-            return TU_OK;
-        }
+    if ((*found = layout_cache_find(&s->layouts, target)))
+        return TU_OK;
     layout *l;
     tu_status st = layout_read(s, target, &l, err);
     if (st == TU_OK && tu_schema_differs(l->stored, target->stored, NULL))
-        st = tu_error_set(err, TU_E_TABLE, "\"%s\" was altered in ClickHouse", l->table.name);
+        st = error_table_altered(err, sql_name(l->arena, l->table.name));
     if (st == TU_OK && !target->foreign)
         st = replicas_quorum_of(s, l->arena, &l->table, &l->quorum, err);
     if (st != TU_OK) {
         layout_free(l);
         return st;
     }
-    l->bound = tu_schema_ref(target->stored);
+    layout_cache_put(&s->layouts, target, l, layout_free);
     *found = l;
-    for (size_t i = 0; i < s->layout_count; i++)
-        if (strcmp(s->layouts[i]->table.name, l->table.name) == 0) {
-            layout_free(s->layouts[i]);
-            s->layouts[i] = l;
-            return TU_OK;
-        }
-    TU_PUSH(s->layouts, s->layout_count, l);
     return TU_OK;
 }
 

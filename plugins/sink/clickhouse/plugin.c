@@ -120,9 +120,7 @@ static void close_sink(void *handle)
 {
     sink *s = handle;
     s->transport->close(s->transport);
-    for (size_t i = 0; i < s->layout_count; i++)
-        layout_free(s->layouts[i]);
-    free(s->layouts);
+    layout_cache_free(&s->layouts);
     tu_buffer_free(&s->block);
     tu_arena_free(s->arena);
     free(s);

@@ -105,10 +105,7 @@ static bool publish(cluster_state *c, const node_id *former, const node_id *reac
 static tu_status moved(route *r, tu_error *err)
 {
     /* The new node may still lack columns that these were read with. */
-    for (size_t i = 0; i < r->sink->layout_count; i++) {
-        tu_schema_unref(r->sink->layouts[i]->bound);
-        r->sink->layouts[i]->bound = NULL;
-    }
+    layout_cache_expire(&r->sink->layouts);
     return tu_error_set(err, TU_E_RETRY, "requests go to another node of ClickHouse from now on");
 }
 

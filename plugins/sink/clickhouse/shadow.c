@@ -22,16 +22,9 @@ tu_status shadow_drop(const job *j, const char *name, tu_error *err)
     return TU_OK;
 }
 
-/* The column of a schema that has this name in ClickHouse, itself or as its flag, or NULL. */
 static const tu_column *owner_of(const job *j, const tu_schema *schema, const char *name)
 {
-    for (size_t i = 0; schema && i < schema->column_count; i++)
-        if (!(schema->columns[i]->flags & TU_COLUMN_KEPT) &&
-            (strcmp(name_of_column(j->arena, schema, i), name) == 0 ||
-             (schema->columns[i]->type.array &&
-              tu_text_equal(name_of_null_flag(j->arena, schema, i), name))))
-            return schema->columns[i];
-    return NULL;
+    return shadow_source_column(&clickhouse_dialect, j->arena, schema, name);
 }
 
 static bool is_mark(const rebuilding *r, const char *name)
@@ -228,25 +221,16 @@ static const char *holds_extras(const rebuilding *r, tu_buffer *names)
     return condition.size ? keep_text(r->job->arena, &condition) : NULL;
 }
 
-/* What joins the old rows, o, to the new, n; NULL if nothing does. */
-static const char *join_condition(const rebuilding *r)
+/* Joins the old rows, o, to the new ones, n. */
+static const char *join_condition(const job *j)
 {
-    const job *j = r->job;
-    const tu_schema *after = j->change->after,
-                    *before = j->change->before ? j->change->before : after;
+    const tu_schema *before = shadow_old_schema(j->change), *after = j->change->after;
     tu_buffer sql = {0};
-    bool joins = before->key_count == after->key_count && !(j->change->unseen & TU_UNSEEN_KEYS);
-    for (size_t i = 0; i < after->key_count && joins; i++) {
-        const tu_column *was = before->columns[before->key[i]],
-                        *now = after->columns[after->key[i]];
-        joins = was->id == now->id && now->id < TU_COLUMN_ID_ENGINE &&
-                tu_type_widens(was->type, now->type);
+    for (size_t i = 0; i < after->key_count; i++)
         tu_buffer_printf(&sql, "%sn.%s = o.%s", i ? " AND " : "",
                          sql_name(j->arena, name_of_column(j->arena, after, after->key[i])),
                          sql_name(j->arena, name_of_column(j->arena, before, before->key[i])));
-    }
-    const char *condition = keep_text(j->arena, &sql);
-    return joins ? condition : NULL;
+    return keep_text(j->arena, &sql);
 }
 
 /* `*condition` is NULL if no row has such a value. TU_E_TABLE if they cannot be carried over. */
@@ -259,13 +243,9 @@ static tu_status find_extras(const rebuilding *r, const char **condition, tu_err
     if (*condition)
         TU_TRY(table_has_rows(r->job, &r->table, *condition, &has, err));
     *condition = has ? *condition : NULL;
-    if (!has || join_condition(r))
-        return TU_OK;
-    tu_error_fill(err, TU_E_TABLE,
-                  "a re-snapshot of \"%s\" would lose the values of %s, which the source lacks, "
-                  "because there is no key to match the old rows to the new ones",
-                  r->table.name, names);
-    return tu_error_hint(err, "Save those values elsewhere, and drop the columns in ClickHouse.");
+    return !has || shadow_joins_by_key(r->job->change)
+               ? TU_OK
+               : error_values_lost(err, r->table.name, names);
 }
 
 tu_status shadow_create(const job *j, tu_error *err)
@@ -339,7 +319,7 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
         ") n JOIN (SELECT * FROM %s FINAL WHERE %s) o ON %s%s",
         just(j, j->shadow_name), keep_text(j->arena, &names), keep_text(j->arena, &values),
         just(j, j->shadow_name), sql_name(j->arena, version), j->change->floor, just(j, j->name),
-        condition, join_condition(&r),
+        condition, join_condition(j),
         profile_allows(j->sink->transport->profile, "join_algorithm", "grace_hash")
             ? " SETTINGS join_algorithm = 'grace_hash'"
             : "");
@@ -375,9 +355,7 @@ tu_status shadow_swap(const job *j, tu_error *err)
         if (table.engine && table.floor >= j->change->floor)
             break;
         if (!shadow.engine || shadow.floor < j->change->floor || exchanges == MOST_EXCHANGES)
-            return tu_error_set(
-                err, TU_E_RECOPY,
-                "the shadow table for the re-snapshot of \"%s\" is gone from ClickHouse", j->name);
+            return error_shadow_missing(err, j->name);
         TU_TRY(carry_extras(j, &shadow, err));
         TU_TRY(shadow_exchange(j, table.storage, shadow.storage, err));
     }

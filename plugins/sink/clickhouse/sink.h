@@ -3,6 +3,9 @@
 #define CLICKHOUSE_SINK_H
 
 #include "common/bytes/cursor.h"
+#include "common/target/cache.h"
+#include "common/target/messages.h"
+#include "common/target/plan.h"
 #include "sink/clickhouse/transport.h"
 #include "sink/clickhouse/types.h"
 
@@ -55,7 +58,6 @@ typedef struct layout {
     tu_schema *stored;
     const char *version, *deleted; /* either may be NULL in a foreign table */
     const char *live_rows;         /* as SQL: FROM the table WHERE a row counts */
-    const tu_schema *bound;        /* the engine's `stored`, by which the handle finds this again */
     int quorum;                    /* of its inserts, once it is bound */
 } layout;
 
@@ -81,8 +83,7 @@ typedef struct sink {
     topology topology;
     bool state_is_new; /* load_state found no table */
 
-    layout **layouts;
-    size_t layout_count;
+    layout_cache layouts;
     const tu_target *inserting; /* the target whose insert is open */
     tu_buffer block;
 } sink;
@@ -186,7 +187,7 @@ tu_status table_marks(tu_arena *arena, const ch_table *table, const char **versi
 ch_spelling layout_spelling(const sink *s, const tu_column *column);
 /* The caller frees `*l`, also after a failure. */
 tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err);
-void layout_free(layout *l);
+void layout_free(void *l);
 /* The column that holds one of a schema's, which are among the target's. */
 const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t index);
 /* The layout of a target that is bound, read once for each handle. */

@@ -187,13 +187,12 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
     for (size_t i = 0; i < targets.rows; i++) {
         const char *shadow = name_of_table(arena, &(tu_target){.name = targets.cells[i]}, true);
         const char *names[] = {shadow, tu_arena_format(arena, "%s__local", shadow)};
-        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                      "drop the unfinished re-snapshot of \"%s\"", targets.cells[i]);
+        report_shadow_drop(report, targets.cells[i]);
         for (size_t n = 0; really && n < TU_COUNT(names); n++)
             TU_TRY(distributed_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC",
                                    sink_table(s, arena, names[n]), s->on_cluster));
     }
-    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the state table %s", state);
+    report_state_drop(report, state);
     return really ? distributed_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC", state,
                                     s->on_cluster)
                   : TU_OK;

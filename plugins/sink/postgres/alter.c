@@ -1,6 +1,19 @@
 /* Alters a table's columns in place. */
 #include "sink/postgres/ddl.h"
 
+static const char *column_name(tu_arena *arena, const tu_schema *schema, size_t index)
+{
+    return name_of_column(arena, schema->columns[index]);
+}
+
+static bool has_column(const void *table, const char *name)
+{
+    return relation_find(table, name);
+}
+
+const target_dialect postgres_dialect = {
+    .column_name = column_name, .fit_name = name_fit, .has_column = has_column};
+
 tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *err)
 {
     const attribute *own = job_find(j, given);
@@ -9,13 +22,9 @@ tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *er
         TU_TRY(job_has_values(j, own, &has, err));
     if (!own || !has || (may_serve && j->is_origin))
         return TU_OK;
-    const char *aside = own->name;
-    while (relation_find(&j->table, aside) || tu_schema_find(j->after, aside) >= 0)
-        aside = name_fit(j->arena, tu_arena_format(j->arena, "%s__kept", aside));
-    tu_log(j->sink->host, TU_LOG_WARNING,
-           "\"%s\" already has a column \"%s\" that trueup did not create, which is renamed to "
-           "\"%s\" to make room for the source's column",
-           j->target->name, own->name, aside);
+    const char *aside =
+        alter_kept_name(&postgres_dialect, j->arena, j->change, &j->table, own->name);
+    warn_column_moved(j->sink->host, j->target->name, own->name, aside);
     ALTER(j, err, "RENAME %s TO %s", job_name(j, given), pg_name(j->arena, aside));
     return job_reread(j, err);
 }
@@ -29,37 +38,27 @@ tu_status make_room_for_new(job *j, const tu_column *given, tu_error *err)
     return make_room(j, given, true, err);
 }
 
-static bool is_renamed(const job *j, const tu_column *was)
-{
-    const tu_column *now = counterpart(j->after, was);
-    return now && strcmp(job_name(j, was), job_name(j, now)) != 0;
-}
-
-/* Names may change places, so each is first given up. */
+/* In a swap, columns may exchange their names, so each first gets a temporary one. */
 tu_status alter_names(job *j, tu_error *err)
 {
-    size_t count = j->before ? j->before->column_count : 0;
-    bool *is_aside = tu_arena_alloc(j->arena, count * sizeof(bool));
-    for (size_t i = 0; i < count; i++) {
-        const tu_column *was = j->before->columns[i];
-        const char *name = job_name(j, was);
-        if (!job_find(j, was))
+    const column_step *steps = alter_plan(&postgres_dialect, j->arena, j->change);
+    const relation old = j->table;
+    for (const column_step *s = steps; s->kind; s++) {
+        if (!s->was || !job_find(j, s->was))
             continue;
-        if ((is_aside[i] = is_renamed(j, was)))
-            ALTER(j, err, "RENAME %s TO _trueup_renamed_%zu", name, i);
-        else if (was->flags & TU_COLUMN_KEPT)
-            ALTER(j, err, "ALTER %s DROP NOT NULL", name);
-        else if (!counterpart(j->after, was))
-            ALTER(j, err, "DROP %s", name);
+        if (s->kind == STEP_RENAME)
+            ALTER(j, err, "RENAME %s TO _trueup_renamed_%zu", job_name(j, s->was), s->old_index);
+        else if (s->kind == STEP_KEEP)
+            ALTER(j, err, "ALTER %s DROP NOT NULL", job_name(j, s->was));
+        else if (s->kind == STEP_DROP)
+            ALTER(j, err, "DROP %s", job_name(j, s->was));
     }
     TU_TRY(job_reread(j, err));
-    for (size_t i = 0; i < count; i++) {
-        if (!is_aside[i])
-            continue;
-        const tu_column *now = counterpart(j->after, j->before->columns[i]);
-        TU_TRY(make_room(j, now, false, err));
-        ALTER(j, err, "RENAME _trueup_renamed_%zu TO %s", i, job_name(j, now));
-    }
+    for (const column_step *s = steps; s->kind; s++)
+        if (s->kind == STEP_RENAME && relation_find(&old, name_of_column(j->arena, s->was))) {
+            TU_TRY(make_room(j, s->now, false, err));
+            ALTER(j, err, "RENAME _trueup_renamed_%zu TO %s", s->old_index, job_name(j, s->now));
+        }
     return job_reread(j, err);
 }
 
@@ -140,9 +139,8 @@ static tu_status widen_column(job *j, const tu_column *was, const tu_column *now
 tu_status alter_table(job *j, tu_error *err)
 {
     TU_TRY(alter_names(j, err));
-    for (size_t i = 0; i < j->after->column_count; i++) {
-        const tu_column *now = j->after->columns[i], *was = counterpart(j->before, now);
-        TU_TRY(was ? widen_column(j, was, now, err) : bring_column(j, now, err));
-    }
+    for (const column_step *s = alter_plan(&postgres_dialect, j->arena, j->change); s->kind; s++)
+        if (s->kind == STEP_MODIFY || s->kind == STEP_ADD)
+            TU_TRY(s->was ? widen_column(j, s->was, s->now, err) : bring_column(j, s->now, err));
     return TU_OK;
 }

@@ -24,12 +24,6 @@ const attribute *job_find(const job *j, const tu_column *given)
     return relation_find(&j->table, name_of_column(j->arena, given));
 }
 
-const tu_column *counterpart(const tu_schema *schema, const tu_column *given)
-{
-    int index = schema ? tu_schema_find_id(schema, given->id) : -1;
-    return index < 0 ? NULL : schema->columns[index];
-}
-
 tu_status job_reread(job *j, tu_error *err)
 {
     return relation_read(j->sink, j->arena, &j->table, err);
@@ -106,14 +100,10 @@ static tu_status rename_table(job *j, tu_error *err)
     TU_TRY(name_relation(j->arena, j->change->from, true, &shadow, err));
     TU_TRY(name_relation(j->arena, j->change->from, false, &from, err));
     TU_TRY(relation_read(j->sink, j->arena, &from, err));
-    if (j->table.stamp) {
-        tu_error_fill(err, TU_E_TABLE,
-                      "\"%s\" cannot be renamed to \"%s\", which already exists in the sink",
-                      j->change->from, j->target->name);
-        return tu_error_hint(err, "Drop or rename that table, or choose another \"target\".");
-    }
+    if (j->table.stamp)
+        return error_rename_conflict(err, j->change->from, j->target->name);
     if (!from.stamp)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from the sink", j->change->from);
+        return error_table_missing(err, j->change->from);
     TU_TRY(state_note_change(j->sink, j->change->from, NULL, &was_noted, err));
     TU_TRY(ddl_create_schema(j->sink, j->table.space, err));
     RUN(j, err, "DROP TABLE IF EXISTS %s", shadow.sql);
@@ -196,7 +186,7 @@ static tu_status carry_out(job *j, bool is_new, tu_error *err)
         return TU_OK;
     }
     if (!j->table.stamp)
-        return tu_error_set(err, TU_E_RECOPY, "\"%s\" is gone from the sink", j->target->name);
+        return error_table_missing(err, j->target->name);
     if (kind == TU_CHANGE_TRUNCATE)
         return empty_table(j, err);
     if (kind == TU_CHANGE_SHADOW)

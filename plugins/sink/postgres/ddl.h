@@ -14,6 +14,8 @@ typedef struct job {
     bool is_origin; /* the table is replicated both ways, so a migration may run on both sides */
 } job;
 
+extern const target_dialect postgres_dialect;
+
 #define RUN(j, err, ...) TU_TRY(pg_run(&(j)->sink->link, NULL, err, __VA_ARGS__))
 #define ALTER(j, err, format, ...)                                                                 \
     RUN(j, err, "ALTER TABLE %s " format, (j)->table.sql, __VA_ARGS__)
@@ -24,8 +26,6 @@ const char *job_name(const job *j, const tu_column *given);
 const char *job_key(const job *j);
 /* The table's column for a column of a schema, or NULL. */
 const attribute *job_find(const job *j, const tu_column *given);
-/* The column of that id, or NULL. `schema` may be NULL too. */
-const tu_column *counterpart(const tu_schema *schema, const tu_column *given);
 tu_status job_reread(job *j, tu_error *err);
 tu_status job_has_values(const job *j, const attribute *a, bool *has, tu_error *err);
 /* `types` has one for each column of `after`, or NULL where trueup chooses. */

@@ -11,9 +11,7 @@ static tu_status match_column(sink *s, layout *l, size_t index, tu_map *taken, t
     c->attribute = relation_find(&l->relation, name);
     if (!c->attribute) {
         TU_TRY(type_plan(s, l->arena, stored, &type, err));
-        tu_error_fill(err, TU_E_RECOPY, "%s in the sink has no column %s", l->relation.sql,
-                      c->name);
-        return tu_error_hint(err, "Add it as %s, or list it under \"exclude_columns\".", type);
+        return error_column_missing(err, l->relation.sql, name, type);
     }
     if ((*tu_map_put(taken, c->name, strlen(c->name)))++ >= 0)
         return tu_error_set(err, TU_E_TABLE, "two columns would be %s in the sink", c->name);
@@ -74,50 +72,29 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     return st == TU_OK && l->is_keyed && !target->foreign ? match_key(s, l, err) : st;
 }
 
-void layout_free(layout *l)
+void layout_free(void *l)
 {
-    tu_schema_unref(l->stored);
-    tu_schema_unref(l->bound);
-    tu_arena_free(l->arena);
-}
-
-/* `a` may take NULL where `b` does not. */
-static bool stores_alike(const tu_schema *a, const tu_schema *b)
-{
-    bool alike = !tu_schema_differs(a, b, NULL);
-    for (size_t i = 0; i < a->column_count && alike; i++)
-        alike = a->columns[i]->flags ==
-                (b->columns[i]->flags | (a->columns[i]->flags & TU_COLUMN_NULLABLE));
-    return alike;
+    tu_schema_unref(((layout *)l)->stored);
+    tu_arena_free(((layout *)l)->arena);
 }
 
 tu_status layout_of(sink *s, const tu_target *target, bool anew, const layout **found,
                     tu_error *err)
 {
-    int64_t index = tu_map_get_text(&s->layout_index, target->name);
-    if (index >= 0 && !anew && s->layouts[index]->bound == target->stored) {
-        *found = s->layouts[index];
+    if (!anew && (*found = layout_cache_find(&s->layouts, target)))
         return TU_OK;
-    }
     layout *l;
     tu_status st = layout_read(s, target, &l, err);
     if (st == TU_E_RECOPY ||
-        (st == TU_OK && (!l->relation.stamp || !stores_alike(l->stored, target->stored))))
-        st =
-            tu_error_set(err, TU_E_TABLE, "%s was altered or dropped in the sink", l->relation.sql);
+        (st == TU_OK &&
+         (!l->relation.stamp || !layout_matches(l->stored, target->stored, TU_COLUMN_NULLABLE))))
+        st = error_table_altered(err, l->relation.sql);
     if (st != TU_OK) {
         layout_free(l);
         return st;
     }
-    l->bound = tu_schema_ref(target->stored);
+    layout_cache_put(&s->layouts, target, l, layout_free);
     *found = l;
-    if (index >= 0) {
-        layout_free(s->layouts[index]);
-        s->layouts[index] = l;
-    } else {
-        tu_map_set_text(&s->layout_index, target->name, s->layout_count);
-        TU_PUSH(s->layouts, s->layout_count, l);
-    }
     return TU_OK;
 }
 

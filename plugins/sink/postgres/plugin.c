@@ -65,10 +65,7 @@ static void close_sink(void *handle)
 {
     sink *s = handle;
     sink_reset(s);
-    for (size_t i = 0; i < s->layout_count; i++)
-        layout_free(s->layouts[i]);
-    free(s->layouts);
-    tu_map_free(&s->layout_index);
+    layout_cache_free(&s->layouts);
     tu_arena_free(s->arena);
     free(s);
 }

@@ -5,42 +5,23 @@
 /* Whether the table's column for it was made for the same type. */
 static const attribute *unchanged(const job *j, const tu_column *now)
 {
-    const tu_column *was = j->before ? counterpart(j->before, now) : now;
-    return was && tu_type_equal(was->type, now->type) && tu_text_equal(was->native, now->native) &&
+    const tu_column *was = shadow_unchanged_column(j->change, now);
+    return was && tu_text_equal(was->native, now->native) &&
                    !((was->flags ^ now->flags) & (TU_COLUMN_NATIVE | TU_COLUMN_INFERRED))
                ? job_find(j, was)
                : NULL;
 }
 
-static bool has_same_key(const job *j)
+/* Text under another native type, such as citext or char(n), may compare differently. */
+static bool joins_by_key(const job *j)
 {
-    bool same = j->before->key_count == j->after->key_count;
-    for (size_t k = 0; k < j->after->key_count && same; k++)
-        same = j->before->columns[j->before->key[k]]->id == j->after->columns[j->after->key[k]]->id;
-    return same;
-}
-
-/* Whether a key leads from the old rows to the new. */
-static bool keys_lead(const job *j)
-{
-    const tu_schema *old = j->before ? j->before : j->after;
-    bool leads = job_key(j) && !(j->change->unseen & TU_UNSEEN_KEYS) &&
-                 (!j->before || has_same_key(j)) && relation_key(j->arena, &j->table, old);
-    for (size_t k = 0; k < old->key_count && leads; k++) {
-        const tu_column *was = old->columns[old->key[k]],
-                        *now = j->after->columns[j->after->key[k]];
-        leads =
-            unchanged(j, now) || (was->type.id != TU_TEXT && tu_type_widens(was->type, now->type));
+    bool joins = job_key(j) && shadow_joins_by_key(j->change) &&
+                 relation_key(j->arena, &j->table, shadow_old_schema(j->change));
+    for (size_t k = 0; k < j->after->key_count && joins; k++) {
+        const tu_column *now = j->after->columns[j->after->key[k]];
+        joins = now->type.id != TU_TEXT || unchanged(j, now);
     }
-    return leads;
-}
-
-static bool is_given(const job *j, const tu_schema *schema, const attribute *a)
-{
-    for (size_t i = 0; i < schema->column_count; i++)
-        if (!(schema->columns[i]->flags & TU_COLUMN_KEPT) && job_find(j, schema->columns[i]) == a)
-            return true;
-    return false;
+    return joins;
 }
 
 /* A column that a function fills, with a time or a serial number, is filled again. */
@@ -69,16 +50,12 @@ static tu_status check_may_empty(const job *j, tu_error *err)
     for (const attribute *a = table->attributes; a < table->attributes + table->attribute_count;
          a++) {
         bool has = false;
-        if (!is_given(j, j->before ? j->before : j->after, a) &&
+        if (!shadow_source_column(&postgres_dialect, j->arena, shadow_old_schema(j->change),
+                                  a->name) &&
             strcmp(a->name, UNCHANGED_COLUMN) != 0)
             TU_TRY(has_own_values(j, a, &has, err));
-        if (!has)
-            continue;
-        tu_error_fill(err, TU_E_TABLE,
-                      "a re-snapshot of \"%s\" would lose the values of \"%s\", which the source "
-                      "lacks, because there is no key to match the old rows to the new ones",
-                      j->target->name, a->name);
-        return tu_error_hint(err, "Save those values elsewhere, and drop the column in the sink.");
+        if (has)
+            return error_values_lost(err, j->target->name, pg_name(j->arena, a->name));
     }
     return TU_OK;
 }
@@ -86,7 +63,7 @@ static tu_status check_may_empty(const job *j, tu_error *err)
 tu_status shadow_create(job *j, tu_error *err)
 {
     const char **types = tu_arena_alloc(j->arena, j->after->column_count * sizeof *types);
-    if (!keys_lead(j))
+    if (!joins_by_key(j))
         TU_TRY(check_may_empty(j, err));
     for (size_t i = 0; i < j->after->column_count; i++) {
         const attribute *own = unchanged(j, j->after->columns[i]);
@@ -124,7 +101,7 @@ static tu_status take_column(job *j, size_t index, tu_error *err)
 static tu_status take_shape(job *j, tu_error *err)
 {
     const unique_index *old = j->before ? relation_key(j->arena, &j->table, j->before) : NULL;
-    if (old && old->primary && (!has_same_key(j) || !job_key(j)))
+    if (old && old->primary && (!shadow_keeps_key(j->change) || !job_key(j)))
         ALTER(j, err, "DROP CONSTRAINT %s", pg_name(j->arena, old->primary));
     TU_TRY(alter_names(j, err));
     for (size_t i = 0; i < j->after->column_count; i++)
@@ -155,11 +132,9 @@ tu_status shadow_swap(job *j, tu_error *err)
     layout *l;
     TU_TRY(relation_read(j->sink, j->arena, &j->shadow, err));
     if (!j->shadow.stamp)
-        return tu_error_set(err, TU_E_RECOPY,
-                            "the shadow table for the re-snapshot of \"%s\" is gone from the sink",
-                            target.name);
+        return error_shadow_missing(err, target.name);
     /* Unlike TRUNCATE, this lets readers see the old rows meanwhile. */
-    if (!keys_lead(j)) {
+    if (!joins_by_key(j)) {
         TU_TRY(check_may_empty(j, err));
         RUN(j, err, "DELETE FROM %s", j->table.own_rows);
     }

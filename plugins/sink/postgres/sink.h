@@ -2,6 +2,9 @@
 #define POSTGRES_SINK_H
 
 #include "common/pg/rows.h"
+#include "common/target/cache.h"
+#include "common/target/messages.h"
+#include "common/target/plan.h"
 
 enum { MODE_UPSERT, MODE_INSERT };
 
@@ -59,7 +62,6 @@ typedef struct layout {
     tu_arena *arena;
     relation relation;
     tu_schema *stored;
-    const tu_schema *bound; /* the target's `stored`, by which it is found */
     column *columns;
     bool is_keyed;
     bool is_direct; /* COPY can put its rows straight into the table */
@@ -87,9 +89,7 @@ typedef struct sink {
     int rights_of_pid; /* the session for which that is known */
     int money_scale;
 
-    layout **layouts;
-    size_t layout_count;
-    tu_map layout_index;
+    layout_cache layouts;
 
     bool in_epoch, has_turn;
     const tu_target *target; /* that is being written */
@@ -147,7 +147,7 @@ const unique_index *relation_key(tu_arena *arena, const relation *r, const tu_sc
 
 /* The caller frees `*out` whatever the result. */
 tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err);
-void layout_free(layout *l);
+void layout_free(void *l);
 /* From the cache, unless `anew`. TU_E_TABLE if the table no longer stores what the target says. */
 tu_status layout_of(sink *s, const tu_target *target, bool anew, const layout **found,
                     tu_error *err);

@@ -192,11 +192,10 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
         relation shadow;
         name_relation(arena, PQgetvalue(r, row, 0), true, &shadow, err);
         tables = tu_arena_format(arena, "%s, %s", tables, shadow.sql);
-        tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
-                      "drop the unfinished re-snapshot of \"%s\"", PQgetvalue(r, row, 0));
+        report_shadow_drop(report, PQgetvalue(r, row, 0));
     }
     PQclear(r);
-    tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the state table %s", s->state);
+    report_state_drop(report, s->state);
     return really ? pg_run(&s->link, NULL, err, "DROP TABLE IF EXISTS %s", tables) : TU_OK;
 }
 
