@@ -8,6 +8,15 @@
 /* Moves the buffer's contents into the arena, with a NUL after them, and frees the buffer. */
 char *keep_text(tu_arena *arena, tu_buffer *text) TU_NONNULL;
 
+/* In a function that takes `format, ...`: appends that text. */
+#define ADD_FORMATTED(buffer, format)                                                              \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        tu_buffer_vprintf(buffer, format, arguments);                                              \
+        va_end(arguments);                                                                         \
+    } while (0)
+
 /* For formats whose JSON must match another program's byte for byte. All others use
  * tu_buffer_add_json. Both write \b, \f, \n, \r and \t, and neither validates UTF-8. */
 typedef enum json_style {

@@ -4,10 +4,7 @@
 tu_status task_run(task *job, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     return job->w->dialect->run(job->w, keep_text(job->arena, &sql), err);
 }
 

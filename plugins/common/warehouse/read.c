@@ -49,10 +49,7 @@ tu_status select_one(warehouse *w, tu_arena *arena, const char **value, tu_error
 {
     first_cell first = {{take_first}, arena};
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     tu_status st = w->dialect->select(w, keep_text(arena, &sql), &first.public, err);
     *value = first.value;
     return st;

@@ -73,11 +73,8 @@ void records_prune(warehouse *w, const char *condition, ...)
     tu_arena *arena = tu_arena_new();
     tu_buffer sql = {0};
     tu_error err = {0};
-    va_list arguments;
-    va_start(arguments, condition);
     tu_buffer_printf(&sql, "DELETE FROM %s ", table_of_pipeline(w, arena, "state", "").sql);
-    tu_buffer_vprintf(&sql, condition, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, condition);
     if (w->dialect->select(w, keep_text(arena, &sql), NULL, &err) != TU_OK)
         tu_log(w->host, TU_LOG_DEBUG, "could not delete old state records: %s", err.message);
     tu_arena_free(arena);

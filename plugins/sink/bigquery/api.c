@@ -149,11 +149,8 @@ tu_status api_call(sink *s, const char *method, json_t *body, json_t **reply, tu
     char *text = body ? json_dumps(body, JSON_COMPACT) : NULL;
     http_body sent = http_body_of(text ? text : "");
     json_t *answer = NULL;
-    va_list arguments;
-    va_start(arguments, path);
     tu_buffer_printf(&url, "/bigquery/v2/projects/%s/", s->project);
-    tu_buffer_vprintf(&url, path, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&url, path);
     http_request request = {tu_buffer_text(&url), text ? "application/json" : NULL,
                             text ? &sent : NULL, method};
     const char *const condition[] = {s->condition, NULL};

@@ -73,7 +73,7 @@ tu_status changes_merge(sink *s, tu_arena *arena, const storage *of, tu_error *e
     json_decref(page);
     if (st != TU_OK || !has_rows)
         return st;
-    TU_TRY(run_guarded(s, query_configuration(s, merge_script(s, arena, of)), err));
+    TU_TRY(run_statement(s, err, "%s", merge_script(s, arena, of)));
     return label(s, arena, &of->changes, wall_ms(), err);
 }
 
@@ -101,7 +101,7 @@ static tu_status replace(sink *s, tu_arena *arena, const storage *of, const tabl
     if (*key)
         tu_buffer_printf(&sql, " OPTIONS (kms_key_name = %s)",
                          sql_string(&s->w, arena, (tu_span){key, strlen(key)}));
-    return run_guarded(s, query_configuration(s, keep_text(arena, &sql)), err);
+    return run_statement(s, err, "%s", keep_text(arena, &sql));
 }
 
 tu_status changes_prepare(sink *s, tu_arena *arena, storage *of, const table *plan, tu_error *err)

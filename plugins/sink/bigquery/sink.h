@@ -146,8 +146,7 @@ tu_status stages_settle(sink *s, tu_error *err);
 /* The same for all that the dataset has of this pipeline. */
 tu_status stages_sweep(sink *s, tu_error *err);
 /* Runs a job that no later run can be surprised by. `configuration` is taken over. */
-tu_status run_guarded(sink *s, json_t *configuration, tu_error *err);
-tu_status load_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err);
+tu_status run_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err);
 tu_status run_statement(sink *s, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);
 
 /* ---- tables.c ---- */

@@ -103,7 +103,7 @@ tu_status stages_sweep(sink *s, tu_error *err)
     return st == TU_OK ? stages_settle(s, err) : st;
 }
 
-tu_status load_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err)
+tu_status run_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     job j = {.configuration = configuration, .rows = rows};
@@ -126,19 +126,11 @@ tu_status load_guarded(sink *s, json_t *configuration, const http_body *rows, tu
     return st;
 }
 
-tu_status run_guarded(sink *s, json_t *configuration, tu_error *err)
-{
-    return load_guarded(s, configuration, NULL, err);
-}
-
 tu_status run_statement(sink *s, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     json_t *configuration = query_configuration(s, tu_buffer_text(&sql));
     tu_buffer_free(&sql);
-    return run_guarded(s, configuration, err);
+    return run_guarded(s, configuration, NULL, err);
 }

@@ -208,10 +208,7 @@ static void set_partitions(const task *work, const table *plan, const json_t *ol
 static void set_clusters(const task *work, const table *plan, const json_t *old, json_t *resource)
 {
     json_t *names = json_object_get(json_object_get(old, "clustering"), "fields");
-    const tu_schema *before = work->change->before, *after = work->change->after;
-    bool stays = work->table.exists && (!before || before->key_count == after->key_count);
-    for (size_t k = 0; stays && before && k < after->key_count; k++)
-        stays = before->columns[before->key[k]]->id == after->columns[after->key[k]]->id;
+    bool stays = work->table.exists && shadow_keeps_key(work->change);
     for (size_t i = 0; stays && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         stays = name && tu_text_equal(successor(plan, name), name);
@@ -240,9 +237,8 @@ static json_t *old_field(const task *work, const json_t *old, const field *f)
 /* A column that gets another type stays as restricted as it was. */
 static json_t *new_field(const task *work, const json_t *old, const table *plan, const field *f)
 {
-    const tu_schema *after = work->change->after;
-    const tu_column *was = counterpart(work->change->before ? work->change->before : after,
-                                       after->columns[f - plan->fields]);
+    const tu_column *was = counterpart(shadow_old_schema(work->change),
+                                       work->change->after->columns[f - plan->fields]);
     const json_t *model =
         was ? old_field(work, old, field_for(work->w, work->arena, &work->table, was)) : NULL;
     json_t *json = field_json(f->name, f->type, f->required);
@@ -417,14 +413,14 @@ static tu_status replace(task *work, const table *shadow, tu_error *err)
                                  table_reference(s, shadow->name), "destinationTable",
                                  table_reference(s, work->table.name), "writeDisposition",
                                  "WRITE_TRUNCATE"),
-                       err));
+                       NULL, err));
     TU_TRY(table_keep(s, work->table.name, err));
     return task_run(work, err, "DROP TABLE IF EXISTS %s", shadow->sql);
 }
 
 static tu_status run(warehouse *w, const char *sql, tu_error *err)
 {
-    return run_guarded((sink *)w, query_configuration((sink *)w, sql), err);
+    return run_statement((sink *)w, err, "%s", sql);
 }
 
 const dialect bigquery = {

@@ -93,7 +93,7 @@ static tu_status load_directly(sink *s, const table *into, tu_error *err)
         s, into->name, json_incref(json_object_get(json_object_get(resource, "schema"), "fields")));
     json_decref(resource);
     json_object_set_new(json_object_get(load, "load"), "ignoreUnknownValues", json_true());
-    tu_status st = load_guarded(s, load, &s->body, err);
+    tu_status st = run_guarded(s, load, &s->body, err);
     if (st != TU_E_RETRY || !api_failed_with(s, "quotaExceeded") ||
         !strstr(err->message, "Your table exceeded"))
         return st;

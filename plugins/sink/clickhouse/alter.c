@@ -75,15 +75,11 @@ tu_status table_has_rows(const job *j, const ch_table *table, const char *condit
                          tu_error *err)
 {
     result r;
-    const char *rows = just(j, table->storage);
-    /* Not through the Distributed table, which lacks the columns of an ALTER that was cut short. */
-    if (table->cluster) {
+    /* Not through the Distributed table, which lacks the columns of an interrupted ALTER. */
+    if (table->cluster)
         TU_TRY(check_shards_agree(j, table->storage, err));
-        rows = tu_arena_format(j->arena, "cluster(%s, %s)", sql_literal(j->arena, table->cluster),
-                               rows);
-    }
-    const char *sql =
-        tu_arena_format(j->arena, "SELECT '' FROM %s WHERE %s LIMIT 1", rows, condition);
+    const char *sql = tu_arena_format(j->arena, "SELECT '' FROM %s WHERE %s LIMIT 1",
+                                      table_all_shards(j->sink, j->arena, table), condition);
     TU_TRY(current_select(j->sink, j->arena, table, 1, &r, sql, err));
     *has = r.rows;
     return TU_OK;
@@ -96,8 +92,7 @@ tu_status make_room(const job *j, const ch_table *table, const char *name, bool 
     *moved = false;
     if (place < 0)
         return TU_OK;
-    const char *kind = table->default_kinds.items[place];
-    *moved = always || (*kind && strcmp(kind, "DEFAULT") != 0);
+    *moved = always || table_computes_column(table, (size_t)place);
     if (!*moved)
         TU_TRY(table_has_rows(j, table, column_is_set(j, table, place), moved, err));
     if (!*moved)

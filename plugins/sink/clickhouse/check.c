@@ -141,7 +141,7 @@ static tu_status check_server(sink *s, tu_report *report, tu_error *err)
         " currentUser()",
         sql_literal(s->arena, s->database)));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        return error_truncated(err);
     bool exists = strcmp(r.cells[0], "0") != 0;
     if (!exists)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,

@@ -165,9 +165,8 @@ static bool describe(const job *j, const ch_table *table, size_t place, dated *d
 {
     tu_arena *arena = j->arena;
     const tu_schema *schema = j->target->schema;
-    const char *kind = table->default_kinds.items[place];
     *d = (dated){.name = table->column_names.items[place]};
-    if ((*kind && strcmp(kind, "DEFAULT") != 0) ||
+    if (table_computes_column(table, place) ||
         !type_parse(arena, table->column_types.items[place], &d->type) ||
         !type_has_far_dates(&d->type))
         return false;
@@ -207,7 +206,7 @@ static tu_status server_misprints(const job *j, bool *misprints, tu_error *err)
     TU_TRY(sink_select(j->sink, j->arena, 1, &r, err,
                        "SELECT toString(toYear(toDateTime64('9999-12-31 00:00:00', 0, 'UTC')))"));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        return error_truncated(err);
     *misprints = strcmp(r.cells[0], "9999") != 0;
     return TU_OK;
 }

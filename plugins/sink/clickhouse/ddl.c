@@ -10,10 +10,7 @@
 tu_status job_run(const job *j, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     if (!j->script)
         return distributed_run(j->sink, j->id, err, "%s", keep_text(j->arena, &sql));
     tu_buffer_printf(j->script, "%s;\n", keep_text(j->arena, &sql));
@@ -168,8 +165,8 @@ static tu_status list_columns(const job *j, words hidden, const char *more, cons
     tu_buffer sql = {0};
     TU_TRY(table_glance(j->sink, j->arena, j->name, &table, err));
     for (size_t i = 0; i < table.column_names.count; i++) {
-        const char *name = table.column_names.items[i], *kind = table.default_kinds.items[i];
-        if ((!*kind || strcmp(kind, "DEFAULT") == 0) && !order_names(j->arena, hidden, name))
+        const char *name = table.column_names.items[i];
+        if (!table_computes_column(&table, i) && !order_names(j->arena, hidden, name))
             tu_buffer_printf(&sql, "%s%s %s", sql.size ? ", " : " (", sql_name(j->arena, name),
                              table.column_types.items[i]);
     }
@@ -444,8 +441,7 @@ static tu_status move_table(const job *j, const char *former_name, tu_error *err
     TU_TRY(check_reach(j, &former, "new name", err));
     if (former.engine && table.engine)
         return error_rename_conflict(err, former_name, j->name);
-    const char *storage =
-        former.cluster ? tu_arena_format(j->arena, "%s__local", j->name) : j->name;
+    const char *storage = former.cluster ? name_of_local(j->arena, j->name) : j->name;
     if (former.engine)
         RUN(j, err, "RENAME TABLE %s TO %s", just(j, former.storage), everywhere(j, storage));
     if (!former.cluster)

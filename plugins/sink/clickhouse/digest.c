@@ -120,7 +120,7 @@ tu_status sink_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu
         st =
             current_select(s, arena, &l->table, 1 + TU_DIGEST_WORDS, &r, tu_buffer_text(&sql), err);
     if (st == TU_OK && r.rows != 1)
-        st = tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        st = error_truncated(err);
     for (size_t i = 0; st == TU_OK && i <= TU_DIGEST_WORDS; i++)
         *(i ? &digest->words[i - 1] : &digest->rows) = strtoull(r.cells[i], NULL, 10);
     tu_buffer_free(&sql);

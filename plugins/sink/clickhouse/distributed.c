@@ -5,6 +5,7 @@
  * With several shards, an insert may be passed on to any node, so all of them must have. */
 #include "sink/clickhouse/cluster.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -162,10 +163,7 @@ static tu_status run(sink *s, const char *id, const char *sql, bool needs_all, t
 tu_status distributed_run(sink *s, const char *id, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     tu_status st;
     if (s->topology.cluster) {
         pthread_rwlock_rdlock(&route_cluster(s)->ddl_lock);
@@ -250,7 +248,7 @@ static tu_status await_columns(sink *s, tu_arena *arena, const char *name, bool 
     const char *queue = "system.replication_queue";
     const char *condition = tu_arena_format(
         arena, "database = %s AND table IN (%s, %s)", sql_literal(arena, s->database),
-        sql_literal(arena, name), sql_literal(arena, tu_arena_format(arena, "%s__local", name)));
+        sql_literal(arena, name), sql_literal(arena, name_of_local(arena, name)));
     result r;
     TU_TRY(
         sink_select(s, arena, 1, &r, err, "SELECT table FROM system.replicas WHERE %s", condition));
@@ -286,53 +284,45 @@ tu_status distributed_await_columns(sink *s, const char *name, bool on_all_nodes
     return st;
 }
 
+/* Whether a query about one table finds a row in a system table of any node. `column` holds table
+ * names there, and `rest` follows GROUP BY. Only the nodes of a sharded cluster with ON CLUSTER DDL
+ * are compared. */
+static tu_status nodes_differ(sink *s, const char *system_table, const char *column,
+                              const char *name, const char *rest, bool *differ, tu_error *err)
+{
+    result r = {0};
+    tu_arena *arena = tu_arena_new();
+    tu_status st = TU_OK;
+    if (s->topology.shards > 1 && !s->topology.replicates_ddl)
+        st = sink_select(s, arena, 1, &r, err,
+                         "SELECT name FROM %s WHERE database = %s AND %s = %s GROUP BY %s",
+                         topology_all_nodes(s, arena, system_table),
+                         sql_literal(arena, s->database), column, sql_literal(arena, name), rest);
+    tu_arena_free(arena);
+    *differ = r.rows;
+    return st;
+}
+
 tu_status distributed_compare(sink *s, const char *name, bool *differs, tu_error *err)
 {
-    result r;
-    *differs = false;
-    if (s->topology.shards < 2 || s->topology.replicates_ddl)
-        return TU_OK;
-    tu_arena *arena = tu_arena_new();
-    tu_status st =
-        sink_select(s, arena, 1, &r, err,
-                    "SELECT name FROM %s WHERE database = %s AND table = %s GROUP BY "
-                    "name, type HAVING count() != %zu",
-                    topology_all_nodes(s, arena, "system.columns"), sql_literal(arena, s->database),
-                    sql_literal(arena, name), s->topology.nodes);
-    tu_arena_free(arena);
-    *differs = r.rows;
-    return st;
+    char rest[64];
+    snprintf(rest, sizeof rest, "name, type HAVING count() != %zu", s->topology.nodes);
+    return nodes_differ(s, "system.columns", "table", name, rest, differs, err);
 }
 
 /* ON CLUSTER gives a new table the same UUID on all nodes. */
-static tu_status has_several_uuids(sink *s, const char *name, const char *condition, bool *has,
-                                   tu_error *err)
-{
-    result r;
-    *has = false;
-    if (s->topology.shards < 2 || s->topology.replicates_ddl)
-        return TU_OK;
-    tu_arena *arena = tu_arena_new();
-    tu_status st =
-        sink_select(s, arena, 1, &r, err,
-                    "SELECT name FROM %s WHERE database = %s AND name = %s GROUP BY name "
-                    "HAVING uniqExact(uuid) > 1 AND %s",
-                    topology_all_nodes(s, arena, "system.tables"), sql_literal(arena, s->database),
-                    sql_literal(arena, name), condition);
-    tu_arena_free(arena);
-    *has = r.rows;
-    return st;
-}
+#define SEVERAL_UUIDS "name HAVING uniqExact(uuid) > 1 AND "
 
 tu_status distributed_find_strays(sink *s, const char *storage, bool *found, tu_error *err)
 {
-    return has_several_uuids(s, storage, "sum(total_rows) = 0", found, err);
+    return nodes_differ(s, "system.tables", "name", storage, SEVERAL_UUIDS "sum(total_rows) = 0",
+                        found, err);
 }
 
 tu_status distributed_check_exchange(sink *s, const char *storage, tu_error *err)
 {
     bool differ;
-    TU_TRY(has_several_uuids(s, storage, "1", &differ, err));
+    TU_TRY(nodes_differ(s, "system.tables", "name", storage, SEVERAL_UUIDS "1", &differ, err));
     if (!differ)
         return TU_OK;
     return tu_error_set(err, TU_E_RECOPY,

@@ -206,7 +206,7 @@ static tu_status select_rows(lookup *l, tu_buffer *sql, bool drains, tu_error *e
     if (st == TU_OK && answer.size && *answer.data == *EXCEPTION_START)
         st = transport_fail(t, answer.data, answer.size, err);
     if (st == TU_OK && answer.size)
-        st = tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        st = error_truncated(err);
     tu_buffer_free(sql);
     tu_buffer_free(&answer);
     return st;

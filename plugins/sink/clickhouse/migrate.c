@@ -174,12 +174,6 @@ static bool adds_exact(const migration *m, const retyping *r)
     return r->exact_name && table_find_column(&m->table, r->exact_name) < 0;
 }
 
-static words elements_of(const migration *m, const ch_table *table)
-{
-    const char *bracket = sql_find(m->job.arena, table->definition, "(");
-    return sql_split(m->job.arena, bracket ? bracket + 1 : "");
-}
-
 /* The name of the constraint with which an attempt keeps other processes' rows out, or NULL. */
 static const char *fence_in(const migration *m, const char *element)
 {
@@ -195,7 +189,7 @@ static const char *write_elements(const migration *m)
 {
     static const char floor[] = "CONSTRAINT trueup_floor ";
     tu_arena *arena = m->job.arena;
-    words elements = elements_of(m, &m->table);
+    words elements = table_elements(arena, &m->table);
     tu_buffer sql = {0};
     for (size_t i = 0; i < elements.count; i++) {
         const char *element = elements.items[i], *rest = NULL;
@@ -221,9 +215,9 @@ static const char *copy_statement(const migration *m)
     const job *j = &m->job;
     tu_buffer names = {0}, values = {0};
     for (size_t i = 0; i < m->table.column_names.count; i++) {
-        const char *name = m->table.column_names.items[i], *kind = m->table.default_kinds.items[i];
+        const char *name = m->table.column_names.items[i];
         const retyping *r = retyping_of(m, name);
-        if (*kind && strcmp(kind, "DEFAULT") != 0)
+        if (table_computes_column(&m->table, i))
             continue;
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", sql_name(j->arena, name));
         tu_buffer_add_text(&values, values.size ? ", " : "");
@@ -419,7 +413,7 @@ static tu_status clean_up(const migration *m, tu_error *err)
         TU_TRY(create_view(j, &table, err));
     for (size_t i = 0; i < shadows.rows; i++)
         RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, shadows.cells[i]));
-    words elements = elements_of(m, &table);
+    words elements = table_elements(j->arena, &table);
     for (size_t i = 0; i < elements.count; i++)
         if (fence_in(m, elements.items[i]))
             RUN(j, err, "ALTER TABLE %s DROP CONSTRAINT IF EXISTS %s",

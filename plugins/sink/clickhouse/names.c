@@ -30,6 +30,11 @@ const char *name_of_table(tu_arena *arena, const tu_target *target, bool shadow)
     return tu_arena_format(arena, "%.*s_%016" PRIx64, (int)kept, name, hash_of(name));
 }
 
+const char *name_of_local(tu_arena *arena, const char *table)
+{
+    return tu_arena_format(arena, "%s__local", table);
+}
+
 const char *name_of_state(const sink *s, tu_arena *arena)
 {
     return tu_arena_format(arena, "_trueup_state_%s", s->host->pipeline);

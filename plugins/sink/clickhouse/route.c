@@ -67,7 +67,7 @@ static tu_status open_session(route *r, tu_arena *arena, const node_id *wanted, 
                  tu_wall_micros(), count++);
         TU_TRY(sink_select(r->sink, arena, 1, &answer, err, "SELECT toString(serverUUID())"));
         if (!answer.rows)
-            return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+            return error_truncated(err);
         snprintf(reached->text, sizeof reached->text, "%s", answer.cells[0]);
         if (!*wanted->text || is_same_node(reached, wanted))
             break;

@@ -22,7 +22,7 @@ static tu_status split_cells(tu_arena *arena, const tu_buffer *answer, size_t co
         out->cells[i] = text ? tu_arena_strndup(arena, text, size) : "";
     }
     if (c.failed || count % columns)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        return error_truncated(err);
     return TU_OK;
 }
 
@@ -30,10 +30,7 @@ tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_
                       const char *format, ...)
 {
     tu_buffer sql = {0}, answer = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     *out = (result){0};
     tu_status st = s->transport->query(
         s->transport, &(statement){.sql = tu_buffer_text(&sql), .format = "RowBinary"}, &answer,
@@ -49,10 +46,7 @@ tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_
 tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     tu_log(s->host, TU_LOG_DEBUG, "ClickHouse: %s", tu_buffer_text(&sql));
     tu_status st = s->transport->query(
         s->transport, &(statement){.sql = sql.data, .format = "TSV", .id = id}, NULL, err);
@@ -104,7 +98,7 @@ tu_status sink_meet(sink *s, tu_error *err)
     TU_TRY(sink_select(s, s->arena, 1, &r, err, "SELECT timezone()"));
     TU_TRY(profile_check(s->transport->profile, SETTING_FOR_READS, err));
     if (!r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        return error_truncated(err);
     if (!s->config->path)
         TU_TRY(route_discover(s, err));
     s->server_zone = r.cells[0];

@@ -17,8 +17,7 @@ tu_status shadow_drop(const job *j, const char *name, tu_error *err)
 {
     RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, name));
     if (j->sink->config->cluster)
-        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC",
-            everywhere(j, tu_arena_format(j->arena, "%s__local", name)));
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, name_of_local(j->arena, name)));
     return TU_OK;
 }
 
@@ -164,8 +163,7 @@ static table_design design_shadow(rebuilding *r)
     const char *settings = clause(r, " SETTINGS "),
                *comment = sql_find(j->arena, r->table.definition, " COMMENT '");
     plan_engine(r);
-    r->plan.storage =
-        r->table.cluster ? tu_arena_format(j->arena, "%s__local", j->shadow_name) : j->shadow_name;
+    r->plan.storage = r->table.cluster ? name_of_local(j->arena, j->shadow_name) : j->shadow_name;
     if (!options->order_by)
         r->plan.sorting_key = j->change->before ? reorder(r) : r->table.sorting_key;
     if (!options->partition_by)
@@ -185,9 +183,8 @@ static tu_status survey(rebuilding *r, const char *event, tu_error *err)
     TU_TRY(read_target(j, &r->table, event, err));
     TU_TRY(table_marks(j->arena, &r->table, &r->version, &r->deleted, err));
     TU_TRY(plan_like(j, &r->table, j->change->after, j->shadow_name, &r->plan, err));
-    const char *bracket = sql_find(j->arena, r->table.definition, "(");
     const char *space = sql_find(j->arena, r->table.engine_full, " ");
-    r->elements = sql_split(j->arena, bracket ? bracket + 1 : "");
+    r->elements = table_elements(j->arena, &r->table);
     r->clauses = space ? space : "";
     return TU_OK;
 }
@@ -305,8 +302,8 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
         return TU_OK;
     TU_TRY(table_marks(j->arena, shadow, &version, &deleted, err));
     for (size_t i = 0; i < shadow->column_names.count; i++) {
-        const char *name = shadow->column_names.items[i], *kind = shadow->default_kinds.items[i];
-        if (*kind && strcmp(kind, "DEFAULT") != 0)
+        const char *name = shadow->column_names.items[i];
+        if (table_computes_column(shadow, i))
             continue;
         bool old = is_carried(&r, table_find_column(&r.table, name));
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", sql_name(j->arena, name));

@@ -95,6 +95,11 @@ typedef struct result {
     size_t rows;
 } result;
 
+static inline tu_status error_truncated(tu_error *err)
+{
+    return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+}
+
 /* Reading an embedded ClickHouse would create its folder, so one that has none counts as empty. */
 bool sink_is_unborn(const sink *s);
 /* Every one of the `columns` must be a String. */
@@ -147,6 +152,8 @@ bool dates_are_far(const tu_vector *vector);
 /* ---- names.c ---- */
 
 const char *name_of_table(tu_arena *arena, const tu_target *target, bool shadow);
+/* The table behind a Distributed table. */
+const char *name_of_local(tu_arena *arena, const char *table);
 const char *name_of_state(const sink *s, tu_arena *arena);
 /* What all of the pipeline's frozen tables start with. */
 const char *name_of_frozen(const sink *s, tu_arena *arena);
@@ -179,6 +186,12 @@ void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const c
 /* The place of a column, or -1. `name` may be NULL. */
 int table_find_column(const ch_table *table, const char *name);
 const char *table_column_type(const ch_table *table, const char *name);
+/* Whether an insert cannot name the column, because it is MATERIALIZED, an ALIAS or EPHEMERAL. */
+bool table_computes_column(const ch_table *table, size_t place);
+/* The columns, indexes and constraints in the brackets of its CREATE statement. */
+words table_elements(tu_arena *arena, const ch_table *table);
+/* For a FROM clause: the rows that hold the table's data, on one replica of each shard. */
+const char *table_all_shards(const sink *s, tu_arena *arena, const ch_table *table);
 /* The names of the version and the delete mark, or TU_E_TABLE for an engine that lacks them. */
 tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
                       const char **deleted, tu_error *err);

@@ -24,11 +24,9 @@ static tu_status read_table(sink *s, tu_arena *arena, ch_table *table, tu_error 
  * through it. */
 static const char *all_rows(const sink *s, tu_arena *arena, const ch_table *table)
 {
-    const char *name = sink_table(s, arena, table->name);
-    if (table->cluster)
-        return tu_arena_format(arena, "cluster(%s, %s)", sql_literal(arena, table->cluster), name);
-    bool is_split = !table_is_replicated(table) && s->topology.nodes > 1;
-    return is_split ? topology_all_nodes(s, arena, name) : name;
+    const char *rows = table_all_shards(s, arena, table);
+    bool is_split = !table->cluster && !table_is_replicated(table) && s->topology.nodes > 1;
+    return is_split ? topology_all_nodes(s, arena, rows) : rows;
 }
 
 static const char *newest_rows(const sink *s, tu_arena *arena, const ch_table *table)
@@ -81,7 +79,7 @@ static tu_status read_newest(sink *s, tu_arena *arena, const char *rows, uint64_
     if (s->transport->code == CH_UNKNOWN_TABLE || s->transport->code == CH_UNKNOWN_DATABASE)
         return TU_OK;
     if (st == TU_OK && !r.rows)
-        return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
+        return error_truncated(err);
     return st;
 }
 
@@ -186,7 +184,7 @@ static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, 
                        newest_rows(s, arena, &table)));
     for (size_t i = 0; i < targets.rows; i++) {
         const char *shadow = name_of_table(arena, &(tu_target){.name = targets.cells[i]}, true);
-        const char *names[] = {shadow, tu_arena_format(arena, "%s__local", shadow)};
+        const char *names[] = {shadow, name_of_local(arena, shadow)};
         report_shadow_drop(report, targets.cells[i]);
         for (size_t n = 0; really && n < TU_COUNT(names); n++)
             TU_TRY(distributed_run(s, NULL, err, "DROP TABLE IF EXISTS %s%s SYNC",

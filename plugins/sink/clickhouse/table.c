@@ -109,7 +109,7 @@ void table_plan(const sink *s, tu_arena *arena, const tu_target *target, const c
     plan_columns(arena, schema, version, deleted, table);
     if (!config->sharded)
         return;
-    table->storage = tu_arena_format(arena, "%s__local", name);
+    table->storage = name_of_local(arena, name);
     table->cluster = config->cluster;
     table->sharding_key = sharding_plan(arena, table, schema);
 }
@@ -126,6 +126,26 @@ const char *table_column_type(const ch_table *table, const char *name)
 {
     int place = table_find_column(table, name);
     return place < 0 ? NULL : table->column_types.items[place];
+}
+
+bool table_computes_column(const ch_table *table, size_t place)
+{
+    const char *kind = table->default_kinds.items[place];
+    return *kind && strcmp(kind, "DEFAULT") != 0;
+}
+
+words table_elements(tu_arena *arena, const ch_table *table)
+{
+    const char *bracket = table->definition ? sql_find(arena, table->definition, "(") : NULL;
+    return sql_split(arena, bracket ? bracket + 1 : "");
+}
+
+const char *table_all_shards(const sink *s, tu_arena *arena, const ch_table *table)
+{
+    const char *name = sink_table(s, arena, table->storage);
+    return table->cluster
+               ? tu_arena_format(arena, "cluster(%s, %s)", sql_literal(arena, table->cluster), name)
+               : name;
 }
 
 tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,

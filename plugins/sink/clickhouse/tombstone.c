@@ -11,8 +11,7 @@ static const char *row_conditions(tu_arena *arena, const ch_table *table)
     const char *conditions = end   ? tu_arena_strndup(arena, ttl, (size_t)(end - ttl))
                              : ttl ? ttl
                                    : "";
-    const char *bracket = table->definition ? sql_find(arena, table->definition, "(") : NULL;
-    words elements = sql_split(arena, bracket ? bracket + 1 : "");
+    words elements = table_elements(arena, table);
     for (size_t i = 0; i < elements.count; i++) {
         const char *check = sql_find(arena, elements.items[i], " CHECK ");
         if (check && *elements.items[i] != '`')

@@ -31,12 +31,11 @@ tu_status job_reread(job *j, tu_error *err)
 
 tu_status job_has_values(const job *j, const attribute *a, bool *has, tu_error *err)
 {
-    PGresult *r;
-    TU_TRY(pg_run(&j->sink->link, &r, err, "SELECT FROM %s WHERE num_nulls(%s) = 0 LIMIT 1",
-                  j->table.own_rows, pg_name(j->arena, a->name)));
-    *has = PQntuples(r);
-    PQclear(r);
-    return TU_OK;
+    return sink_finds_row(j->sink,
+                          tu_arena_format(j->arena,
+                                          "SELECT FROM %s WHERE num_nulls(%s) = 0 LIMIT 1",
+                                          j->table.own_rows, pg_name(j->arena, a->name)),
+                          has, err);
 }
 
 /* IF NOT EXISTS would need the right to create one. */
@@ -84,12 +83,6 @@ static tu_status create(job *j, tu_error *err)
     for (size_t i = 0; i < j->after->column_count && (j->after->flags & TU_SCHEMA_DRIFTS); i++)
         if (!job_find(j, j->after->columns[i]))
             TU_TRY(add_column(j, j->after->columns[i], err));
-    return TU_OK;
-}
-
-tu_status empty_table(const job *j, tu_error *err)
-{
-    RUN(j, err, "%s %s", j->table.is_referenced ? "DELETE FROM" : "TRUNCATE", j->table.own_rows);
     return TU_OK;
 }
 
@@ -188,7 +181,8 @@ static tu_status carry_out(job *j, bool is_new, tu_error *err)
     if (!j->table.stamp)
         return error_table_missing(err, j->target->name);
     if (kind == TU_CHANGE_TRUNCATE)
-        return empty_table(j, err);
+        return pg_run(&j->sink->link, NULL, err, "%s %s",
+                      j->table.is_referenced ? "DELETE FROM" : "TRUNCATE", j->table.own_rows);
     if (kind == TU_CHANGE_SHADOW)
         return shadow_create(j, err);
     if (!is_new)
@@ -231,9 +225,7 @@ static tu_status apply(job *j, tu_error *err)
     tu_status st = state_note_change(
         s, j->target->name, j->change->kind == TU_CHANGE_DROP ? NULL : note_for(j), &is_new, err);
     if (st != TU_OK && pg_failed_with(&s->link, "42P01"))
-        return tu_error_set(
-            err, TU_E_BUSY,
-            "the latest checkpoint is missing from the sink, which must have been emptied");
+        return error_state_missing(err);
     TU_TRY(st);
     TU_TRY(job_reread(j, err));
     TU_TRY(label(j, is_new, err));

@@ -30,7 +30,6 @@ tu_status job_reread(job *j, tu_error *err);
 tu_status job_has_values(const job *j, const attribute *a, bool *has, tu_error *err);
 /* `types` has one for each column of `after`, or NULL where trueup chooses. */
 tu_status create_table(const job *j, const relation *named, const char **types, tu_error *err);
-tu_status empty_table(const job *j, tu_error *err);
 
 /* Drops and renames columns as the change says. */
 tu_status alter_names(job *j, tu_error *err);

@@ -112,17 +112,14 @@ static tu_status inspect(sink *s, tu_arena *arena, const tu_target *target, bool
                          tu_target_facts *facts, tu_error *err)
 {
     relation table;
-    PGresult *r;
     TU_TRY(name_relation(arena, target->name, target->shadow, &table, err));
     TU_TRY(relation_read(s, arena, &table, err));
     facts->exists = table.stamp;
     TU_TRY(origin_inspect(s, target, &table, !rows, facts, err));
     if (!rows || !facts->exists)
         return TU_OK;
-    TU_TRY(pg_run(&s->link, &r, err, "SELECT FROM %s LIMIT 1", table.own_rows));
-    facts->has_rows = PQntuples(r);
-    PQclear(r);
-    return TU_OK;
+    return sink_finds_row(s, tu_arena_format(arena, "SELECT FROM %s LIMIT 1", table.own_rows),
+                          &facts->has_rows, err);
 }
 
 tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,

@@ -97,6 +97,15 @@ tu_status sink_open_transaction(sink *s, const char *first, tu_error *err)
                   s->link.is_per_transaction ? "" : "BEGIN; ", first);
 }
 
+tu_status sink_finds_row(sink *s, const char *sql, bool *found, tu_error *err)
+{
+    PGresult *r;
+    TU_TRY(pg_run(&s->link, &r, err, "%s", sql));
+    *found = PQntuples(r);
+    PQclear(r);
+    return TU_OK;
+}
+
 void sink_reset(void *handle)
 {
     sink *s = handle;

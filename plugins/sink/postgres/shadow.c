@@ -27,15 +27,12 @@ static bool joins_by_key(const job *j)
 /* A column that a function fills, with a time or a serial number, is filled again. */
 static tu_status has_own_values(const job *j, const attribute *a, bool *has, tu_error *err)
 {
-    PGresult *r;
     if (!a->constant)
         return a->has_default ? TU_OK : job_has_values(j, a, has, err);
-    TU_TRY(pg_run(&j->sink->link, &r, err,
-                  "SELECT FROM %s WHERE %s::text IS DISTINCT FROM (%s)::%s::text LIMIT 1",
-                  j->table.own_rows, pg_name(j->arena, a->name), a->constant, a->type));
-    *has = PQntuples(r);
-    PQclear(r);
-    return TU_OK;
+    const char *sql = tu_arena_format(
+        j->arena, "SELECT FROM %s WHERE %s::text IS DISTINCT FROM (%s)::%s::text LIMIT 1",
+        j->table.own_rows, pg_name(j->arena, a->name), a->constant, a->type);
+    return sink_finds_row(j->sink, sql, has, err);
 }
 
 static tu_status check_may_empty(const job *j, tu_error *err)

@@ -114,6 +114,8 @@ tu_status sink_open_transaction(sink *s, const char *first, tu_error *err);
 void sink_reset(void *handle);
 /* The end of every call: classes a failure, which resets the session. `target` may be NULL. */
 tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err);
+/* Whether the query gives a row. */
+tu_status sink_finds_row(sink *s, const char *sql, bool *found, tu_error *err);
 tu_status sink_check(void *handle, tu_report *report, tu_error *err);
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
 
@@ -188,6 +190,13 @@ tu_status sink_begin(void *handle, tu_error *err);
 tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err);
 /* Applies what is staged. */
 tu_status sink_flush(sink *s, tu_error *err);
+
+static inline tu_status error_state_missing(tu_error *err)
+{
+    return tu_error_set(
+        err, TU_E_BUSY,
+        "the latest checkpoint is missing from the sink, which must have been emptied");
+}
 
 tu_status state_commit(void *handle, const tu_record *records, size_t count, tu_error *err);
 tu_status state_load(void *handle, tu_records *records, tu_error *err);

@@ -64,9 +64,7 @@ static tu_status read_newest(sink *s, uint64_t *sequence, tu_error *err)
     if (st == TU_OK)
         PQclear(r);
     else if (pg_failed_with(&s->link, "42P01"))
-        st = tu_error_set(
-            err, TU_E_BUSY,
-            "the latest checkpoint is missing from the sink, which must have been emptied");
+        st = error_state_missing(err);
     return st;
 }
 
