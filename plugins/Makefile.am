@@ -347,18 +347,18 @@ plugins_sink_clickhouse_la_SOURCES = $(http_sources) \
 	plugins/sink/clickhouse/alter.c \
 	plugins/sink/clickhouse/check.c \
 	plugins/sink/clickhouse/cluster.h \
-	plugins/sink/clickhouse/current.c \
+	plugins/sink/clickhouse/consistency.c \
 	plugins/sink/clickhouse/dates.c \
 	plugins/sink/clickhouse/ddl.c \
 	plugins/sink/clickhouse/ddl.h \
 	plugins/sink/clickhouse/decimal.c \
+	plugins/sink/clickhouse/describe.c \
 	plugins/sink/clickhouse/digest.c \
 	plugins/sink/clickhouse/distributed.c \
 	plugins/sink/clickhouse/embedded.c \
 	plugins/sink/clickhouse/errors.c \
 	plugins/sink/clickhouse/fetch.c \
 	plugins/sink/clickhouse/frozen.c \
-	plugins/sink/clickhouse/glance.c \
 	plugins/sink/clickhouse/layout.c \
 	plugins/sink/clickhouse/migrate.c \
 	plugins/sink/clickhouse/names.c \

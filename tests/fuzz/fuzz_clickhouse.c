@@ -57,7 +57,7 @@ static void try_sql(tu_arena *arena, const char *text)
     for (char *at = definition; (at = strchr(at, '|'));)
         *at = '\n';
     ch_table table = {0};
-    if (table_outline(arena, definition, &table))
+    if (table_parse_definition(arena, definition, &table))
         REQUIRE(order_parts(arena, table.sorting_key).count && strstr(text, table.engine_full));
 }
 

@@ -1,4 +1,4 @@
-/* Alters a table's columns in place. Each step looks at what is there, so it can be done twice. */
+/* Alters a table's columns in place. Each step checks the table first, so it is idempotent. */
 #include "common/warehouse/warehouse.h"
 
 #define ALTER(job, err, format, ...)                                                               \
@@ -18,7 +18,7 @@ static const field *field_of(const task *job, const tu_column *column)
     return field_for(job->w, job->arena, &job->table, column);
 }
 
-/* Whether it is what another column of the new shape is found as. */
+/* Whether another column of the new schema maps to `f`. */
 static bool serves_another(const task *job, const field *f, const tu_column *column)
 {
     const tu_schema *after = job->change->after;
@@ -64,10 +64,10 @@ tu_status column_add(task *job, const field *f, const char *fill, tu_error *err)
     return task_reread(job, err);
 }
 
-/* One that is there already serves if it holds nothing but the new column's first value. A record's
- * field goes into it whatever it holds. */
-static tu_status bring_column(task *job, const tu_schema *known, const tu_column *now,
-                              tu_error *err)
+/* An existing column is reused if it holds nothing but the new column's default. A field of
+ * schemaless records reuses it, whatever it holds. */
+static tu_status add_or_reuse_column(task *job, const tu_schema *known, const tu_column *now,
+                                     tu_error *err)
 {
     field f = {name_for_column(job->w, job->arena, &job->table, known, now),
                job->w->dialect->type_for(job->arena, now, false)};
@@ -82,13 +82,13 @@ static tu_status bring_column(task *job, const tu_schema *known, const tu_column
     const char *other = tu_arena_format(job->arena, "o.`%s` IS NOT NULL", f.name);
     if (fill && serves && strcmp(fill, "NaN") != 0)
         other = tu_arena_format(job->arena, "o.`%s` <> %s", f.name, literal_for(job, own, fill));
-    TU_TRY(task_finds(job, other, &differs, err));
+    TU_TRY(task_finds_row(job, other, &differs, err));
     if (differs || !serves)
         TU_TRY(differs ? move_aside(job, own, err) : column_drop(job, own->name, err));
     return column_add(job, &f, fill, err);
 }
 
-/* Through a second column, which takes the place of the first when it is whole. */
+/* Converts through a second column, which replaces the first once it is filled. */
 static tu_status rewrite_column(task *job, const field *own, const field *second,
                                 const tu_column *was, tu_error *err)
 {
@@ -159,7 +159,7 @@ tu_status columns_alter(task *job, tu_error *err)
         } else if (s->kind == STEP_MODIFY) {
             st = widen_column(job, s->was, s->now, err);
         } else if (s->kind == STEP_ADD) {
-            st = bring_column(job, named, s->now, err);
+            st = add_or_reuse_column(job, named, s->now, err);
             tu_schema_add_copy(named, s->now);
         }
     }

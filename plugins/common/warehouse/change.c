@@ -14,7 +14,7 @@ tu_status task_reread(task *job, tu_error *err)
     return job->w->dialect->describe(job->w, job->arena, &job->table, err);
 }
 
-tu_status task_finds(task *job, const char *condition, bool *found, tu_error *err)
+tu_status task_finds_row(task *job, const char *condition, bool *found, tu_error *err)
 {
     const char *one;
     TU_TRY(select_one(job->w, job->arena, &one, err, "SELECT 1 FROM %s o WHERE %s LIMIT 1",

@@ -105,13 +105,13 @@ static tu_status layout_read(warehouse *w, const tu_target *target, layout **out
         arena, table_for(w, arena, target->name, target->shadow), tu_schema_copy(schema, NULL),
         tu_arena_alloc(arena, schema->column_count * sizeof(field *)), random_name(arena)};
     TU_TRY(w->dialect->describe(w, arena, &l->table, err));
-    if (l->table.lost_part)
-        return tu_error_set(err, TU_E_RECOPY, "%s is gone from the sink", l->table.lost_part);
+    if (l->table.missing_part)
+        return tu_error_set(err, TU_E_RECOPY, "%s is gone from the sink", l->table.missing_part);
     for (size_t i = 0; i < schema->column_count; i++)
         TU_TRY(match(w, l, i, err));
     for (size_t k = 0; k < schema->key_count && l->table.exists; k++)
         key[k] = l->fields[schema->key[k]]->name;
-    return w->dialect->judge(w, target, &l->table, key, err);
+    return w->dialect->validate_table(w, target, &l->table, key, err);
 }
 
 tu_status layout_of(warehouse *w, const tu_target *target, const layout **found, tu_error *err)

@@ -21,9 +21,9 @@ const char *random_name(tu_arena *arena)
 }
 
 /* Each other character becomes an underscore. */
-static char *as_word(tu_arena *arena, const char *front, const char *name)
+static char *as_word(tu_arena *arena, const char *prefix, const char *name)
 {
-    char *word = tu_arena_format(arena, "%s%s", front, name), *to = word;
+    char *word = tu_arena_format(arena, "%s%s", prefix, name), *to = word;
     for (const char *at = word; *at; at++)
         if ((*at & 0xC0) != 0x80)
             *to++ = *(strchr(WORD, *at) ? at : "_");
@@ -49,13 +49,13 @@ table table_named(const warehouse *w, tu_arena *arena, const char *name)
 }
 
 /* A name that looks like one with a hash gets one too, so no two become one. */
-static table table_fit(const warehouse *w, tu_arena *arena, const char *front, const char *name,
+static table table_fit(const warehouse *w, tu_arena *arena, const char *prefix, const char *name,
                        const char *tail)
 {
-    const char *word = as_word(arena, front, name), *end = strrchr(name, '_');
+    const char *word = as_word(arena, prefix, name), *end = strrchr(name, '_');
     size_t room = w->dialect->longest_table - strlen(tail);
     bool stays = *name && !name[strspn(name, WORD)] && strlen(word) <= room &&
-                 strcmp(front, "t_") != 0 &&
+                 strcmp(prefix, "t_") != 0 &&
                  !(end && strlen(end + 1) == TABLE_HASH &&
                    strspn(end + 1, "0123456789abcdef") == TABLE_HASH);
     return table_named(

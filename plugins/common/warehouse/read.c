@@ -55,8 +55,8 @@ tu_status select_one(warehouse *w, tu_arena *arena, const char **value, tu_error
     return st;
 }
 
-/* Some columns of a table, of which the first are its key. A server that cuts results short is
- * asked a page at a time. */
+/* Some columns of a table, of which the first are its key. A server that limits its results is read
+ * a page at a time. */
 typedef struct selection {
     cells public;
     warehouse *w;
@@ -163,7 +163,7 @@ typedef struct scanning {
     tu_map wanted;
     tu_buffer packed;
     size_t bytes;
-    bool marks;
+    bool has_delete_flag;
 } scanning;
 
 static int64_t *wanted_at(scanning *s, const tu_batch *keys, size_t row, bool adds)
@@ -198,7 +198,7 @@ static tu_status take_row(cells *self, const tu_span *row, size_t count, tu_erro
     scanning *s = (scanning *)self;
     warehouse *w = s->selection.w;
     const tu_span *values = row + s->selection.key_count;
-    bool is_deleted = s->marks && row[count - 1].data && *row[count - 1].data == 't';
+    bool is_deleted = s->has_delete_flag && row[count - 1].data && *row[count - 1].data == 't';
     if (s->key) {
         tu_batch_clear(s->key);
         TU_TRY(put_row(w, s->key, TU_OP_COPY, values + s->read->schema->column_count, err));
@@ -259,9 +259,10 @@ static tu_status scan(scanning *s, tu_error *err)
     if (read->keys)
         select_columns(select, l, read->keys->schema);
     const field *deleted = field_named(&l->table, DELETED_COLUMN);
-    if ((s->marks = deleted && read->with_deleted))
+    if ((s->has_delete_flag = deleted && read->with_deleted))
         TU_PUSH(select->fields, select->count, deleted);
-    const char *alive = deleted && !s->marks ? "o.`" DELETED_COLUMN "` IS NOT TRUE" : "true";
+    const char *alive =
+        deleted && !s->has_delete_flag ? "o.`" DELETED_COLUMN "` IS NOT TRUE" : "true";
     if (!read->keys)
         TU_TRY(select_all(select, alive, err));
     for (size_t next = 0; read->keys && next < read->keys->rows;) {
@@ -276,7 +277,7 @@ static tu_status scan(scanning *s, tu_error *err)
 
 tu_status warehouse_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
 {
-    /* Of the rows of a key, none is known for the last. */
+    /* In append mode, nothing tells which of a key's rows is the latest. */
     if (((warehouse *)handle)->appends)
         return TU_OK;
     scanning s = {{take_row},

@@ -1,9 +1,10 @@
-/* New tables. A new copy fills a shadow that is made after the target, and then takes its place. */
+/* Creates tables. A re-snapshot fills a shadow table, which is modelled on the target and then
+ * replaces it. */
 #include "common/warehouse/warehouse.h"
 
 #include <inttypes.h>
 
-/* The table's column for it, if that was made for the same type. */
+/* The table's column for `now`, if that was created for the same source type; else NULL. */
 static const field *unchanged(const task *job, const tu_column *now, bool is_key)
 {
     const tu_schema *old = shadow_old_schema(job->change);
@@ -19,7 +20,7 @@ static const field *unchanged(const task *job, const tu_column *now, bool is_key
 }
 
 /* A column that the user has added, or that the source has dropped and the sink has kept. */
-static bool is_extra(const task *job, const field *f)
+static bool is_sink_only(const task *job, const field *f)
 {
     const tu_schema *old = shadow_old_schema(job->change);
     for (size_t i = 0; i < old->column_count; i++)
@@ -31,10 +32,11 @@ static bool is_extra(const task *job, const field *f)
 
 static tu_status has_values(task *job, const field *f, bool *has, tu_error *err)
 {
-    return task_finds(job, tu_arena_format(job->arena, "o.`%s` IS NOT NULL", f->name), has, err);
+    return task_finds_row(job, tu_arena_format(job->arena, "o.`%s` IS NOT NULL", f->name), has,
+                          err);
 }
 
-/* The columns of the new shape, and then the extra ones. */
+/* The columns of the new schema, and then the sink-only ones. */
 static tu_status make_plan(task *job, table *plan, tu_error *err)
 {
     const tu_schema *after = job->change->after;
@@ -56,8 +58,8 @@ static tu_status make_plan(task *job, table *plan, tu_error *err)
     for (size_t k = 0; k < after->key_count; k++)
         plan->key[plan->key_count++] = plan->fields[after->key[k]].name;
     for (const field *f = job->table.fields; f < job->table.fields + job->table.count; f++) {
-        field extra = {f->name, f->type, .preset = f->preset, .model = f};
-        bool stays = is_extra(job, f);
+        field extra = {f->name, f->type, .default_value = f->default_value, .model = f};
+        bool stays = is_sink_only(job, f);
         if (stays && field_named(plan, f->name))
             TU_TRY(has_values(job, f, &stays, err));
         while (field_named(plan, extra.name) ||
@@ -69,7 +71,7 @@ static tu_status make_plan(task *job, table *plan, tu_error *err)
     return TU_OK;
 }
 
-/* The condition that joins the old rows, o, to the new; NULL if no key leads from them. */
+/* The condition that joins the old rows, o, to the new; NULL if there is no key for that. */
 static const char *key_match(const task *job, const table *plan)
 {
     const tu_schema *old = shadow_old_schema(job->change), *after = job->change->after;
@@ -88,8 +90,8 @@ static const char *key_match(const task *job, const table *plan)
     return match;
 }
 
-/* The assignments that carry the extra columns' values over; empty if there are none. */
-static tu_status list_extras(task *job, const table *plan, const char **list, tu_error *err)
+/* The assignments that copy the sink-only columns' values; empty if there are none. */
+static tu_status list_sink_only(task *job, const table *plan, const char **list, tu_error *err)
 {
     *list = "";
     for (const field *f = plan->fields + job->change->after->column_count;
@@ -110,17 +112,17 @@ static tu_status list_extras(task *job, const table *plan, const char **list, tu
 tu_status table_create(task *job, bool shadow, tu_error *err)
 {
     table plan = table_for(job->w, job->arena, job->target->name, shadow);
-    const char *extras;
-    TU_TRY(job->w->dialect->judge(job->w, job->target, &plan, NULL, err));
+    const char *sink_only;
+    TU_TRY(job->w->dialect->validate_table(job->w, job->target, &plan, NULL, err));
     TU_TRY(make_plan(job, &plan, err));
-    TU_TRY(list_extras(job, &plan, &extras, err));
+    TU_TRY(list_sink_only(job, &plan, &sink_only, err));
     if (shadow)
         TU_TRY(task_run(job, err, "DROP TABLE IF EXISTS %s", plan.sql));
     return job->w->dialect->create(job, &plan, err);
 }
 
-/* With the values of the columns whose types stay. */
-static tu_status carry_deleted(task *job, const table *plan, tu_error *err)
+/* Copies the soft-deleted rows, with the values of the columns whose types are unchanged. */
+static tu_status copy_deleted_rows(task *job, const table *plan, tu_error *err)
 {
     const char *match = key_match(job, plan), *names = "", *values = "";
     if (!match) {
@@ -149,20 +151,21 @@ static tu_status carry_deleted(task *job, const table *plan, tu_error *err)
                     plan->sql, names, values, job->change->floor, job->table.sql, plan->sql, match);
 }
 
-/* What only the old table has. */
-static tu_status carry_over(task *job, table *plan, tu_error *err)
+/* Copies what only the old table has: soft-deleted rows and sink-only values. */
+static tu_status copy_old_values(task *job, table *plan, tu_error *err)
 {
-    const char *extras;
+    const char *sink_only;
     TU_TRY(make_plan(job, plan, err));
-    TU_TRY(list_extras(job, plan, &extras, err));
+    TU_TRY(list_sink_only(job, plan, &sink_only, err));
     if (job->w->keeps_deleted && field_named(&job->table, DELETED_COLUMN))
-        TU_TRY(carry_deleted(job, plan, err));
-    return *extras ? task_run(job, err, "UPDATE %s n SET %s FROM %s o WHERE %s", plan->sql, extras,
-                              job->table.sql, key_match(job, plan))
-                   : TU_OK;
+        TU_TRY(copy_deleted_rows(job, plan, err));
+    return *sink_only ? task_run(job, err, "UPDATE %s n SET %s FROM %s o WHERE %s", plan->sql,
+                                 sink_only, job->table.sql, key_match(job, plan))
+                      : TU_OK;
 }
 
-/* A target without a row from before the copy has been replaced already, or has nothing to give. */
+/* A target without a row older than the snapshot has been replaced already, or has nothing to
+ * copy. */
 tu_status shadow_swap(task *job, tu_error *err)
 {
     table shadow = table_for(job->w, job->arena, job->target->name, true), plan = shadow;
@@ -171,14 +174,14 @@ tu_status shadow_swap(task *job, tu_error *err)
     bool has_old = true;
     TU_TRY(job->w->dialect->describe(job->w, job->arena, &shadow, err));
     if (job->table.exists)
-        TU_TRY(task_finds(job, field_named(&job->table, VERSION_COLUMN) ? is_old : "true", &has_old,
-                          err));
+        TU_TRY(task_finds_row(job, field_named(&job->table, VERSION_COLUMN) ? is_old : "true",
+                              &has_old, err));
     if (!shadow.exists)
         return has_old ? error_shadow_missing(err, job->target->name) : TU_OK;
     if (!job->table.exists)
         return task_run(job, err, "ALTER TABLE %s %s `%s`", shadow.sql,
                         job->w->dialect->rename_table, job->table.name);
     if (has_old)
-        TU_TRY(carry_over(job, &plan, err));
+        TU_TRY(copy_old_values(job, &plan, err));
     return job->w->dialect->replace(job, &shadow, err);
 }

@@ -94,7 +94,7 @@ tu_status fill_spell(task *job, const tu_column *column, const char **text, tu_e
     *text = column->fill;
     if (!column->fill || column->type.array)
         return TU_OK;
-    /* A new copy settles one that does not fit, as the configuration says. */
+    /* If the default does not fit, a re-snapshot applies `on_unfit_value` to each row. */
     if (strstr(column->fill, "infinity") || strstr(column->fill, " BC") ||
         strspn(column->fill, "0123456789") > 4)
         if (column->type.id == TU_DATE || column->type.id >= TU_TIMESTAMP)

@@ -1,4 +1,4 @@
-/* What sinks share whose server takes SQL, and loads rows as lines of JSON: names, values, reading,
+/* Shared by the sinks whose server takes SQL and loads rows as JSON lines: names, values, reading,
  * and changes to tables. A sink's handle begins with a `warehouse`, and fills a `dialect`. */
 #ifndef COMMON_WAREHOUSE_H
 #define COMMON_WAREHOUSE_H
@@ -11,7 +11,7 @@
 #include "common/target/messages.h"
 #include "common/target/plan.h"
 
-/* Columns of trueup's own. */
+/* The columns that trueup adds. */
 #define VERSION_COLUMN "_version"
 #define DELETED_COLUMN "__deleted"
 #define OP_COLUMN "_op"
@@ -19,8 +19,8 @@
 typedef struct field {
     const char *name, *type;
     bool required;
-    const char *preset;        /* its default, or NULL */
-    const struct field *model; /* in a plan: the column of the old table that it stands for */
+    const char *default_value; /* its default, or NULL */
+    const struct field *model; /* in a plan: the old table's column that it continues */
 } field;
 
 /* A table as the server has it, or a plan for one. */
@@ -34,7 +34,7 @@ typedef struct table {
     const char *text; /* the server's own description */
     /* For a target whose latest changes the server keeps apart from this table: what gives its
      * current rows in a FROM clause, and the name of such a part if it is missing. Else NULL. */
-    const char *current, *lost_part;
+    const char *current, *missing_part;
 } table;
 
 /* How a target's rows are stored. */
@@ -80,22 +80,23 @@ typedef struct dialect {
      * false, else NULL. */
     const char *(*literal)(tu_arena *arena, const char *type, const char *bare, const char *quoted);
 
-    /* Fills a table that has its names. */
+    /* Reads the table that `t` names from the catalog. */
     tu_status (*describe)(warehouse *w, tu_arena *arena, table *t, tu_error *err);
     /* Whether the target's rows can go into this table, or into a new one if it does not exist. */
-    tu_status (*judge)(warehouse *w, const tu_target *target, const table *t,
-                       const char *const *key, tu_error *err);
+    tu_status (*validate_table)(warehouse *w, const tu_target *target, const table *t,
+                                const char *const *key, tu_error *err);
     /* `out` may be NULL. A statement that the server refuses is TU_E_TABLE. */
     tu_status (*select)(warehouse *w, const char *sql, cells *out, tu_error *err);
     /* May be NULL: gives all columns of all rows more cheaply than `select` does. */
     tu_status (*list_rows)(warehouse *w, const table *t, cells *out, tu_error *err);
     tu_status (*run)(warehouse *w, const char *sql, tu_error *err);
 
-    /* Adds its own columns. The settings are those of `job->table`, if that exists. */
+    /* Creates the table, with trueup's columns added. The settings are those of `job->table`, if
+     * that exists. */
     tu_status (*create)(task *job, const table *plan, tu_error *err);
     /* May be NULL: waits for what the server does to `job->table` in the background. */
     tu_status (*await_changes)(task *job, tu_error *err);
-    /* May be NULL: makes `job->table` fit for the target, after CREATE and ALTER. */
+    /* May be NULL: adjusts `job->table` to the target, after CREATE and ALTER. */
     tu_status (*adapt)(task *job, tu_error *err);
     /* `*is_filled` if the rows have got `fill`, which may be NULL. */
     tu_status (*add_column)(task *job, const field *f, const char *fill, bool *is_filled,
@@ -123,10 +124,10 @@ struct warehouse {
 /* 32 hex digits. */
 const char *random_name(tu_arena *arena);
 table table_for(const warehouse *w, tu_arena *arena, const char *target, bool shadow);
-/* One of trueup's own: OWN WHAT _ PIPELINE TAIL. */
+/* A table of the pipeline, named by the dialect's prefix, `what`, _, the pipeline and `tail`. */
 table table_of_pipeline(const warehouse *w, tu_arena *arena, const char *what, const char *tail);
 table table_named(const warehouse *w, tu_arena *arena, const char *name);
-/* Case does not count. These give NULL if there is none. */
+/* Both ignore case, and give NULL if there is no such column. */
 const field *field_named(const table *t, const char *name);
 const field *field_for(const warehouse *w, tu_arena *arena, const table *t,
                        const tu_column *column);
@@ -139,7 +140,7 @@ const char *name_for_column(const warehouse *w, tu_arena *arena, const table *t,
 
 void warehouse_open(warehouse *w, const tu_host *host, const dialect *d);
 void warehouse_close(warehouse *w);
-/* It lasts until the next call for the same target with another `stored`. */
+/* The layout stays valid until the next call for the same target with another `stored`. */
 tu_status layout_of(warehouse *w, const tu_target *target, const layout **found, tu_error *err);
 /* For types that are written NAME(A,B): whether it has that name, and the numbers or -1. */
 bool type_is(const char *type, const char *name, long numbers[2]);
@@ -152,7 +153,7 @@ tu_status warehouse_inspect(void *handle, const tu_target *target, bool rows,
 /* Appends {"NAME":VALUE,… for a row. The caller adds members of its own, and the end. */
 void row_open(warehouse *w, tu_buffer *out, const layout *l, const tu_batch *batch, size_t row);
 /* Moves `pending` into the body once it is large, or with `all`, and that into a file once memory
- * is short. False if the body has to be sent for want of room. */
+ * is short. False if the body is full and has to be sent. */
 bool rows_gather(const warehouse *w, http_body *body, tu_buffer *pending, bool all);
 /* The text of a valid value, as it is loaded. */
 void value_spell(warehouse *w, tu_buffer *out, const tu_vector *vector, size_t row);
@@ -181,8 +182,8 @@ tu_status warehouse_query(void *handle, const char *sql, bool pretty, tu_buffer 
 
 tu_status task_run(task *job, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);
 tu_status task_reread(task *job, tu_error *err);
-/* Whether a row of the table, whose alias is o, meets the condition. */
-tu_status task_finds(task *job, const char *condition, bool *found, tu_error *err);
+/* Whether a row of the table, whose alias is o, satisfies the condition. */
+tu_status task_finds_row(task *job, const char *condition, bool *found, tu_error *err);
 /* The left side of an assignment to a column of the table that has this alias. */
 const char *assigned(const task *job, const char *alias, const char *name);
 /* Adds a column in which the rows have `fill`, or fills one that is there. */
@@ -203,12 +204,14 @@ tu_status warehouse_apply(void *handle, const tu_target *target, const tu_change
 void records_print(tu_buffer *out, const tu_record *records, size_t count);
 tu_status records_load(void *handle, tu_records *records, tu_error *err);
 tu_status records_newest(warehouse *w, uint64_t *sequence, tu_error *err);
-/* Removes those that the rest of a DELETE names. If that fails, the next time does its work. */
+/* Deletes the records that match `condition`, the rest of a DELETE. A failure is left to the next
+ * call. */
 void records_prune(warehouse *w, const char *condition, ...) TU_PRINTF(2, 3);
-/* Gives the object `names` a member for each target that they name, and describes `state`. */
+/* Gives the object `names` a member for each target that the records name, and describes
+ * `state`. */
 tu_status records_targets(warehouse *w, tu_arena *arena, table *state, json_t *names,
                           tu_error *err);
-/* With the shadows that they name. */
+/* Also drops the shadows of the targets that the records name. */
 tu_status records_drop(void *handle, bool really, tu_report *report, tu_error *err);
 
 #endif

@@ -11,7 +11,8 @@ enum { TRIES = 5, FIRST_PAUSE_MS = 100, QUOTA_INTERVALS = 5 };
     "A job may write 4,000 partitions, and a table may have 10,000. Give \"partition_by\" a "      \
     "longer unit, such as month(COLUMN), and run `trueup resync`."
 
-/* The first that fits counts. Any other error may be anybody's and may pass, so it is retried. */
+/* The first match counts. Any other error may be transient and not the table's, so it is
+ * retried. */
 static const struct {
     const char *reason, *phrase; /* NULL fits all */
     tu_status status;

@@ -12,8 +12,8 @@
 
 enum { RETRIES_AN_INTERVAL = 24 };
 
-/* These need the lock of storage.c. Times are milliseconds since 1970. */
-static int64_t next_look = INT64_MAX;
+/* Guarded by storage_lock. In milliseconds since 1970. */
+static int64_t next_merge_check = INT64_MAX;
 
 static int64_t wall_ms(void)
 {
@@ -52,8 +52,8 @@ bool changes_plan(const sink *s, tu_arena *arena, const table *rows, const tu_sc
 static tu_status label(sink *s, tu_arena *arena, const table *changes, int64_t merged_at,
                        tu_error *err)
 {
-    if (next_look != INT64_MAX)
-        next_look = TU_MIN(next_look, merged_at + s->config->merge_interval);
+    if (next_merge_check != INT64_MAX)
+        next_merge_check = TU_MIN(next_merge_check, merged_at + s->config->merge_interval);
     return api_call(s, "PATCH",
                     json_pack("{s{ss so}}", "labels", OWNER_LABEL, owner(s, arena), MERGED_LABEL,
                               json_sprintf("%" PRId64, merged_at)),
@@ -113,7 +113,7 @@ tu_status changes_prepare(sink *s, tu_arena *arena, storage *of, const table *pl
         TU_TRY(table_describe(&s->w, arena, &of->changes, err));
     }
     if (*resource_text(arena, &of->changes, NULL, "expirationTime"))
-        TU_TRY(table_keep(s, of->changes.name, err));
+        TU_TRY(table_clear_expiry(s, of->changes.name, err));
     const char *merged_at = resource_text(arena, &of->changes, "labels", MERGED_LABEL);
     return strcmp(resource_text(arena, &of->changes, "labels", OWNER_LABEL), owner(s, arena)) == 0
                ? TU_OK
@@ -162,7 +162,8 @@ static tu_status merge_on_schedule(sink *s, const char *name, tu_error *err)
 
 static void postpone(const sink *s, const char *what, const tu_error *err)
 {
-    next_look = TU_MIN(next_look, wall_ms() + s->config->merge_interval / RETRIES_AN_INTERVAL);
+    next_merge_check =
+        TU_MIN(next_merge_check, wall_ms() + s->config->merge_interval / RETRIES_AN_INTERVAL);
     if (err->status != TU_E_CANCELLED)
         tu_log(s->w.host, TU_LOG_WARNING,
                "the changes of %s are not merged yet, which makes queries cost more but leaves "
@@ -178,7 +179,7 @@ static void merge_due(sink *s, tu_arena *arena)
     json_t *merged_at, *at;
     const char *name;
     bool has_merged = false;
-    next_look = began + interval;
+    next_merge_check = began + interval;
     if (list_own(s, arena, &merged_at, &err) != TU_OK)
         postpone(s, "the targets", &err);
     json_object_foreach (merged_at, name, at) {
@@ -186,7 +187,7 @@ static void merge_due(sink *s, tu_arena *arena)
         if (table_is_own(name))
             continue;
         if (due > began || (has_merged && wall_ms() - began > s->config->flush_interval))
-            next_look = TU_MIN(next_look, due);
+            next_merge_check = TU_MIN(next_merge_check, due);
         else if (merge_on_schedule(s, name, &err) != TU_OK)
             postpone(s, table_named(&s->w, arena, name).sql, &err);
         else
@@ -198,7 +199,7 @@ static void merge_due(sink *s, tu_arena *arena)
 void changes_schedule(void)
 {
     storage_lock();
-    next_look = 0;
+    next_merge_check = 0;
     storage_unlock();
 }
 
@@ -206,7 +207,7 @@ void changes_merge_due(sink *s)
 {
     if (!storage_try_lock())
         return;
-    if (wall_ms() >= next_look) {
+    if (wall_ms() >= next_merge_check) {
         tu_arena *arena = tu_arena_new();
         merge_due(s, arena);
         tu_arena_free(arena);

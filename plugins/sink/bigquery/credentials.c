@@ -44,7 +44,7 @@ static tu_status read_file(attempt *a, tu_error *err)
     fclose(file);
     if (a->file)
         return TU_OK;
-    /* The parser's own words would quote the key. */
+    /* The parser's message would quote the private key. */
     tu_error_fill(err, TU_E_INVALID, "%s:%d: this is not JSON", a->path, flaw.line);
     return tu_error_hint(err, WAYS_IN);
 }

@@ -36,7 +36,7 @@ tu_status expiry_remove(sink *s, const json_t *resource, const json_t *wanted, t
     return TU_OK;
 }
 
-tu_status table_keep(sink *s, const char *name, tu_error *err)
+tu_status table_clear_expiry(sink *s, const char *name, tu_error *err)
 {
     json_t *resource;
     TU_TRY(dataset_find(s, &(bool){0}, err));
@@ -61,35 +61,35 @@ static void note_expiring(item_taker *self, const json_t *resource)
                             json_true());
 }
 
-static tu_status keep_if_expiring(sink *s, const json_t *names, table t, tu_error *err)
+static tu_status clear_if_expiring(sink *s, const json_t *names, table t, tu_error *err)
 {
-    return json_object_get(names, t.name) ? table_keep(s, t.name, err) : TU_OK;
+    return json_object_get(names, t.name) ? table_clear_expiry(s, t.name, err) : TU_OK;
 }
 
-static tu_status keep_own(sink *s, tu_arena *arena, const json_t *names, json_t *targets,
-                          tu_error *err)
+static tu_status clear_own(sink *s, tu_arena *arena, const json_t *names, json_t *targets,
+                           tu_error *err)
 {
     static const char *const prefixes[] = {"", ROWS_PREFIX, CHANGES_PREFIX};
     table state = table_of_pipeline(&s->w, arena, "state", "");
-    TU_TRY(keep_if_expiring(s, names, state, err));
+    TU_TRY(clear_if_expiring(s, names, state, err));
     TU_TRY(records_targets(&s->w, arena, &state, targets, err));
     for (void *at = json_object_iter(targets); at; at = json_object_iter_next(targets, at))
         for (size_t i = 0; i < 2 * TU_COUNT(prefixes); i++) {
             const char *name = table_for(&s->w, arena, json_object_iter_key(at), i % 2).name;
             name = tu_arena_format(arena, "%s%s", prefixes[i / 2], name);
-            TU_TRY(keep_if_expiring(s, names, table_named(&s->w, arena, name), err));
+            TU_TRY(clear_if_expiring(s, names, table_named(&s->w, arena, name), err));
         }
     return TU_OK;
 }
 
-tu_status tables_keep(sink *s, tu_error *err)
+tu_status tables_clear_expiry(sink *s, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     expiring found = {{note_expiring}, json_object()};
     json_t *targets = json_object();
     tu_status st = tables_list(s, &found.public, err);
     if (st == TU_OK && json_object_size(found.names))
-        st = keep_own(s, arena, found.names, targets, err);
+        st = clear_own(s, arena, found.names, targets, err);
     json_decref(targets);
     json_decref(found.names);
     tu_arena_free(arena);

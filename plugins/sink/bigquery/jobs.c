@@ -7,8 +7,8 @@
 
 enum { ATTEMPTS = 6, FIRST_POLL_MS = 20, LONGEST_POLL_MS = 2000, WAIT_MS = 10000 };
 
-/* What takes the id of a job that must no longer run. */
-#define FORESTALLER "SELECT 'forestalled'"
+/* The no-op query that fences a job by taking its id. */
+#define FENCE_QUERY "SELECT 'forestalled'"
 
 static json_t *query_request(const sink *s, const char *sql)
 {
@@ -31,7 +31,7 @@ void job_clear(job *j)
     j->configuration = j->seen = NULL;
 }
 
-static tu_status job_look(sink *s, job *j, tu_error *err)
+static tu_status job_poll(sink *s, job *j, tu_error *err)
 {
     json_decref(j->seen);
     tu_status st = api_call(s, NULL, NULL, &j->seen, err, "jobs/%s_%u?location=%s", j->stem,
@@ -49,7 +49,7 @@ tu_status job_start(sink *s, job *j, const http_body *rows, tu_error *err)
     tu_status st = rows ? api_upload(s, resource, rows, &j->seen, err)
                         : api_call(s, NULL, json_incref(resource), &j->seen, err, "jobs");
     json_decref(resource);
-    return st != TU_OK && api_failed_with(s, "duplicate") ? job_look(s, j, err) : st;
+    return st != TU_OK && api_failed_with(s, "duplicate") ? job_poll(s, j, err) : st;
 }
 
 static tu_status job_await(sink *s, job *j, tu_error *err)
@@ -58,7 +58,7 @@ static tu_status job_await(sink *s, job *j, tu_error *err)
          strcmp(text_at(json_object_get(j->seen, "status"), "state"), "DONE") != 0; pause *= 2) {
         pause = TU_MIN(pause, LONGEST_POLL_MS);
         TU_TRY(tu_sleep(s->w.host, pause, err));
-        TU_TRY(job_look(s, j, err));
+        TU_TRY(job_poll(s, j, err));
     }
     return TU_OK;
 }
@@ -68,10 +68,10 @@ static const json_t *job_error(const job *j)
     return json_object_get(json_object_get(j->seen, "status"), "errorResult");
 }
 
-static bool is_forestalled(const job *j)
+static bool is_fenced(const job *j)
 {
     const json_t *query = json_object_get(json_object_get(j->seen, "configuration"), "query");
-    return strcmp(text_at(query, "query"), FORESTALLER) == 0;
+    return strcmp(text_at(query, "query"), FENCE_QUERY) == 0;
 }
 
 static void count_bytes(const sink *s, const json_t *statistics)
@@ -84,7 +84,7 @@ tu_status job_finish(sink *s, job *j, tu_error *err)
 {
     for (;;) {
         TU_TRY(job_await(s, j, err));
-        if (is_forestalled(j))
+        if (is_fenced(j))
             return tu_error_set(err, TU_E_RETRY, "another process has cancelled the job %s",
                                 j->stem);
         count_bytes(s, json_object_get(json_object_get(j->seen, "statistics"), "query"));
@@ -99,14 +99,14 @@ tu_status job_finish(sink *s, job *j, tu_error *err)
     }
 }
 
-tu_status job_forestall(sink *s, const char *stem, tu_error *err)
+tu_status job_fence(sink *s, const char *stem, tu_error *err)
 {
-    job j = {stem, 0, query_configuration(s, FORESTALLER)};
+    job j = {stem, 0, query_configuration(s, FENCE_QUERY)};
     tu_status st = TU_OK;
     for (bool failed = true; failed && st == TU_OK; j.attempt++) {
         if ((st = job_start(s, &j, NULL, err)) == TU_OK)
             st = job_await(s, &j, err);
-        failed = job_error(&j) && !is_forestalled(&j);
+        failed = job_error(&j) && !is_fenced(&j);
     }
     job_clear(&j);
     return st;

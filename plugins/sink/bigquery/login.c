@@ -16,11 +16,11 @@ typedef struct grant {
 } grant;
 
 /* A request for a token. */
-typedef struct petition {
+typedef struct token_request {
     const char *who, *hint; /* for a refusal */
     http_server server;
     http_request request;
-} petition;
+} token_request;
 
 static const char *secret(attempt *a, const char *text)
 {
@@ -39,7 +39,7 @@ static const char *quotable(const attempt *a, const char *text)
 }
 
 /* OAuth's services and Google's other APIs each have their own form of an error. */
-static tu_status refusal(const attempt *a, const petition *p, long status, const json_t *reply,
+static tu_status refusal(const attempt *a, const token_request *p, long status, const json_t *reply,
                          tu_error *err)
 {
     const json_t *error = json_object_get(reply, "error");
@@ -53,7 +53,7 @@ static tu_status refusal(const attempt *a, const petition *p, long status, const
     return tu_error_hint(err, "%s", p->hint);
 }
 
-static tu_status take_grant(attempt *a, const petition *p, long status, const char *text,
+static tu_status take_grant(attempt *a, const token_request *p, long status, const char *text,
                             grant *out, tu_error *err)
 {
     json_t *reply = json_loads(text, 0, NULL);
@@ -69,7 +69,7 @@ static tu_status take_grant(attempt *a, const petition *p, long status, const ch
     return st;
 }
 
-static tu_status submit(attempt *a, const petition *p, grant *out, tu_error *err)
+static tu_status submit(attempt *a, const token_request *p, grant *out, tu_error *err)
 {
     long status = 0;
     const char *text;
@@ -79,7 +79,7 @@ static tu_status submit(attempt *a, const petition *p, grant *out, tu_error *err
 }
 
 /* `pairs` has names and values in turn. An empty value is left out. */
-static tu_status submit_form(attempt *a, petition p, const char *const *pairs, grant *out,
+static tu_status submit_form(attempt *a, token_request p, const char *const *pairs, grant *out,
                              tu_error *err)
 {
     tu_buffer form = {0};
@@ -113,7 +113,7 @@ static tu_status as_service_account(attempt *a, const json_t *key, const char *s
         tu_error_fill(err, TU_E_FAILED, "the private_key of %s cannot sign", who);
         return tu_error_hint(err, "Create a new key for that service account.");
     }
-    petition p = {
+    token_request p = {
         who,
         "Check that the key has not been revoked, and that this machine's clock is right.",
         {text_at(key, "token_uri")}};
@@ -127,9 +127,9 @@ static tu_status as_user(attempt *a, const json_t *user, grant *out, tu_error *e
 {
     const char *url = text_at(user, "token_uri");
     TU_TRY(members_require(a, user, NAMES("client_id", "client_secret", "refresh_token"), err));
-    petition p = {tu_arena_format(a->arena, "the user of %s", a->path),
-                  "Run `gcloud auth application-default login` again.",
-                  {*url ? url : GOOGLE_TOKEN_URL}};
+    token_request p = {tu_arena_format(a->arena, "the user of %s", a->path),
+                       "Run `gcloud auth application-default login` again.",
+                       {*url ? url : GOOGLE_TOKEN_URL}};
     return submit_form(a, p,
                        NAMES("grant_type", "refresh_token", "client_id", text_at(user, "client_id"),
                              "client_secret", secret(a, text_at(user, "client_secret")),
@@ -151,10 +151,10 @@ static tu_status as_external_account(attempt *a, const json_t *account, grant *o
     const char *subject = "", *payer = text_at(account, "workforce_pool_user_project");
     TU_TRY(members_require(a, account, NAMES("audience", "subject_token_type", "token_url"), err));
     TU_TRY(subject_token(a, json_object_get(account, "credential_source"), &subject, err));
-    petition p = {text_at(account, "audience"),
-                  "Check that the subject token has not expired, and that the pool's provider "
-                  "accepts its issuer and audience.",
-                  {text_at(account, "token_url")}};
+    token_request p = {text_at(account, "audience"),
+                       "Check that the subject token has not expired, and that the pool's provider "
+                       "accepts its issuer and audience.",
+                       {text_at(account, "token_url")}};
     if (*text_at(account, "client_id")) {
         p.server.user = text_at(account, "client_id");
         p.server.password = secret(a, text_at(account, "client_secret"));
@@ -215,11 +215,12 @@ static tu_status impersonate(attempt *a, const json_t *account, const json_t *ca
         http_body_of(json_text(a->arena, json_pack("{s[s] so so}", "scope", BIGQUERY_SCOPE,
                                                    "lifetime", json_sprintf("%ds", (int)seconds),
                                                    "delegates", delegates_of(account))));
-    petition p = {tu_arena_format(a->arena, "the service account that %s impersonates", a->path),
-                  "On that service account, give the caller roles/iam.serviceAccountTokenCreator, "
-                  "or a federated identity roles/iam.workloadIdentityUser.",
-                  {text_at(account, "service_account_impersonation_url")},
-                  {.type = "application/json", .body = &body, .headers = headers}};
+    token_request p = {
+        tu_arena_format(a->arena, "the service account that %s impersonates", a->path),
+        "On that service account, give the caller roles/iam.serviceAccountTokenCreator, "
+        "or a federated identity roles/iam.workloadIdentityUser.",
+        {text_at(account, "service_account_impersonation_url")},
+        {.type = "application/json", .body = &body, .headers = headers}};
     TU_TRY(submit(a, &p, held, err));
     held->seconds = seconds;
     return TU_OK;
@@ -241,7 +242,8 @@ static tu_status by_metadata(attempt *a, grant *out, tu_error *err)
 {
     const char *text;
     TU_TRY(metadata_ask(a, "instance/service-accounts/default/token", &text, err));
-    return take_grant(a, &(petition){"the metadata service's account", ""}, 200, text, out, err);
+    return take_grant(a, &(token_request){"the metadata service's account", ""}, 200, text, out,
+                      err);
 }
 
 static tu_status renew(sink *s, attempt *a, tu_error *err)

@@ -17,7 +17,7 @@ typedef struct pairing {
     tu_buffer sql;
 } pairing;
 
-static bool marks_deleted(const pairing *p)
+static bool has_delete_flag(const pairing *p)
 {
     return field_named(p->rows, DELETED_COLUMN);
 }
@@ -27,7 +27,7 @@ static bool marks_deleted(const pairing *p)
 static bool outlasts_delete(const pairing *p, const field *of_changes)
 {
     const field *f = field_named(p->rows, of_changes->name);
-    return f && !of_changes->required && !field_is_own(f) && marks_deleted(p) &&
+    return f && !of_changes->required && !field_is_own(f) && has_delete_flag(p) &&
            (p->s->w.keeps_deleted || f->required);
 }
 
@@ -56,7 +56,7 @@ static void add_columns(pairing *p, const char *form)
 }
 
 /* The value in the key's last change that has all of its values, if it has such a change. */
-static void add_last_whole(pairing *p, const char *name)
+static void add_last_complete(pairing *p, const char *name)
 {
     tu_buffer_printf(&p->sql, "FIRST_VALUE(" CHANGE ".`%s`) OVER (PARTITION BY ", name);
     add_key(p, CHANGE ".`%1$s`", ", ");
@@ -72,7 +72,7 @@ static void add_latest(pairing *p)
     for (const field *f = p->changes->fields; f < p->changes->fields + p->changes->count; f++) {
         if (outlasts_delete(p, f)) {
             tu_buffer_printf(&p->sql, "COALESCE(" CHANGE ".`%s`, ", f->name);
-            add_last_whole(p, f->name);
+            add_last_complete(p, f->name);
             tu_buffer_printf(&p->sql, ") AS `%s`, ", f->name);
             looks_back = true;
         } else if (strcmp(f->name, OP_COLUMN) != 0) {
@@ -80,7 +80,7 @@ static void add_latest(pairing *p)
         }
     }
     if (looks_back)
-        add_last_whole(p, OP_COLUMN);
+        add_last_complete(p, OP_COLUMN);
     else
         tu_buffer_add_text(&p->sql, CHANGE "." OP_COLUMN);
     tu_buffer_printf(&p->sql,
@@ -114,7 +114,7 @@ static void add_merge(pairing *p, const char *range, const char *newer)
     add_latest(p);
     add_match(p);
     tu_buffer_add_text(&p->sql, range);
-    if (!marks_deleted(p))
+    if (!has_delete_flag(p))
         tu_buffer_printf(&p->sql, " WHEN MATCHED%s AND " LATEST "." DELETED_COLUMN " THEN DELETE",
                          newer);
     tu_buffer_printf(&p->sql, " WHEN MATCHED%s THEN UPDATE SET ", newer);
@@ -125,7 +125,7 @@ static void add_merge(pairing *p, const char *range, const char *newer)
             before = ", ";
         }
     tu_buffer_printf(&p->sql, " WHEN NOT MATCHED%s THEN INSERT (",
-                     marks_deleted(p) ? "" : " AND NOT " LATEST "." DELETED_COLUMN);
+                     has_delete_flag(p) ? "" : " AND NOT " LATEST "." DELETED_COLUMN);
     add_columns(p, "`%1$s`");
     tu_buffer_add_text(&p->sql, ") VALUES (");
     add_columns(p, LATEST ".`%1$s`");
@@ -198,6 +198,6 @@ const char *view_query(const sink *s, tu_arena *arena, const storage *of)
         tu_buffer_printf(&p.sql, " LEFT JOIN %s AS " ROW, p.rows->sql);
         add_match(&p);
     }
-    tu_buffer_add_text(&p.sql, marks_deleted(&p) ? "" : " WHERE NOT " LATEST "." DELETED_COLUMN);
+    tu_buffer_add_text(&p.sql, has_delete_flag(&p) ? "" : " WHERE NOT " LATEST "." DELETED_COLUMN);
     return keep_text(arena, &p.sql);
 }

@@ -107,7 +107,7 @@ static void close_sink(void *handle)
     http_free(s->http);
     http_body_free(&s->body);
     tu_buffer_free(&s->pending);
-    tu_map_free(&s->arranged_until);
+    tu_map_free(&s->reconciled_until);
     tu_map_free(&s->spent_until);
     tu_map_free(&s->warned);
     free(s->token);
@@ -161,7 +161,7 @@ static tu_status take_over(void *handle, uint64_t sequence, tu_error *err)
 {
     TU_TRY(state_take_over(handle, sequence, err));
     changes_schedule();
-    return tables_keep(handle, err);
+    return tables_clear_expiry(handle, err);
 }
 
 static const tu_reader_ops reader = {

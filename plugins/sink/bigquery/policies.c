@@ -43,7 +43,7 @@ tu_status row_policies(sink *s, tu_arena *arena, const table *t, const char **na
     return api_failed_with(s, "accessDenied") ? probe(s, arena, t, names, err) : st;
 }
 
-/* A policy may filter by any column, so each must go on with its meaning. */
+/* A policy may filter by any column, so each column must keep its name and type. */
 static tu_status check_columns_stay(const task *work, const table *shadow, const char *policies,
                                     tu_error *err)
 {

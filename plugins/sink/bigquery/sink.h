@@ -30,7 +30,7 @@ typedef struct job {
     const char *stem;
     unsigned attempt;
     json_t *configuration;
-    json_t *seen;          /* the server's last word on it */
+    json_t *seen;          /* its last status from the server */
     const http_body *rows; /* of a load, if they are kept for another attempt */
 } job;
 
@@ -41,11 +41,11 @@ typedef struct job {
 
 /* The tables of a target, or of a shadow. */
 typedef struct storage {
-    table front;        /* whatever has its name */
+    table front;        /* the table or view that has the target's name */
     table rows;         /* the same table, unless `is_split` */
     table changes;      /* if there is no view, it holds only chunks of a snapshot in progress */
     bool is_split;      /* the name is for a view, even if that or the rows are missing */
-    bool takes_changes; /* after storage_arrange: a flush is appended to `changes` */
+    bool takes_changes; /* after storage_reconcile: a flush is appended to `changes` */
 } storage;
 
 /* A target's rows of one epoch, and their staging table if they need one. */
@@ -80,9 +80,9 @@ typedef struct sink {
     unsigned saves;
     size_t state_rows; /* when they were last read */
 
-    /* Until when, by tu_clock_ms: a layout's flushes go to its change table without another look,
-     * and a table's quota of load jobs is taken to be spent. */
-    tu_map arranged_until, spent_until;
+    /* Until when, by tu_clock_ms: a layout's flushes go to its change table without a new check,
+     * and a table's quota of load jobs is assumed to be exhausted. */
+    tu_map reconciled_until, spent_until;
     tu_map warned; /* the targets that are known to cost much */
 } sink;
 
@@ -102,7 +102,7 @@ tu_status login(sink *s, bool was_refused, tu_error *err);
 
 /* ---- api.c ---- */
 
-/* Tries again after a passing fault. `path` is below the project, and `body` is taken over. The
+/* Retries after a transient fault. `path` is below the project, and `body` is taken over. The
  * caller releases `*reply` whatever the result; `reply` may be NULL. */
 tu_status api_call(sink *s, const char *method, json_t *body, json_t **reply, tu_error *err,
                    const char *path, ...) TU_PRINTF(6, 7);
@@ -114,10 +114,10 @@ tu_status api_list(sink *s, const char *path, const char *member, item_taker *ou
 /* Starts a load job. */
 tu_status api_upload(sink *s, const json_t *resource, const http_body *rows, json_t **reply,
                      tu_error *err);
-/* Classes an error of a reply or of a job. */
+/* Classifies an error of a reply or of a job. */
 tu_status api_refusal(sink *s, const json_t *error, long status, tu_error *err);
 bool api_failed_with(const sink *s, const char *reason);
-/* Whether the last error passes within seconds, if ever. */
+/* Whether the last error is of a kind that clears within seconds, if at all. */
 bool api_fault_passes(const sink *s, const tu_error *err);
 tu_status api_back_off(const sink *s, unsigned failures, tu_error *err);
 
@@ -126,11 +126,12 @@ tu_status api_back_off(const sink *s, unsigned failures, tu_error *err);
 json_t *query_configuration(const sink *s, const char *sql);
 /* `rows` are a load's. */
 tu_status job_start(sink *s, job *j, const http_body *rows, tu_error *err);
-/* Waits for it. After a passing fault, it is started again, unless it is a load without `rows`. */
+/* Waits for it. After a transient fault, it is started again, unless it is a load without
+ * `rows`. */
 tu_status job_finish(sink *s, job *j, tu_error *err);
 void job_clear(job *j);
 /* Once it returns, no job of that stem runs, or ever will. */
-tu_status job_forestall(sink *s, const char *stem, tu_error *err);
+tu_status job_fence(sink *s, const char *stem, tu_error *err);
 tu_status sink_select(warehouse *w, const char *sql, cells *out, tu_error *err);
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
 
@@ -138,14 +139,15 @@ tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out,
 
 /* A new table whose name is the stem of the job that may use it. `fields` is taken over. */
 tu_status stage_create(sink *s, tu_arena *arena, json_t *fields, table *made, tu_error *err);
-/* Drops one whose job has ended. */
+/* Drops a staging table whose job has ended. */
 void stage_drop(sink *s, const char *name);
-/* Leaves one whose job may yet run to the next stages_settle of any handle. */
+/* Leaves a staging table whose job may still run to the next stages_clean_up of any handle. */
 void stage_abandon(const char *name);
-tu_status stages_settle(sink *s, tu_error *err);
-/* The same for all that the dataset has of this pipeline. */
+tu_status stages_clean_up(sink *s, tu_error *err);
+/* stages_clean_up for all of this pipeline's staging tables in the dataset. */
 tu_status stages_sweep(sink *s, tu_error *err);
-/* Runs a job that no later run can be surprised by. `configuration` is taken over. */
+/* Runs a job under a marker table, so that a later run can fence it. `configuration` is taken over,
+ * and `rows` is NULL unless it is a load. */
 tu_status run_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err);
 tu_status run_statement(sink *s, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);
 
@@ -155,7 +157,7 @@ extern const dialect bigquery;
 
 /* Learns the dataset's location. `exists` may be NULL, to create it if it is missing. */
 tu_status dataset_find(sink *s, bool *exists, tu_error *err);
-/* Fills a table that has its names, with whatever has that name. */
+/* Reads the table or view that `t` names. */
 tu_status table_describe(warehouse *w, tu_arena *arena, table *t, tu_error *err);
 /* Whether a column in the resource has a policy tag or a data policy. */
 bool has_guarded_column(const json_t *resource);
@@ -163,8 +165,8 @@ json_t *table_reference(const sink *s, const char *name);
 json_t *field_json(const char *name, const char *type, bool required);
 /* Hands over a summary of each of the dataset's tables. A missing dataset has none. */
 tu_status tables_list(sink *s, item_taker *out, tu_error *err);
-/* Takes the resource over. One that exists is no error. A new one expires only as `resource` says.
- */
+/* Takes the resource over. An existing table is no error. A new table expires only as `resource`
+ * says. */
 tu_status table_insert(sink *s, const char *name, json_t *resource, tu_error *err);
 /* The first of trueup's own columns that a target of this schema needs and the table lacks. */
 const field *own_field_missing(const sink *s, const table *t, const tu_schema *schema);
@@ -175,10 +177,11 @@ tu_status column_relax(task *work, const field *f, tu_error *err);
 /* For a table that was just created as `wanted`, removes each expiration that this did not ask for.
  * With NULL for `wanted`, it leaves only a partition expiration that is not the dataset's. */
 tu_status expiry_remove(sink *s, const json_t *resource, const json_t *wanted, tu_error *err);
-/* The latter for a table or view, if it exists. Call it for each that a job has created. */
-tu_status table_keep(sink *s, const char *name, tu_error *err);
-/* The same for the state and each target that it names. */
-tu_status tables_keep(sink *s, tu_error *err);
+/* expiry_remove without `wanted` for a table or view, if it exists. Call it for each that a job has
+ * created. */
+tu_status table_clear_expiry(sink *s, const char *name, tu_error *err);
+/* table_clear_expiry for the state table and each target that it names. */
+tu_status tables_clear_expiry(sink *s, tu_error *err);
 
 /* ---- policies.c ---- */
 
@@ -217,8 +220,8 @@ bool storage_wants_view(const sink *s, const tu_target *target);
 tu_status storage_obstacle(sink *s, tu_arena *arena, const storage *of, const char **what,
                            tu_error *err);
 /* Makes the target a view or a plain table, whichever it is to be. It takes the lock. */
-tu_status storage_arrange(sink *s, tu_arena *arena, const tu_target *target, storage *out,
-                          tu_error *err);
+tu_status storage_reconcile(sink *s, tu_arena *arena, const tu_target *target, storage *out,
+                            tu_error *err);
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err);
 tu_status sink_upgrade(void *handle, const tu_target *target, uint64_t floor, tu_error *err);
 tu_status sink_end_snapshot(void *handle, const tu_target *target, tu_error *err);
@@ -228,7 +231,7 @@ tu_status sink_end_snapshot(void *handle, const tu_target *target, tu_error *err
 /* Gives `plan` the columns of a change table or a stage. False if `rows` cannot hold the schema. */
 bool changes_plan(const sink *s, tu_arena *arena, const table *rows, const tu_schema *schema,
                   table *plan);
-/* These two need the lock. The first gives the change table the plan's columns. */
+/* These two need storage_lock. changes_prepare gives the change table the plan's columns. */
 tu_status changes_prepare(sink *s, tu_arena *arena, storage *of, const table *plan, tu_error *err);
 tu_status changes_merge(sink *s, tu_arena *arena, const storage *of, tu_error *err);
 /* Once this process owns the pipeline, changes_merge_due merges what has waited long enough. A

@@ -1,6 +1,7 @@
 /* A job outlives the process that started it, and a MERGE that landed late would bring deleted rows
  * back. So each job that changes a target is named after a staging table, which is made first and
- * dropped last. Whoever finds such a table can wait for its job, or take the job's id. */
+ * dropped last. A process that finds such a table can wait for its job, or fence it by taking the
+ * job's id. */
 #include "sink/bigquery/sink.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 
 enum { LIFE_HOURS = 48, RANDOM_DIGITS = 32 };
 
-/* Rows that one handle gave up may be sent again through another. */
+/* Shared by all handles, because rows that one handle gave up may be sent again through another. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t *abandoned;
 
@@ -52,12 +53,12 @@ void stage_abandon(const char *name)
     pthread_mutex_unlock(&lock);
 }
 
-/* `settled` may be NULL. The caller frees the result. */
-static char *next_abandoned(const char *settled)
+/* Forgets `cleaned`, which may be NULL. The caller frees the result. */
+static char *next_abandoned(const char *cleaned)
 {
     pthread_mutex_lock(&lock);
-    if (settled)
-        json_object_del(abandoned, settled);
+    if (cleaned)
+        json_object_del(abandoned, cleaned);
     char *name = tu_strdup(json_object_iter_key(json_object_iter(abandoned)));
     if (!name) {
         json_decref(abandoned);
@@ -67,11 +68,11 @@ static char *next_abandoned(const char *settled)
     return name;
 }
 
-tu_status stages_settle(sink *s, tu_error *err)
+tu_status stages_clean_up(sink *s, tu_error *err)
 {
     tu_status st = TU_OK;
     for (char *name = next_abandoned(NULL), *next; name; name = next) {
-        if ((st = job_forestall(s, name, err)) == TU_OK)
+        if ((st = job_fence(s, name, err)) == TU_OK)
             st = delete_table(s, name, err);
         next = st == TU_OK ? next_abandoned(name) : NULL;
         free(name);
@@ -100,26 +101,26 @@ tu_status stages_sweep(sink *s, tu_error *err)
     stage_finder finder = {{abandon_if_stage}, stage_named(s, arena, random_name(arena)).name};
     tu_status st = tables_list(s, &finder.public, err);
     tu_arena_free(arena);
-    return st == TU_OK ? stages_settle(s, err) : st;
+    return st == TU_OK ? stages_clean_up(s, err) : st;
 }
 
 tu_status run_guarded(sink *s, json_t *configuration, const http_body *rows, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     job j = {.configuration = configuration, .rows = rows};
-    table mark;
-    tu_status st = stages_settle(s, err);
+    table marker;
+    tu_status st = stages_clean_up(s, err);
     if (st == TU_OK &&
-        (st = stage_create(s, arena, json_pack("[o]", field_json("unused", "BOOL", false)), &mark,
+        (st = stage_create(s, arena, json_pack("[o]", field_json("unused", "BOOL", false)), &marker,
                            err)) == TU_OK) {
-        j.stem = mark.name;
+        j.stem = marker.name;
         if ((st = s->w.host->confirm(s->w.host, err)) == TU_OK &&
             (st = job_start(s, &j, rows, err)) == TU_OK)
             st = job_finish(s, &j, err);
         if (st == TU_OK)
-            stage_drop(s, mark.name);
+            stage_drop(s, marker.name);
         else
-            stage_abandon(mark.name);
+            stage_abandon(marker.name);
     }
     job_clear(&j);
     tu_arena_free(arena);

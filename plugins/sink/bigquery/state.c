@@ -1,6 +1,6 @@
 /* The pipeline's state, in a table that is only added to: an INSERT of values is not billed, and
- * meets no other. Neither is a list of its rows billed, as a query would be. Now and then the
- * records that later ones have replaced are removed. */
+ * conflicts with no other statement. Neither is a list of its rows billed, as a query would be. Now
+ * and then the records that later ones have replaced are removed. */
 #include "sink/bigquery/sink.h"
 
 #include <inttypes.h>

@@ -1,12 +1,12 @@
 /* Where a target's rows are. Its name belongs either to a plain table, into which each flush is
  * merged, or to a view over a table of rows and a change table. Either way that name shows every
- * committed change, or fails: no step here leaves it behind. Each step can be done twice. */
+ * committed change, or fails: no step here leaves it behind. Each step is idempotent. */
 #include "sink/bigquery/sink.h"
 
 #include <pthread.h>
 #include <time.h>
 
-/* A scheduled merge may start on any handle, and must not meet a change to its tables. */
+/* A scheduled merge may start on any handle, and must not overlap DDL on its tables. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A merge may take minutes. The wait wakes meanwhile, so as not to look stuck. */
@@ -93,8 +93,8 @@ tu_status storage_describe(warehouse *w, tu_arena *arena, table *t, tu_error *er
     if (!found.is_split || !t->exists)
         return TU_OK;
     TU_TRY(table_describe(w, arena, &found.changes, err));
-    t->lost_part = found.changes.exists ? NULL : found.changes.sql;
-    if (t->lost_part || !has_key_of_changes(&found))
+    t->missing_part = found.changes.exists ? NULL : found.changes.sql;
+    if (t->missing_part || !has_key_of_changes(&found))
         return TU_OK;
     const char *query = view_query(s, arena, &found);
     t->current = strcmp(query, resource_text(arena, &found.front, "view", "query")) == 0
@@ -189,9 +189,9 @@ static tu_status drop_changes(sink *s, const storage *of, tu_error *err)
                               : TU_OK;
 }
 
-/* Afterwards the table of rows is all that there is to the target. Only a view needs an empty
- * change table. */
-static tu_status gather(sink *s, tu_arena *arena, const storage *of, tu_error *err)
+/* Afterwards the table of rows holds all of the target's data. Only a view needs an empty change
+ * table. */
+static tu_status drain_changes(sink *s, tu_arena *arena, const storage *of, tu_error *err)
 {
     TU_TRY(changes_merge(s, arena, of, err));
     return of->is_split && of->rows.exists ? TU_OK : drop_changes(s, of, err);
@@ -218,7 +218,7 @@ static tu_status join(sink *s, tu_arena *arena, storage *of, tu_error *err)
     return storage_read(s, arena, of->front.name, of, err);
 }
 
-static tu_status check_is_whole(const storage *of, tu_error *err)
+static tu_status check_change_table(const storage *of, tu_error *err)
 {
     return of->is_split && of->rows.exists && !of->changes.exists
                ? tu_error_set(err, TU_E_RECOPY, "%s is gone from the sink", of->changes.sql)
@@ -238,8 +238,8 @@ static tu_status try_split(sink *s, tu_arena *arena, storage *of, const table *p
 }
 
 /* Makes the target what the configuration asks for, as far as its restrictions allow. */
-static tu_status arrange(sink *s, tu_arena *arena, const tu_target *target, storage *of,
-                         tu_error *err)
+static tu_status reconcile(sink *s, tu_arena *arena, const tu_target *target, storage *of,
+                           tu_error *err)
 {
     bool wants_view = storage_wants_view(s, target) && !field_named(&of->rows, OP_COLUMN);
     const char *obstacle = NULL;
@@ -265,18 +265,19 @@ static tu_status arrange(sink *s, tu_arena *arena, const tu_target *target, stor
                "`trueup check` estimates the cost",
                of->rows.sql, obstacle);
     }
-    return of->takes_changes ? TU_OK : gather(s, arena, of, err);
+    return of->takes_changes ? TU_OK : drain_changes(s, arena, of, err);
 }
 
-tu_status storage_arrange(sink *s, tu_arena *arena, const tu_target *target, storage *out,
-                          tu_error *err)
+tu_status storage_reconcile(sink *s, tu_arena *arena, const tu_target *target, storage *out,
+                            tu_error *err)
 {
     storage_lock();
     tu_status st = storage_of(s, arena, target, target->shadow, out, err);
     if (st == TU_OK)
-        st = check_is_whole(out, err);
+        st = check_change_table(out, err);
     if (st == TU_OK)
-        st = target->shadow ? gather(s, arena, out, err) : arrange(s, arena, target, out, err);
+        st = target->shadow ? drain_changes(s, arena, out, err)
+                            : reconcile(s, arena, target, out, err);
     storage_unlock();
     return st;
 }
@@ -284,12 +285,12 @@ tu_status storage_arrange(sink *s, tu_arena *arena, const tu_target *target, sto
 tu_status sink_end_snapshot(void *handle, const tu_target *target, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
-    tu_status st = storage_arrange(handle, arena, target, &(storage){0}, err);
+    tu_status st = storage_reconcile(handle, arena, target, &(storage){0}, err);
     tu_arena_free(arena);
     return st;
 }
 
-/* A target with a shadow is arranged when that takes its place. */
+/* A target with a shadow is reconciled at the swap. */
 tu_status sink_upgrade(void *handle, const tu_target *target, uint64_t floor, tu_error *err)
 {
     (void)floor;
@@ -303,13 +304,13 @@ static tu_status discard_shadow_changes(sink *s, tu_arena *arena, const char *ta
     return drop_changes(s, &shadow, err);
 }
 
-/* The rows take the new name as a plain table, which is then arranged like any other. */
+/* The rows take the new name as a plain table, which is then reconciled like any other. */
 static tu_status rename_target(sink *s, tu_arena *arena, const tu_target *target,
                                const tu_change *change, tu_error *err)
 {
     storage from, to;
     TU_TRY(storage_read(s, arena, table_for(&s->w, arena, change->from, false).name, &from, err));
-    TU_TRY(check_is_whole(&from, err));
+    TU_TRY(check_change_table(&from, err));
     TU_TRY(changes_merge(s, arena, &from, err));
     /* Whoever has dropped an earlier target of the new name may have left its change table. */
     TU_TRY(storage_of(s, arena, target, false, &to, err));
@@ -323,9 +324,9 @@ static tu_status rename_target(sink *s, tu_arena *arena, const tu_target *target
 
 /* Changes that cannot be merged, as after someone has altered the rows, do not keep a re-snapshot
  * from repairing the target, unless they hold deleted rows that it must keep. */
-static tu_status gather_for_swap(sink *s, tu_arena *arena, const storage *of, tu_error *err)
+static tu_status merge_before_swap(sink *s, tu_arena *arena, const storage *of, tu_error *err)
 {
-    tu_status st = gather(s, arena, of, err);
+    tu_status st = drain_changes(s, arena, of, err);
     return st == TU_E_TABLE && !s->w.keeps_deleted
                ? run_statement(s, err, "TRUNCATE TABLE %s", of->changes.sql)
                : st;
@@ -362,11 +363,11 @@ static tu_status change_rows(sink *s, tu_arena *arena, const tu_target *target,
         (kind == TU_CHANGE_CREATE && !of.rows.exists && !storage_wants_view(s, target)))
         TU_TRY(drop_view(s, &of, false, err));
     if (kind == TU_CHANGE_ALTER)
-        TU_TRY(check_is_whole(&of, err));
+        TU_TRY(check_change_table(&of, err));
     if (kind == TU_CHANGE_SWAP)
-        TU_TRY(gather_for_swap(s, arena, &of, err));
+        TU_TRY(merge_before_swap(s, arena, &of, err));
     else if (kind == TU_CHANGE_ALTER || kind == TU_CHANGE_CREATE)
-        TU_TRY(gather(s, arena, &of, err));
+        TU_TRY(drain_changes(s, arena, &of, err));
     TU_TRY(warehouse_apply(s, target, change, err));
     if (kind == TU_CHANGE_TRUNCATE && of.changes.exists)
         return run_statement(s, err, "TRUNCATE TABLE %s", of.changes.sql);
@@ -382,7 +383,7 @@ static tu_status apply(sink *s, tu_arena *arena, const tu_target *target, const 
         (change->kind == TU_CHANGE_ALTER && target->shadow))
         return TU_OK;
     TU_TRY(storage_of(s, arena, target, false, &after, err));
-    return arrange(s, arena, target, &after, err);
+    return reconcile(s, arena, target, &after, err);
 }
 
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err)

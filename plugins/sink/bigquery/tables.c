@@ -85,7 +85,7 @@ tu_status table_insert(sink *s, const char *name, json_t *resource, tu_error *er
     if (st == TU_OK)
         st = expiry_remove(s, made, resource, err);
     else if (api_failed_with(s, "duplicate"))
-        st = json_object_get(resource, "expirationTime") ? TU_OK : table_keep(s, name, err);
+        st = json_object_get(resource, "expirationTime") ? TU_OK : table_clear_expiry(s, name, err);
     json_decref(made);
     json_decref(resource);
     return st;
@@ -151,8 +151,8 @@ static bool is_partitioned(const tu_target *target)
     return target->config && ((const table_config *)target->config)->partition_by;
 }
 
-static tu_status judge(warehouse *w, const tu_target *target, const table *t,
-                       const char *const *key, tu_error *err)
+static tu_status validate_table(warehouse *w, const tu_target *target, const table *t,
+                                const char *const *key, tu_error *err)
 {
     (void)key;
     if (!t->exists && is_partitioned(target) && partition_column(target, (char[8]){0}) < 0) {
@@ -343,22 +343,22 @@ tu_status column_relax(task *work, const field *f, tu_error *err)
                     f->name);
 }
 
-/* The mark of deleted rows gets its name only once every row has it. */
+/* The delete flag gets its name only once every row has it. */
 static tu_status adapt(task *work, tu_error *err)
 {
     for (const field *f;
          (f = own_field_missing((sink *)work->w, &work->table, work->change->after));) {
-        bool is_mark = strcmp(f->name, DELETED_COLUMN) == 0;
-        TU_TRY(column_add(work, &(field){is_mark ? "_trueup_deleted" : f->name, f->type},
-                          is_mark ? "false" : NULL, err));
-        if (is_mark)
+        bool is_delete_flag = strcmp(f->name, DELETED_COLUMN) == 0;
+        TU_TRY(column_add(work, &(field){is_delete_flag ? "_trueup_deleted" : f->name, f->type},
+                          is_delete_flag ? "false" : NULL, err));
+        if (is_delete_flag)
             TU_TRY(column_rename(work, "_trueup_deleted", f->name, err));
     }
     for (const field *f = work->table.fields; f < work->table.fields + work->table.count; f++)
         if (f->required && must_relax(work, f))
             TU_TRY(column_relax(work, f, err));
     return work->change->kind == TU_CHANGE_CREATE
-               ? table_keep((sink *)work->w, work->table.name, err)
+               ? table_clear_expiry((sink *)work->w, work->table.name, err)
                : TU_OK;
 }
 
@@ -406,7 +406,7 @@ static tu_status replace(task *work, const table *shadow, tu_error *err)
     if (!is_laid_out_alike(&work->table, shadow)) {
         TU_TRY(task_run(work, err, "DROP TABLE IF EXISTS %s", work->table.sql));
         TU_TRY(task_run(work, err, "ALTER TABLE %s RENAME TO `%s`", shadow->sql, work->table.name));
-        return table_keep(s, work->table.name, err);
+        return table_clear_expiry(s, work->table.name, err);
     }
     TU_TRY(run_guarded(s,
                        json_pack("{s{so so ss}}", "copy", "sourceTable",
@@ -414,7 +414,7 @@ static tu_status replace(task *work, const table *shadow, tu_error *err)
                                  table_reference(s, work->table.name), "writeDisposition",
                                  "WRITE_TRUNCATE"),
                        NULL, err));
-    TU_TRY(table_keep(s, work->table.name, err));
+    TU_TRY(table_clear_expiry(s, work->table.name, err));
     return task_run(work, err, "DROP TABLE IF EXISTS %s", shadow->sql);
 }
 
@@ -440,7 +440,7 @@ const dialect bigquery = {
     .holds = type_holds,
     .literal = type_literal,
     .describe = storage_describe,
-    .judge = judge,
+    .validate_table = validate_table,
     .select = sink_select,
     .list_rows = list_rows,
     .run = run,

@@ -1,5 +1,5 @@
 /* An epoch: each target's rows are loaded into a stage, statements take all stages into their
- * tables side by side, and then the state is saved. A chunk of a snapshot is loaded straight into
+ * tables in parallel, and then the state is saved. A chunk of a snapshot is loaded straight into
  * its table, which costs nothing. */
 #include "sink/bigquery/sink.h"
 
@@ -15,7 +15,7 @@ tu_status sink_begin(void *handle, tu_error *err)
     s->epoch = s->epoch ? s->epoch : tu_arena_new();
     /* A job that fails spends quota too. */
     TU_TRY(tu_sleep(s->w.host, TU_MAX(s->quota_until - tu_clock_ms(), 0), err));
-    return stages_settle(s, err);
+    return stages_clean_up(s, err);
 }
 
 void sink_begin_chunk(void *handle, bool keys_are_new)
@@ -151,14 +151,14 @@ static tu_status place_chunk(sink *s, stage *to, tu_error *err)
     return st;
 }
 
-/* The target is looked at now and then, since someone may restrict it or drop its view. */
+/* The target is checked again now and then, since someone may restrict it or drop its view. */
 static tu_status place_changes(sink *s, stage *to, tu_error *err)
 {
     const layout *l = to->layout;
     storage found;
     changes_plan(s, s->epoch, &l->table, l->stored, &to->table);
-    if (!is_within(&s->arranged_until, l->id)) {
-        TU_TRY(storage_arrange(s, s->epoch, to->target, &found, err));
+    if (!is_within(&s->reconciled_until, l->id)) {
+        TU_TRY(storage_reconcile(s, s->epoch, to->target, &found, err));
         if (!found.takes_changes) {
             to->into = l->table;
             to->into.name = found.rows.name;
@@ -166,7 +166,7 @@ static tu_status place_changes(sink *s, stage *to, tu_error *err)
             to->is_merged = !s->w.appends;
             return TU_OK;
         }
-        set_deadline(s, &s->arranged_until, l->id, FLUSHES_BETWEEN_LOOKS);
+        set_deadline(s, &s->reconciled_until, l->id, FLUSHES_BETWEEN_LOOKS);
     }
     to->into =
         table_named(&s->w, s->epoch,
@@ -177,7 +177,7 @@ static tu_status place_changes(sink *s, stage *to, tu_error *err)
     return TU_OK;
 }
 
-static tu_status turn_to(sink *s, const tu_target *target, tu_error *err)
+static tu_status switch_target(sink *s, const tu_target *target, tu_error *err)
 {
     size_t index = s->stage_count && s->stages[s->filling].target == target ? s->filling : 0;
     while (index < s->stage_count && s->stages[index].target != target)
@@ -210,7 +210,8 @@ static void note_range(stage *to, const tu_batch *batch)
     }
 }
 
-/* A delete that has all the values which are to outlast it is an update that sets the mark. */
+/* A delete that has all the values which are to outlast it is an update that sets the delete
+ * flag. */
 static const char *op_of(const sink *s, const layout *l, const tu_batch *batch, size_t row)
 {
     static const char *const names[] = {"copy", "insert", "update", "delete"};
@@ -258,7 +259,7 @@ static tu_status mark_unchanged(sink *s, stage *to, const tu_batch *batch, size_
 tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err)
 {
     sink *s = handle;
-    TU_TRY(turn_to(s, target, err));
+    TU_TRY(switch_target(s, target, err));
     stage *to = &s->stages[s->filling];
     note_range(to, batch);
     for (size_t row = 0; row < batch->rows; row++) {

@@ -25,12 +25,12 @@ static const char *alter_prefix(const job *j, const ch_table *table)
     return tu_arena_format(j->arena, "ALTER TABLE %s", on_each_shard(j, table->storage));
 }
 
-/* ClickHouse lets no such column be dropped, renamed or retyped. */
+/* A key column, the version and the delete flag cannot be dropped, renamed or retyped. */
 static bool is_fixed(const job *j, const ch_table *table, const char *name)
 {
     const char *version = "", *deleted = "";
     tu_error ignored;
-    table_marks(j->arena, table, &version, &deleted, &ignored);
+    table_meta_columns(j->arena, table, &version, &deleted, &ignored);
     words used = sql_names_in(j->arena, tu_arena_format(j->arena, "%s, %s, %s", table->sorting_key,
                                                         table->partition_key,
                                                         table->cluster ? table->sharding_key : ""));
@@ -80,7 +80,7 @@ tu_status table_has_rows(const job *j, const ch_table *table, const char *condit
         TU_TRY(check_shards_agree(j, table->storage, err));
     const char *sql = tu_arena_format(j->arena, "SELECT '' FROM %s WHERE %s LIMIT 1",
                                       table_all_shards(j->sink, j->arena, table), condition);
-    TU_TRY(current_select(j->sink, j->arena, table, 1, &r, sql, err));
+    TU_TRY(consistent_select(j->sink, j->arena, table, 1, &r, sql, err));
     *has = r.rows;
     return TU_OK;
 }
@@ -166,7 +166,7 @@ static tu_status modify_column(const alteration *a, const column_step *step, tu_
     const char *old_flag = name_of_null_flag(j->arena, j->change->before, step->old_index);
     const char *flag = name_of_null_flag(j->arena, j->change->after, step->new_index);
     TU_TRY(change_name(a, old_flag, flag, err));
-    /* No row that is left has a NULL array. */
+    /* The source column is now NOT NULL, so no live row needs the flag. */
     if (old_flag && !flag)
         RUN(j, err, "%s DROP COLUMN IF EXISTS %s", a->alter, sql_name(j->arena, old_flag));
     const char *type = table_column_type(&a->table, name), *next = type;
@@ -190,7 +190,7 @@ static tu_status modify_column(const alteration *a, const column_step *step, tu_
     return job_run(j, err, "%s MODIFY COLUMN %s %s", a->alter, sql_name(j->arena, name), next);
 }
 
-/* One that is there already was added by hand, or before a crash. */
+/* A column that already exists was added by hand, or before a crash. */
 static tu_status add_one(const alteration *a, const tu_column *wanted, const char *fill,
                          const char *place, tu_error *err)
 {
@@ -235,8 +235,8 @@ static tu_status add_column(const alteration *a, const column_step *step, tu_err
                    "", err);
 }
 
-/* Some names in ClickHouse depend on those of the other columns. One that would pass from one
- * column to another makes the statements unfit to be run twice. */
+/* Some names in ClickHouse depend on those of the other columns. If a name passed from one column
+ * to another, the statements would not be idempotent. */
 static bool names_shift(const job *j)
 {
     const tu_schema *before = j->change->before, *after = j->change->after;
@@ -245,8 +245,8 @@ static bool names_shift(const job *j)
         const char *names[] = {name_of_column(j->arena, before, old),
                                name_of_null_flag(j->arena, before, old)};
         for (size_t i = 0; i < 2 && names[i]; i++) {
-            int heir = tu_schema_find(after, names[i]);
-            if (heir >= 0 && heir != now)
+            int new_owner = tu_schema_find(after, names[i]);
+            if (new_owner >= 0 && new_owner != now)
                 return true;
         }
     }
@@ -275,6 +275,6 @@ tu_status alter_table(const job *j, tu_error *err)
     TU_TRY(keep_columns(j, &a.table, err));
     for (const column_step *s = alter_plan(&clickhouse_dialect, j->arena, j->change); s->kind; s++)
         TU_TRY(actions[s->kind](&a, s, err));
-    TU_TRY(create_front(j, j->name, a.table.storage, &a.table, err));
+    TU_TRY(create_distributed(j, j->name, a.table.storage, &a.table, err));
     return j->target->shadow ? TU_OK : create_view(j, &a.table, err);
 }

@@ -1,13 +1,13 @@
 /* What `trueup check` says about the server, the user's profile and the user's grants. */
 #include "sink/clickhouse/cluster.h"
 
-/* The first with CHECK GRANT. */
+/* The first version with CHECK GRANT. */
 enum { CHECKS_GRANTS = 2501 };
 
 /* No such table is ever made, so a statement about it fails: with error 497 if a grant is missing,
  * and otherwise with another. */
 #define NO_TABLE "_trueup_no_such_table"
-/* The right to use it is checked last, and is not what was asked. */
+/* A denial that names this engine comes last, so the grant that is probed is there. */
 #define NO_ENGINE "NoSuchEngine"
 
 typedef struct audit {
@@ -134,7 +134,7 @@ static tu_status check_grants(const audit *a, bool exists, tu_error *err)
 static tu_status check_server(sink *s, tu_report *report, tu_error *err)
 {
     result r;
-    TU_TRY(sink_meet(s, err));
+    TU_TRY(sink_discover(s, err));
     TU_TRY(sink_select(
         s, s->arena, 2, &r, err,
         "SELECT assumeNotNull((SELECT toString(count()) FROM system.databases WHERE name = %s)),"
@@ -161,7 +161,7 @@ static tu_status check_server(sink *s, tu_report *report, tu_error *err)
 tu_status sink_check(void *handle, tu_report *report, tu_error *err)
 {
     sink *s = handle;
-    if (!sink_is_unborn(s))
+    if (!sink_has_no_folder(s))
         return check_server(s, report, err);
     TU_TRY(embedded_probe(s->config->library, err));
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,

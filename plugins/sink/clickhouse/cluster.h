@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* Ends a query on all nodes that is content with those that answer. */
+/* Ends a query on all nodes that may skip the unreachable ones. */
 #define SKIP_DEAD_NODES                                                                            \
     "SETTINGS skip_unavailable_shards = 1, connections_with_failover_max_tries = 1, "              \
     "handshake_timeout_ms = 2000, receive_timeout = 5"
@@ -23,23 +23,23 @@ typedef struct cluster_state {
     char *key;
 
     pthread_mutex_t lock; /* for the next two */
-    node_id node;         /* the one that gets all requests */
-    uint64_t admitted_at; /* `doubts` when that node was last found up to date */
+    node_id node;         /* the node that gets all requests */
+    uint64_t admitted_at; /* `unknown_outcomes` when that node was last found up to date */
 
-    /* DDL holds it shared, and whoever repeats a view's definition holds it alone. */
+    /* DDL holds it shared, and resending the views holds it exclusively. */
     pthread_rwlock_t ddl_lock;
 
-    _Atomic uint64_t slow_statement; /* the hash of the last that was not finished in time */
-    atomic_int slow_seconds;         /* how long that one gets when it is sent again */
-    _Atomic uint64_t doubts;         /* counts the requests whose outcome is unknown */
-    _Atomic uint64_t settled_at;     /* `doubts` when all nodes last had finished all DDL */
-    _Atomic int64_t mismatch_at;     /* when a table last seemed to be missing or different */
-    _Atomic int64_t compared_at;     /* when the replicas' tables were last compared */
-    atomic_int repair_rounds;        /* in a row; each makes the next wait longer */
-    atomic_bool peer_lags;           /* another replica has not finished our DDL */
-    atomic_bool peers_agree;         /* all replicas are known to have the same tables */
-    atomic_bool views_resent;        /* since a replica was last seen to lag */
-    atomic_bool has_seen_state;      /* so a node without the state table has lost its disk */
+    _Atomic uint64_t slow_statement;   /* the hash of the last one that timed out */
+    atomic_int slow_seconds;           /* how long that one gets when it is sent again */
+    _Atomic uint64_t unknown_outcomes; /* counts requests that may or may not have run */
+    _Atomic uint64_t queue_drained_at; /* `unknown_outcomes` when all DDL queues were empty */
+    _Atomic int64_t mismatch_at;       /* when a table last seemed to be missing or different */
+    _Atomic int64_t compared_at;       /* when the replicas' tables were last compared */
+    atomic_int repair_rounds;          /* in a row; each makes the next wait longer */
+    atomic_bool peer_lags;             /* another replica has not finished our DDL */
+    atomic_bool peers_agree;           /* all replicas are known to have the same tables */
+    atomic_bool views_resent;          /* since a replica was last seen to lag */
+    atomic_bool has_seen_state;        /* so a node without the state table has lost its disk */
 } cluster_state;
 
 static inline bool table_is_replicated(const ch_table *table)
@@ -93,7 +93,8 @@ tu_status distributed_run(sink *s, const char *id, tu_error *err, const char *fo
 tu_status distributed_try(sink *s, const char *sql, size_t *failures, tu_error *err);
 /* Returns once the node has carried out all DDL that was queued before. */
 tu_status distributed_await_node(sink *s, tu_error *err);
-/* The same for all nodes, unless one of them is enough. A change of a table starts with this. */
+/* The same for all nodes, unless they are replicas of one shard. A change of a table starts with
+ * this. */
 tu_status distributed_await_shards(sink *s, tu_error *err);
 /* Returns once the node, or every node, has the columns that other replicas have given the table
  * or the one behind it. */
@@ -101,7 +102,7 @@ tu_status distributed_await_columns(sink *s, const char *name, bool on_all_nodes
 /* Whether some node of a sharded cluster lacks the table, or has it with other columns. */
 tu_status distributed_compare(sink *s, const char *name, bool *differs, tu_error *err);
 /* Whether the nodes of a sharded cluster have empty tables of this name from several statements. */
-tu_status distributed_find_strays(sink *s, const char *storage, bool *found, tu_error *err);
+tu_status distributed_is_partly_created(sink *s, const char *storage, bool *found, tu_error *err);
 /* TU_E_RECOPY if the shards have different tables under this name. */
 tu_status distributed_check_exchange(sink *s, const char *storage, tu_error *err);
 

@@ -15,12 +15,12 @@
 #define SQL(...) tu_arena_format(arena, __VA_ARGS__)
 
 /* A column of the table that can hold far dates. */
-typedef struct dated {
+typedef struct date_column {
     const char *name, *exact;
     ch_type type;
     bool has_zone;
     bool has_stored_exact; /* the table has the column `exact`, for dates beyond the year 9999 */
-} dated;
+} date_column;
 
 bool dates_are_far(const tu_vector *vector)
 {
@@ -38,16 +38,16 @@ bool dates_are_far(const tu_vector *vector)
 
 /* ---- Expressions, each of one value ---- */
 
-typedef const char *expression(tu_arena *arena, const dated *d, const char *value);
+typedef const char *expression(tu_arena *arena, const date_column *d, const char *value);
 
 /* Days, or microseconds. */
-static const char *number_of(tu_arena *arena, const dated *d, const char *value)
+static const char *number_of(tu_arena *arena, const date_column *d, const char *value)
 {
     return SQL(d->type.form == CH_TICKS ? "toUnixTimestamp64Micro(%s)" : "toInt32(%s)", value);
 }
 
 /* What this server makes of the first or last literal of the years 1 to 9999. */
-static const char *range_end(tu_arena *arena, const dated *d, bool is_last)
+static const char *range_end(tu_arena *arena, const date_column *d, bool is_last)
 {
     if (d->type.form != CH_TICKS)
         return is_last ? "toDate32('9999-12-31')" : "toDate32('0001-01-01')";
@@ -55,19 +55,20 @@ static const char *range_end(tu_arena *arena, const dated *d, bool is_last)
                is_last ? "9999-12-31 23:59:59.999999" : "0001-01-01 00:00:00", d->type.digits);
 }
 
-static const char *is_beyond(tu_arena *arena, const dated *d, const char *value, bool is_last)
+static const char *is_beyond(tu_arena *arena, const date_column *d, const char *value, bool is_last)
 {
     return SQL("%s %c %s", number_of(arena, d, value), is_last ? '>' : '<',
                number_of(arena, d, range_end(arena, d, is_last)));
 }
 
-static const char *is_infinite(tu_arena *arena, const dated *d, const char *value, bool is_last)
+static const char *is_infinite(tu_arena *arena, const date_column *d, const char *value,
+                               bool is_last)
 {
     int64_t most = d->type.form == CH_TICKS ? INT64_MAX : INT32_MAX;
     return SQL("%s = %" PRId64, number_of(arena, d, value), is_last ? most : -most - 1);
 }
 
-static const char *is_far(tu_arena *arena, const dated *d, const char *value)
+static const char *is_far(tu_arena *arena, const date_column *d, const char *value)
 {
     int64_t unit = d->type.form == CH_TICKS ? DAY : 1;
     const char *number = number_of(arena, d, value);
@@ -76,7 +77,7 @@ static const char *is_far(tu_arena *arena, const dated *d, const char *value)
 }
 
 /* Infinity keeps its number, by which queries test for it. */
-static const char *clamped(tu_arena *arena, const dated *d, const char *value)
+static const char *clamped(tu_arena *arena, const date_column *d, const char *value)
 {
     return SQL("multiIf(%s OR %s, %s, %s, %s, %s, %s, %s)", is_infinite(arena, d, value, false),
                is_infinite(arena, d, value, true), value, is_beyond(arena, d, value, false),
@@ -91,7 +92,7 @@ static const char *day_text(tu_arena *arena, const char *days)
 }
 
 /* As tu_value_print_exact gives it. */
-static const char *text_of(tu_arena *arena, const dated *d, const char *value)
+static const char *text_of(tu_arena *arena, const date_column *d, const char *value)
 {
     const char *number = number_of(arena, d, value), *text = day_text(arena, number);
     if (d->type.form == CH_TICKS) {
@@ -109,7 +110,7 @@ static const char *text_of(tu_arena *arena, const dated *d, const char *value)
                is_infinite(arena, d, value, true), text);
 }
 
-static const char *element_text(tu_arena *arena, const dated *d, const char *value)
+static const char *element_text(tu_arena *arena, const date_column *d, const char *value)
 {
     return SQL("ifNull(%s, 'NULL')", text_of(arena, d, value));
 }
@@ -117,14 +118,14 @@ static const char *element_text(tu_arena *arena, const dated *d, const char *val
 /* ---- Expressions of a whole column ---- */
 
 /* `function` applies it to the elements of an array. */
-static const char *over(tu_arena *arena, const dated *d, const char *function, expression *of)
+static const char *over(tu_arena *arena, const date_column *d, const char *function, expression *of)
 {
     const char *name = sql_name(arena, d->name);
     return d->type.array ? SQL("%s(" ELEMENT " -> %s, %s)", function, of(arena, d, ELEMENT), name)
                          : of(arena, d, name);
 }
 
-static const char *exact_of(tu_arena *arena, const dated *d)
+static const char *exact_of(tu_arena *arena, const date_column *d)
 {
     const char *text = d->type.array ? SQL("concat('{', arrayStringConcat(%s, ','), '}')",
                                            over(arena, d, "arrayMap", element_text))
@@ -134,7 +135,7 @@ static const char *exact_of(tu_arena *arena, const dated *d)
 }
 
 /* Two keys must not become one, and a filter on such a column is to use the table's index. */
-static bool keeps_number(tu_arena *arena, const ch_table *table, const dated *d)
+static bool keeps_number(tu_arena *arena, const ch_table *table, const date_column *d)
 {
     words used = sql_names_in(arena, SQL("%s, %s", table->sorting_key, table->partition_key));
     for (size_t i = 0; i < used.count; i++)
@@ -143,7 +144,8 @@ static bool keeps_number(tu_arena *arena, const ch_table *table, const dated *d)
     return d->type.digits > 6;
 }
 
-static void add_to_view(tu_arena *arena, const ch_table *table, const dated *d, far_dates *view)
+static void add_to_view(tu_arena *arena, const ch_table *table, const date_column *d,
+                        far_dates *view)
 {
     const char *exact = sql_name(arena, d->exact);
     const char *text = SQL("%s AS %s", exact_of(arena, d), exact);
@@ -161,11 +163,11 @@ static void add_to_view(tu_arena *arena, const ch_table *table, const dated *d, 
 
 /* ---- Which columns need it ---- */
 
-static bool describe(const job *j, const ch_table *table, size_t place, dated *d)
+static bool describe(const job *j, const ch_table *table, size_t place, date_column *d)
 {
     tu_arena *arena = j->arena;
     const tu_schema *schema = j->target->schema;
-    *d = (dated){.name = table->column_names.items[place]};
+    *d = (date_column){.name = table->column_names.items[place]};
     if (table_computes_column(table, place) ||
         !type_parse(arena, table->column_types.items[place], &d->type) ||
         !type_has_far_dates(&d->type))
@@ -195,7 +197,7 @@ static bool has_dates(const job *j, const ch_table *table)
         if (schema->columns[i]->type.id == TU_DATE || schema->columns[i]->type.id >= TU_TIMESTAMP)
             return true;
     for (size_t i = 0; i < table->column_names.count; i++)
-        if (describe(j, table, i, &(dated){0}))
+        if (describe(j, table, i, &(date_column){0}))
             return true;
     return false;
 }
@@ -212,7 +214,7 @@ static tu_status server_misprints(const job *j, bool *misprints, tu_error *err)
 }
 
 /* Whether the view that was made before this ALTER cannot tell if the column has far dates. */
-static bool is_new(const job *j, const ch_table *view, const dated *d)
+static bool is_new(const job *j, const ch_table *view, const date_column *d)
 {
     const tu_schema *before = j->change->before, *after = j->change->after;
     int now = tu_schema_find(after, d->name), old = tu_schema_find(before, d->name);
@@ -221,7 +223,8 @@ static bool is_new(const job *j, const ch_table *view, const dated *d)
            (now >= 0 && (old < 0 || before->columns[old]->id != after->columns[now]->id));
 }
 
-static bool is_searched(const job *j, dates_search search, const ch_table *view, const dated *d)
+static bool is_searched(const job *j, dates_search search, const ch_table *view,
+                        const date_column *d)
 {
     return search == DATES_IN_ALL_COLUMNS || (search == DATES_IN_NEW_COLUMNS && is_new(j, view, d));
 }
@@ -237,10 +240,10 @@ tu_status dates_plan_view(const job *j, const ch_table *known, const char *view_
         return TU_OK;
     TU_TRY(server_misprints(j, &misprints, err));
     TU_TRY(table_read(j->sink, arena, view_name, &view, err));
-    TU_TRY(table_glance(j->sink, arena, j->name, &table, err));
+    TU_TRY(table_describe(j->sink, arena, j->name, &table, err));
     bool computes_texts = view.engine && strstr(view.definition, DAY_PRINTER);
     for (size_t i = 0; i < table.column_names.count; i++) {
-        dated d;
+        date_column d;
         if (!describe(j, &table, i, &d))
             continue;
         /* A column that the view has gained stays, since queries may name it. */

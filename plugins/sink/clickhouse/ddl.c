@@ -1,7 +1,8 @@
 /* Creates, empties, renames and drops tables.
  *
- * The constraint trueup_floor refuses rows below a version. It keeps a late write out of a table
- * that was emptied since, and it tells a shadow from the table that it replaced. */
+ * The constraint trueup_floor refuses rows below a fencing version, the `floor`. It keeps a late
+ * write out of a table that was emptied since, and it tells a shadow from the table that it
+ * replaced. */
 #include "sink/clickhouse/ddl.h"
 
 #include <inttypes.h>
@@ -22,29 +23,30 @@ tu_status job_fill_shadow(const job *j, const ch_table *table, const ch_table *s
 {
     sink *s = j->sink;
     result of_table, of_shadow;
-    TU_TRY(current_begin(s, j->arena, table, &of_table, err));
-    TU_TRY(current_begin(s, j->arena, shadow, &of_shadow, err));
+    TU_TRY(consistent_read_begin(s, j->arena, table, &of_table, err));
+    TU_TRY(consistent_read_begin(s, j->arena, shadow, &of_shadow, err));
     tu_log(s->host, TU_LOG_DEBUG, "ClickHouse: %s", sql);
     statement insert = {.sql = sql, .format = "TSV", .id = j->id};
     TU_TRY(replicas_quorum_of(s, j->arena, shadow, &insert.quorum, err));
     TU_TRY(s->transport->query(s->transport, &insert, NULL, err));
-    TU_TRY(current_end(s, j->arena, table, &of_table, err));
-    return current_end(s, j->arena, shadow, &of_shadow, err);
+    TU_TRY(consistent_read_end(s, j->arena, table, &of_table, err));
+    return consistent_read_end(s, j->arena, shadow, &of_shadow, err);
 }
 
-const char *just(const job *j, const char *name)
+const char *table_sql(const job *j, const char *name)
 {
     return sink_table(j->sink, j->arena, name);
 }
 
-const char *everywhere(const job *j, const char *name)
+const char *table_on_cluster(const job *j, const char *name)
 {
-    return tu_arena_format(j->arena, "%s%s", just(j, name), j->sink->on_cluster);
+    return tu_arena_format(j->arena, "%s%s", table_sql(j, name), j->sink->on_cluster);
 }
 
 const char *on_each_shard(const job *j, const char *name)
 {
-    return topology_is_mirrored(&j->sink->topology) ? just(j, name) : everywhere(j, name);
+    return topology_is_mirrored(&j->sink->topology) ? table_sql(j, name)
+                                                    : table_on_cluster(j, name);
 }
 
 const char *awaiting_mutation(const job *j)
@@ -66,7 +68,7 @@ tu_status ddl_create_database(sink *s, tu_error *err)
                            sql_name(s->arena, s->database), s->on_cluster);
 }
 
-/* The first value that a setting is given stands. */
+/* The first value of a setting wins. */
 static void add_setting(const job *j, tu_buffer *sql, const char *name, const char *value)
 {
     if (!sql_find(j->arena, tu_buffer_text(sql), tu_arena_format(j->arena, " %s = ", name)))
@@ -107,12 +109,13 @@ tu_status create_storage(const job *j, const ch_table *plan, const table_design 
 {
     const char *version, *deleted;
     bool is_one = sql_split(j->arena, plan->sorting_key).count == 1;
-    TU_TRY(table_marks(j->arena, plan, &version, &deleted, err));
+    TU_TRY(table_meta_columns(j->arena, plan, &version, &deleted, err));
     return job_run(j, err,
                    "CREATE TABLE IF NOT EXISTS %s (%sCONSTRAINT trueup_floor CHECK %s >= %" PRIu64
                    ") ENGINE = %s%s%s%s ORDER BY %s%s%s%s%s%s",
-                   everywhere(j, plan->storage), design->elements, sql_name(j->arena, version),
-                   j->change->floor, topology_engine(j->sink, j->arena, plan),
+                   table_on_cluster(j, plan->storage), design->elements,
+                   sql_name(j->arena, version), j->change->floor,
+                   topology_engine(j->sink, j->arena, plan),
                    *plan->partition_key ? " PARTITION BY " : "", plan->partition_key,
                    design->primary_key, is_one ? "" : "(", plan->sorting_key, is_one ? "" : ")",
                    design->more, settings_clause(j, plan, design->settings), design->comment);
@@ -131,15 +134,15 @@ tu_status check_shards_agree(const job *j, const char *storage, tu_error *err)
                         storage);
 }
 
-tu_status create_front(const job *j, const char *name, const char *storage, const ch_table *like,
-                       tu_error *err)
+tu_status create_distributed(const job *j, const char *name, const char *storage,
+                             const ch_table *like, tu_error *err)
 {
-    /* The front would convert values to a shard's narrower type, without an error. */
+    /* The Distributed table would convert values to a shard's narrower type, without an error. */
     if (like->cluster && !j->script)
         TU_TRY(check_shards_agree(j, storage, err));
     if (like->cluster)
         RUN(j, err, "CREATE OR REPLACE TABLE %s AS %s ENGINE = Distributed(%s, %s, %s%s%s)",
-            everywhere(j, name), just(j, storage), sql_literal(j->arena, like->cluster),
+            table_on_cluster(j, name), table_sql(j, storage), sql_literal(j->arena, like->cluster),
             sql_literal(j->arena, j->sink->database), sql_literal(j->arena, storage),
             *like->sharding_key ? ", " : "", like->sharding_key);
     return TU_OK;
@@ -151,7 +154,7 @@ static tu_status find_view(const job *j, const char *table, const char **name, t
     ch_table view = {0};
     *name = tu_arena_format(j->arena, "%s__current", table);
     if (!j->script)
-        TU_TRY(table_glance(j->sink, j->arena, *name, &view, err));
+        TU_TRY(table_describe(j->sink, j->arena, *name, &view, err));
     *name = view.engine && strcmp(view.engine, "View") != 0 ? NULL : *name;
     return TU_OK;
 }
@@ -163,7 +166,7 @@ static tu_status list_columns(const job *j, words hidden, const char *more, cons
 {
     ch_table table;
     tu_buffer sql = {0};
-    TU_TRY(table_glance(j->sink, j->arena, j->name, &table, err));
+    TU_TRY(table_describe(j->sink, j->arena, j->name, &table, err));
     for (size_t i = 0; i < table.column_names.count; i++) {
         const char *name = table.column_names.items[i];
         if (!table_computes_column(&table, i) && !order_names(j->arena, hidden, name))
@@ -180,7 +183,7 @@ static tu_status replace_view(const job *j, const ch_table *table, const char *n
                               const far_dates *dates, tu_error *err)
 {
     const char *version, *deleted;
-    TU_TRY(table_marks(j->arena, table, &version, &deleted, err));
+    TU_TRY(table_meta_columns(j->arena, table, &version, &deleted, err));
     const tu_schema *schema = j->target->schema;
     tu_buffer hidden = {0};
     tu_buffer_printf(&hidden, "%s, %s", sql_name(j->arena, version), sql_name(j->arena, deleted));
@@ -192,18 +195,18 @@ static tu_status replace_view(const job *j, const ch_table *table, const char *n
     const char *except = keep_text(j->arena, &hidden), *columns = "", *label;
     const char *query = tu_arena_format(
         j->arena, "SELECT * EXCEPT (%s)%s%s FROM %s FINAL WHERE %s = 0", except, dates->replaced,
-        dates->added, just(j, j->name), sql_name(j->arena, deleted));
+        dates->added, table_sql(j, j->name), sql_name(j->arena, deleted));
     if (*dates->clamped)
         query = tu_arena_format(j->arena, "SELECT *%s FROM (%s)", dates->clamped, query);
     if (topology_is_mirrored(&j->sink->topology))
         TU_TRY(list_columns(j, sql_split(j->arena, except), dates->declared, &columns, err));
     TU_TRY(repair_label(j->sink, j->arena, j->name, &label, err));
-    return job_run(j, err, "CREATE OR REPLACE VIEW %s%s AS %s", everywhere(j, name), columns,
+    return job_run(j, err, "CREATE OR REPLACE VIEW %s%s AS %s", table_on_cluster(j, name), columns,
                    *label ? tu_arena_format(j->arena, "(%s)%s", query, label) : query);
 }
 
-/* Of two that replace a view at once, one may undo what the other has added for far dates. So each
- * searches the table afterwards, once its own rows are there, until nothing is missing. */
+/* Of two handles that replace a view at once, one may undo what the other has added for far dates.
+ * So each searches the table afterwards, once its own rows are there, until nothing is missing. */
 static tu_status complete_view(const job *j, const ch_table *table, const char *name, words coming,
                                bool *changed, tu_error *err)
 {
@@ -218,7 +221,8 @@ static tu_status complete_view(const job *j, const ch_table *table, const char *
         TU_TRY(replace_view(j, table, name, &dates, err));
         if (changed)
             *changed = true;
-        /* Rows that are yet to come cannot be found, so those who have them would never agree. */
+        /* A search cannot find rows that are not written yet, so two writers would never
+         * converge. */
         if (coming.count)
             return TU_OK;
     }
@@ -264,11 +268,10 @@ static tu_status drop_view(const job *j, const char *table, tu_error *err)
 {
     const char *name;
     TU_TRY(find_view(j, table, &name, err));
-    return name ? job_run(j, err, "DROP VIEW IF EXISTS %s", everywhere(j, name)) : TU_OK;
+    return name ? job_run(j, err, "DROP VIEW IF EXISTS %s", table_on_cluster(j, name)) : TU_OK;
 }
 
-/* Another program's table has no place for a NULL array, at the first of which it would be parked.
- */
+/* An adopted table has no flag columns, so the first NULL array would park it. */
 static tu_status add_null_flags(const job *j, const ch_table *table, tu_error *err)
 {
     const tu_schema *schema = j->target->schema;
@@ -286,19 +289,19 @@ static tu_status add_null_flags(const job *j, const ch_table *table, tu_error *e
             on_each_shard(j, table->storage), sql_name(j->arena, flag));
         added = true;
     }
-    return added ? create_front(j, j->name, table->storage, table, err) : TU_OK;
+    return added ? create_distributed(j, j->name, table->storage, table, err) : TU_OK;
 }
 
 /* A CREATE that has failed on some nodes gives those another UUID when it is repeated, and so
  * another path in Keeper than their replicas have. */
-static tu_status drop_strays(const job *j, const char *storage, tu_error *err)
+static tu_status drop_partly_created(const job *j, const char *storage, tu_error *err)
 {
     bool found = false;
     if (!j->script && !j->target->shared)
-        TU_TRY(distributed_find_strays(j->sink, storage, &found, err));
+        TU_TRY(distributed_is_partly_created(j->sink, storage, &found, err));
     if (!found)
         return TU_OK;
-    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, storage));
+    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, storage));
     return tu_error_set(err, TU_E_RETRY, "\"%s\" was created on some nodes only", storage);
 }
 
@@ -306,22 +309,23 @@ static tu_status create(const job *j, tu_error *err)
 {
     ch_table table = {0};
     if (!j->script) {
-        /* Nothing is made that could not be written to. */
+        /* Check first that the table could be written to. */
         tu_target target = *j->target;
         layout *l;
         target.shadow = false;
         tu_status st = layout_read(j->sink, &target, &l, err);
         layout_free(l);
-        /* Another process has just made it for other rows. The ALTER that follows completes it. */
+        /* Another process has just created the table with other columns. The ALTER that follows
+         * completes it. */
         if (st == TU_E_RECOPY && target.shared)
             return TU_OK;
         TU_TRY(st);
-        TU_TRY(table_glance(j->sink, j->arena, j->name, &table, err));
+        TU_TRY(table_describe(j->sink, j->arena, j->name, &table, err));
     }
     bool is_new = !table.engine;
     if (is_new) {
         tu_buffer columns = {0};
-        /* Else the state has made it. */
+        /* For other targets, the first checkpoint has created the database. */
         if (j->target->shared && !j->script)
             TU_TRY(ddl_create_database(j->sink, err));
         table_plan(j->sink, j->arena, j->target, j->name, &table);
@@ -332,19 +336,20 @@ static tu_status create(const job *j, tu_error *err)
                                                : "");
         TU_TRY(create_storage(j, &table, &(table_design){keep_text(j->arena, &columns), "", "", ""},
                               err));
-        TU_TRY(drop_strays(j, table.storage, err));
-        TU_TRY(create_front(j, j->name, table.storage, &table, err));
+        TU_TRY(drop_partly_created(j, table.storage, err));
+        TU_TRY(create_distributed(j, j->name, table.storage, &table, err));
     } else if (!j->target->shared) {
         bool is_incomplete;
         TU_TRY(distributed_compare(j->sink, j->name, &is_incomplete, err));
         if (is_incomplete)
-            TU_TRY(create_front(j, j->name, table.storage, &table, err));
+            TU_TRY(create_distributed(j, j->name, table.storage, &table, err));
         TU_TRY(add_null_flags(j, &table, err));
     }
     return make_view(j, &table, is_new ? DATES_NOWHERE : DATES_IN_ALL_COLUMNS, err);
 }
 
-static tu_status check_reach(const job *j, const ch_table *table, const char *event, tu_error *err)
+static tu_status check_cluster_and_views(const job *j, const ch_table *table, const char *event,
+                                         tu_error *err)
 {
     if (table->cluster && !j->sink->config->cluster) {
         tu_error_fill(err, TU_E_TABLE,
@@ -370,7 +375,7 @@ tu_status read_target(const job *j, ch_table *table, const char *event, tu_error
     TU_TRY(table_read(j->sink, j->arena, j->name, table, err));
     if (!table->engine)
         return error_table_missing(err, j->name);
-    return check_reach(j, table, event, err);
+    return check_cluster_and_views(j, table, event, err);
 }
 
 tu_status plan_like(const job *j, const ch_table *like, const tu_schema *schema, const char *name,
@@ -379,7 +384,7 @@ tu_status plan_like(const job *j, const ch_table *like, const tu_schema *schema,
     sink_config config = *j->sink->config;
     tu_target target = *j->target;
     target.schema = schema;
-    TU_TRY(table_marks(j->arena, like, &config.version_column, &config.deleted_column, err));
+    TU_TRY(table_meta_columns(j->arena, like, &config.version_column, &config.deleted_column, err));
     table_plan(&(sink){.config = &config}, j->arena, &target, name, plan);
     return TU_OK;
 }
@@ -405,12 +410,12 @@ static tu_status truncate_table(const job *j, tu_error *err)
     const char *version, *deleted;
     ch_table table;
     TU_TRY(read_target(j, &table, "truncation", err));
-    TU_TRY(table_marks(j->arena, &table, &version, &deleted, err));
+    TU_TRY(table_meta_columns(j->arena, &table, &version, &deleted, err));
     if (!j->script) {
         TU_TRY(raise_floor(j, &table, version, err));
-        TU_TRY(current_await_inserts(j->sink, &table, j->id, err));
+        TU_TRY(cluster_await_inserts(j->sink, &table, j->id, err));
     }
-    /* A replica that stood still may run a TRUNCATE after another has taken newer rows. */
+    /* A stalled replica may run a TRUNCATE after another has taken newer rows. */
     if (topology_is_mirrored(&j->sink->topology))
         return delete_below_floor(j, &table, version, err);
     return job_run(j, err, "TRUNCATE TABLE %s", on_each_shard(j, table.storage));
@@ -425,12 +430,12 @@ static tu_status drop(const job *j, tu_error *err)
         return TU_OK;
     if (!j->script)
         TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
-    TU_TRY(check_reach(j, &table, "end", err));
+    TU_TRY(check_cluster_and_views(j, &table, "end", err));
     TU_TRY(drop_view(j, j->name, err));
-    /* The front goes last, because it says what stands behind it. */
+    /* The Distributed table is dropped last, because it names the local table. */
     if (table.cluster)
-        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, table.storage));
-    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, j->name));
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, table.storage));
+    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, j->name));
 }
 
 static tu_status move_table(const job *j, const char *former_name, tu_error *err)
@@ -438,16 +443,17 @@ static tu_status move_table(const job *j, const char *former_name, tu_error *err
     ch_table former, table;
     TU_TRY(table_read(j->sink, j->arena, former_name, &former, err));
     TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
-    TU_TRY(check_reach(j, &former, "new name", err));
+    TU_TRY(check_cluster_and_views(j, &former, "new name", err));
     if (former.engine && table.engine)
         return error_rename_conflict(err, former_name, j->name);
     const char *storage = former.cluster ? name_of_local(j->arena, j->name) : j->name;
     if (former.engine)
-        RUN(j, err, "RENAME TABLE %s TO %s", just(j, former.storage), everywhere(j, storage));
+        RUN(j, err, "RENAME TABLE %s TO %s", table_sql(j, former.storage),
+            table_on_cluster(j, storage));
     if (!former.cluster)
         return TU_OK;
-    TU_TRY(create_front(j, j->name, storage, &former, err));
-    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, former_name));
+    TU_TRY(create_distributed(j, j->name, storage, &former, err));
+    return job_run(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, former_name));
 }
 
 static tu_status rename_table(const job *j, tu_error *err)
@@ -456,7 +462,7 @@ static tu_status rename_table(const job *j, tu_error *err)
     const char *former_name = name_of_table(j->arena, &former, false);
     ch_table table;
     if (j->script) {
-        RUN(j, err, "RENAME TABLE %s TO %s", just(j, former_name), just(j, j->name));
+        RUN(j, err, "RENAME TABLE %s TO %s", table_sql(j, former_name), table_sql(j, j->name));
     } else {
         TU_TRY(shadow_drop(j, name_of_table(j->arena, &former, true), err));
         TU_TRY(move_table(j, former_name, err));
@@ -466,8 +472,8 @@ static tu_status rename_table(const job *j, tu_error *err)
     return create_view(j, &table, err);
 }
 
-static tu_status carry_out(sink *s, const tu_target *target, const tu_change *change,
-                           tu_buffer *script, tu_error *err)
+static tu_status apply_change(sink *s, const tu_target *target, const tu_change *change,
+                              tu_buffer *script, tu_error *err)
 {
     static tu_status (*const ways[])(const job *, tu_error *) = {
         [TU_CHANGE_CREATE] = create,           [TU_CHANGE_ALTER] = alter_table,
@@ -477,11 +483,11 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
     if (!change->kind || change->kind >= TU_COUNT(ways))
         return tu_error_set(err, TU_E_RECOPY, "this change cannot be applied in ClickHouse");
     if (!script) {
-        TU_TRY(sink_meet(s, err));
+        TU_TRY(sink_discover(s, err));
         TU_TRY(distributed_await_shards(s, err));
     }
     tu_arena *arena = tu_arena_new();
-    /* By the name that a write still under way would have. */
+    /* A running insert into a renamed table still has the query id of the former name. */
     const tu_target *busy = change->from ? &(tu_target){.name = change->from} : target;
     job j = {s,
              arena,
@@ -502,8 +508,9 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
 
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err)
 {
-    tu_status st = sink_blame(handle, target, carry_out(handle, target, change, NULL, err), err);
-    /* Another copy would meet the same statement again. */
+    tu_status st =
+        sink_classify_error(handle, target, apply_change(handle, target, change, NULL, err), err);
+    /* A re-snapshot would run the same statement, and fail again. */
     if (st == TU_E_RECOPY && (change->kind == TU_CHANGE_CREATE || change->kind == TU_CHANGE_SHADOW))
         st = err->status = TU_E_TABLE;
     return st;
@@ -512,5 +519,5 @@ tu_status sink_apply(void *handle, const tu_target *target, const tu_change *cha
 tu_status sink_render(const void *config, const tu_target *target, const tu_change *change,
                       tu_buffer *out, tu_error *err)
 {
-    return carry_out(&(sink){.config = config, .on_cluster = ""}, target, change, out, err);
+    return apply_change(&(sink){.config = config, .on_cluster = ""}, target, change, out, err);
 }

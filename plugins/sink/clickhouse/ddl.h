@@ -1,5 +1,4 @@
-/* What the files share that change tables: ddl.c, alter.c, shadow.c and migrate.c. Each of their
- * steps can be done twice. */
+/* Shared by the files that change tables. Each of their steps is idempotent. */
 #ifndef CLICKHOUSE_DDL_H
 #define CLICKHOUSE_DDL_H
 
@@ -24,22 +23,24 @@ tu_status job_fill_shadow(const job *j, const ch_table *table, const ch_table *s
                           const char *sql, tu_error *err);
 
 /* A table as SQL, and the same with the cluster on which a statement about it runs. */
-const char *just(const job *j, const char *name);
-const char *everywhere(const job *j, const char *name);
+const char *table_sql(const job *j, const char *name);
+const char *table_on_cluster(const job *j, const char *name);
 /* For an ALTER, which the replicas of a shard pass on among themselves. */
 const char *on_each_shard(const job *j, const char *name);
 /* The clause with which an ALTER waits for its mutation. */
 const char *awaiting_mutation(const job *j);
 
-/* The target's table, which must exist and be within reach. Unless `event` is NULL, its
- * materialized views are named in a warning. */
+/* The target's table, which must exist, and needs `cluster` if it is Distributed. Unless `event` is
+ * NULL, its materialized views are named in a warning. */
 tu_status read_target(const job *j, ch_table *table, const char *event, tu_error *err);
-/* The table that trueup would create for this shape, with the marks that `like` has. */
+/* The table that trueup would create for this schema, with the version column and delete flag of
+ * `like`. */
 tu_status plan_like(const job *j, const ch_table *like, const tu_schema *schema, const char *name,
                     ch_table *plan, tu_error *err);
 
-/* `elements` are all that stands in its brackets but the floor. `primary_key` and `more` are
- * clauses before and after ORDER BY, and `settings` lie below the configuration's. */
+/* `elements` are the columns, indexes and constraints other than trueup_floor. `primary_key` and
+ * `more` are the clauses before and after ORDER BY. The configuration's settings override
+ * `settings`. */
 typedef struct table_design {
     const char *elements, *primary_key, *more, *comment;
     words settings;
@@ -50,8 +51,8 @@ tu_status create_storage(const job *j, const ch_table *plan, const table_design 
 /* Fails unless the table has the same columns on all nodes. */
 tu_status check_shards_agree(const job *j, const char *storage, tu_error *err);
 /* The Distributed table in front of `storage`, sharded as `like` is. */
-tu_status create_front(const job *j, const char *name, const char *storage, const ch_table *like,
-                       tu_error *err);
+tu_status create_distributed(const job *j, const char *name, const char *storage,
+                             const ch_table *like, tu_error *err);
 tu_status create_view(const job *j, const ch_table *table, tu_error *err);
 
 /* Where the table's rows are searched for far dates. */
@@ -70,7 +71,7 @@ typedef struct far_dates {
     bool grows;                   /* the present view lacks some of it */
 } far_dates;
 
-/* `known` is the table as it was at some time in this job. `coming` names columns that are about to
+/* `known` is the table as it was read earlier in this job. `coming` names columns that are about to
  * get a far date. */
 tu_status dates_plan_view(const job *j, const ch_table *known, const char *view_name,
                           dates_search search, words coming, far_dates *plan, tu_error *err);
@@ -80,10 +81,9 @@ tu_status alter_table(const job *j, tu_error *err);
 const char *column_is_set(const job *j, const ch_table *table, int place);
 tu_status table_has_rows(const job *j, const ch_table *table, const char *condition, bool *has,
                          tu_error *err);
-/* Readies the columns that the source has dropped, and the sink is to keep, for rows without them.
- */
+/* Lets the columns that the source has dropped and the sink keeps take NULL, for new rows. */
 tu_status keep_columns(const job *j, const ch_table *table, tu_error *err);
-/* Renames a column that is in the way of one of the source's, if it has values of its own. */
+/* Renames a sink-only column whose name a source column needs: `always`, or if it has values. */
 tu_status make_room(const job *j, const ch_table *table, const char *name, bool always, bool *moved,
                     tu_error *err);
 
@@ -97,9 +97,9 @@ tu_status shadow_drop(const job *j, const char *name, tu_error *err);
 tu_status raise_floor(const job *j, const ch_table *table, const char *version, tu_error *err);
 tu_status delete_below_floor(const job *j, const ch_table *table, const char *version,
                              tu_error *err);
-/* The clause that gives a column its value in the rows of a process that does not know it. */
+/* The DEFAULT clause for rows from a process that does not know the column yet. */
 const char *shared_default(const job *j, const char *name);
-/* An insert is held against the constraints that there were at its start. */
+/* Waits for running inserts, which are checked only against the constraints of their start. */
 tu_status shared_await_inserts(const job *j, const ch_table *table, tu_error *err);
 tu_status shared_alter(const job *j, tu_error *err);
 tu_status shared_truncate(const job *j, tu_error *err);

@@ -117,13 +117,13 @@ tu_status sink_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu
     if (st == TU_OK)
         st = write_query(l, read->schema, kind, arena, &sql, err);
     if (st == TU_OK)
-        st =
-            current_select(s, arena, &l->table, 1 + TU_DIGEST_WORDS, &r, tu_buffer_text(&sql), err);
+        st = consistent_select(s, arena, &l->table, 1 + TU_DIGEST_WORDS, &r, tu_buffer_text(&sql),
+                               err);
     if (st == TU_OK && r.rows != 1)
         st = error_truncated(err);
     for (size_t i = 0; st == TU_OK && i <= TU_DIGEST_WORDS; i++)
         *(i ? &digest->words[i - 1] : &digest->rows) = strtoull(r.cells[i], NULL, 10);
     tu_buffer_free(&sql);
     tu_arena_free(arena);
-    return sink_blame(s, read->target, st, err);
+    return sink_classify_error(s, read->target, st, err);
 }

@@ -1,5 +1,5 @@
 /* Statements that reach the other nodes through a queue: that of ON CLUSTER, or a Replicated
- * database's. Each node works its queue off in order, also after it has been down.
+ * database's. Each node runs its queue in order, also after it has been down.
  *
  * Among the replicas of one shard, a statement is done when the node in use has carried it out.
  * With several shards, an insert may be passed on to any node, so all of them must have. */
@@ -89,8 +89,8 @@ static tu_status send_statement(sink *s, tu_arena *arena, const char *id, const 
     for (char *line; (line = strsep(&lines, "\n")) && *line;)
         add_report(s, arena, line, o);
     o->own_is_done |= !o->nodes || s->topology.replicates_ddl;
-    /* Its change starts over, and would never get further if the wait stayed the same. A barrier
-     * needs no more time, since the queue gets shorter anyway. */
+    /* The table's change is retried, and would never finish if the timeout stayed the same. A
+     * barrier needs no more time, since the queue gets shorter anyway. */
     if ((needs_all ? o->unfinished > 0 : !o->own_is_done) && !strstr(sql, BARRIER)) {
         c->slow_statement = hash;
         c->slow_seconds = TU_MIN(2 * seconds, LONGEST_WAIT_S);
@@ -100,13 +100,13 @@ static tu_status send_statement(sink *s, tu_arena *arena, const char *id, const 
     return st;
 }
 
-static tu_status judge_all(sink *s, const outcome *o, tu_error *err)
+static tu_status check_all_nodes(sink *s, const outcome *o, tu_error *err)
 {
     if (!o->unfinished && !o->failed)
         return TU_OK;
     if (o->failed == o->nodes)
         return transport_fail(s->transport, o->error, strlen(o->error), err);
-    route_cluster(s)->doubts++;
+    route_cluster(s)->unknown_outcomes++;
     /* A node that is killed as it ends a statement runs it again, and that fails. */
     if (o->failed)
         return tu_error_set(err, TU_E_RETRY, "a statement has failed on the node %s alone: %.500s",
@@ -131,11 +131,11 @@ static void note_peers(sink *s, const outcome *o)
                o->unfinished_node);
 }
 
-static tu_status judge_own(sink *s, const outcome *o, tu_error *err)
+static tu_status check_own_node(sink *s, const outcome *o, tu_error *err)
 {
     cluster_state *c = route_cluster(s);
     if (!o->own_is_done) {
-        c->doubts++;
+        c->unknown_outcomes++;
         return tu_error_set(err, TU_E_RETRY,
                             "the node %s of ClickHouse has not finished its DDL queue",
                             s->topology.own_address);
@@ -155,7 +155,7 @@ static tu_status run(sink *s, const char *id, const char *sql, bool needs_all, t
     outcome o;
     tu_status st = send_statement(s, arena, id, sql, needs_all, &o, err);
     if (st == TU_OK)
-        st = (needs_all ? judge_all : judge_own)(s, &o, err);
+        st = (needs_all ? check_all_nodes : check_own_node)(s, &o, err);
     tu_arena_free(arena);
     return st;
 }
@@ -195,7 +195,8 @@ static tu_status pass_barrier(sink *s, bool needs_all, tu_error *err)
                    tu_arena_format(s->arena, "DROP TABLE IF EXISTS %s%s", name, s->on_cluster),
                    needs_all, err);
     if (!needs_all) {
-        /* Without a wait there are no reports, so nothing else would show that they are back. */
+        /* Without a wait there are no reports, so nothing else would show that the peers have
+         * caught up. */
         route_cluster(s)->peer_lags = false;
         const setting settings[] = {
             {"receive_timeout", tu_arena_format(s->arena, "%d", PEER_WAIT_S)}, {0}};
@@ -205,7 +206,7 @@ static tu_status pass_barrier(sink *s, bool needs_all, tu_error *err)
                           .settings = settings};
         return s->transport->query(s->transport, &sync, NULL, err);
     }
-    /* There, a DROP of nothing is not queued. */
+    /* A Replicated database does not queue the DROP of a missing table. */
     TU_TRY(run(s, NULL, tu_arena_format(s->arena, "CREATE OR REPLACE VIEW %s AS SELECT 1", name),
                true, err));
     return run(s, NULL, tu_arena_format(s->arena, "DROP VIEW IF EXISTS %s", name), true, err);
@@ -229,16 +230,16 @@ tu_status distributed_await_shards(sink *s, tu_error *err)
         return TU_OK;
     /* Asked first, so that nothing is queued while a node is down. */
     tu_arena *arena = tu_arena_new();
-    uint64_t doubts = c->doubts;
+    uint64_t unknown_outcomes = c->unknown_outcomes;
     tu_status st = sink_select(s, arena, 1, &r, err, "SELECT toString(count()) FROM %s",
                                topology_all_nodes(s, arena, "system.one"));
     tu_arena_free(arena);
     if (st == TU_E_RETRY)
         return tu_error_wrap(err, "with several shards, DDL needs every node");
-    if (st != TU_OK || c->settled_at == doubts)
+    if (st != TU_OK || c->queue_drained_at == unknown_outcomes)
         return st;
     TU_TRY(pass_barrier(s, true, err));
-    c->settled_at = doubts;
+    c->queue_drained_at = unknown_outcomes;
     return TU_OK;
 }
 
@@ -275,7 +276,7 @@ static tu_status await_columns(sink *s, tu_arena *arena, const char *name, bool 
 tu_status distributed_await_columns(sink *s, const char *name, bool on_all_nodes, tu_error *err)
 {
     if (route_cluster(s))
-        TU_TRY(sink_meet(s, err));
+        TU_TRY(sink_discover(s, err));
     if (s->topology.replicas < 2)
         return TU_OK;
     tu_arena *arena = tu_arena_new();
@@ -313,7 +314,7 @@ tu_status distributed_compare(sink *s, const char *name, bool *differs, tu_error
 /* ON CLUSTER gives a new table the same UUID on all nodes. */
 #define SEVERAL_UUIDS "name HAVING uniqExact(uuid) > 1 AND "
 
-tu_status distributed_find_strays(sink *s, const char *storage, bool *found, tu_error *err)
+tu_status distributed_is_partly_created(sink *s, const char *storage, bool *found, tu_error *err)
 {
     return nodes_differ(s, "system.tables", "name", storage, SEVERAL_UUIDS "sum(total_rows) = 0",
                         found, err);

@@ -193,8 +193,9 @@ static tu_status make_ready(embedded *e, tu_error *err)
     return st;
 }
 
-/* Until its next statement the connection keeps hold of the table, which a DROP waits for. */
-static void let_go(embedded *e)
+/* Until its next statement the connection keeps a reference to the table, which a DROP waits
+ * for. */
+static void release_table(embedded *e)
 {
     static const char nothing[] = "SELECT 1";
     chdb.destroy_query_result(chdb.query_n(*e->connection, nothing, strlen(nothing), "Null", 4));
@@ -218,7 +219,7 @@ static tu_status run_in_pieces(embedded *e, const statement *s, tu_buffer *out, 
     if (st != TU_OK)
         chdb.stream_cancel_query(*e->connection, stream);
     chdb.destroy_query_result(stream);
-    let_go(e);
+    release_table(e);
     return st;
 }
 
@@ -247,7 +248,7 @@ static void embedded_cancel(transport *t)
         return;
     chdb.destroy_insert_stream(e->insert);
     e->insert = NULL;
-    let_go(e);
+    release_table(e);
 }
 
 static tu_status embedded_begin(transport *t, const statement *s, tu_error *err)

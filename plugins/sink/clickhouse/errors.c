@@ -39,16 +39,16 @@ static const error_class classes[] = {
      "Lift the constraint on max_query_size in the ClickHouse user's profile.",
      {62},
      "Max query size exceeded"},
-    /* It, or one of its columns, is missing or in the way. */
+    /* The table or one of its columns is missing, or exists already. */
     {ERROR_OF_TABLE, "", {7, 8, 10, 15, 16, 20, 44, 47, 57, 60, 81, 90, 122, 253, 352, 630, 705}},
-    /* Its definition, or a change of that, is refused. */
+    /* The table's definition, or a change of it, is refused. */
     {ERROR_OF_TABLE, "", {1,   36,  42,  43,  46,  48,  50,  56,  62,  80,
                           115, 127, 141, 174, 181, 344, 370, 386, 420, 450}},
     {ERROR_OF_TABLE, "", {34, 35, 169, 431, 432, 433, 455, 478, 479, 524, 549, 582, 583, 708, 724}},
-    /* A row does not fit it, or an expression of the table or of a view fails for a row. */
+    /* A row does not fit the table, or an expression of the table or of a view fails for a row. */
     {ERROR_OF_TABLE, "", {6, 26, 27, 38, 41, 53, 69, 70, 72, 117, 128, 131, 153, 190, 321, 349}},
     {ERROR_OF_TABLE, "", {376, 395, 407, 441, 467, 469, 675, 676, 691}},
-    /* It is too large or too wide for a limit on statements. */
+    /* The table is too large or too wide for a limit on statements. */
     {ERROR_OF_TABLE, "", {158, 161, 167, 168, 191, 229, 307, 396, 565}},
 };
 

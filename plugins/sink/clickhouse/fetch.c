@@ -272,14 +272,14 @@ static tu_status read_with(tu_status (*how)(lookup *, tu_error *), sink *s, cons
     result nodes;
     tu_status st = layout_of(s, read->target, &l.layout, err);
     if (st == TU_OK)
-        st = current_begin(s, l.arena, &l.layout->table, &nodes, err);
+        st = consistent_read_begin(s, l.arena, &l.layout->table, &nodes, err);
     if (st == TU_OK)
         st = how(&l, err);
     if (st == TU_OK)
-        st = current_end(s, l.arena, &l.layout->table, &nodes, err);
+        st = consistent_read_end(s, l.arena, &l.layout->table, &nodes, err);
     tu_batch_free(l.batch);
     tu_arena_free(l.arena);
-    return sink_blame(s, read->target, st, err);
+    return sink_classify_error(s, read->target, st, err);
 }
 
 tu_status sink_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)

@@ -24,7 +24,7 @@ static tu_status check_size(sink *s, tu_arena *arena, const ch_table *table, tu_
 }
 
 /* Not by CLONE AS, which 24.8 lacks, and which on 25.8 takes the rows from the table of that name
- * in the current database. The stream is held meanwhile, so the partitions are of one moment. */
+ * in the current database. Replication is paused meanwhile, so the partitions are of one moment. */
 static tu_status share_parts(sink *s, tu_arena *arena, const ch_table *table, const char *clone,
                              tu_error *err)
 {
@@ -32,7 +32,7 @@ static tu_status share_parts(sink *s, tu_arena *arena, const ch_table *table, co
     result partitions = {(const char *[]){"all"}, 1};
     tu_buffer commands = {0};
     TU_TRY(sink_run(s, NULL, err, "CREATE TABLE %s AS %s", clone, original));
-    /* They would only cost time and space; the right to stop them is not needed. */
+    /* Merges would only cost time and space, so a failure to stop them is ignored. */
     sink_run(s, NULL, &(tu_error){0}, "SYSTEM STOP MERGES %s", clone);
     if (*table->partition_key)
         TU_TRY(sink_select(s, arena, 1, &partitions, err,
@@ -70,7 +70,7 @@ tu_status sink_freeze(void *handle, const tu_target *target, tu_error *err)
 tu_status sink_thaw(void *handle, tu_error *err)
 {
     sink *s = handle;
-    if (sink_is_unborn(s))
+    if (sink_has_no_folder(s))
         return TU_OK;
     tu_arena *arena = tu_arena_new();
     result r;

@@ -108,18 +108,19 @@ static tu_status match_column(const sink *s, layout *l, const tu_schema *schema,
     return TU_OK;
 }
 
-/* Another connector's table may be of any engine, and mark its deletes in a column of its own. */
-static tu_status find_marks(const sink *s, layout *l, const tu_target *target, tu_error *err)
+/* Another connector's table may have any engine, and a delete flag that the engine does not
+ * name. */
+static tu_status find_meta_columns(const sink *s, layout *l, const tu_target *target, tu_error *err)
 {
-    const char *marked = s->config->deleted_column;
-    tu_status st = table_marks(l->arena, &l->table, &l->version, &l->deleted, err);
+    const char *flag_name = s->config->deleted_column;
+    tu_status st = table_meta_columns(l->arena, &l->table, &l->version, &l->deleted, err);
     if (st != TU_OK && !target->foreign)
         return st;
     if (st != TU_OK) {
         l->version = NULL;
         l->deleted =
-            table_column_type(&l->table, marked) && tu_schema_find(target->schema, marked) < 0
-                ? marked
+            table_column_type(&l->table, flag_name) && tu_schema_find(target->schema, flag_name) < 0
+                ? flag_name
                 : NULL;
     }
     bool merges = strstr(l->table.engine, "Replacing") || strstr(l->table.engine, "Collapsing");
@@ -138,12 +139,12 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     l->stored = tu_schema_copy(target->schema, NULL);
     l->columns = tu_arena_alloc(arena, target->schema->column_count * sizeof *l->columns);
     TU_TRY(order_check_settings(((const table_options *)target->config)->settings, err));
-    TU_TRY(sink_meet(s, err));
-    TU_TRY(table_glance(s, arena, tu_arena_strdup(arena, name), &l->table, err));
+    TU_TRY(sink_discover(s, err));
+    TU_TRY(table_describe(s, arena, tu_arena_strdup(arena, name), &l->table, err));
     l->is_planned = !l->table.engine;
     if (l->is_planned)
         table_plan(s, arena, target, l->table.name, &l->table);
-    TU_TRY(find_marks(s, l, target, err));
+    TU_TRY(find_meta_columns(s, l, target, err));
     for (size_t i = 0; i < target->schema->column_count; i++)
         TU_TRY(match_column(s, l, target->schema, i, err));
     if (target->foreign)
@@ -192,5 +193,5 @@ tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, t
     if (st == TU_OK)
         *stored = tu_schema_copy(l->stored, NULL);
     layout_free(l);
-    return sink_blame(handle, target, st, err);
+    return sink_classify_error(handle, target, st, err);
 }

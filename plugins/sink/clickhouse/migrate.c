@@ -3,7 +3,7 @@
  *
  * ALTER would cut digits off, and cannot change a key. So the rows are copied into a shadow, with
  * the exact text of each value that is rounded, and the two tables are exchanged. All progress is
- * read from the catalog, and an attempt that was cut short is done again from its start.
+ * read from the catalog, and an interrupted attempt starts over.
  *
  * Each attempt has a shadow of its own, and drops all others before it reads the table. So a late
  * statement of an earlier attempt finds no table, and of two processes only one can exchange. */
@@ -209,7 +209,7 @@ static const char *write_elements(const migration *m)
     return keep_text(arena, &sql);
 }
 
-/* FINAL settles which of two rows with one version stands, but leaves out the tombstones. */
+/* FINAL decides which of two rows with one version wins, but leaves out the tombstones. */
 static const char *copy_statement(const migration *m)
 {
     const job *j = &m->job;
@@ -232,17 +232,17 @@ static const char *copy_statement(const migration *m)
             tu_buffer_printf(&values, ", %s", r->exact);
         }
     const char *rows = tu_arena_format(j->arena, "SELECT %s FROM %s", keep_text(j->arena, &values),
-                                       just(j, j->name));
+                                       table_sql(j, j->name));
     const char *deleted = sql_name(j->arena, m->layout->deleted);
     return tu_arena_format(j->arena,
                            "INSERT INTO %s (%s) SETTINGS output_format_decimal_trailing_zeros = 0 "
                            "%s FINAL WHERE %s = 0 UNION ALL %s WHERE %s = 1",
-                           just(j, j->shadow_name), keep_text(j->arena, &names), rows, deleted,
+                           table_sql(j, j->shadow_name), keep_text(j->arena, &names), rows, deleted,
                            rows, deleted);
 }
 
-static tu_status is_whole_copy(const migration *m, const ch_table *shadow, bool *is_whole,
-                               tu_error *err)
+static tu_status is_complete_copy(const migration *m, const ch_table *shadow, bool *is_complete,
+                                  tu_error *err)
 {
     const job *j = &m->job;
     const ch_table *tables[] = {&m->table, shadow};
@@ -251,11 +251,11 @@ static tu_status is_whole_copy(const migration *m, const ch_table *shadow, bool 
         result r;
         const char *sql =
             tu_arena_format(j->arena, "SELECT toString((count(), sum(%s))) FROM %s FINAL",
-                            sql_name(j->arena, m->layout->version), just(j, tables[i]->name));
-        TU_TRY(current_select(j->sink, j->arena, tables[i], 1, &r, sql, err));
+                            sql_name(j->arena, m->layout->version), table_sql(j, tables[i]->name));
+        TU_TRY(consistent_select(j->sink, j->arena, tables[i], 1, &r, sql, err));
         sums[i] = r.rows ? r.cells[0] : "";
     }
-    *is_whole = strcmp(sums[0], sums[1]) == 0;
+    *is_complete = strcmp(sums[0], sums[1]) == 0;
     return TU_OK;
 }
 
@@ -271,16 +271,16 @@ static tu_status copy_rows(const migration *m, const ch_table *shadow, tu_error 
     if (st != TU_E_RETRY || t->code)
         return st;
     tu_error failure = *err;
-    bool has_gone_on = false, is_whole;
+    bool has_continued = false, is_complete;
     while ((st = sink_await(j->sink, j->id, err)) != TU_OK && t->code == CH_QUERY_IS_RUNNING) {
-        has_gone_on = true;
+        has_continued = true;
         TU_TRY(tu_sleep(j->sink->host, AWAIT_MS, err));
     }
     TU_TRY(st);
-    if (has_gone_on)
-        TU_TRY(is_whole_copy(m, shadow, &is_whole, err));
+    if (has_continued)
+        TU_TRY(is_complete_copy(m, shadow, &is_complete, err));
     *err = failure;
-    return !has_gone_on ? TU_E_RETRY : is_whole ? TU_OK : (err->status = TU_E_TABLE);
+    return !has_continued ? TU_E_RETRY : is_complete ? TU_OK : (err->status = TU_E_TABLE);
 }
 
 static tu_status list_shadows(const job *j, result *names, tu_error *err)
@@ -298,7 +298,7 @@ static tu_status drop_other_shadows(const job *j, tu_error *err)
     TU_TRY(list_shadows(j, &shadows, err));
     for (size_t i = 0; i < shadows.rows; i++)
         if (strncmp(shadows.cells[i], j->shadow_name, strlen(j->shadow_name)) != 0)
-            RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, shadows.cells[i]));
+            RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, shadows.cells[i]));
     return TU_OK;
 }
 
@@ -308,11 +308,11 @@ static tu_status add_fence(const job *j, const char *storage, tu_error *err)
                    sql_name(j->arena, j->shadow_name));
 }
 
-static tu_status stabilize_front(const job *j, ch_table table, tu_error *err)
+static tu_status stabilize_sharding_key(const job *j, ch_table table, tu_error *err)
 {
     const char *moves;
     table.sharding_key = sharding_stabilized(j->arena, &table, &moves);
-    return moves ? create_front(j, j->name, table.storage, &table, err) : TU_OK;
+    return moves ? create_distributed(j, j->name, table.storage, &table, err) : TU_OK;
 }
 
 /* The sharding key is replaced at once if no row would move. Other processes may write such a row
@@ -329,7 +329,7 @@ static tu_status plan_shards(migration *m, tu_error *err)
     if (m->reshards)
         return TU_OK;
     TU_TRY(distributed_await_shards(j->sink, err));
-    return stabilize_front(j, m->table, err);
+    return stabilize_sharding_key(j, m->table, err);
 }
 
 /* Keeps the rows of other processes out, and plans again for those that they have written. */
@@ -384,15 +384,15 @@ static tu_status attempt(const migration *m, tu_error *err)
     TU_TRY(table_read(j->sink, j->arena, j->shadow_name, &shadow, err));
     TU_TRY(copy_rows(&now, &shadow, err));
     TU_TRY(require_replicas(m, j->shadow_name, err));
-    /* Until the front has its new key, no row may pass it. The old key says that all this is still
-     * to do, and doing it again does no harm. */
+    /* Until the Distributed table has its new sharding key, no row may pass it. The old key says
+     * that all this is still to do, and doing it again does no harm. */
     if (m->reshards && j->target->shared)
         TU_TRY(add_fence(j, shadow.storage, err));
     TU_TRY(shadow_exchange(j, m->table.storage, shadow.storage, err));
     if (!m->reshards)
         return TU_OK;
     TU_TRY(distributed_check_exchange(j->sink, m->table.storage, err));
-    return stabilize_front(j, now.table, err);
+    return stabilize_sharding_key(j, now.table, err);
 }
 
 /* Ends whatever attempts there have been. A shadow that is left says that this is still to do, and
@@ -407,12 +407,12 @@ static tu_status clean_up(const migration *m, tu_error *err)
     if (shadows.rows) {
         TU_TRY(distributed_await_shards(j->sink, err));
         TU_TRY(distributed_check_exchange(j->sink, table.storage, err));
-        TU_TRY(create_front(j, j->name, table.storage, &table, err));
+        TU_TRY(create_distributed(j, j->name, table.storage, &table, err));
     }
     if (shadows.rows && !j->target->shadow)
         TU_TRY(create_view(j, &table, err));
     for (size_t i = 0; i < shadows.rows; i++)
-        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, shadows.cells[i]));
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, shadows.cells[i]));
     words elements = table_elements(j->arena, &table);
     for (size_t i = 0; i < elements.count; i++)
         if (fence_in(m, elements.items[i]))
@@ -424,7 +424,7 @@ static tu_status clean_up(const migration *m, tu_error *err)
 
 tu_status migrate_table(const job *j, const layout *l, const char **unfit_key, tu_error *err)
 {
-    /* The shadow is to be like the table, whatever the configuration wants of new ones. */
+    /* The shadow keeps the table's definition, whatever the configuration says about new tables. */
     tu_target target = *j->target;
     tu_change change = {.size = sizeof change, .after = target.schema};
     migration m = {*j, l};
@@ -439,8 +439,8 @@ tu_status migrate_table(const job *j, const layout *l, const char **unfit_key, t
     TU_TRY(plan_columns(&m, err));
     TU_TRY(plan_shards(&m, err));
     *unfit_key = m.unfit_key;
-    tu_status st =
-        sink_blame(j->sink, j->target, m.count || m.reshards ? attempt(&m, err) : TU_OK, err);
+    tu_status st = sink_classify_error(j->sink, j->target,
+                                       m.count || m.reshards ? attempt(&m, err) : TU_OK, err);
     if (st == TU_OK)
         return clean_up(&m, err);
     /* Another process has dropped this attempt's shadow. */

@@ -1,6 +1,6 @@
 /* ClickHouse takes two rows for one if their sorting keys are equal, and only within a partition
  * and a shard. So the sorting key must hold the source's whole key, or rows merge; and a delete
- * must carry all that decides a row's place, or the old row stays as a ghost. */
+ * must have every value that decides a row's partition and shard, or the old row stays visible. */
 #include "sink/clickhouse/sink.h"
 
 #include <ctype.h>

@@ -130,10 +130,11 @@ static tu_status end_insert(sink *s, tu_error *err)
 {
     const tu_target *target = s->inserting;
     s->inserting = NULL;
-    return target ? sink_blame(s, target, s->transport->end(s->transport, err), err) : TU_OK;
+    return target ? sink_classify_error(s, target, s->transport->end(s->transport, err), err)
+                  : TU_OK;
 }
 
-static tu_status begin_insert(sink *s, const tu_target *target, const layout *l, bool is_copy,
+static tu_status begin_insert(sink *s, const tu_target *target, const layout *l, bool is_snapshot,
                               tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
@@ -145,16 +146,16 @@ static tu_status begin_insert(sink *s, const tu_target *target, const layout *l,
             tu_buffer_printf(&sql, "%s, ", sql_name(arena, l->columns[i].null_flag));
     }
     tu_buffer_printf(&sql, "%s, %s)", sql_name(arena, l->version), sql_name(arena, l->deleted));
-    /* A copy has each key once, so the server need not look for rows that replace others. */
-    if (is_copy && profile_allows(s->transport->profile, "optimize_on_insert", "0"))
+    /* A snapshot has each key once, so the server need not look for rows that replace others. */
+    if (is_snapshot && profile_allows(s->transport->profile, "optimize_on_insert", "0"))
         tu_buffer_add_text(&sql, " SETTINGS optimize_on_insert = 0");
     const char *id = name_of_statement(s, arena, target);
     if (target->shared)
         id = tu_arena_format(arena, "%s-%d-%" PRId64, id, getpid(), tu_wall_micros());
-    /* Chunks of one table are written side by side, so they cannot share its id. */
+    /* A table's snapshot chunks are written in parallel, so they cannot share its query id. */
     statement insert = {.sql = keep_text(arena, &sql),
                         .format = "Native",
-                        .id = is_copy ? NULL : id,
+                        .id = is_snapshot ? NULL : id,
                         .quorum = l->quorum};
     tu_status st = s->transport->begin(s->transport, &insert, err);
     s->inserting = st == TU_OK ? target : NULL;
@@ -171,13 +172,13 @@ static tu_status send_blocks(sink *s, const layout *l, const tu_batch *batch, tu
             native_add_block(&s->block, l, batch, first, TU_MIN(step, batch->rows - first), err));
         TU_TRY(s->transport->add(s->transport, &s->block, err));
     }
-    /* One huge value must not be paid for ever after. */
+    /* Do not keep the memory of one huge value. */
     if (s->block.capacity > 4 * s->host->memory_budget)
         tu_buffer_free(&s->block);
     return TU_OK;
 }
 
-/* Readies the view before the first far date of a column is written. A shadow's view is made at its
+/* Updates the view before the first far date of a column is written. A shadow's view is made at its
  * swap. */
 static tu_status show_dates(sink *s, const tu_target *target, const layout *l,
                             const tu_batch *batch, bool *changed, tu_error *err)
@@ -218,7 +219,7 @@ static tu_status write_batch(void *handle, const tu_target *target, const tu_bat
     sink *s = handle;
     if (s->inserting != target)
         TU_TRY(end_insert(s, err));
-    return sink_blame(s, target, write_rows(s, target, batch, err), err);
+    return sink_classify_error(s, target, write_rows(s, target, batch, err), err);
 }
 
 static tu_status commit(void *handle, const tu_record *records, size_t count, tu_error *err)

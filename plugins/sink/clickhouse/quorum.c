@@ -24,7 +24,7 @@ void quorum_add(quorum *q, const profile *p, int64_t timeout_ms, tu_buffer *quer
         return;
     snprintf(replicas, sizeof replicas, "%d", q->replicas);
     snprintf(timeout, sizeof timeout, "%" PRId64, timeout_ms);
-    /* A quorum that is not parallel would refuse the copiers' inserts beside each other. */
+    /* A quorum that is not parallel would refuse the concurrent inserts of the snapshot workers. */
     bool is_allowed = profile_allows(p, "insert_quorum", replicas) &&
                       profile_allows(p, "insert_quorum_timeout", timeout) &&
                       profile_allows(p, "insert_quorum_parallel", "1");

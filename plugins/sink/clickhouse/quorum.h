@@ -8,9 +8,9 @@
 
 #include "sink/clickhouse/settings.h"
 
-/* A handle's. Zeroed, it asks for nothing. */
+/* Each handle has one. Zeroed, it asks for no quorum. */
 typedef struct quorum {
-    int replicas;        /* for the insert in hand; a quorum of 1 would never be met */
+    int replicas;        /* for the current insert; a quorum of 1 would never be met */
     int64_t skips_until; /* a quorum was missed, and is not worth waiting for until then */
     bool is_asked;       /* by the last request */
     bool is_waived;      /* the last request should have asked, and did not */

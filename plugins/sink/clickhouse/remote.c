@@ -20,13 +20,13 @@ typedef struct remote {
     const tu_host *host;
     http_server server;
     http_client *http;
-    http_drain *drain; /* of the statement in hand */
+    http_drain *drain; /* of the current statement */
     http_body body;
     size_t request_bytes; /* the most before compression */
-    bool met;
+    bool has_handshake;
     tu_buffer settings; /* as a query string: those that this server knows and allows */
     tu_buffer insert;   /* the query string of the insert that is open */
-    char *id;           /* of the statement in hand */
+    char *id;           /* of the current statement */
     int64_t sent_at;
     quorum quorum;
     http_server probe_server;
@@ -46,18 +46,18 @@ static const char *late_exception(const remote *r, const tu_buffer *reply)
 }
 
 /* A server without those tags writes the bare text, as the last line of its reply. */
-static const char *bare_exception(const tu_buffer *reply, const char *mark)
+static const char *bare_exception(const tu_buffer *reply, const char *marker)
 {
     size_t size = TU_MIN(reply->size, 4096);
     const char *tail = reply->data + (reply->size - size), *end = reply->data + reply->size;
-    const char *start = size ? memmem(tail, size, mark, strlen(mark)) : NULL;
+    const char *start = size ? memmem(tail, size, marker, strlen(marker)) : NULL;
     return start && memmem(start, (size_t)(end - start), "DB::Exception", strlen("DB::Exception"))
                ? start
                : NULL;
 }
 
-static tu_status judge(remote *r, tu_status sent, long status, bool is_insert, tu_buffer *reply,
-                       tu_error *err)
+static tu_status check_response(remote *r, tu_status sent, long status, bool is_insert,
+                                tu_buffer *reply, tu_error *err)
 {
     const char *text = tu_buffer_text(reply), *exception = late_exception(r, reply);
     bool refused = status != 200 || http_header(r->http, "X-ClickHouse-Exception-Code");
@@ -74,7 +74,7 @@ static tu_status judge(remote *r, tu_status sent, long status, bool is_insert, t
         return sent;
     if (!refused && (!is_insert || (!reply->size && http_header(r->http, "X-ClickHouse-Summary"))))
         return TU_OK;
-    /* Not ClickHouse's words, so a proxy's, or another server's. */
+    /* The response is not ClickHouse's, so it comes from a proxy or another server. */
     bool passing = status == 200 || status == 408 || status == 429 || status >= 500;
     tu_error_fill(err, passing ? TU_E_RETRY : TU_E_FAILED,
                   "the response, with HTTP status %ld, is not from ClickHouse: %.*s", status,
@@ -93,7 +93,7 @@ static bool is_still_running(void *context)
     http_body body = http_body_of("SELECT 1");
     long status = 200;
     int code = 0;
-    if (!r->met || !r->id)
+    if (!r->has_handshake || !r->id)
         return false;
     r->probe = r->probe ? r->probe : http_new(r->host, &r->probe_server);
     tu_buffer_add(&query, r->settings.data, r->settings.size);
@@ -135,7 +135,7 @@ static tu_status post_to_node(remote *r, const char *query, bool is_insert, tu_b
         r->sent_at = tu_clock_ms();
         reply->size = 0;
         tu_status st = http_post(r->http, query, &r->body, &status, reply, err);
-        st = judge(r, st, status, is_insert, reply, err);
+        st = check_response(r, st, status, is_insert, reply, err);
         if (r->public.code != CH_SESSION_NOT_FOUND || !route)
             return st;
         if (tries >= route->tries)
@@ -244,22 +244,23 @@ static void choose_settings(remote *r, profile *known)
         http_add_parameter(&r->settings, "alter_sync", "2");
 }
 
-static tu_status meet(remote *r, tu_error *err)
+static tu_status handshake(remote *r, tu_error *err)
 {
     tu_buffer answer = {0};
-    if (r->met)
+    if (r->has_handshake)
         return TU_OK;
     tu_status st = ask(r, "SELECT version() FORMAT TabSeparated", &answer, err);
     if (st == TU_OK)
         st = check_version(r, tu_buffer_text(&answer), err);
     if (st == TU_OK && (st = ask(r, profile_query, &answer, err)) == TU_OK)
         choose_settings(r, profile_new(tu_buffer_text(&answer)));
-    r->met = st == TU_OK;
+    r->has_handshake = st == TU_OK;
     tu_buffer_free(&answer);
     return st;
 }
 
-/* Like `post`. A setting that is refused may mean another profile or server than was met. */
+/* Like `post`. A setting that is refused may mean that the profile or the server has changed since
+ * the handshake. */
 static tu_status post_statement(remote *r, const char *query, bool is_insert, tu_buffer *out,
                                 tu_error *err)
 {
@@ -270,8 +271,8 @@ static tu_status post_statement(remote *r, const char *query, bool is_insert, tu
         return st;
     tu_error refusal = *err;
     char *earlier = tu_strdup(tu_buffer_text(&r->settings));
-    r->met = false;
-    st = meet(r, err);
+    r->has_handshake = false;
+    st = handshake(r, err);
     if (st == TU_OK) {
         *err = refusal;
         t->code = code;
@@ -307,7 +308,7 @@ static void add_parameters(remote *r, const statement *s, tu_buffer *query)
 static tu_status prepare(remote *r, tu_error *err)
 {
     router *route = r->public.router;
-    TU_TRY(meet(r, err));
+    TU_TRY(handshake(r, err));
     return route ? route->before_request(route, err) : TU_OK;
 }
 

@@ -44,7 +44,7 @@ tu_status repair_label(sink *s, tu_arena *arena, const char *table, const char *
 
 /* The UUIDs that views name, each with its table's name and what the nodes in `tables` have. A
  * table counts under any name, since it may be in the middle of a rename or an exchange. */
-static const char *census(const sink *s, tu_arena *arena, const char *tables)
+static const char *view_uuids_query(const sink *s, tu_arena *arena, const char *tables)
 {
     return tu_arena_format(arena,
                            "SELECT if(named = '', own, named) AS id, countIf(named != '') AS views,"
@@ -60,8 +60,8 @@ static const char *census(const sink *s, tu_arena *arena, const char *tables)
 /* A node that was killed while it created the table has left its replica in Keeper, which stands in
  * the way of another try. Only a replica that has never started, and so has no rows, lacks a host.
  */
-static tu_status drop_unborn_replicas(sink *s, tu_arena *arena, const char *name, const char *uuid,
-                                      tu_error *err)
+static tu_status drop_unfinished_replicas(sink *s, tu_arena *arena, const char *name,
+                                          const char *uuid, tu_error *err)
 {
     result tables, own, r;
     TU_TRY(sink_select(s, arena, 1, &tables, err,
@@ -141,12 +141,13 @@ static tu_status repair_table(sink *s, tu_arena *arena, const char *name, const 
            name);
     TU_TRY(distributed_try(s, drop, &refusals, err));
     /* The right to do this is seldom needed, so the repair goes on without it. */
-    if (drop_unborn_replicas(s, arena, name, uuid, err) != TU_OK)
+    if (drop_unfinished_replicas(s, arena, name, uuid, err) != TU_OK)
         tu_log(s->host, TU_LOG_WARNING, "cannot remove an unfinished replica of \"%s\": %s", name,
                err->message);
     TU_TRY(distributed_try(s, tu_arena_format(arena, "CREATE TABLE %s%s %s", spare, on, definition),
                            &refusals, err));
-    /* Else the table has just been dropped, and an empty one must not take its successor's name. */
+    /* If no node refused, the table has just been dropped, and an empty one must not take its
+     * successor's name. */
     if (refusals) {
         TU_TRY(distributed_try(
             s, tu_arena_format(arena, "EXCHANGE TABLES %s AND %s%s", spare, table, on), &refusals,
@@ -169,7 +170,8 @@ static tu_status resend_views(sink *s, tu_arena *arena, tu_error *err)
         "SELECT name, create_table_query FROM system.tables WHERE database = %s AND " NAMED_UUID
         " IN (SELECT id FROM (%s) WHERE views < %zu) " SKIP_DEAD_NODES,
         sql_literal(arena, s->database),
-        census(s, arena, topology_all_nodes(s, arena, "system.tables")), s->topology.nodes));
+        view_uuids_query(s, arena, topology_all_nodes(s, arena, "system.tables")),
+        s->topology.nodes));
     for (const char **cell = r.cells; cell < r.cells + 2 * r.rows; cell += 2) {
         const char *definition = sql_find(arena, cell[1], "(");
         if (definition)
@@ -182,8 +184,8 @@ static tu_status resend_views(sink *s, tu_arena *arena, tu_error *err)
     return TU_OK;
 }
 
-/* `*is_held` says whether some replica has a table that another lacks. */
-static tu_status compare(sink *s, tu_arena *arena, bool *is_held, tu_error *err)
+/* `*has_missing` says whether some replica has a table that another lacks. */
+static tu_status compare(sink *s, tu_arena *arena, bool *has_missing, tu_error *err)
 {
     cluster_state *c = route_cluster(s);
     result r;
@@ -191,15 +193,15 @@ static tu_status compare(sink *s, tu_arena *arena, bool *is_held, tu_error *err)
         s, arena, 3, &r, err,
         "SELECT id, table, toString(holders > 0 AND holders < views) FROM (%s) "
         "WHERE least(views, holders) < %zu AND id IN (SELECT id FROM (%s)) " SKIP_DEAD_NODES,
-        census(s, arena, topology_all_nodes(s, arena, "system.tables")), s->topology.nodes,
-        census(s, arena, "system.tables")));
-    *is_held = false;
+        view_uuids_query(s, arena, topology_all_nodes(s, arena, "system.tables")),
+        s->topology.nodes, view_uuids_query(s, arena, "system.tables")));
+    *has_missing = false;
     if (r.rows)
         c->peers_agree = false;
     for (const char **cell = r.cells; cell < r.cells + 3 * r.rows; cell += 3) {
         if (strcmp(cell[2], "1") != 0)
             continue;
-        *is_held = true;
+        *has_missing = true;
         TU_TRY(repair_table(s, arena, cell[1], cell[0], err));
     }
     return TU_OK;
@@ -207,7 +209,7 @@ static tu_status compare(sink *s, tu_arena *arena, bool *is_held, tu_error *err)
 
 /* How many nodes answer, and how many of them have a table of this name. */
 static tu_status ask_peers(sink *s, tu_arena *arena, const char *name, size_t *answering,
-                           size_t *holding, tu_error *err)
+                           size_t *holders, tu_error *err)
 {
     result r;
     TU_TRY(sink_select(s, arena, 2, &r, err,
@@ -218,22 +220,22 @@ static tu_status ask_peers(sink *s, tu_arena *arena, const char *name, size_t *a
                        topology_all_nodes(s, arena, "system.tables"),
                        sql_literal(arena, s->database)));
     *answering = r.rows ? strtoul(r.cells[0], NULL, 10) : 0;
-    *holding = r.rows ? strtoul(r.cells[1], NULL, 10) : 0;
+    *holders = r.rows ? strtoul(r.cells[1], NULL, 10) : 0;
     return TU_OK;
 }
 
 static tu_status repair_peers(sink *s, tu_arena *arena, tu_error *err)
 {
     cluster_state *c = route_cluster(s);
-    size_t answering, holding;
-    bool is_held;
+    size_t answering, holders;
+    bool has_missing;
     c->peers_agree = true; /* first, because DDL of another handle resets it */
-    TU_TRY(compare(s, arena, &is_held, err));
-    c->repair_rounds = is_held ? TU_MIN(c->repair_rounds + 1, MOST_DOUBLINGS) : 0;
-    if (c->peers_agree || is_held || c->views_resent)
+    TU_TRY(compare(s, arena, &has_missing, err));
+    c->repair_rounds = has_missing ? TU_MIN(c->repair_rounds + 1, MOST_DOUBLINGS) : 0;
+    if (c->peers_agree || has_missing || c->views_resent)
         return TU_OK;
-    TU_TRY(ask_peers(s, arena, name_of_state(s, arena), &answering, &holding, err));
-    if (holding < s->topology.nodes)
+    TU_TRY(ask_peers(s, arena, name_of_state(s, arena), &answering, &holders, err));
+    if (holders < s->topology.nodes)
         return TU_OK;
     TU_TRY(distributed_await_node(s, err));
     if (c->peer_lags || pthread_rwlock_trywrlock(&c->ddl_lock) != 0)
@@ -241,7 +243,7 @@ static tu_status repair_peers(sink *s, tu_arena *arena, tu_error *err)
     tu_status st = resend_views(s, arena, err);
     pthread_rwlock_unlock(&c->ddl_lock);
     c->views_resent = st == TU_OK;
-    return st == TU_OK ? compare(s, arena, &is_held, err) : st;
+    return st == TU_OK ? compare(s, arena, &has_missing, err) : st;
 }
 
 void repair_replicas(sink *s)
@@ -269,7 +271,7 @@ static tu_status check_state_table(sink *s, tu_arena *arena, tu_error *err)
 {
     cluster_state *c = route_cluster(s);
     const char *name = name_of_state(s, arena);
-    size_t answering = 0, holding = 0;
+    size_t answering = 0, holders = 0;
     result r;
     TU_TRY(sink_select(s, arena, 1, &r, err,
                        "SELECT name FROM system.tables WHERE database = %s AND name = %s",
@@ -278,10 +280,10 @@ static tu_status check_state_table(sink *s, tu_arena *arena, tu_error *err)
         c->has_seen_state = true;
         return TU_OK;
     }
-    tu_status st = ask_peers(s, arena, name, &answering, &holding, err);
+    tu_status st = ask_peers(s, arena, name, &answering, &holders, err);
     if (st == TU_E_CANCELLED)
         return st;
-    if (!holding && (!c->has_seen_state || answering == s->topology.nodes))
+    if (!holders && (!c->has_seen_state || answering == s->topology.nodes))
         return TU_OK;
     tu_error_fill(err, TU_E_RETRY, "the node %s of ClickHouse has lost the pipeline's tables",
                   s->topology.own_address);
@@ -290,17 +292,17 @@ static tu_status check_state_table(sink *s, tu_arena *arena, tu_error *err)
 
 static tu_status check_targets(sink *s, tu_arena *arena, tu_error *err)
 {
-    size_t answering, holding;
-    bool is_held;
+    size_t answering, holders;
+    bool has_missing;
     result r;
     TU_TRY(sink_select(s, arena, 1, &r, err, "SELECT table FROM (%s) WHERE holders = 0",
-                       census(s, arena, "system.tables")));
+                       view_uuids_query(s, arena, "system.tables")));
     if (!r.rows)
         return TU_OK;
-    TU_TRY(ask_peers(s, arena, r.cells[0], &answering, &holding, err));
-    TU_TRY(compare(s, arena, &is_held, err));
+    TU_TRY(ask_peers(s, arena, r.cells[0], &answering, &holders, err));
+    TU_TRY(compare(s, arena, &has_missing, err));
     /* No replica has it, so it was dropped or replaced by hand. */
-    if (!is_held && answering == s->topology.nodes)
+    if (!has_missing && answering == s->topology.nodes)
         return TU_OK;
     return tu_error_set(err, TU_E_RETRY,
                         "the replica %s of ClickHouse lacks the current table \"%s\", and must get "

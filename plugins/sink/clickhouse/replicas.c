@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A busy table's queue is often not empty, so a replica gets several looks. */
-enum { LOOKS = 15, LOOK_AGAIN_MS = 100 };
+/* A busy table's queue is often not empty, so a replica is polled several times. */
+enum { POLLS = 15, POLL_MS = 100 };
 
 typedef struct replica {
     const char *name, *path;
@@ -23,14 +23,14 @@ typedef struct replica_set {
     uint64_t log_end;
 } replica_set;
 
-typedef struct census {
+typedef struct replica_check {
     sink *sink;
     tu_arena *arena;
     const char *names; /* of the tables, as a list in SQL */
     replica_set *sets;
     size_t count;
     tu_map index; /* of the sets, by path */
-} census;
+} replica_check;
 
 int replicas_quorum(const sink *s)
 {
@@ -62,7 +62,8 @@ static void add_literal(tu_arena *arena, tu_buffer *list, const char *text)
 }
 
 /* The tables that hold the rows of the state, of the targets and of their shadows. */
-static tu_status name_tables(census *c, const char *const *targets, bool *has_any, tu_error *err)
+static tu_status name_tables(replica_check *c, const char *const *targets, bool *has_any,
+                             tu_error *err)
 {
     sink *s = c->sink;
     tu_buffer list = {0};
@@ -99,7 +100,7 @@ static tu_status name_tables(census *c, const char *const *targets, bool *has_an
     return TU_OK;
 }
 
-static tu_status find_sets(census *c, tu_error *err)
+static tu_status find_sets(replica_check *c, tu_error *err)
 {
     sink *s = c->sink;
     bool is_sharded = s->topology.shards > 1;
@@ -119,8 +120,8 @@ static tu_status find_sets(census *c, tu_error *err)
 }
 
 /* The Keeper nodes under this one of each set. The answer starts with the set's own path. */
-static tu_status list_sets(const census *c, const char *node, const char *columns, const char *rest,
-                           result *r, tu_error *err)
+static tu_status list_sets(const replica_check *c, const char *node, const char *columns,
+                           const char *rest, result *r, tu_error *err)
 {
     tu_buffer paths = {0};
     for (size_t i = 0; i < c->count; i++)
@@ -131,14 +132,14 @@ static tu_status list_sets(const census *c, const char *node, const char *column
                        strlen(node), columns, keep_text(c->arena, &paths), rest);
 }
 
-static replica_set *set_at(const census *c, const char *path)
+static replica_set *set_at(const replica_check *c, const char *path)
 {
     int64_t index = tu_map_get_text(&c->index, path);
     return index < 0 ? NULL : &c->sets[index];
 }
 
 /* A replica that the cluster lists may not have created its table yet, and counts as missing. */
-static tu_status find_replicas(census *c, tu_error *err)
+static tu_status find_replicas(replica_check *c, tu_error *err)
 {
     sink *s = c->sink;
     size_t listed = 1;
@@ -162,7 +163,7 @@ static tu_status find_replicas(census *c, tu_error *err)
     return TU_OK;
 }
 
-static tu_status find_log_ends(census *c, tu_error *err)
+static tu_status find_log_ends(replica_check *c, tu_error *err)
 {
     result r;
     TU_TRY(list_sets(c, "/log", "max(name)", " GROUP BY path", &r, err));
@@ -196,7 +197,7 @@ typedef struct pending {
     const char *paths, *queues;
 } pending;
 
-static pending list_pending(const census *c)
+static pending list_pending(const replica_check *c)
 {
     pending p = {0};
     tu_buffer paths = {0}, queues = {0};
@@ -222,7 +223,7 @@ static replica *pending_at(const pending *p, const char *path)
     return index < 0 ? NULL : p->items[index];
 }
 
-static tu_status read_pointers(const census *c, const pending *p, tu_error *err)
+static tu_status read_pointers(const replica_check *c, const pending *p, tu_error *err)
 {
     result r;
     TU_TRY(sink_select(c->sink, c->arena, 3, &r, err,
@@ -238,15 +239,15 @@ static tu_status read_pointers(const census *c, const pending *p, tu_error *err)
         else if (one)
             one->log_pointer = strtoull(cell[2], NULL, 10);
     }
-    /* One that is not active may have lost its disk. */
+    /* A replica that is not active may have lost its disk. */
     for (const replica_set *set = c->sets; set < c->sets + c->count; set++)
         for (replica *one = set->replicas; one < set->replicas + set->count; one++)
             one->has_log = one->is_active && !one->is_lost && one->log_pointer >= set->log_end;
     return TU_OK;
 }
 
-/* After the pointers: an entry is in the queue by the time that the pointer has passed it. */
-static tu_status read_queues(const census *c, const pending *p, tu_error *err)
+/* Runs after read_pointers: an entry is in the queue by the time that the pointer has passed it. */
+static tu_status read_queues(const replica_check *c, const pending *p, tu_error *err)
 {
     result r;
     TU_TRY(sink_select(c->sink, c->arena, 1, &r, err,
@@ -261,7 +262,8 @@ static tu_status read_queues(const census *c, const pending *p, tu_error *err)
     return TU_OK;
 }
 
-static const replica_set *find_short(const census *c, size_t (*count)(const replica_set *))
+static const replica_set *find_under_replicated(const replica_check *c,
+                                                size_t (*count)(const replica_set *))
 {
     for (const replica_set *set = c->sets; set < c->sets + c->count; set++)
         if (count(set) < set->needed)
@@ -269,12 +271,12 @@ static const replica_set *find_short(const census *c, size_t (*count)(const repl
     return NULL;
 }
 
-static tu_status look(census *c, bool is_first, tu_error *err)
+static tu_status poll_replicas(replica_check *c, bool is_first, tu_error *err)
 {
     pending p = list_pending(c);
     tu_status st = p.count ? read_pointers(c, &p, err) : TU_OK;
     /* The log and the queue of a replica that is down grow long, and would say nothing. */
-    bool goes_on = st == TU_OK && p.count && !find_short(c, count_active);
+    bool goes_on = st == TU_OK && p.count && !find_under_replicated(c, count_active);
     if (goes_on && is_first && (st = find_log_ends(c, err)) == TU_OK)
         st = read_pointers(c, &p, err);
     if (goes_on && st == TU_OK)
@@ -284,11 +286,9 @@ static tu_status look(census *c, bool is_first, tu_error *err)
     return st;
 }
 
-/* After the queues: a part that is given up leaves the queue once it is counted. SYSTEM RESTORE
- * REPLICA starts the count anew, from what one replica has, and shows in the age of the state's
- * log.
- */
-static tu_status find_losses(const census *c, tu_buffer *losses, tu_error *err)
+/* Runs after read_queues: a lost part leaves the queue once it is counted. SYSTEM RESTORE REPLICA
+ * starts the count anew, from what one replica has, and shows in the age of the state's log. */
+static tu_status find_losses(const replica_check *c, tu_buffer *losses, tu_error *err)
 {
     result r;
     const char *state = name_of_state(c->sink, c->arena);
@@ -308,7 +308,7 @@ static tu_status find_losses(const census *c, tu_buffer *losses, tu_error *err)
 }
 
 /* A table whose rows lie on shards must have been seen on each of them. */
-static tu_status judge_shards(const census *c, tu_error *err)
+static tu_status check_shards(const replica_check *c, tu_error *err)
 {
     const char *state = name_of_state(c->sink, c->arena);
     for (size_t first = 0, next = 0; first < c->count; first = next) {
@@ -323,13 +323,13 @@ static tu_status judge_shards(const census *c, tu_error *err)
     return TU_OK;
 }
 
-static tu_status judge(const census *c, tu_error *err)
+static tu_status check_counts(const replica_check *c, tu_error *err)
 {
-    const replica_set *down = find_short(c, count_active);
-    const replica_set *set = down ? down : find_short(c, count_complete);
+    const replica_set *down = find_under_replicated(c, count_active);
+    const replica_set *set = down ? down : find_under_replicated(c, count_complete);
     const replica *missing = NULL;
     if (!set)
-        return judge_shards(c, err);
+        return check_shards(c, err);
     for (const replica *one = set->replicas; one < set->replicas + set->count; one++)
         if (!one->has_parts && (!down || !one->is_active))
             missing = one;
@@ -344,11 +344,11 @@ static tu_status judge(const census *c, tu_error *err)
                               "without that replica, lower the sink's \"min_replicas\".");
 }
 
-static tu_status take_census(census *c, const char *const *targets, tu_buffer *losses,
-                             tu_error *err)
+static tu_status check_replicas(replica_check *c, const char *const *targets, tu_buffer *losses,
+                                tu_error *err)
 {
     bool has_any;
-    TU_TRY(sink_meet(c->sink, err));
+    TU_TRY(sink_discover(c->sink, err));
     repair_replicas(c->sink);
     TU_TRY(name_tables(c, targets, &has_any, err));
     if (has_any)
@@ -360,14 +360,15 @@ static tu_status take_census(census *c, const char *const *targets, tu_buffer *l
         return find_losses(c, losses, err);
     }
     TU_TRY(find_replicas(c, err));
-    TU_TRY(look(c, true, err));
-    for (int i = 1; i < LOOKS && !find_short(c, count_active) && find_short(c, count_complete);
+    TU_TRY(poll_replicas(c, true, err));
+    for (int i = 1; i < POLLS && !find_under_replicated(c, count_active) &&
+                    find_under_replicated(c, count_complete);
          i++) {
-        TU_TRY(tu_sleep(c->sink->host, LOOK_AGAIN_MS, err));
-        TU_TRY(look(c, false, err));
+        TU_TRY(tu_sleep(c->sink->host, POLL_MS, err));
+        TU_TRY(poll_replicas(c, false, err));
     }
     TU_TRY(find_losses(c, losses, err));
-    return judge(c, err);
+    return check_counts(c, err);
 }
 
 tu_status replicas_check(void *handle, const char *const *targets, tu_buffer *losses, tu_error *err)
@@ -375,8 +376,8 @@ tu_status replicas_check(void *handle, const char *const *targets, tu_buffer *lo
     sink *s = handle;
     if (s->config->path)
         return TU_OK;
-    census c = {s, tu_arena_new()};
-    tu_status st = take_census(&c, targets, losses, err);
+    replica_check c = {s, tu_arena_new()};
+    tu_status st = check_replicas(&c, targets, losses, err);
     for (size_t i = 0; i < c.count; i++)
         free(c.sets[i].replicas);
     tu_map_free(&c.index);

@@ -40,7 +40,7 @@ static cluster_state *find_cluster(const sink *s)
         c->key = tu_strdup(key);
         pthread_mutex_init(&c->lock, NULL);
         pthread_rwlock_init(&c->ddl_lock, NULL);
-        c->doubts = 1; /* an earlier process may have left DDL in the queue */
+        c->unknown_outcomes = 1; /* an earlier process may have left DDL in the queue */
         c->next = all;
         all = c;
     }
@@ -90,13 +90,13 @@ static tu_status admit(sink *s, tu_error *err)
 
 /* `reached` replaces `former`, unless another handle has been quicker. NULL for no node. */
 static bool publish(cluster_state *c, const node_id *former, const node_id *reached,
-                    uint64_t doubts)
+                    uint64_t unknown_outcomes)
 {
     pthread_mutex_lock(&c->lock);
     bool is_first = is_same_node(&c->node, former) || (reached && is_same_node(&c->node, reached));
     if (is_first) {
         c->node = reached ? *reached : (node_id){0};
-        c->admitted_at = reached ? TU_MAX(c->admitted_at, doubts) : 0;
+        c->admitted_at = reached ? TU_MAX(c->admitted_at, unknown_outcomes) : 0;
     }
     pthread_mutex_unlock(&c->lock);
     return is_first;
@@ -104,13 +104,13 @@ static bool publish(cluster_state *c, const node_id *former, const node_id *reac
 
 static tu_status moved(route *r, tu_error *err)
 {
-    /* The new node may still lack columns that these were read with. */
+    /* The new node may still lack columns that the cached layouts have. */
     layout_cache_expire(&r->sink->layouts);
     return tu_error_set(err, TU_E_RETRY, "requests go to another node of ClickHouse from now on");
 }
 
 static tu_status connect_node(route *r, tu_arena *arena, const node_id *wanted, bool is_admitted,
-                              uint64_t doubts, tu_error *err)
+                              uint64_t unknown_outcomes, tu_error *err)
 {
     sink *s = r->sink;
     node_id former = r->node, reached = former;
@@ -129,11 +129,11 @@ static tu_status connect_node(route *r, tu_arena *arena, const node_id *wanted, 
     if (st == TU_E_RETRY)
         publish(r->cluster, wanted, NULL, 0);
     TU_TRY(st);
-    if (!publish(r->cluster, wanted, &reached, doubts))
+    if (!publish(r->cluster, wanted, &reached, unknown_outcomes))
         return moved(r, err);
     r->node = reached;
     r->has_session = true;
-    r->admitted_at = doubts;
+    r->admitted_at = unknown_outcomes;
     return *former.text && !is_same_node(&former, &reached) ? moved(r, err) : TU_OK;
 }
 
@@ -145,19 +145,19 @@ static tu_status before_request(router *public, tu_error *err)
         return TU_OK;
     pthread_mutex_lock(&c->lock);
     node_id wanted = c->node;
-    uint64_t doubts = c->doubts;
-    bool is_admitted = c->admitted_at == doubts;
+    uint64_t unknown_outcomes = c->unknown_outcomes;
+    bool is_admitted = c->admitted_at == unknown_outcomes;
     pthread_mutex_unlock(&c->lock);
     int64_t idle = tu_clock_ms() - r->used_at;
     r->used_at += idle;
     r->has_session &= idle < RENEW_AFTER_MS;
-    if (is_admitted && r->has_session && r->admitted_at == doubts &&
+    if (is_admitted && r->has_session && r->admitted_at == unknown_outcomes &&
         is_same_node(&r->node, &wanted))
         return TU_OK;
 
     tu_arena *arena = tu_arena_new();
     r->is_busy = true;
-    tu_status st = connect_node(r, arena, &wanted, is_admitted, doubts, err);
+    tu_status st = connect_node(r, arena, &wanted, is_admitted, unknown_outcomes, err);
     r->is_busy = false;
     tu_arena_free(arena);
     /* None of this is the fault of the table that the request is about. */
@@ -172,7 +172,7 @@ static void after_unknown_outcome(router *public)
 {
     route *r = (route *)public;
     r->has_session = false;
-    r->cluster->doubts++;
+    r->cluster->unknown_outcomes++;
 }
 
 void route_start(sink *s)
@@ -210,13 +210,13 @@ bool route_suspects_lag(const sink *s)
         may_be_lag |= codes[i] == s->transport->code;
     if (!may_be_lag || !c || s->topology.nodes < 2)
         return false;
-    /* Another handle has had doubts since this one checked its node. */
-    if (((const route *)s->transport->router)->admitted_at != c->doubts)
+    /* Another handle has had a request with an unknown outcome since this one checked its node. */
+    if (((const route *)s->transport->router)->admitted_at != c->unknown_outcomes)
         return true;
     int64_t now = tu_clock_ms(), last = atomic_exchange(&c->mismatch_at, 0);
     if (last && now - last < MISMATCH_MEMORY_MS)
         return false;
     c->mismatch_at = now;
-    c->doubts++;
+    c->unknown_outcomes++;
     return true;
 }

@@ -1,10 +1,10 @@
-/* Statements on a handle, and what the server must be. */
+/* Runs statements on a handle, and discovers the server. */
 #include "sink/clickhouse/cluster.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-bool sink_is_unborn(const sink *s)
+bool sink_has_no_folder(const sink *s)
 {
     return s->config->path && access(s->config->path, F_OK) != 0;
 }
@@ -56,10 +56,10 @@ tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, .
 
 tu_status sink_await(sink *s, const char *id, tu_error *err)
 {
-    if (sink_is_unborn(s))
+    if (sink_has_no_folder(s))
         return TU_OK;
     TU_TRY(sink_run(s, id, err, "SELECT 1"));
-    return current_await_statement(s, id, err);
+    return cluster_await_statement(s, id, err);
 }
 
 const char *sink_table(const sink *s, tu_arena *arena, const char *name)
@@ -69,7 +69,7 @@ const char *sink_table(const sink *s, tu_arena *arena, const char *name)
     return tu_arena_format(arena, "%s.%s", sql_name(arena, s->database), sql_name(arena, name));
 }
 
-tu_status sink_blame(const sink *s, const tu_target *target, tu_status st, tu_error *err)
+tu_status sink_classify_error(const sink *s, const tu_target *target, tu_status st, tu_error *err)
 {
     int code = s->transport->code;
     if (st == TU_E_FAILED && target->shared && code == CH_VIOLATED_CONSTRAINT &&
@@ -90,10 +90,10 @@ tu_status sink_blame(const sink *s, const tu_target *target, tu_status st, tu_er
     return st;
 }
 
-tu_status sink_meet(sink *s, tu_error *err)
+tu_status sink_discover(sink *s, tu_error *err)
 {
     result r;
-    if (s->server_zone || sink_is_unborn(s))
+    if (s->server_zone || sink_has_no_folder(s))
         return TU_OK;
     TU_TRY(sink_select(s, s->arena, 1, &r, err, "SELECT timezone()"));
     TU_TRY(profile_check(s->transport->profile, SETTING_FOR_READS, err));

@@ -4,7 +4,7 @@
 
 const setting transport_settings[] = {
     /* By default a table that differs from the block wraps numbers, drops columns and turns NULL
-     * into a default, all without a word. */
+     * into a default, all silently. */
     {"input_format_native_allow_types_conversion", "0", SETTING_FOR_WRITES},
     {"input_format_skip_unknown_fields", "0", SETTING_FOR_WRITES},
     {"input_format_null_as_default", "0", SETTING_FOR_WRITES},
@@ -19,7 +19,7 @@ const setting transport_settings[] = {
      * quorum, or lost with its replica. */
     {"insert_deduplicate", "0", SETTING_OPTIONAL},
     {"deduplicate_insert", "disable", SETTING_OPTIONAL},
-    /* An insert on a node that has stood still must end with that node's session in Keeper. */
+    /* An insert on a stalled node must end with that node's session in Keeper. */
     {"insert_keeper_max_retries", "0", SETTING_OPTIONAL},
     {"skip_unavailable_shards", "0", SETTING_FOR_READS},
     /* A statement with the id of one that runs must be refused, and not cancel that one. */

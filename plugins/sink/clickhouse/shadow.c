@@ -1,23 +1,25 @@
-/* The table that a new copy fills. It is written after the definition of the one that it will
- * replace, so that all that the user has added to that survives, or ClickHouse refuses it. */
+/* The shadow table that a re-snapshot fills. Its definition is derived from the table that it will
+ * replace, so each of the user's additions either survives or makes ClickHouse refuse the
+ * CREATE. */
 #include "sink/clickhouse/ddl.h"
 
 #include <inttypes.h>
 
-typedef struct rebuilding {
+typedef struct shadow_job {
     const job *job;
-    ch_table table; /* the one in use */
+    ch_table table; /* the live table */
     ch_table plan;
     const char *version, *deleted;
     words elements;      /* in the brackets of its definition */
     const char *clauses; /* what follows the engine's own brackets */
-} rebuilding;
+} shadow_job;
 
 tu_status shadow_drop(const job *j, const char *name, tu_error *err)
 {
-    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, name));
+    RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", table_on_cluster(j, name));
     if (j->sink->config->cluster)
-        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC", everywhere(j, name_of_local(j->arena, name)));
+        RUN(j, err, "DROP TABLE IF EXISTS %s SYNC",
+            table_on_cluster(j, name_of_local(j->arena, name)));
     return TU_OK;
 }
 
@@ -26,25 +28,25 @@ static const tu_column *owner_of(const job *j, const tu_schema *schema, const ch
     return shadow_source_column(&clickhouse_dialect, j->arena, schema, name);
 }
 
-static bool is_mark(const rebuilding *r, const char *name)
+static bool is_meta_column(const shadow_job *r, const char *name)
 {
     return strcmp(name, r->version) == 0 || strcmp(name, r->deleted) == 0;
 }
 
 /* A column that someone added to the sink alone, or that was kept. */
-static bool is_extra(const rebuilding *r, const char *name)
+static bool is_sink_only(const shadow_job *r, const char *name)
 {
-    return !is_mark(r, name) && table_find_column(&r->plan, name) < 0 &&
+    return !is_meta_column(r, name) && table_find_column(&r->plan, name) < 0 &&
            !owner_of(r->job, r->job->change->before, name);
 }
 
 /* Whether the present definition of a column of the plan can stay. */
-static bool is_reusable(const rebuilding *r, const char *name)
+static bool is_reusable(const shadow_job *r, const char *name)
 {
     const job *j = r->job;
     const tu_column *was = owner_of(j, j->change->before, name),
                     *now = owner_of(j, j->change->after, name);
-    if (!now || is_mark(r, name))
+    if (!now || is_meta_column(r, name))
         return !now;
     int place = tu_schema_find_id(j->change->after, now->id);
     if (tu_schema_is_key(j->change->after, (size_t)place) && !(now->flags & TU_COLUMN_NULLABLE) &&
@@ -58,7 +60,7 @@ static bool is_reusable(const rebuilding *r, const char *name)
     return !was && type_holds(j->arena, table_column_type(&r->table, name), now);
 }
 
-static const char *element_for(const rebuilding *r, const char *name)
+static const char *element_for(const shadow_job *r, const char *name)
 {
     for (size_t i = 0; i < r->elements.count; i++)
         if (*r->elements.items[i] == '`' &&
@@ -67,7 +69,7 @@ static const char *element_for(const rebuilding *r, const char *name)
     return NULL;
 }
 
-static const char *write_elements(rebuilding *r)
+static const char *write_elements(shadow_job *r)
 {
     static const char floor[] = "CONSTRAINT trueup_floor ";
     tu_arena *arena = r->job->arena;
@@ -83,7 +85,7 @@ static const char *write_elements(rebuilding *r)
     }
     for (size_t i = 0; i < r->elements.count; i++) {
         const char *element = r->elements.items[i];
-        if (*element == '`' ? is_extra(r, sql_unquote(arena, element, NULL))
+        if (*element == '`' ? is_sink_only(r, sql_unquote(arena, element, NULL))
                             : strncmp(element, floor, strlen(floor)) != 0)
             tu_buffer_printf(&sql, "%s, ", element);
     }
@@ -91,7 +93,7 @@ static const char *write_elements(rebuilding *r)
 }
 
 /* A clause of the engine with its keyword, or empty text. */
-static const char *clause(const rebuilding *r, const char *keyword)
+static const char *clause(const shadow_job *r, const char *keyword)
 {
     static const char *const keywords[] = {" PARTITION BY ", " PRIMARY KEY ", " ORDER BY ",
                                            " SAMPLE BY ",    " TTL ",         " SETTINGS "};
@@ -107,8 +109,8 @@ static const char *clause(const rebuilding *r, const char *keyword)
     return tu_arena_strndup(arena, start, (size_t)(end - start));
 }
 
-/* The user's order, in which the old key gives way to the new. */
-static const char *reorder(const rebuilding *r)
+/* The user's sorting key, with the old primary key replaced by the new one. */
+static const char *reorder(const shadow_job *r)
 {
     const job *j = r->job;
     const tu_schema *before = j->change->before, *after = j->change->after;
@@ -141,22 +143,22 @@ static const char *reorder(const rebuilding *r)
     return grows && !has_own ? r->plan.sorting_key : own;
 }
 
-/* Two tables cannot share a path in Keeper, so one that is spelled out gives way to the default. */
-static void plan_engine(rebuilding *r)
+/* Two tables cannot share a path in Keeper, so an explicit path is replaced by the default. */
+static void plan_engine(shadow_job *r)
 {
     tu_arena *arena = r->job->arena;
     words old = sql_arguments(arena, r->table.engine_full, r->table.engine);
-    words marks = sql_arguments(arena, r->plan.engine_full, r->plan.engine);
+    words meta_columns = sql_arguments(arena, r->plan.engine_full, r->plan.engine);
     bool keeps_path = old.count == 4 && strstr(old.items[0], "{uuid}");
     if (old.count == 4 || !r->job->sink->config->replicated)
         r->plan.engine = r->table.engine;
     r->plan.engine_full = tu_arena_format(
         arena, "%s(%s%s, %s)", r->plan.engine,
         keeps_path ? tu_arena_format(arena, "%s, %s, ", old.items[0], old.items[1]) : "",
-        marks.items[0], marks.items[1]);
+        meta_columns.items[0], meta_columns.items[1]);
 }
 
-static table_design design_shadow(rebuilding *r)
+static table_design design_shadow(shadow_job *r)
 {
     const job *j = r->job;
     const table_options *options = j->target->config;
@@ -177,11 +179,11 @@ static table_design design_shadow(rebuilding *r)
         sql_split(j->arena, settings + (*settings ? strlen(" SETTINGS ") : 0))};
 }
 
-static tu_status survey(rebuilding *r, const char *event, tu_error *err)
+static tu_status read_definition(shadow_job *r, const char *event, tu_error *err)
 {
     const job *j = r->job;
     TU_TRY(read_target(j, &r->table, event, err));
-    TU_TRY(table_marks(j->arena, &r->table, &r->version, &r->deleted, err));
+    TU_TRY(table_meta_columns(j->arena, &r->table, &r->version, &r->deleted, err));
     TU_TRY(plan_like(j, &r->table, j->change->after, j->shadow_name, &r->plan, err));
     const char *space = sql_find(j->arena, r->table.engine_full, " ");
     r->elements = table_elements(j->arena, &r->table);
@@ -189,11 +191,11 @@ static tu_status survey(rebuilding *r, const char *event, tu_error *err)
     return TU_OK;
 }
 
-/* Whether a column holds values of its own. One whose default is more than a constant is computed.
- */
-static bool is_carried(const rebuilding *r, int place)
+/* Whether a column is sink-only and stores values. With a default other than a constant, it counts
+ * as computed. */
+static bool stores_sink_only_values(const shadow_job *r, int place)
 {
-    if (place < 0 || !is_extra(r, r->table.column_names.items[place]))
+    if (place < 0 || !is_sink_only(r, r->table.column_names.items[place]))
         return false;
     const char *kind = r->table.default_kinds.items[place], *usual = r->table.defaults.items[place];
     words names = sql_names_in(r->job->arena, usual);
@@ -204,11 +206,11 @@ static bool is_carried(const rebuilding *r, int place)
 }
 
 /* A condition for the rows that have a value in such a column, or NULL if there is none. */
-static const char *holds_extras(const rebuilding *r, tu_buffer *names)
+static const char *sink_only_condition(const shadow_job *r, tu_buffer *names)
 {
     tu_buffer condition = {0};
     for (size_t i = 0; i < r->table.column_names.count; i++) {
-        if (!is_carried(r, (int)i))
+        if (!stores_sink_only_values(r, (int)i))
             continue;
         tu_buffer_printf(names, "%s%s", names->size ? ", " : "",
                          sql_name(r->job->arena, r->table.column_names.items[i]));
@@ -230,12 +232,13 @@ static const char *join_condition(const job *j)
     return keep_text(j->arena, &sql);
 }
 
-/* `*condition` is NULL if no row has such a value. TU_E_TABLE if they cannot be carried over. */
-static tu_status find_extras(const rebuilding *r, const char **condition, tu_error *err)
+/* `*condition` is NULL if no row has such a value. TU_E_TABLE if the values cannot be copied to the
+ * shadow. */
+static tu_status find_sink_only_values(const shadow_job *r, const char **condition, tu_error *err)
 {
     tu_buffer list = {0};
     bool has = false;
-    *condition = holds_extras(r, &list);
+    *condition = sink_only_condition(r, &list);
     const char *names = keep_text(r->job->arena, &list);
     if (*condition)
         TU_TRY(table_has_rows(r->job, &r->table, *condition, &has, err));
@@ -248,20 +251,20 @@ static tu_status find_extras(const rebuilding *r, const char **condition, tu_err
 tu_status shadow_create(const job *j, tu_error *err)
 {
     const tu_schema *before = j->change->before;
-    const char *extras;
-    rebuilding r = {.job = j};
+    const char *sink_only;
+    shadow_job r = {.job = j};
     TU_TRY(order_check_settings(((const table_options *)j->target->config)->settings, err));
     TU_TRY(shadow_drop(j, j->shadow_name, err));
-    TU_TRY(survey(&r, "re-snapshot", err));
+    TU_TRY(read_definition(&r, "re-snapshot", err));
     TU_TRY(keep_columns(j, &r.table, err));
     for (size_t i = 0; before && i < r.plan.column_names.count; i++) {
         const char *name = r.plan.column_names.items[i];
         bool moved;
-        if (!is_mark(&r, name) && !owner_of(j, before, name))
+        if (!is_meta_column(&r, name) && !owner_of(j, before, name))
             TU_TRY(make_room(j, &r.table, name, false, &moved, err));
     }
-    TU_TRY(survey(&r, NULL, err));
-    TU_TRY(find_extras(&r, &extras, err));
+    TU_TRY(read_definition(&r, NULL, err));
+    TU_TRY(find_sink_only_values(&r, &sink_only, err));
 
     const char *own_sharding = r.plan.sharding_key;
     table_design design = design_shadow(&r);
@@ -274,38 +277,39 @@ tu_status shadow_create(const job *j, tu_error *err)
     if (own_sharding && strcmp(r.plan.sorting_key, r.table.sorting_key) != 0)
         r.table.sharding_key = own_sharding;
     r.table.sharding_key = sharding_for_shadow(j->arena, &r.table, &r.plan);
-    return create_front(j, j->shadow_name, r.plan.storage, &r.table, err);
+    return create_distributed(j, j->shadow_name, r.plan.storage, &r.table, err);
 }
 
 tu_status shadow_create_as(const job *j, const char *elements, tu_error *err)
 {
-    rebuilding r = {.job = j};
-    TU_TRY(survey(&r, NULL, err));
+    shadow_job r = {.job = j};
+    TU_TRY(read_definition(&r, NULL, err));
     table_design design = design_shadow(&r);
     const char *moves;
     design.elements = elements;
     r.table.sharding_key = sharding_stabilized(j->arena, &r.table, &moves);
     TU_TRY(create_storage(j, &r.plan, &design, err));
-    return create_front(j, j->shadow_name, r.plan.storage, &r.table, err);
+    return create_distributed(j, j->shadow_name, r.plan.storage, &r.table, err);
 }
 
-/* Writes the copied rows once more, with the values that only the old table has. Of two rows with
- * one version, the later stands. A row that has changed since has lost them, as by any update. */
-static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *err)
+/* Writes the snapshot's rows again, with the values of the old table's sink-only columns. Of two
+ * rows with one version, the later wins. A row that has changed since loses those values, as in any
+ * update. */
+static tu_status copy_sink_only_values(const job *j, const ch_table *shadow, tu_error *err)
 {
-    rebuilding r = {.job = j};
+    shadow_job r = {.job = j};
     const char *condition, *version, *deleted;
     tu_buffer names = {0}, values = {0};
-    TU_TRY(survey(&r, NULL, err));
-    TU_TRY(find_extras(&r, &condition, err));
+    TU_TRY(read_definition(&r, NULL, err));
+    TU_TRY(find_sink_only_values(&r, &condition, err));
     if (!condition)
         return TU_OK;
-    TU_TRY(table_marks(j->arena, shadow, &version, &deleted, err));
+    TU_TRY(table_meta_columns(j->arena, shadow, &version, &deleted, err));
     for (size_t i = 0; i < shadow->column_names.count; i++) {
         const char *name = shadow->column_names.items[i];
         if (table_computes_column(shadow, i))
             continue;
-        bool old = is_carried(&r, table_find_column(&r.table, name));
+        bool old = stores_sink_only_values(&r, table_find_column(&r.table, name));
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", sql_name(j->arena, name));
         tu_buffer_printf(&values, "%s%c.%s", values.size ? ", " : "", old ? 'o' : 'n',
                          sql_name(j->arena, name));
@@ -314,9 +318,9 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
         j->arena,
         "INSERT INTO %s (%s) SELECT %s FROM (SELECT * FROM %s FINAL WHERE %s = %" PRIu64
         ") n JOIN (SELECT * FROM %s FINAL WHERE %s) o ON %s%s",
-        just(j, j->shadow_name), keep_text(j->arena, &names), keep_text(j->arena, &values),
-        just(j, j->shadow_name), sql_name(j->arena, version), j->change->floor, just(j, j->name),
-        condition, join_condition(j),
+        table_sql(j, j->shadow_name), keep_text(j->arena, &names), keep_text(j->arena, &values),
+        table_sql(j, j->shadow_name), sql_name(j->arena, version), j->change->floor,
+        table_sql(j, j->name), condition, join_condition(j),
         profile_allows(j->sink->transport->profile, "join_algorithm", "grace_hash")
             ? " SETTINGS join_algorithm = 'grace_hash'"
             : "");
@@ -325,7 +329,8 @@ static tu_status carry_extras(const job *j, const ch_table *shadow, tu_error *er
 
 tu_status shadow_exchange(const job *j, const char *storage, const char *other, tu_error *err)
 {
-    const char *a = just(j, storage), *b = just(j, other), *on_cluster = j->sink->on_cluster;
+    const char *a = table_sql(j, storage), *b = table_sql(j, other),
+               *on_cluster = j->sink->on_cluster;
     bool differs;
     TU_TRY(distributed_compare(j->sink, storage, &differs, err));
     /* A node that lacks the table could not exchange it. */
@@ -334,7 +339,7 @@ tu_status shadow_exchange(const job *j, const char *storage, const char *other, 
     if (!topology_is_ordinary(&j->sink->topology))
         return job_run(j, err, "EXCHANGE TABLES %s AND %s%s", a, b, on_cluster);
     /* Such a database has no EXCHANGE, so the table is missing for an instant. */
-    const char *spare = just(j, tu_arena_format(j->arena, "%s__spare", j->shadow_name));
+    const char *spare = table_sql(j, tu_arena_format(j->arena, "%s__spare", j->shadow_name));
     RUN(j, err, "DROP TABLE IF EXISTS %s%s", spare, on_cluster);
     return job_run(j, err, "RENAME TABLE %s TO %s, %s TO %s, %s TO %s%s", a, spare, b, a, spare, b,
                    on_cluster);
@@ -344,8 +349,8 @@ tu_status shadow_swap(const job *j, tu_error *err)
 {
     enum { MOST_EXCHANGES = 3 };
     ch_table table, shadow;
-    /* An exchange that timed out may still land and undo the next, so it is the floors that count.
-     */
+    /* An exchange that timed out may still land and undo the next, so the tables' fencing versions
+     * decide which is the new one. */
     for (int exchanges = 0;; exchanges++) {
         TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
         TU_TRY(table_read(j->sink, j->arena, j->shadow_name, &shadow, err));
@@ -353,12 +358,12 @@ tu_status shadow_swap(const job *j, tu_error *err)
             break;
         if (!shadow.engine || shadow.floor < j->change->floor || exchanges == MOST_EXCHANGES)
             return error_shadow_missing(err, j->name);
-        TU_TRY(carry_extras(j, &shadow, err));
+        TU_TRY(copy_sink_only_values(j, &shadow, err));
         TU_TRY(shadow_exchange(j, table.storage, shadow.storage, err));
     }
     TU_TRY(distributed_check_exchange(j->sink, table.storage, err));
     if (shadow.cluster)
-        TU_TRY(create_front(j, j->name, table.storage, &shadow, err));
+        TU_TRY(create_distributed(j, j->name, table.storage, &shadow, err));
     TU_TRY(create_view(j, &table, err));
     return shadow_drop(j, j->shadow_name, err);
 }

@@ -6,11 +6,11 @@
 #include <inttypes.h>
 
 /* A column whose type holds other days too. */
-typedef struct dated {
+typedef struct date_column {
     const char *name;   /* as SQL */
     const char *number; /* as SQL: its days or ticks */
     int64_t first, last;
-} dated;
+} date_column;
 
 static int64_t plain_end(int digits, bool is_last)
 {
@@ -21,25 +21,25 @@ static int64_t plain_end(int digits, bool is_last)
     return end - is_last;
 }
 
-static bool find_dated(tu_arena *arena, const ch_table *table, const char *column, dated *d)
+static bool find_dated(tu_arena *arena, const ch_table *table, const char *column, date_column *d)
 {
     const char *text = table_column_type(table, column), *name = sql_name(arena, column);
     ch_type type;
     if (!text || !type_parse(arena, text, &type) || type.array)
         return false;
     if (type.form == CH_TICKS)
-        *d = (dated){name, tu_arena_format(arena, "reinterpretAsInt64(%s)", name),
-                     plain_end(type.digits, false), plain_end(type.digits, true)};
+        *d = (date_column){name, tu_arena_format(arena, "reinterpretAsInt64(%s)", name),
+                           plain_end(type.digits, false), plain_end(type.digits, true)};
     else
-        *d = (dated){name, tu_arena_format(arena, "toInt32(%s)", name), FIRST_PLAIN_DAY,
-                     LAST_PLAIN_DAY};
+        *d = (date_column){name, tu_arena_format(arena, "toInt32(%s)", name), FIRST_PLAIN_DAY,
+                           LAST_PLAIN_DAY};
     return type_has_far_dates(&type);
 }
 
 /* As text, because a hash of a decimal or a UUID is not to be had on every version. */
 static const char *part_for(tu_arena *arena, const ch_table *table, const char *column)
 {
-    dated d;
+    date_column d;
     return tu_arena_format(arena, "toString(%s)",
                            find_dated(arena, table, column, &d) ? d.number
                                                                 : sql_name(arena, column));
@@ -65,18 +65,18 @@ static words parts_of(tu_arena *arena, const ch_table *table)
 
 /* The name in a part that is `before`, a name and `after`, or starts so; else NULL. */
 static const char *column_in(tu_arena *arena, const char *part, const char *before,
-                             const char *after, bool is_whole)
+                             const char *after, bool is_complete)
 {
     const char *rest;
     if (strncmp(part, before, strlen(before)) != 0)
         return NULL;
     const char *name = sql_unquote(arena, part + strlen(before), &rest);
-    return strncmp(rest, after, strlen(after) + is_whole) == 0 ? name : NULL;
+    return strncmp(rest, after, strlen(after) + is_complete) == 0 ? name : NULL;
 }
 
 /* The column of a part that is the text of a date, or NULL. */
 static const char *unstable_column(tu_arena *arena, const ch_table *table, const char *part,
-                                   dated *d)
+                                   date_column *d)
 {
     const char *column = column_in(arena, part, "toString(", ")", true);
     return column && find_dated(arena, table, column, d) ? column : NULL;
@@ -86,7 +86,7 @@ const char *sharding_for_shadow(tu_arena *arena, const ch_table *table, const ch
 {
     static const struct {
         const char *before, *after;
-        bool is_whole;
+        bool is_complete;
     } forms[] = {{"toString(", ")", true},
                  {"toString(toInt32(", "))", true},
                  {"toString(reinterpretAsInt64(", "))", true},
@@ -98,7 +98,7 @@ const char *sharding_for_shadow(tu_arena *arena, const ch_table *table, const ch
         const char *column = NULL;
         for (size_t f = 0; f < TU_COUNT(forms) && !column; f++)
             column = column_in(arena, parts.items[i], forms[f].before, forms[f].after,
-                               forms[f].is_whole);
+                               forms[f].is_complete);
         tu_buffer_printf(&key, "%s%s", i ? ", " : "",
                          table_column_type(shadow, column) ? part_for(arena, shadow, column)
                                                            : parts.items[i]);
@@ -114,7 +114,7 @@ const char *sharding_stabilized(tu_arena *arena, const ch_table *table, const ch
     *moves = NULL;
     for (size_t i = 0; i < parts.count; i++) {
         const char *part = parts.items[i];
-        dated d;
+        date_column d;
         if (unstable_column(arena, table, part, &d)) {
             const char *is_plain =
                 tu_arena_format(arena, "(%s >= %" PRId64 ") AND (%s <= %" PRId64 ")", d.number,
@@ -133,7 +133,7 @@ void sharding_constrain(layout *l)
 {
     words parts = parts_of(l->arena, &l->table);
     for (size_t i = 0; i < parts.count; i++) {
-        dated d;
+        date_column d;
         const char *name = unstable_column(l->arena, &l->table, parts.items[i], &d);
         for (size_t c = 0; name && c < l->stored->column_count; c++) {
             tu_column *stored = l->stored->columns[c];

@@ -1,5 +1,5 @@
 /* Changes of a table that other processes fill too. Any statement here may land late, or beside
- * another's, so none takes away what a later one has made. */
+ * another's, so none may undo a later one. */
 #include "sink/clickhouse/ddl.h"
 
 #include <inttypes.h>
@@ -41,7 +41,7 @@ static tu_status add_missing(const job *j, const ch_table *table, size_t index, 
                         : "");
 }
 
-static const char *next_turn(const job *j, const ch_table *table)
+static const char *next_widening_name(const job *j, const ch_table *table)
 {
     for (unsigned n = 1;; n++)
         if (!strstr(table->definition,
@@ -49,7 +49,7 @@ static const char *next_turn(const job *j, const ch_table *table)
             return tu_arena_format(j->arena, "trueup_widened_%u", n);
 }
 
-static tu_status overtaken(const job *j, tu_error *err)
+static tu_status error_concurrent_alter(const job *j, tu_error *err)
 {
     return tu_error_set(err, TU_E_RETRY, "another process is altering \"%s\" too", j->name);
 }
@@ -59,7 +59,7 @@ static tu_status overtaken(const job *j, tu_error *err)
 static tu_status widen(const job *j, const ch_table *table, tu_error *err)
 {
     const tu_schema *before = j->change->before, *after = j->change->after;
-    const char *changes = "", *turn = next_turn(j, table);
+    const char *changes = "", *turn = next_widening_name(j, table);
     for (size_t i = 0; i < after->column_count; i++) {
         const char *name = name_of_column(j->arena, after, i);
         const char *text = table_column_type(table, name);
@@ -70,10 +70,10 @@ static tu_status widen(const job *j, const ch_table *table, tu_error *err)
         if (tu_type_equal(held.type, after->columns[i]->type) && !gains_null)
             continue;
         if (!text || !type_parse(j->arena, text, &type))
-            return overtaken(j, err);
+            return error_concurrent_alter(j, err);
         type_constrain(&type, &held);
         if (!tu_type_equal(held.type, before->columns[i]->type))
-            return overtaken(j, err);
+            return error_concurrent_alter(j, err);
         const char *next = type_widened(j->arena, text, held.type, after->columns[i]);
         if (tu_type_equal(held.type, after->columns[i]->type))
             next = type_with_null(j->arena, text);
@@ -88,7 +88,7 @@ static tu_status widen(const job *j, const ch_table *table, tu_error *err)
                            on_each_shard(j, table->storage), changes, turn);
     return st == TU_E_FAILED && j->sink->transport->code == CH_ILLEGAL_COLUMN &&
                    strstr(err->message, turn)
-               ? overtaken(j, err)
+               ? error_concurrent_alter(j, err)
                : st;
 }
 
@@ -103,8 +103,9 @@ tu_status shared_alter(const job *j, tu_error *err)
         TU_TRY(add_missing(j, &table, i, &added, err));
     if (added)
         tu_log(j->sink->host, TU_LOG_INFO, "\"%s\" has new columns", j->name);
-    /* Also if nothing was added: whoever did that may have died before these. */
-    TU_TRY(create_front(j, j->name, table.storage, &table, err));
+    /* Also if nothing was added: the process that added a column may have died before these
+     * steps. */
+    TU_TRY(create_distributed(j, j->name, table.storage, &table, err));
     return create_view(j, &table, err);
 }
 
@@ -116,7 +117,7 @@ tu_status shared_await_inserts(const job *j, const ch_table *table, tu_error *er
                        sql_literal(j->arena, tu_arena_format(j->arena, "%s-", j->id))));
     for (size_t i = 0; i < r.rows; i++)
         TU_TRY(sink_await(j->sink, r.cells[i], err));
-    return current_await_inserts(j->sink, table, j->id, err);
+    return cluster_await_inserts(j->sink, table, j->id, err);
 }
 
 tu_status shared_truncate(const job *j, tu_error *err)
@@ -127,7 +128,7 @@ tu_status shared_truncate(const job *j, tu_error *err)
     if (!table.engine)
         return TU_OK;
     TU_TRY(read_target(j, &table, "truncation", err));
-    TU_TRY(table_marks(j->arena, &table, &version, &deleted, err));
+    TU_TRY(table_meta_columns(j->arena, &table, &version, &deleted, err));
     if (table.floor < j->change->floor)
         TU_TRY(raise_floor(j, &table, version, err));
     TU_TRY(shared_await_inserts(j, &table, err));

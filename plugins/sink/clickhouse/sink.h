@@ -45,8 +45,8 @@ typedef struct ch_column {
     const char *name;
     ch_type type;
     const char *null_flag; /* the column that says that this array is NULL, if there is one */
-    bool in_tombstones;    /* the row that marks a delete keeps its value */
-    bool shows_far_dates;  /* this handle has seen to it that the view does */
+    bool in_tombstones;    /* a tombstone keeps its value */
+    bool shows_far_dates;  /* this handle has ensured that the view does */
 } ch_column;
 
 /* How a target's rows are written. */
@@ -58,10 +58,10 @@ typedef struct layout {
     tu_schema *stored;
     const char *version, *deleted; /* either may be NULL in a foreign table */
     const char *live_rows;         /* as SQL: FROM the table WHERE a row counts */
-    int quorum;                    /* of its inserts, once it is bound */
+    int quorum;                    /* of its inserts; set by layout_of */
 } layout;
 
-/* The nodes that hold the database, as the one in use sees them. Zeroed until sink_meet. */
+/* The nodes that hold the database, as the node in use sees them. Zeroed until sink_discover. */
 typedef struct topology {
     const char *database_engine; /* empty if there is no such database yet */
     bool replicates_ddl;         /* it is a Replicated database */
@@ -100,40 +100,42 @@ static inline tu_status error_truncated(tu_error *err)
     return tu_error_set(err, TU_E_RETRY, "ClickHouse's response was truncated");
 }
 
-/* Reading an embedded ClickHouse would create its folder, so one that has none counts as empty. */
-bool sink_is_unborn(const sink *s);
+/* Whether an embedded ClickHouse has no data folder yet. It then counts as empty, because a query
+ * would create the folder. */
+bool sink_has_no_folder(const sink *s);
 /* Every one of the `columns` must be a String. */
 tu_status sink_select(sink *s, tu_arena *arena, size_t columns, result *out, tu_error *err,
                       const char *format, ...) TU_PRINTF(6, 7);
 /* `id` may be NULL. */
 tu_status sink_run(sink *s, const char *id, tu_error *err, const char *format, ...) TU_PRINTF(4, 5);
-/* Returns once no statement with this id runs. What is read before that may be about to change. */
+/* Returns once no statement with this id runs. Until then, the catalog may be about to change. */
 tu_status sink_await(sink *s, const char *id, tu_error *err);
 /* A table of the sink's database, as SQL. */
 const char *sink_table(const sink *s, tu_arena *arena, const char *name);
 /* Turns a failure that is a table's fault into TU_E_TABLE or TU_E_RECOPY, and names the target. */
-tu_status sink_blame(const sink *s, const tu_target *target, tu_status st, tu_error *err);
-tu_status sink_meet(sink *s, tu_error *err);
+tu_status sink_classify_error(const sink *s, const tu_target *target, tu_status st, tu_error *err);
+tu_status sink_discover(sink *s, tu_error *err);
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
 
-/* ---- current.c, replicas.c ---- */
+/* ---- consistency.c, replicas.c ---- */
 
-/* A read of a table's rows stands between these two, and counts only if both succeed. It has then
- * seen all that was written before, through any node. `nodes` passes from the first to the second.
- */
-tu_status current_begin(sink *s, tu_arena *arena, const ch_table *table, result *nodes,
-                        tu_error *err);
-tu_status current_end(sink *s, tu_arena *arena, const ch_table *table, const result *nodes,
-                      tu_error *err);
-/* sink_select between the two. */
-tu_status current_select(sink *s, tu_arena *arena, const ch_table *table, size_t columns,
-                         result *out, const char *sql, tu_error *err);
+/* Every read of a table's rows runs between these two calls, and is valid only if both succeed. It
+ * has then seen all earlier writes, through any node. `nodes` passes from the first call to the
+ * second. */
+tu_status consistent_read_begin(sink *s, tu_arena *arena, const ch_table *table, result *nodes,
+                                tu_error *err);
+tu_status consistent_read_end(sink *s, tu_arena *arena, const ch_table *table, const result *nodes,
+                              tu_error *err);
+/* sink_select as such a consistent read. */
+tu_status consistent_select(sink *s, tu_arena *arena, const ch_table *table, size_t columns,
+                            result *out, const char *sql, tu_error *err);
 /* Returns once no node of a cluster runs a statement with this id. */
-tu_status current_await_statement(sink *s, const char *id, tu_error *err);
-/* Returns once no node of a cluster can finish an insert that has begun, and whose id starts so. */
-tu_status current_await_inserts(sink *s, const ch_table *table, const char *id, tu_error *err);
+tu_status cluster_await_statement(sink *s, const char *id, tu_error *err);
+/* Returns once no node of a cluster can still finish a running insert whose query id starts with
+ * `id`. */
+tu_status cluster_await_inserts(sink *s, const ch_table *table, const char *id, tu_error *err);
 
-/* For a statement that inserts: into the state, and into this table. */
+/* The insert quorum of the state table, and of a given table. */
 int replicas_quorum(const sink *s);
 tu_status replicas_quorum_of(sink *s, tu_arena *arena, const ch_table *table, int *replicas,
                              tu_error *err);
@@ -163,21 +165,23 @@ const char *name_in_use(const sink *s, tu_arena *arena, const tu_target *target)
 #define MIGRATION_PREFIX "_trueup_migration_"
 const char *name_of_migration(tu_arena *arena, const char *table);
 const char *name_of_column(tu_arena *arena, const tu_schema *schema, size_t column);
-/* The name that the engine gives the column for this one's exact texts. */
+/* The name of the column that keeps the exact text of this column's unfit values. */
 const char *name_of_exact(tu_arena *arena, const tu_schema *schema, size_t column);
-/* For a nullable array; else NULL. */
+/* The Bool column that says whether a nullable array is NULL; NULL for other columns. */
 const char *name_of_null_flag(tu_arena *arena, const tu_schema *schema, size_t column);
-/* `wanted`, with as many _ in front as it takes to be none of the schema's. */
+/* `wanted`, with underscores in front until no column of the schema has that name. */
 const char *name_beside(tu_arena *arena, const tu_schema *schema, const char *wanted);
 const char *name_of_statement(const sink *s, tu_arena *arena, const tu_target *target);
 
-/* ---- table.c, glance.c, layout.c, order.c ---- */
+/* ---- table.c, describe.c, layout.c, order.c ---- */
 
 tu_status table_read(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err);
-/* The same but quicker, without `views`, `definition`, or clauses in `engine_full`. */
-tu_status table_glance(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err);
-/* From the answer to SHOW CREATE TABLE. False unless the table is of the usual, simple make. */
-bool table_outline(tu_arena *arena, const char *definition, ch_table *table);
+/* A faster table_read that leaves out `views`, `definition` and the clauses in `engine_full`. */
+tu_status table_describe(sink *s, tu_arena *arena, const char *name, ch_table *table,
+                         tu_error *err);
+/* From the answer to SHOW CREATE TABLE. False unless it is a simple, unpartitioned
+ * ReplacingMergeTree. */
+bool table_parse_definition(tu_arena *arena, const char *definition, ch_table *table);
 /* From rows of `width` cells, which start with name, type, kind of default, and default. */
 void table_take_columns(tu_arena *arena, const result *r, size_t width, ch_table *table);
 /* The table that trueup would create for the target. */
@@ -192,11 +196,12 @@ bool table_computes_column(const ch_table *table, size_t place);
 words table_elements(tu_arena *arena, const ch_table *table);
 /* For a FROM clause: the rows that hold the table's data, on one replica of each shard. */
 const char *table_all_shards(const sink *s, tu_arena *arena, const ch_table *table);
-/* The names of the version and the delete mark, or TU_E_TABLE for an engine that lacks them. */
-tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
-                      const char **deleted, tu_error *err);
+/* The names of the version column and the delete flag, or TU_E_TABLE for an engine that lacks
+ * them. */
+tu_status table_meta_columns(tu_arena *arena, const ch_table *table, const char **version,
+                             const char **deleted, tu_error *err);
 
-/* Of the column's values, if a String holds them. */
+/* How the column's values are encoded in a String. */
 ch_spelling layout_spelling(const sink *s, const tu_column *column);
 /* The caller frees `*l`, also after a failure. */
 tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err);
@@ -210,10 +215,11 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
                        tu_error *err);
 
 const char *order_for(tu_arena *arena, const tu_target *target);
-/* The parts of a sorting key, and whether one of them is just this column. */
+/* The parts of a sorting key, and whether one of them is exactly this column. */
 words order_parts(tu_arena *arena, const char *sorting_key);
 bool order_names(tu_arena *arena, words parts, const char *column);
-/* Refuses a table in which rows would merge or linger, and adds to l->stored's key. */
+/* Refuses a table in which distinct rows would merge or deleted rows would stay, and extends
+ * l->stored's key. */
 tu_status order_check(layout *l, const tu_target *target, tu_error *err);
 tu_status order_check_settings(const tu_node *settings, tu_error *err);
 
@@ -221,20 +227,21 @@ tu_status order_check_settings(const tu_node *settings, tu_error *err);
 
 /* The sharding key of a new table, whose columns are planned. */
 const char *sharding_plan(tu_arena *arena, const ch_table *plan, const tu_schema *schema);
-/* The table's own, made to fit the types that the columns have in a shadow. */
+/* The table's sharding key, adapted to the types that the columns have in a shadow. */
 const char *sharding_for_shadow(tu_arena *arena, const ch_table *table, const ch_table *shadow);
-/* The table's own, unless it hashes the text of a date. Then it is one that all versions compute
- * alike, and `*moves` is a condition for the only rows whose shard may change; else that is NULL.
- */
+/* The table's sharding key, unless that hashes the text of a date. Then it is a key that all
+ * versions compute alike, and `*moves` is a condition for the only rows whose shard may change;
+ * else that is NULL. */
 const char *sharding_stabilized(tu_arena *arena, const ch_table *table, const char **moves);
-/* In a table that is still sharded by the text of a date, such rows do not fit. */
+/* In a table that is still sharded by the text of a date, rows with far dates are made unfit. */
 void sharding_constrain(layout *l);
 
 /* ---- tombstone.c ---- */
 
 /* Sets each column's `in_tombstones`. It needs the key that order_check has completed. */
 void tombstone_choose_columns(layout *l, const tu_schema *schema);
-/* A copy of the batch whose deletes have only those columns, or NULL if they have no others. */
+/* A copy of the batch whose deletes have values only in those columns, or NULL if that is already
+ * so. */
 tu_batch *tombstone_strip(const layout *l, const tu_batch *batch);
 
 /* ---- upgrade.c ---- */
@@ -248,7 +255,7 @@ tu_status sink_check_target(void *handle, const tu_target *target, bool upgrades
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err);
 tu_status sink_render(const void *config, const tu_target *target, const tu_change *change,
                       tu_buffer *out, tu_error *err);
-/* Has the target's view show the far dates of these columns; with none, all that the table holds.
+/* Makes the target's view show the far dates of these columns; with none, all that the table holds.
  * `*changed` says whether the view was replaced, and may be NULL. */
 tu_status ddl_show_dates(sink *s, const tu_target *target, const layout *l, words columns,
                          bool *changed, tu_error *err);
@@ -265,7 +272,7 @@ void native_add_string(tu_buffer *out, const char *text);
 /* A column of a block: name, type and `count` values. */
 tu_status native_add_column(tu_buffer *out, const char *name, const ch_type *type,
                             const tu_vector *vector, size_t first, size_t count, tu_error *err);
-/* A block of some rows, with version and delete mark. */
+/* A block of some rows, with their versions and delete flags. */
 tu_status native_add_block(tu_buffer *out, const layout *l, const tu_batch *batch, size_t first,
                            size_t count, tu_error *err);
 

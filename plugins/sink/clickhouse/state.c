@@ -1,4 +1,4 @@
-/* The pipeline's state, in a table of its own beside the targets. */
+/* The pipeline's checkpoint and other state, in a table beside the targets. */
 #include "sink/clickhouse/cluster.h"
 
 #include <stdlib.h>
@@ -41,7 +41,7 @@ static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *e
 {
     ch_table table;
     result r;
-    TU_TRY(sink_meet(s, err));
+    TU_TRY(sink_discover(s, err));
     TU_TRY(read_table(s, arena, &table, err));
     s->state_is_new = !table.engine;
     if (s->state_is_new)
@@ -49,12 +49,12 @@ static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *e
     /* Processes that share a pipeline write no records under that id. */
     if (!(s->host->flags & TU_HOST_SHARED)) {
         TU_TRY(sink_run(s, statement_id(s, arena), err, "SELECT 1"));
-        TU_TRY(current_await_inserts(s, &table, statement_id(s, arena), err));
+        TU_TRY(cluster_await_inserts(s, &table, statement_id(s, arena), err));
     }
     const char *sql =
         tu_arena_format(arena, "SELECT key, value, toString(sequence) FROM (%s) WHERE NOT removed",
                         newest_rows(s, arena, &table));
-    TU_TRY(current_select(s, arena, &table, 3, &r, sql, err));
+    TU_TRY(consistent_select(s, arena, &table, 3, &r, sql, err));
     repair_replicas(s);
     for (const char **cell = r.cells; cell < r.cells + 3 * r.rows; cell += 3)
         records->add(records, &(tu_record){cell[0], cell[1], strtoull(cell[2], NULL, 10)});
@@ -88,9 +88,9 @@ static tu_status read_current_newest(sink *s, tu_arena *arena, uint64_t *sequenc
     ch_table table;
     result nodes;
     TU_TRY(read_table(s, arena, &table, err));
-    TU_TRY(current_begin(s, arena, &table, &nodes, err));
+    TU_TRY(consistent_read_begin(s, arena, &table, &nodes, err));
     TU_TRY(read_newest(s, arena, all_rows(s, arena, &table), sequence, err));
-    return current_end(s, arena, &table, &nodes, err);
+    return consistent_read_end(s, arena, &table, &nodes, err);
 }
 
 tu_status state_newest(sink *s, uint64_t expected, uint64_t *sequence, tu_error *err)
@@ -129,7 +129,7 @@ static tu_status save(sink *s, tu_arena *arena, const tu_record *records, size_t
                       tu_error *err)
 {
     transport *t = s->transport;
-    TU_TRY(sink_meet(s, err));
+    TU_TRY(sink_discover(s, err));
     if (s->state_is_new)
         TU_TRY(create(s, arena, err));
     s->state_is_new = false;
@@ -142,7 +142,7 @@ static tu_status save(sink *s, tu_arena *arena, const tu_record *records, size_t
     }
     const char *sql = tu_arena_format(arena, "INSERT INTO %s (key, value, sequence, removed)",
                                       sink_table(s, arena, name_of_state(s, arena)));
-    /* The records of processes that share a pipeline are each true by themselves. */
+    /* The records of processes that share a pipeline do not depend on each other. */
     bool is_awaited = count > 1 && !(s->host->flags & TU_HOST_SHARED);
     statement insert = {.sql = sql,
                         .format = "RowBinary",
@@ -169,7 +169,7 @@ tu_status state_save(sink *s, const tu_record *records, size_t count, tu_error *
     return tu_error_wrap(err, "cannot save the state");
 }
 
-/* Shadows that a copy left are part of the state, whose records name their targets. */
+/* Also drops the shadows of unfinished re-snapshots, whose targets the records name. */
 static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, tu_error *err)
 {
     ch_table table;

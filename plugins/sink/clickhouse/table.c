@@ -21,7 +21,7 @@ static tu_status read_one(sink *s, tu_arena *arena, const char *name, ch_table *
     result r;
     table->engine = NULL;
     table->storage = name;
-    if (sink_is_unborn(s))
+    if (sink_has_no_folder(s))
         return TU_OK;
     TU_TRY(sink_select(s, arena, 7, &r, err,
                        "SELECT engine, engine_full, sorting_key, partition_key, "
@@ -148,8 +148,8 @@ const char *table_all_shards(const sink *s, tu_arena *arena, const ch_table *tab
                : name;
 }
 
-tu_status table_marks(tu_arena *arena, const ch_table *table, const char **version,
-                      const char **deleted, tu_error *err)
+tu_status table_meta_columns(tu_arena *arena, const ch_table *table, const char **version,
+                             const char **deleted, tu_error *err)
 {
     words arguments = sql_arguments(arena, table->engine_full, table->engine);
     bool good = strstr(table->engine, "ReplacingMergeTree") && arguments.count >= 2;
@@ -174,10 +174,10 @@ static tu_status count_rows(sink *s, tu_arena *arena, const ch_table *table, tu_
 {
     const char *version, *deleted;
     result r;
-    TU_TRY(table_marks(arena, table, &version, &deleted, err));
+    TU_TRY(table_meta_columns(arena, table, &version, &deleted, err));
     const char *sql = tu_arena_format(arena, "SELECT toString(count()), toString(max(%s)) FROM %s",
                                       sql_name(arena, version), sink_table(s, arena, table->name));
-    TU_TRY(current_select(s, arena, table, 2, &r, sql, err));
+    TU_TRY(consistent_select(s, arena, table, 2, &r, sql, err));
     facts->floor = table->floor;
     facts->has_rows = r.rows && strcmp(r.cells[0], "0") != 0;
     facts->max_version = TU_MAX(r.rows ? strtoull(r.cells[1], NULL, 10) : 0, table->floor);
@@ -192,10 +192,10 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
     ch_table table;
     tu_status st = rows ? sink_await(s, name_of_statement(s, arena, target), err) : TU_OK;
     if (st == TU_OK)
-        st = table_glance(s, arena, name_in_use(s, arena, target), &table, err);
+        st = table_describe(s, arena, name_in_use(s, arena, target), &table, err);
     facts->exists = st == TU_OK && table.engine;
     if (facts->exists && rows)
         st = count_rows(s, arena, &table, facts, err);
     tu_arena_free(arena);
-    return sink_blame(s, target, st, err);
+    return sink_classify_error(s, target, st, err);
 }

@@ -1,8 +1,8 @@
-/* The row that marks a delete stays for as long as its table does, so it holds none of the deleted
- * row's values that ClickHouse can do without. */
+/* A tombstone, the row with the delete flag, stays for as long as its table does, so it holds none
+ * of the deleted row's values that ClickHouse can do without. */
 #include "sink/clickhouse/sink.h"
 
-/* The expressions that ClickHouse holds a tombstone against. An empty date would make it expire
+/* The expressions that ClickHouse evaluates on a tombstone. An empty date would make it expire
  * before the row that it deletes, and an empty value might break a constraint. */
 static const char *row_conditions(tu_arena *arena, const ch_table *table)
 {

@@ -1,4 +1,4 @@
-/* The two ways to a ClickHouse: HTTP, and the engine inside this process. */
+/* The two transports: HTTP, and the engine inside this process. */
 #ifndef CLICKHOUSE_TRANSPORT_H
 #define CLICKHOUSE_TRANSPORT_H
 

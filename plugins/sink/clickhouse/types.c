@@ -56,7 +56,7 @@ const char *type_for(tu_arena *arena, const tu_column *column)
                                               : scalar;
 }
 
-/* One that is too large stays so. */
+/* A number that is too large saturates. */
 static int number(const char *text)
 {
     long value = strtol(text, NULL, 10);
@@ -288,7 +288,7 @@ tu_status type_fill(tu_arena *arena, const tu_column *column, ch_spelling spelli
         *expression = expression_for(arena, batch->vectors[0], spelling, column->fill);
     tu_batch_free(batch);
     tu_schema_unref(one);
-    /* A copy settles such a value row by row, and counts it. */
+    /* A re-snapshot applies `on_unfit_value` to each row, and counts them. */
     return st == TU_OK ? st : (err->status = TU_E_RECOPY);
 }
 

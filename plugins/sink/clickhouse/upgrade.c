@@ -110,7 +110,7 @@ tu_status sink_upgrade(void *handle, const tu_target *target, uint64_t floor, tu
         layout_free(l);
     }
     tu_arena_free(j.arena);
-    return sink_blame(handle, target, st, err);
+    return sink_classify_error(handle, target, st, err);
 }
 
 static void report_overflow(const job *j, const ch_column *column, bool is_chosen,
@@ -119,7 +119,7 @@ static void report_overflow(const job *j, const ch_column *column, bool is_chose
     static const char *const numbers[] = {[2] = "two", [3] = "three", [4] = "four"};
     tu_type held = column->type.holds;
     int factors = decimal_factors_that_wrap(held);
-    /* Whoever names a type has weighed its limits, unless even a * b is wrong in it. */
+    /* A type from the configuration is reported only if even a * b overflows in it. */
     if (!factors || (is_chosen && factors > 2))
         return;
     const char *better = type_with_scalar(j->arena, &column->type, decimal_that_computes(held));
@@ -186,5 +186,5 @@ tu_status sink_check_target(void *handle, const tu_target *target, bool upgrades
         st = TU_OK; /* `bind` says so too */
     layout_free(l);
     tu_arena_free(j.arena);
-    return sink_blame(handle, target, st, err);
+    return sink_classify_error(handle, target, st, err);
 }

@@ -1,11 +1,11 @@
-/* What an error means. Doris has no codes to go by, only words, and its messages hold the user's
- * names too. So quoted text is left out, and each phrase has several words, of which a name
- * without quotes can be only one. */
+/* What an error means. Doris has no error codes, only text, and its messages hold the user's names
+ * too. So quoted text is left out, and each phrase has several words, of which a name without
+ * quotes can be only one. */
 #include "sink/doris/sink.h"
 
 #include <ctype.h>
 
-/* In the form that own_words gives. */
+/* In the form that normalize_message gives. */
 static const struct {
     cause cause;
     const char *phrase;
@@ -29,19 +29,19 @@ static const struct {
     {CAUSE_BACKENDS, "failed to find enough backend"},
     {CAUSE_QUORUM, "failed to check min load replica num"},
 
-    /* Its rows. */
+    /* The table's rows. */
     {CAUSE_TABLE, "too many filtered rows"},
     {CAUSE_TABLE, "encountered unqualified data"},
     {CAUSE_TABLE, "has filtered data in strict mode"},
     {CAUSE_TABLE, "no partition for this tuple"},
     {CAUSE_TABLE, "table with empty partition"},
-    /* Its schema. */
+    /* The table's schema. */
     {CAUSE_TABLE, "unknown column ?"},
     {CAUSE_TABLE, "column has no default value"},
     {CAUSE_TABLE, "need to specify the sequence column"},
     {CAUSE_TABLE, "only unique table could be updated"},
     {CAUSE_TABLE, "only value columns of unique table"},
-    /* A statement on it that can never be run. */
+    /* A statement on the table that can never be run. */
     {CAUSE_TABLE, "syntax error in line"},
     {CAUSE_TABLE, "mismatched input ?"},
     {CAUSE_TABLE, "no viable alternative at input"},
@@ -76,7 +76,7 @@ static const char *closing_quote(const char *message, const char *at)
 }
 
 /* In lower case, with a space on both sides of each word and sign, and ? for quoted text. */
-static void own_words(tu_buffer *out, const char *message)
+static void normalize_message(tu_buffer *out, const char *message)
 {
     tu_buffer_add_char(out, ' ');
     for (const char *at = message; *at; at++) {
@@ -104,7 +104,7 @@ cause cause_of(const char *message)
     tu_buffer words = {0}, phrase = {0};
     const char *first = NULL;
     cause found = CAUSE_UNKNOWN;
-    own_words(&words, message);
+    normalize_message(&words, message);
     for (size_t i = 0; i < TU_COUNT(phrases); i++) {
         phrase.size = 0;
         tu_buffer_printf(&phrase, " %s ", phrases[i].phrase);

@@ -22,7 +22,7 @@ void peer_forget(peer *p)
     free((char *)p->server.url);
 }
 
-static void meet(const sink *s, peer *p, const char *url)
+static void peer_connect(const sink *s, peer *p, const char *url)
 {
     if (tu_text_equal(p->server.url, url))
         return;
@@ -32,8 +32,8 @@ static void meet(const sink *s, peer *p, const char *url)
     p->client = http_new(s->w.host, &p->server);
 }
 
-/* Meets the server that the frontend has redirected to. The address holds the password, so only its
- * scheme, host and port are taken, or ever shown. */
+/* Connects to the server that the frontend has redirected to. The address holds the password, so
+ * only its scheme, host and port are taken, or ever shown. */
 static tu_status follow(sink *s, peer *p, tu_error *err)
 {
     static const CURLUPart dropped[] = {CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_PATH,
@@ -54,7 +54,7 @@ static tu_status follow(sink *s, peer *p, tu_error *err)
            http_check_url(url, err) == TU_OK;
     bool is_weaker = good && http_is_secure(s->config->server.url) && !http_is_secure(url);
     if (good && !is_weaker)
-        meet(s, p, url);
+        peer_connect(s, p, url);
     else
         tu_error_fill(err, TU_E_FAILED, "the frontend redirects to %s",
                       good ? "a server without HTTPS" : "an address that cannot be read");
@@ -83,7 +83,7 @@ static tu_status send_to(exchange *x, http_client *client, tu_error *err)
 static tu_status send_load(sink *s, exchange *x, tu_error *err)
 {
     if (s->config->backend_url) {
-        meet(s, &s->backend, s->config->backend_url);
+        peer_connect(s, &s->backend, s->config->backend_url);
     } else {
         TU_TRY(send_to(x, s->frontend, err));
         if (x->status != REDIRECT)
@@ -125,7 +125,8 @@ static const char *without_values(tu_arena *arena, const char *text)
     return reason;
 }
 
-/* It is asked of the backend that has had the load, whose own name may lead nowhere. */
+/* The page is fetched from the backend that took the load, because the host in its URL may be
+ * unreachable. */
 static const char *reason_on_page(const exchange *x)
 {
     const char *url = text_of(x, "ErrorURL"), *path = url ? strstr(url, "/api/") : NULL,
@@ -170,7 +171,7 @@ static bool has_failed_for_rows(const load *l, const exchange *x, const char *me
            (number_of(x, "NumberFilteredRows") > l->may_filter || cause_of(message) == CAUSE_TABLE);
 }
 
-static tu_status judge_reply(sink *s, load *l, const exchange *x, tu_error *err)
+static tu_status check_reply(sink *s, load *l, const exchange *x, tu_error *err)
 {
     const char *status = text_of(x, "Status"), *message = text_of(x, "Message");
     message = message ? message : status;
@@ -250,7 +251,7 @@ tu_status load_run(sink *s, load *l, tu_error *err)
     tu_status st = send_load(s, &x, err);
     s->cause = CAUSE_NONE;
     if (st == TU_OK)
-        st = judge_reply(s, l, &x, err);
+        st = check_reply(s, l, &x, err);
     if (st == TU_OK && !tu_text_equal(text_of(&x, "Status"), "Success"))
         st = await_visible(s, l, &x, err);
     json_decref(x.reply);

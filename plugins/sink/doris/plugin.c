@@ -68,7 +68,8 @@ static tu_status validate(const void *config, tu_error *err)
     return TU_OK;
 }
 
-/* Compaction forgets a deleted key and its version, so a copy must not run beside the stream. */
+/* Compaction forgets a deleted key and its version, so a snapshot must not run concurrently with
+ * streaming. */
 static void traits(const void *config, tu_sink_traits *t)
 {
     t->flags = TU_SINK_PARALLEL | TU_SINK_SPLIT_KEYS | TU_SINK_FILL | TU_SINK_LAST_ROW |

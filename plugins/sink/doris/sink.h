@@ -14,11 +14,11 @@ typedef struct sink_config {
 } sink_config;
 
 /* A load that has landed. */
-typedef struct tally {
+typedef struct load_stats {
     uint64_t table; /* the hash of its name */
     int64_t at;     /* tu_clock_ms */
     uint64_t rows, filtered;
-} tally;
+} load_stats;
 
 /* A server that the frontend redirects to. */
 typedef struct peer {
@@ -32,7 +32,7 @@ typedef enum cause {
     CAUSE_UNKNOWN,
     CAUSE_BUSY,     /* the frontend had no thread for the statement, and has not run it */
     CAUSE_MISSING,  /* the table or the database does not exist */
-    CAUSE_TABLE,    /* a lasting fault of the table's schema or rows */
+    CAUSE_TABLE,    /* a permanent fault of the table's schema or rows */
     CAUSE_LOGIN,    /* the password, the account's host, or a privilege */
     CAUSE_GROUP,    /* no such compute group */
     CAUSE_PROPERTY, /* no such table property */
@@ -54,14 +54,14 @@ typedef struct sink {
     tu_buffer pending;
     uint64_t rows, digest;
     uint64_t commits;
-    tally *window;
+    load_stats *window;
     size_t window_count;
 } sink;
 
 /* ---- errors.c ---- */
 
 cause cause_of(const char *message);
-/* Classes what Doris has said, or without a message the HTTP status, and sets `cause`. */
+/* Classifies Doris's message, or without one the HTTP status, and sets `cause`. */
 tu_status refusal(sink *s, const char *message, long status, tu_error *err);
 
 /* ---- sql.c ---- */
@@ -72,10 +72,10 @@ tu_status sink_run(warehouse *w, const char *sql, tu_error *err);
 tu_status database_find(sink *s, bool *exists, tu_error *err);
 /* Has a frontend that is not the master catch up with it. */
 tu_status frontend_sync(sink *s, tu_error *err);
-/* For an answer that may be that of a trailing frontend: pauses and gives true, unless `*tries`
- * says that it has been asked for often enough. */
-bool frontend_may_trail(sink *s, int *tries);
-/* layout_of, which a trailing frontend does not mislead. */
+/* For an answer that may be that of a lagging frontend: pauses and gives true, unless `*tries` says
+ * that it has been asked for often enough. */
+bool frontend_may_lag(sink *s, int *tries);
+/* layout_of, retried while a lagging frontend may be the cause of a failure. */
 tu_status layout_await(sink *s, const tu_target *target, const layout **found, tu_error *err);
 
 /* ---- replicas.c, upgrade.c ---- */
@@ -83,7 +83,7 @@ tu_status layout_await(sink *s, const tu_target *target, const layout **found, t
 /* What a new table's PROPERTIES end with, so that a majority of its replicas must have each load.
  */
 const char *quorum_property(const sink_config *config, tu_arena *arena);
-/* These warn where one replica is enough. */
+/* Both warn if one replica is enough to acknowledge a load. */
 void replicas_check(const sink_config *config, tu_report *report);
 void replicas_check_table(const sink_config *config, tu_arena *arena, const table *t,
                           tu_report *report);
@@ -127,7 +127,7 @@ tu_status load_run(sink *s, load *l, tu_error *err);
 
 double filter_ratio(const sink_config *config);
 tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batch, tu_error *err);
-/* Loads the rows that are in hand. */
+/* Loads the buffered rows. */
 tu_status sink_flush(sink *s, tu_error *err);
 tu_status sink_commit(void *handle, const tu_record *records, size_t count, tu_error *err);
 void sink_abort(void *handle);

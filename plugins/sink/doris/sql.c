@@ -6,19 +6,19 @@
 #include <time.h>
 
 enum { BUSY_PAUSE_MS = 50, BUSY_STEPS = 10, BUSY_PATIENCE_MS = 30000 };
-enum { TRAIL_PAUSE_MS = 200, TRAIL_TRIES = 5 };
+enum { LAG_PAUSE_MS = 200, LAG_TRIES = 5 };
 
 /* The frontend has two threads for the statements of all its clients, and no queue. So the handles
  * of this process take turns. */
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t frontend_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static tu_status take_turn(const tu_host *host, bool changes, tu_error *err)
+static tu_status lock_frontend(const tu_host *host, bool changes, tu_error *err)
 {
     for (;;) {
         /* This may send a statement of its own. */
         if (changes)
             TU_TRY(host->confirm(host, err));
-        if (pthread_mutex_timedlock(&turn, &(struct timespec){time(NULL) + 1}) == 0)
+        if (pthread_mutex_timedlock(&frontend_lock, &(struct timespec){time(NULL) + 1}) == 0)
             return TU_OK;
         TU_TRY(tu_sleep(host, 1, err));
     }
@@ -43,12 +43,12 @@ static tu_status send_once(sink *s, const http_body *body, bool changes, cells *
 {
     tu_buffer text = {0};
     long status = 0;
-    tu_status st = take_turn(s->w.host, changes, err);
+    tu_status st = lock_frontend(s->w.host, changes, err);
     s->cause = CAUSE_NONE;
     TU_TRY(st);
     st = http_call(s->frontend, &(http_request){s->query_path, "application/json", body}, &status,
                    &text, err);
-    pthread_mutex_unlock(&turn);
+    pthread_mutex_unlock(&frontend_lock);
     json_t *reply = json_loadb(tu_buffer_text(&text), text.size, JSON_ALLOW_NUL, NULL);
     tu_buffer_free(&text);
     if (st == TU_OK)
@@ -103,12 +103,12 @@ tu_status frontend_sync(sink *s, tu_error *err)
 }
 
 /* A balancer may send SYNC to one frontend, and the next statement to another. */
-bool frontend_may_trail(sink *s, int *tries)
+bool frontend_may_lag(sink *s, int *tries)
 {
-    if (++*tries == TRAIL_TRIES)
+    if (++*tries == LAG_TRIES)
         return false;
     /* The next statement notices if the host has cancelled the call. */
-    tu_sleep(s->w.host, TRAIL_PAUSE_MS, &(tu_error){0});
+    tu_sleep(s->w.host, LAG_PAUSE_MS, &(tu_error){0});
     return true;
 }
 
@@ -118,6 +118,6 @@ tu_status layout_await(sink *s, const tu_target *target, const layout **found, t
     int tries = 0;
     do
         st = layout_of(&s->w, target, found, err);
-    while (st == TU_E_TABLE && frontend_may_trail(s, &tries));
+    while (st == TU_E_TABLE && frontend_may_lag(s, &tries));
     return st;
 }

@@ -30,7 +30,7 @@ tu_status state_newest(void *handle, uint64_t expected, uint64_t *sequence, tu_e
     int tries = 0;
     TU_TRY(sink_flush(s, err));
     tu_status st = read_newest(s, false, sequence, err);
-    while (st == TU_OK && *sequence < expected && frontend_may_trail(s, &tries))
+    while (st == TU_OK && *sequence < expected && frontend_may_lag(s, &tries))
         st = read_newest(s, true, sequence, err);
     if (st == TU_OK)
         return TU_OK;

@@ -85,8 +85,8 @@ static bool has_key(const table *t, const char *const *key, size_t count)
     return found == count && count == t->key_count && strstr(t->text, "\nUNIQUE KEY(");
 }
 
-static tu_status judge(warehouse *w, const tu_target *target, const table *t,
-                       const char *const *key, tu_error *err)
+static tu_status validate_table(warehouse *w, const tu_target *target, const table *t,
+                                const char *const *key, tu_error *err)
 {
     (void)w;
     if (!target->schema->key_count) {
@@ -120,15 +120,16 @@ static bool defaults_to_clock(const field *f)
 {
     int id = type_holds(f->type).id;
     return (id == TU_DATE || id == TU_TIMESTAMP) &&
-           strncasecmp(f->preset, "CURRENT_", strlen("CURRENT_")) == 0;
+           strncasecmp(f->default_value, "CURRENT_", strlen("CURRENT_")) == 0;
 }
 
 static const char *definition(const sink *s, tu_arena *arena, const field *f)
 {
-    const char *preset =
-        f->preset && !defaults_to_clock(f) ? string(s, arena, f->preset) : f->preset;
+    const char *default_value = f->default_value && !defaults_to_clock(f)
+                                    ? string(s, arena, f->default_value)
+                                    : f->default_value;
     return tu_arena_format(arena, "`%s` %s %sNULL%s%s", f->name, f->type, f->required ? "NOT " : "",
-                           preset ? " DEFAULT " : "", preset ? preset : "");
+                           default_value ? " DEFAULT " : "", default_value ? default_value : "");
 }
 
 tu_status table_make(sink *s, tu_arena *arena, const table *plan, const char *sequence,
@@ -202,8 +203,8 @@ static tu_status add_column(task *work, const field *f, const char *fill, bool *
                             tu_error *err)
 {
     field added = *f;
-    added.preset = default_for(f, fill);
-    *is_filled = added.preset;
+    added.default_value = default_for(f, fill);
+    *is_filled = added.default_value;
     TU_TRY(task_run(work, err, "ALTER TABLE %s ADD COLUMN %s", work->table.sql,
                     definition((sink *)work->w, work->arena, &added)));
     return await_job(work, &work->table, false, err);
@@ -211,7 +212,7 @@ static tu_status add_column(task *work, const field *f, const char *fill, bool *
 
 static tu_status retype(task *work, const field *f, const char *type, tu_error *err)
 {
-    field now = {f->name, type, f->required, f->preset};
+    field now = {f->name, type, f->required, f->default_value};
     if (!type_converts(f->type, type))
         return TU_E_UNABLE;
     TU_TRY(task_run(work, err, "ALTER TABLE %s MODIFY COLUMN %s", work->table.sql,
@@ -267,7 +268,7 @@ static tu_status replace(task *work, const table *shadow, tu_error *err)
                     work->table.sql, shadow->name);
 }
 
-/* One that an earlier run has begun may still be at work. */
+/* A schema change job of an earlier run may still be running. */
 static tu_status await_changes(task *work, tu_error *err)
 {
     TU_TRY(await_job(work, &work->table, false, err));
@@ -290,7 +291,7 @@ const dialect doris = {
     .holds = type_holds,
     .literal = type_literal,
     .describe = describe,
-    .judge = judge,
+    .validate_table = validate_table,
     .select = sink_select,
     .run = sink_run,
     .create = create,

@@ -21,7 +21,7 @@ static uint64_t allowance(sink *s, uint64_t rows)
     uint64_t filtered = 0;
     size_t kept = 0;
     for (size_t i = 0; i < s->window_count; i++) {
-        tally t = s->window[i];
+        load_stats t = s->window[i];
         if (t.at >= since)
             s->window[kept++] = t;
         if (t.at >= since && t.table == XXH3_64bits(s->target->name, strlen(s->target->name))) {
@@ -51,7 +51,8 @@ void sink_abort(void *handle)
     s->rows = s->digest = s->pending.size = 0;
 }
 
-/* Doris compares only labels, so one stands for these very rows, in this table, in this epoch. */
+/* Doris deduplicates by label alone, so a label stands for exactly these rows, in this table, in
+ * this epoch. */
 tu_status sink_flush(sink *s, tu_error *err)
 {
     if (!s->rows)
@@ -71,8 +72,8 @@ tu_status sink_flush(sink *s, tu_error *err)
     tu_status st = load_run(s, &l, err);
     if (st == TU_OK && filter_ratio(s->config) > 0) {
         TU_PUSH(s->window, s->window_count,
-                ((tally){XXH3_64bits(s->target->name, strlen(s->target->name)), tu_clock_ms(),
-                         l.rows, l.filtered}));
+                ((load_stats){XXH3_64bits(s->target->name, strlen(s->target->name)), tu_clock_ms(),
+                              l.rows, l.filtered}));
         s->w.host->count(s->w.host, "rows_filtered", (int64_t)l.filtered);
     }
     if (st != TU_OK)

@@ -71,7 +71,7 @@ static const char *fill_of(const job *j, const tu_column *given)
                : text;
 }
 
-/* A re-snapshot settles a default that the column cannot hold row by row, and counts it. */
+/* If the column cannot hold its default, a re-snapshot applies `on_unfit_value` to each row. */
 static tu_status check_fill(const tu_column *given, tu_error *err)
 {
     const char *fill = given->fill;
@@ -101,8 +101,9 @@ tu_status add_column(job *j, const tu_column *given, tu_error *err)
     return TU_OK;
 }
 
-/* One that is there already was added by hand. A record's field goes into it whatever it holds. */
-static tu_status bring_column(job *j, const tu_column *given, tu_error *err)
+/* A column that already exists was added by hand. A field of schemaless records reuses it, whatever
+ * it holds. */
+static tu_status add_or_reuse_column(job *j, const tu_column *given, tu_error *err)
 {
     if (!(j->after->flags & TU_SCHEMA_DRIFTS))
         TU_TRY(make_room_for_new(j, given, err));
@@ -115,7 +116,7 @@ static tu_status bring_column(job *j, const tu_column *given, tu_error *err)
 }
 
 /* A type that the user has chosen stays. A column that no longer takes NULL stays as it is too: a
- * copy that was resumed may be ahead of the change. */
+ * resumed snapshot may be ahead of the change. */
 static tu_status widen_column(job *j, const tu_column *was, const tu_column *now, tu_error *err)
 {
     const attribute *own = job_find(j, now);
@@ -141,6 +142,7 @@ tu_status alter_table(job *j, tu_error *err)
     TU_TRY(alter_names(j, err));
     for (const column_step *s = alter_plan(&postgres_dialect, j->arena, j->change); s->kind; s++)
         if (s->kind == STEP_MODIFY || s->kind == STEP_ADD)
-            TU_TRY(s->was ? widen_column(j, s->was, s->now, err) : bring_column(j, s->now, err));
+            TU_TRY(s->was ? widen_column(j, s->was, s->now, err)
+                          : add_or_reuse_column(j, s->now, err));
     return TU_OK;
 }

@@ -1,5 +1,5 @@
-/* Changes to whole tables. One that could not be done twice is known again by a note, which is
- * committed with it. */
+/* Changes to whole tables. A change that is not idempotent is recognized on a retry by its
+ * fingerprint, which is committed with it. */
 #include "sink/postgres/ddl.h"
 
 #include <inttypes.h>
@@ -89,7 +89,7 @@ static tu_status create(job *j, tu_error *err)
 static tu_status rename_table(job *j, tu_error *err)
 {
     relation from, shadow;
-    bool was_noted;
+    bool was_recorded;
     TU_TRY(name_relation(j->arena, j->change->from, true, &shadow, err));
     TU_TRY(name_relation(j->arena, j->change->from, false, &from, err));
     TU_TRY(relation_read(j->sink, j->arena, &from, err));
@@ -97,7 +97,7 @@ static tu_status rename_table(job *j, tu_error *err)
         return error_rename_conflict(err, j->change->from, j->target->name);
     if (!from.stamp)
         return error_table_missing(err, j->change->from);
-    TU_TRY(state_note_change(j->sink, j->change->from, NULL, &was_noted, err));
+    TU_TRY(state_record_change(j->sink, j->change->from, NULL, &was_recorded, err));
     TU_TRY(ddl_create_schema(j->sink, j->table.space, err));
     RUN(j, err, "DROP TABLE IF EXISTS %s", shadow.sql);
     if (strcmp(from.space, j->table.space) == 0) {
@@ -121,7 +121,7 @@ static tu_status rename_table(job *j, tu_error *err)
     return TU_OK;
 }
 
-static void add_shape(tu_buffer *out, const tu_schema *schema)
+static void add_schema(tu_buffer *out, const tu_schema *schema)
 {
     for (size_t i = 0; schema && i < schema->column_count; i++) {
         const tu_column *c = schema->columns[i];
@@ -131,11 +131,11 @@ static void add_shape(tu_buffer *out, const tu_schema *schema)
     tu_buffer_add_char(out, '\n');
 }
 
-static const char *note_for(const job *j)
+static const char *change_fingerprint(const job *j)
 {
     tu_buffer text = {0};
-    add_shape(&text, j->before);
-    add_shape(&text, j->after);
+    add_schema(&text, j->before);
+    add_schema(&text, j->after);
     tu_buffer_add_text(&text, j->change->from ? j->change->from : "");
     const char *note = tu_arena_format(j->arena, "%d %" PRIu64 " %016" PRIx64, j->change->kind,
                                        j->change->floor, XXH3_64bits(text.data, text.size));
@@ -164,7 +164,7 @@ static tu_status refuse_triggers(const job *j, tu_error *err)
                  : TU_OK;
 }
 
-static tu_status carry_out(job *j, bool is_new, tu_error *err)
+static tu_status apply_change(job *j, bool is_new, tu_error *err)
 {
     tu_change_kind kind = j->change->kind;
     if (kind == TU_CHANGE_CREATE || kind == TU_CHANGE_SHADOW)
@@ -205,7 +205,7 @@ static tu_status label(job *j, bool is_new, tu_error *err)
     TU_TRY(origin_inspect(s, j->target, &j->table, false, &facts, err));
     j->is_origin = facts.is_origin;
     return kind == TU_CHANGE_SWAP && is_new && j->is_origin && j->table.stamp
-               ? origin_note_swap(s, j->target, &j->table, err)
+               ? origin_record_swap(s, j->target, &j->table, err)
                : TU_OK;
 }
 
@@ -216,20 +216,21 @@ static tu_status apply(job *j, tu_error *err)
     bool alters_shadow = j->change->kind == TU_CHANGE_ALTER && j->target->shadow;
     TU_TRY(name_relation(j->arena, j->target->name, alters_shadow, &j->table, err));
     TU_TRY(name_relation(j->arena, j->target->name, true, &j->shadow, err));
-    /* A change whose commit is still on its way is waited for. */
+    /* Wait for an earlier attempt whose commit may still be in flight. */
     TU_TRY(sink_open_transaction(
         s,
         tu_arena_format(j->arena, "SELECT pg_advisory_xact_lock(hashtextextended(%s, 1))",
                         pg_literal(j->arena, s->state)),
         err));
-    tu_status st = state_note_change(
-        s, j->target->name, j->change->kind == TU_CHANGE_DROP ? NULL : note_for(j), &is_new, err);
+    tu_status st = state_record_change(
+        s, j->target->name, j->change->kind == TU_CHANGE_DROP ? NULL : change_fingerprint(j),
+        &is_new, err);
     if (st != TU_OK && pg_failed_with(&s->link, "42P01"))
         return error_state_missing(err);
     TU_TRY(st);
     TU_TRY(job_reread(j, err));
     TU_TRY(label(j, is_new, err));
-    TU_TRY(carry_out(j, is_new, err));
+    TU_TRY(apply_change(j, is_new, err));
     return pg_run(&s->link, NULL, err, "COMMIT");
 }
 
@@ -238,5 +239,5 @@ tu_status sink_apply(void *handle, const tu_target *target, const tu_change *cha
     job j = {handle, tu_arena_new(), target, change->before, change->after, change};
     tu_status st = apply(&j, err);
     tu_arena_free(j.arena);
-    return sink_conclude(handle, target, st, err);
+    return sink_end_call(handle, target, st, err);
 }

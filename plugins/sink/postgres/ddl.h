@@ -33,7 +33,8 @@ tu_status create_table(const job *j, const relation *named, const char **types, 
 
 /* Drops and renames columns as the change says. */
 tu_status alter_names(job *j, tu_error *err);
-/* Renames a column of the sink's own that has this name, unless it is empty and may serve. */
+/* Renames a sink-only column that has this name, unless it is empty and `may_serve` as the source's
+ * column. */
 tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *err);
 /* The same for a column that the table gains, and for its NAME__exact. */
 tu_status make_room_for_new(job *j, const tu_column *given, tu_error *err);

@@ -44,7 +44,7 @@ static tu_status match_key(const sink *s, layout *l, tu_error *err)
             column *c = &l->columns[l->stored->key[k]];
             c->equals = strcmp(key->names[i], c->attribute->name) == 0 ? key->equals[i] : c->equals;
         }
-    /* A delete would lose the sink's own columns, or cascade. */
+    /* A delete would lose the values of sink-only columns, or cascade. */
     l->replaces = l->relation.index_count > 1 && s->skips_triggers &&
                   l->relation.attribute_count == l->stored->column_count;
     return TU_OK;
@@ -105,7 +105,7 @@ tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, t
     if (st == TU_OK)
         *stored = tu_schema_ref(l->stored);
     layout_free(l);
-    return sink_conclude(handle, target, st, err);
+    return sink_end_call(handle, target, st, err);
 }
 
 static tu_status inspect(sink *s, tu_arena *arena, const tu_target *target, bool rows,
@@ -128,5 +128,5 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
     tu_arena *arena = tu_arena_new();
     tu_status st = inspect(handle, arena, target, rows, facts, err);
     tu_arena_free(arena);
-    return sink_conclude(handle, target, st, err);
+    return sink_end_call(handle, target, st, err);
 }

@@ -89,9 +89,9 @@ static const char *comparable(tu_arena *arena, const attribute *a, const char *v
 
 /* Only as text do all types compare, and bit for bit. That is slow, so one plain column sifts the
  * rows first, by an index if it has one. */
-static const char *delete_alike(tu_arena *arena, const layout *l, const char *stage_name)
+static const char *delete_by_value(tu_arena *arena, const layout *l, const char *stage_name)
 {
-    tu_buffer own = {0}, gone = {0};
+    tu_buffer own = {0}, deleted = {0};
     const char *sift = "true";
     for (size_t i = l->stored->column_count; i-- > 0;) {
         const column *c = &l->columns[i];
@@ -101,7 +101,7 @@ static const char *delete_alike(tu_arena *arena, const layout *l, const char *st
         tu_buffer_printf(&own, "%s%s", own.size ? ", " : "",
                          comparable(arena, a, tu_arena_format(arena, "o.%s", c->name)));
         tu_buffer_printf(
-            &gone, "%s%s", gone.size ? ", " : "",
+            &deleted, "%s%s", deleted.size ? ", " : "",
             comparable(arena, a, tu_arena_format(arena, "s.%s::%s", c->slot, a->type)));
         if (!a->codec.is_array && (a->codec.kind == PG_INTEGER || a->codec.kind == PG_UUID ||
                                    a->codec.kind == PG_TIMESTAMP))
@@ -118,14 +118,14 @@ static const char *delete_alike(tu_arena *arena, const layout *l, const char *st
         "row, "
         "count(*) AS n FROM %s s GROUP BY 2) g ON ROW(%s)::text = g.row WHERE %s) alike "
         "WHERE t.tableoid = alike.part AND t.ctid = alike.place AND alike.rank <= alike.n",
-        l->relation.own_rows, l->relation.own_rows, keep_text(arena, &gone), stage_name,
+        l->relation.own_rows, l->relation.own_rows, keep_text(arena, &deleted), stage_name,
         keep_text(arena, &own), sift);
 }
 
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name)
 {
     if (!l->is_keyed)
-        return delete_alike(arena, l, stage_name);
+        return delete_by_value(arena, l, stage_name);
     return tu_arena_format(arena, "DELETE FROM %s o USING %s s WHERE %s", l->relation.own_rows,
                            stage_name, merge_key_match(arena, l, true));
 }

@@ -6,7 +6,7 @@
 
 enum { LONGEST = 63, HASH_BYTES = 17 };
 
-/* The server would cut a long name without a word, and two could become one. */
+/* The server would silently truncate a long name, and two could become one. */
 const char *name_fit(tu_arena *arena, const char *name)
 {
     size_t size = strlen(name), kept = TU_MIN(size, LONGEST - HASH_BYTES);

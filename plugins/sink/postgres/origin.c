@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The state table notes under this, and a target's name, where in the WAL it was last replaced. */
+/* Under this prefix and a target's name, the state table records the LSN of its last swap. */
 #define SWAP_KEY "'swap/'"
 
 /* Some providers revoke this right. Only a target that is replicated back needs it. */
@@ -35,7 +35,7 @@ static char *own_origin(const sink *s)
                                                               : NULL;
 }
 
-/* Of rows, `table` is their table's name in the source; of DDL, that of the table here. */
+/* For rows, `table` is the name in the source; for DDL, it is the name in the sink. */
 static tu_status emit_label(sink *s, char kind, uint64_t offset, const char *table, tu_error *err)
 {
     char *origin = own_origin(s), number[24];
@@ -159,8 +159,9 @@ tu_status origin_inspect(sink *s, const tu_target *target, const relation *table
     return st;
 }
 
-/* The lock parts the application's writes into those that the swap undoes and those that follow. */
-tu_status origin_note_swap(sink *s, const tu_target *target, const relation *table, tu_error *err)
+/* The lock separates the application's writes into those that the swap undoes and those that
+ * follow. */
+tu_status origin_record_swap(sink *s, const tu_target *target, const relation *table, tu_error *err)
 {
     TU_TRY(pg_run(&s->link, NULL, err, "LOCK TABLE %s IN EXCLUSIVE MODE", table->sql));
     char *sql = tu_format("INSERT INTO %s VALUES (" SWAP_KEY " || $1, pg_current_wal_insert_lsn() "

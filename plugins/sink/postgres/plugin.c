@@ -57,7 +57,7 @@ static tu_status open_sink(const tu_host *host, const void *config, void **handl
         pg_name(arena,
                 name_fit(arena, tu_arena_format(arena, "_trueup_state_%s", host->pipeline))));
     s->rows.name = "pg_temp.trueup_rows";
-    s->gone.name = "pg_temp.trueup_gone";
+    s->deleted.name = "pg_temp.trueup_gone";
     return TU_OK;
 }
 

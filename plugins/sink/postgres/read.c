@@ -84,5 +84,5 @@ tu_status sink_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *
     tu_arena *arena = tu_arena_new();
     tu_status st = scan(s, arena, read, rows, err);
     tu_arena_free(arena);
-    return sink_conclude(s, read->target, st, err);
+    return sink_end_call(s, read->target, st, err);
 }

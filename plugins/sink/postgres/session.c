@@ -24,8 +24,8 @@ static void on_notice(void *handle, const PGresult *notice)
     s->log_notice(NULL, notice);
 }
 
-/* A database that was there before is being restored. */
-static tu_status dial(sink *s, const char *purpose, tu_error *err)
+/* A database that is missing after it was there is probably being restored, so that is retried. */
+static tu_status open_connection(sink *s, const char *purpose, tu_error *err)
 {
     static atomic_bool was_there;
     s->link.may_share = true;
@@ -45,7 +45,7 @@ static const char *set_command(const sink *s)
     return s->link.is_per_transaction ? "SET LOCAL" : "SET";
 }
 
-/* A role that may not is not asked again on this connection. */
+/* If the role may not set session_replication_role, that is not tried again on this connection. */
 static tu_status skip_triggers(sink *s, tu_error *err)
 {
     bool is_inside = s->link.is_per_transaction;
@@ -63,9 +63,9 @@ static tu_status skip_triggers(sink *s, tu_error *err)
 static void forget_stages(sink *s)
 {
     tu_map_free(&s->rows.slots);
-    tu_map_free(&s->gone.slots);
+    tu_map_free(&s->deleted.slots);
     s->rows = (stage){.name = s->rows.name};
-    s->gone = (stage){.name = s->gone.name};
+    s->deleted = (stage){.name = s->deleted.name};
 }
 
 tu_status sink_connect(sink *s, tu_error *err)
@@ -74,7 +74,7 @@ tu_status sink_connect(sink *s, tu_error *err)
     if (s->link.conn && !pg_is_outside(&s->link))
         return TU_OK;
     if (!s->link.conn)
-        TU_TRY(dial(s, "sink", err));
+        TU_TRY(open_connection(s, "sink", err));
     forget_stages(s);
     TU_TRY(pg_enter(&s->link, err));
     /* The planner knows nothing of a stage, and would scan a whole target for a few of its keys. */
@@ -112,13 +112,13 @@ void sink_reset(void *handle)
     pg_close(&s->link);
     forget_stages(s);
     tu_buffer_free(&s->data);
-    s->in_epoch = s->has_turn = false;
+    s->in_epoch = s->has_state_lock = false;
     s->target = NULL;
     s->layout = NULL;
 }
 
-/* The transaction of a connection that has died unseen would keep its locks for long. To end one
- * that lives does no harm either: it is sent again. */
+/* The transaction of a connection that has died unseen would keep its locks for long. Ending a live
+ * one does no harm either, because its epoch is sent again. */
 static void end_stale_sessions(sink *s)
 {
     tu_error ignored;
@@ -144,7 +144,7 @@ static bool failed_with_any(const sink *s, const char *const *sqlstates)
 }
 
 /* Whether the server has refused the statement for a cause that waiting does not remove. */
-static bool is_lasting(const sink *s)
+static bool is_permanent(const sink *s)
 {
     /* What is not supported, rows that collide, values, constraints, dependent objects, schemas,
      * rights and definitions, a view's check, limits, and an object's state. */
@@ -157,7 +157,7 @@ static bool is_lasting(const sink *s)
 }
 
 /* The state table and the staging tables serve all targets. */
-static bool is_of_all_tables(const sink *s, const tu_error *err)
+static bool affects_all_tables(const sink *s, const tu_error *err)
 {
     static const char *const of_access[] = {"42501", "42P01", NULL};
     return failed_with_any(s, of_access) &&
@@ -188,7 +188,7 @@ static void blame_table(const sink *s, const tu_target *target, tu_error *err)
         tu_error_advise(err, "Remove what depends on it in the sink, such as a view.");
 }
 
-tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err)
+tu_status sink_end_call(sink *s, const tu_target *target, tu_status st, tu_error *err)
 {
     if (st == TU_OK && !s->in_epoch)
         st = pg_leave(&s->link, err);
@@ -198,9 +198,9 @@ tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error
     }
     err->status = st;
     bool is_refused = st == TU_E_FAILED && s->link.conn && s->link.sqlstate[0];
-    if (is_refused && !is_lasting(s))
+    if (is_refused && !is_permanent(s))
         err->status = TU_E_RETRY;
-    else if (is_refused && target && !is_of_all_tables(s, err))
+    else if (is_refused && target && !affects_all_tables(s, err))
         blame_table(s, target, err);
     else if (pg_failed_with(&s->link, "42501"))
         tu_error_advise(err, "`trueup check` names the grants that the sink's role lacks.");
@@ -269,7 +269,7 @@ tu_status sink_check(void *handle, tu_report *report, tu_error *err)
         report_on(s, arena, r, report);
     PQclear(r);
     tu_arena_free(arena);
-    return sink_conclude(s, NULL, st, err);
+    return sink_end_call(s, NULL, st, err);
 }
 
 static void add_tab_separated(tu_buffer *out, const PGresult *r)
@@ -282,7 +282,7 @@ static void add_tab_separated(tu_buffer *out, const PGresult *r)
         }
 }
 
-static void add_drawn(tu_buffer *out, const PGresult *r)
+static void add_aligned(tu_buffer *out, const PGresult *r)
 {
     char *text = NULL;
     size_t size = 0;
@@ -300,7 +300,7 @@ tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out,
 {
     sink *s = handle;
     PGresult *r = NULL;
-    tu_status st = s->link.conn ? TU_OK : dial(s, "query", err);
+    tu_status st = s->link.conn ? TU_OK : open_connection(s, "query", err);
     if (st == TU_OK && (st = pg_enter(&s->link, err)) == TU_OK)
         st = pg_run(&s->link, NULL, err, "%s row_security TO DEFAULT; %s search_path = %s, public",
                     set_command(s), set_command(s),
@@ -308,7 +308,7 @@ tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out,
     if (st == TU_OK && (st = pg_run(&s->link, &r, err, "%s", sql)) == TU_OK)
         st = pg_leave(&s->link, err);
     if (st == TU_OK)
-        (pretty ? add_drawn : add_tab_separated)(out, r);
+        (pretty ? add_aligned : add_tab_separated)(out, r);
     PQclear(r);
     sink_reset(s);
     return st;

@@ -1,8 +1,8 @@
-/* A new copy fills a shadow, and one transaction then makes the target equal to it. The target
- * stays the same table, so its views, indexes, grants and own columns stay too. */
+/* A re-snapshot fills a shadow table, and one transaction then makes the target equal to it. The
+ * target stays the same table, so its views, indexes, grants and sink-only columns stay too. */
 #include "sink/postgres/ddl.h"
 
-/* Whether the table's column for it was made for the same type. */
+/* The table's column for `now`, if that was created for the same source type; else NULL. */
 static const attribute *unchanged(const job *j, const tu_column *now)
 {
     const tu_column *was = shadow_unchanged_column(j->change, now);
@@ -71,7 +71,7 @@ tu_status shadow_create(job *j, tu_error *err)
 }
 
 /* Gives a column the shadow's type. Unless it is of the key, its values are to be replaced. */
-static tu_status take_column(job *j, size_t index, tu_error *err)
+static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
 {
     const tu_column *now = j->after->columns[index];
     const attribute *wanted = relation_find(&j->shadow, name_of_column(j->arena, now));
@@ -95,21 +95,21 @@ static tu_status take_column(job *j, size_t index, tu_error *err)
     return TU_OK;
 }
 
-static tu_status take_shape(job *j, tu_error *err)
+static tu_status apply_shadow_schema(job *j, tu_error *err)
 {
     const unique_index *old = j->before ? relation_key(j->arena, &j->table, j->before) : NULL;
     if (old && old->primary && (!shadow_keeps_key(j->change) || !job_key(j)))
         ALTER(j, err, "DROP CONSTRAINT %s", pg_name(j->arena, old->primary));
     TU_TRY(alter_names(j, err));
     for (size_t i = 0; i < j->after->column_count; i++)
-        TU_TRY(take_column(j, i, err));
+        TU_TRY(apply_shadow_column(j, i, err));
     TU_TRY(job_reread(j, err));
     if (job_key(j) && !relation_key(j->arena, &j->table, j->after))
         ALTER(j, err, "ADD PRIMARY KEY (%s)", job_key(j));
     return TU_OK;
 }
 
-static tu_status take_rows(const job *j, const layout *l, tu_error *err)
+static tu_status merge_shadow_rows(const job *j, const layout *l, tu_error *err)
 {
     if (l->is_keyed)
         RUN(j, err, "DELETE FROM %s o WHERE %s OR NOT EXISTS (SELECT FROM %s s WHERE %s)",
@@ -135,11 +135,11 @@ tu_status shadow_swap(job *j, tu_error *err)
         TU_TRY(check_may_empty(j, err));
         RUN(j, err, "DELETE FROM %s", j->table.own_rows);
     }
-    TU_TRY(take_shape(j, err));
+    TU_TRY(apply_shadow_schema(j, err));
     target.shadow = false;
     tu_status st = layout_read(j->sink, &target, &l, err);
     if (st == TU_OK)
-        st = take_rows(j, l, err);
+        st = merge_shadow_rows(j, l, err);
     layout_free(l);
     return st;
 }

@@ -34,7 +34,7 @@ typedef struct unique_index {
 
 typedef struct relation {
     const char *space, *name, *sql; /* `sql` is both, quoted */
-    const char *own_rows;           /* the same, without its heirs */
+    const char *own_rows;           /* the same, without child tables */
     const char *stamp; /* changes with its columns and indexes; NULL if it is missing */
     bool is_referenced, has_triggers;
     attribute *attributes;
@@ -43,7 +43,7 @@ typedef struct relation {
     size_t index_count;
 } relation;
 
-/* A type in which values travel. */
+/* A type in which values are sent. */
 typedef struct wire_type {
     const char *name;
     Oid oid;
@@ -65,7 +65,7 @@ typedef struct layout {
     column *columns;
     bool is_keyed;
     bool is_direct; /* COPY can put its rows straight into the table */
-    bool replaces;  /* an update is a delete and an insert, or another unique index might object */
+    bool replaces;  /* an update is a delete and an insert, to satisfy other unique indexes */
 } layout;
 
 /* A temporary table that serves all targets in turn. */
@@ -73,7 +73,7 @@ typedef struct stage {
     const char *name;
     tu_map slots;
     size_t rows, updates; /* that it holds */
-    size_t bytes;         /* that it has held since it was last cut back */
+    size_t bytes;         /* that it has held since it was last truncated */
 } stage;
 
 typedef struct sink {
@@ -86,34 +86,35 @@ typedef struct sink {
     bool is_unreplicated; /* a commit has not waited for the synchronous standbys */
     bool skips_triggers;
     bool may_label;
-    int rights_of_pid; /* the session for which that is known */
+    int rights_of_pid; /* the session for which `may_label` is known */
     int money_scale;
 
     layout_cache layouts;
 
-    bool in_epoch, has_turn;
+    bool in_epoch, has_state_lock;
     const tu_target *target; /* that is being written */
     const layout *layout;
-    stage rows, gone;
+    stage rows, deleted;
     tu_buffer data;
-    int64_t upserts_until; /* tu_clock_ms; new rows have met old ones, so none goes straight in */
+    int64_t upserts_until; /* tu_clock_ms; after a key conflict, no COPY goes into a target */
 
-    bool has_loaded; /* and has saved nothing since */
+    bool has_loaded; /* and has not committed a checkpoint since */
     uint64_t loaded_sequence;
-    bool has_applied; /* a change of a target, and has saved nothing since */
+    bool has_applied; /* DDL, and has not committed a checkpoint since */
 } sink;
 
 /* ---- session.c ---- */
 
 /* Through a pooler this also begins a transaction, which holds the settings and the staging tables.
- * Outside an epoch, sink_conclude commits it. */
+ * Outside an epoch, sink_end_call commits it. */
 tu_status sink_connect(sink *s, tu_error *err);
 /* Connects, begins a transaction whose commit is durable, and runs `first` in it. */
 tu_status sink_open_transaction(sink *s, const char *first, tu_error *err);
 /* Ends the session, and with it the transaction and the staging tables. */
 void sink_reset(void *handle);
-/* The end of every call: classes a failure, which resets the session. `target` may be NULL. */
-tu_status sink_conclude(sink *s, const tu_target *target, tu_status st, tu_error *err);
+/* Ends every call from the engine. A failure is classified, and resets the session. `target` may be
+ * NULL. */
+tu_status sink_end_call(sink *s, const tu_target *target, tu_status st, tu_error *err);
 /* Whether the query gives a row. */
 tu_status sink_finds_row(sink *s, const char *sql, bool *found, tu_error *err);
 tu_status sink_check(void *handle, tu_report *report, tu_error *err);
@@ -133,7 +134,7 @@ wire_type wire_type_for(tu_arena *arena, tu_type type);
 /* The type that trueup gives a column, as format_type prints it. */
 tu_status type_plan(sink *s, tu_arena *arena, const tu_column *given, const char **type,
                     tu_error *err);
-/* Narrows `stored` to what the attribute holds, and chooses how it travels. */
+/* Narrows `stored` to what the attribute holds, and chooses its wire type. */
 tu_status type_match(const sink *s, tu_arena *arena, tu_column *stored, column *c, bool *is_direct,
                      tu_error *err);
 
@@ -144,7 +145,7 @@ tu_status relation_read(sink *s, tu_arena *arena, relation *r, tu_error *err);
 /* Locks it for writing, and says whether it is as it was read. */
 tu_status relation_lock(sink *s, const relation *r, bool *is_same, tu_error *err);
 const attribute *relation_find(const relation *r, const char *name);
-/* The unique index on just the schema's key, or NULL. */
+/* The unique index on exactly the schema's key, or NULL. */
 const unique_index *relation_key(tu_arena *arena, const relation *r, const tu_schema *schema);
 
 /* The caller frees `*out` whatever the result. */
@@ -178,7 +179,7 @@ const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_nam
 #define UNCHANGED_COLUMN "__unchanged"
 
 /* Whether a new row lacks a value that the table stores. */
-bool unchanged_are_in(const layout *l, const tu_batch *batch);
+bool batch_has_unchanged(const layout *l, const tu_batch *batch);
 /* The batch and the layout of the target that is being written, each with UNCHANGED_COLUMN. The
  * caller frees those that are set. TU_E_RETRY if the target had to be altered for it. */
 tu_status unchanged_mark(sink *s, const tu_batch *batch, layout **l, tu_batch **marked,
@@ -202,9 +203,10 @@ tu_status state_commit(void *handle, const tu_record *records, size_t count, tu_
 tu_status state_load(void *handle, tu_records *records, tu_error *err);
 tu_status state_newest(void *handle, uint64_t expected, uint64_t *sequence, tu_error *err);
 tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err);
-/* Notes the last change of a target, or NULL for none. `*is_new` unless that is what it was. */
-tu_status state_note_change(sink *s, const char *target, const char *change, bool *is_new,
-                            tu_error *err);
+/* Records the fingerprint of a target's last DDL, or removes it for NULL. `*is_new` is false if
+ * that was recorded already. */
+tu_status state_record_change(sink *s, const char *target, const char *change, bool *is_new,
+                              tu_error *err);
 
 /* ---- origin.c ---- */
 
@@ -217,7 +219,8 @@ tu_status origin_label_state(sink *s, tu_error *err);
 tu_status origin_inspect(sink *s, const tu_target *target, const relation *table, bool was_made,
                          tu_target_facts *facts, tu_error *err);
 /* For a target that is the origin, before its rows are replaced. */
-tu_status origin_note_swap(sink *s, const tu_target *target, const relation *table, tu_error *err);
+tu_status origin_record_swap(sink *s, const tu_target *target, const relation *table,
+                             tu_error *err);
 
 /* ---- ddl.c, read.c ---- */
 

@@ -1,17 +1,17 @@
-/* The pipeline's state, in a table beside the targets. It also notes each target's last change,
+/* The pipeline's state, in a table beside the targets. It also records each target's last DDL,
  * under sink/TARGET.
  *
- * From its look at the state to its end, a commit holds a lock. So none lands between another
- * process's look and that one's own commit. */
+ * A commit holds an advisory lock from its read of the state to its end, so no commit lands between
+ * another process's read and that process's commit. */
 #include "sink/postgres/sink.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-static tu_status take_turn(sink *s, tu_error *err)
+static tu_status lock_state(sink *s, tu_error *err)
 {
-    bool has_it = s->has_turn;
-    s->has_turn = true;
+    bool has_it = s->has_state_lock;
+    s->has_state_lock = true;
     return has_it ? TU_OK
                   : pg_ask(&s->link, NULL, err,
                            "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", s->state, NULL);
@@ -50,7 +50,7 @@ static tu_status load(sink *s, tu_records *records, tu_error *err)
 
 tu_status state_load(void *handle, tu_records *records, tu_error *err)
 {
-    return sink_conclude(handle, NULL, load(handle, records, err), err);
+    return sink_end_call(handle, NULL, load(handle, records, err), err);
 }
 
 static tu_status read_newest(sink *s, uint64_t *sequence, tu_error *err)
@@ -58,7 +58,7 @@ static tu_status read_newest(sink *s, uint64_t *sequence, tu_error *err)
     PGresult *r;
     TU_TRY(sink_connect(s, err));
     if (s->in_epoch)
-        TU_TRY(take_turn(s, err));
+        TU_TRY(lock_state(s, err));
     tu_status st = pg_run(&s->link, &r, err, "SELECT max(sequence) FROM %s", s->state);
     *sequence = st == TU_OK ? (uint64_t)pg_int(r, 0, 0) : 0;
     if (st == TU_OK)
@@ -72,10 +72,10 @@ tu_status state_newest(void *handle, uint64_t expected, uint64_t *sequence, tu_e
 {
     (void)expected;
     TU_TRY(sink_flush(handle, err));
-    return sink_conclude(handle, NULL, read_newest(handle, sequence, err), err);
+    return sink_end_call(handle, NULL, read_newest(handle, sequence, err), err);
 }
 
-/* What was loaded may have been overtaken by a commit that was still on its way. */
+/* What was loaded may have been overtaken by a commit that was still in flight. */
 static tu_status check_loaded(sink *s, tu_error *err)
 {
     uint64_t newest;
@@ -124,7 +124,7 @@ static void add_records(const sink *s, tu_buffer *sql, const tu_record *records,
 static tu_status commit(sink *s, const tu_record *records, size_t count, tu_error *err)
 {
     tu_buffer sql = {0};
-    TU_TRY(take_turn(s, err));
+    TU_TRY(lock_state(s, err));
     if (s->has_loaded)
         TU_TRY(check_loaded(s, err));
     add_records(s, &sql, records, count);
@@ -147,7 +147,7 @@ static tu_status commit(sink *s, const tu_record *records, size_t count, tu_erro
                             "standby was cancelled");
     s->has_loaded &= st != TU_OK;
     s->has_applied &= st != TU_OK;
-    s->in_epoch = s->has_turn = false;
+    s->in_epoch = s->has_state_lock = false;
     s->target = NULL;
     return st;
 }
@@ -155,11 +155,11 @@ static tu_status commit(sink *s, const tu_record *records, size_t count, tu_erro
 tu_status state_commit(void *handle, const tu_record *records, size_t count, tu_error *err)
 {
     TU_TRY(sink_flush(handle, err));
-    return sink_conclude(handle, NULL, commit(handle, records, count, err), err);
+    return sink_end_call(handle, NULL, commit(handle, records, count, err), err);
 }
 
-tu_status state_note_change(sink *s, const char *target, const char *change, bool *is_new,
-                            tu_error *err)
+tu_status state_record_change(sink *s, const char *target, const char *change, bool *is_new,
+                              tu_error *err)
 {
     PGresult *r;
     char *sql = tu_format(change ? "INSERT INTO %s AS o VALUES ('sink/' || $1, $2, 0) ON CONFLICT "
@@ -174,7 +174,7 @@ tu_status state_note_change(sink *s, const char *target, const char *change, boo
     return TU_OK;
 }
 
-/* Shadows that a copy has left are part of the state. */
+/* Also drops the shadows of unfinished re-snapshots. */
 static tu_status drop(sink *s, tu_arena *arena, bool really, tu_report *report, tu_error *err)
 {
     PGresult *r;
@@ -202,5 +202,5 @@ tu_status state_drop(void *handle, bool really, tu_report *report, tu_error *err
     tu_arena *arena = tu_arena_new();
     tu_status st = drop(handle, arena, really, report, err);
     tu_arena_free(arena);
-    return sink_conclude(handle, NULL, st, err);
+    return sink_end_call(handle, NULL, st, err);
 }

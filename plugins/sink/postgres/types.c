@@ -118,7 +118,7 @@ static tu_type stored_type(const attribute *a, tu_type given)
     return type;
 }
 
-/* Whether the server would round or cut, without a word, what the engine lets pass. */
+/* Whether the server would silently round or truncate what the engine lets pass. */
 static bool may_round(const attribute *a, tu_type stored)
 {
     enum { NEGATIVE_SCALE = 0x400 };

@@ -15,7 +15,7 @@ static bool has_unknown(const tu_batch *batch, size_t index)
     return false;
 }
 
-bool unchanged_are_in(const layout *l, const tu_batch *batch)
+bool batch_has_unchanged(const layout *l, const tu_batch *batch)
 {
     for (size_t i = 0; i < batch->schema->column_count; i++)
         if (!l->columns[i].attribute->generated && has_unknown(batch, i))
@@ -24,7 +24,7 @@ bool unchanged_are_in(const layout *l, const tu_batch *batch)
 }
 
 /* Inside the epoch, the lock of an ALTER would block trueup's own lookups in the table. So the
- * epoch is given up for it, and sent again. */
+ * epoch is rolled back for it, and sent again. */
 static tu_status prepare_table(sink *s, const tu_batch *batch, tu_error *err)
 {
     const layout *l = s->layout;

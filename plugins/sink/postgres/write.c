@@ -1,5 +1,6 @@
 /* An epoch is one transaction. A target's rows are gathered in two staging tables, and applied when
- * the next target's come. Those that can meet no other row are copied straight into the target. */
+ * the next target's rows arrive. Rows that cannot conflict with another row are copied straight
+ * into the target. */
 #include "sink/postgres/sink.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@ enum {
     /* Nothing vacuums a temporary table, and to truncate it each time would bloat the catalog. */
     STAGE_BYTES = 1 << 20,
     MANY_ROWS = 256, /* so many are worth a statement of their own */
-    WARY_MS = 600000
+    UPSERT_ONLY_MS = 600000
 };
 
 /* Sets of operations. */
@@ -25,12 +26,12 @@ typedef struct selection {
     size_t *indexes, count;
 } selection;
 
-static selection select_columns(const layout *l, bool is_gone)
+static selection select_columns(const layout *l, bool is_delete)
 {
     selection chosen = {tu_alloc(l->stored->column_count * sizeof(size_t)), 0};
     for (size_t i = 0; i < l->stored->column_count; i++)
-        if (is_gone && l->is_keyed ? tu_schema_is_key(l->stored, i)
-                                   : !l->columns[i].attribute->generated)
+        if (is_delete && l->is_keyed ? tu_schema_is_key(l->stored, i)
+                                     : !l->columns[i].attribute->generated)
             chosen.indexes[chosen.count++] = i;
     return chosen;
 }
@@ -42,7 +43,7 @@ static const column *column_at(const layout *l, selection chosen, size_t index)
     return chosen.count ? &l->columns[chosen.indexes[index]] : &no_column;
 }
 
-/* Appends what gives the stage a column for each of these. */
+/* Appends the DDL that gives the staging table a column for each chosen one. */
 static void prepare_stage(const sink *s, stage *to, selection chosen, tu_buffer *sql)
 {
     const layout *l = s->layout;
@@ -132,7 +133,7 @@ static tu_status copy_rows(sink *s, const tu_batch *batch, unsigned ops, stage *
     tu_buffer sql = {0};
     if (!rows)
         return TU_OK;
-    selection chosen = select_columns(l, to == &s->gone);
+    selection chosen = select_columns(l, to == &s->deleted);
     if (to)
         prepare_stage(s, to, chosen, &sql);
     tu_buffer_printf(&sql, "COPY %s (", to ? to->name : l->relation.sql);
@@ -153,7 +154,7 @@ static tu_status copy_rows(sink *s, const tu_batch *batch, unsigned ops, stage *
     }
     tu_buffer_free(&sql);
     free(chosen.indexes);
-    /* One huge value must not be paid for ever after. */
+    /* Do not keep the memory of one huge value. */
     if (s->data.capacity > 16 * s->host->memory_budget)
         tu_buffer_free(&s->data);
     return st;
@@ -168,11 +169,11 @@ static void clear_stage(stage *from, tu_buffer *sql)
     from->rows = from->updates = 0;
 }
 
-static tu_status delete_alike(sink *s, tu_arena *arena, tu_error *err)
+static tu_status delete_by_value(sink *s, tu_arena *arena, tu_error *err)
 {
     PGresult *r;
-    TU_TRY(pg_run(&s->link, &r, err, "%s", merge_delete(arena, s->layout, s->gone.name)));
-    size_t missed = s->gone.rows - strtoull(PQcmdTuples(r), NULL, 10);
+    TU_TRY(pg_run(&s->link, &r, err, "%s", merge_delete(arena, s->layout, s->deleted.name)));
+    size_t missed = s->deleted.rows - strtoull(PQcmdTuples(r), NULL, 10);
     PQclear(r);
     /* A trigger or a cascade in the sink may have removed them first. */
     if (missed && s->target->has_all_rows &&
@@ -205,25 +206,26 @@ static tu_status try_update(sink *s, tu_arena *arena, tu_buffer *sql, bool *is_d
     return TU_OK;
 }
 
-/* With a key, an epoch has each only once, and one that goes may equal one that comes. Without, a
- * row may come and go. */
+/* With a key, an epoch has each key once, but a deleted key may compare equal to an inserted one,
+ * so deletes come first. Without a key, an epoch may delete a row that it inserted, so deletes come
+ * last. */
 static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error *err)
 {
     const layout *l = s->layout;
-    if (s->gone.rows && l->is_keyed)
-        tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->gone.name));
+    if (s->deleted.rows && l->is_keyed)
+        tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->deleted.name));
     if (s->rows.rows && l->replaces)
         tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->rows.name));
     bool is_done = !s->rows.rows;
     TU_TRY(try_update(s, arena, sql, &is_done, err));
     if (!is_done)
         tu_buffer_printf(sql, "%s; ", merge_insert(arena, l, s->rows.name, true));
-    if (s->gone.rows && !l->is_keyed) {
+    if (s->deleted.rows && !l->is_keyed) {
         TU_TRY(pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql)));
-        TU_TRY(delete_alike(s, arena, err));
+        TU_TRY(delete_by_value(s, arena, err));
         sql->size = 0;
     }
-    clear_stage(&s->gone, sql);
+    clear_stage(&s->deleted, sql);
     clear_stage(&s->rows, sql);
     return pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql));
 }
@@ -231,7 +233,7 @@ static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error
 static tu_status apply_stages(sink *s, tu_error *err)
 {
     tu_buffer sql = {0};
-    if (!s->rows.rows && !s->gone.rows)
+    if (!s->rows.rows && !s->deleted.rows)
         return TU_OK;
     tu_arena *arena = tu_arena_new();
     tu_status st = apply_staged(s, arena, &sql, err);
@@ -242,19 +244,19 @@ static tu_status apply_stages(sink *s, tu_error *err)
 
 tu_status sink_flush(sink *s, tu_error *err)
 {
-    return sink_conclude(s, s->target, apply_stages(s, err), err);
+    return sink_end_call(s, s->target, apply_stages(s, err), err);
 }
 
 tu_status sink_begin(void *handle, tu_error *err)
 {
     sink *s = handle;
-    /* A trigger expects the usual path. */
+    /* A trigger expects the default search_path. */
     tu_status st = sink_open_transaction(s, "SET LOCAL search_path TO DEFAULT", err);
     s->in_epoch = true;
-    return sink_conclude(s, NULL, st, err);
+    return sink_end_call(s, NULL, st, err);
 }
 
-/* Binary values would pass into a column of another type without a word. */
+/* Binary values would pass silently into a column of another type. */
 static tu_status enter_target(sink *s, const tu_target *target, tu_error *err)
 {
     bool is_same;
@@ -266,18 +268,18 @@ static tu_status enter_target(sink *s, const tu_target *target, tu_error *err)
     return TU_OK;
 }
 
-static tu_status check_whole(const tu_batch *batch, tu_error *err)
+static tu_status check_full_old_rows(const tu_batch *batch, tu_error *err)
 {
-    bool is_whole = !memchr(batch->ops, TU_OP_UPDATE, batch->rows);
+    bool is_complete = !memchr(batch->ops, TU_OP_UPDATE, batch->rows);
     for (size_t i = 0; i < batch->schema->column_count; i++)
-        is_whole &= !batch->vectors[i]->absent_count;
-    if (is_whole)
+        is_complete &= !batch->vectors[i]->absent_count;
+    if (is_complete)
         return TU_OK;
     tu_error_fill(err, TU_E_TABLE, "it has no key, and a change does not include the full old row");
     return tu_error_hint(err, "Give it a primary key, or have the source log its old rows.");
 }
 
-/* The operations whose rows are expected to meet no other. */
+/* The operations whose rows are not expected to conflict with existing rows. */
 static unsigned direct_ops(const sink *s, const tu_batch *batch)
 {
     const layout *l = s->layout;
@@ -297,17 +299,17 @@ static tu_status write_rows(sink *s, const tu_batch *batch, tu_error *err)
     bool appends = s->config->mode == MODE_INSERT;
     unsigned direct = direct_ops(s, batch);
     if (!l->is_keyed && !appends)
-        TU_TRY(check_whole(batch, err));
+        TU_TRY(check_full_old_rows(batch, err));
     tu_status st = copy_rows(s, batch, direct, NULL, err);
-    /* A copy that was cut short reads a row twice if it has moved, and is ahead of the stream. */
+    /* An interrupted snapshot reads a row twice if it has moved, and is ahead of the stream. */
     if (st != TU_OK && l->is_keyed && pg_failed_with(&s->link, "23505")) {
-        s->upserts_until = tu_clock_ms() + WARY_MS;
+        s->upserts_until = tu_clock_ms() + UPSERT_ONLY_MS;
         return tu_error_set(err, TU_E_RETRY, "%s has some of these rows already", l->relation.sql);
     }
     TU_TRY(st);
     TU_TRY(copy_rows(s, batch, NEW_ROWS & ~direct, &s->rows, err));
     if (!appends)
-        return copy_rows(s, batch, DELETES, &s->gone, err);
+        return copy_rows(s, batch, DELETES, &s->deleted, err);
     size_t deletes = count_rows(batch, DELETES);
     if (deletes)
         s->host->count(s->host, "postgres_deletes_left_out", (int64_t)deletes);
@@ -342,10 +344,10 @@ tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batc
         if ((st = enter_target(s, target, err)) == TU_OK)
             st = origin_label_rows(s, target, batch, err);
     }
-    if (st == TU_OK && s->config->mode == MODE_INSERT && unchanged_are_in(s->layout, batch))
+    if (st == TU_OK && s->config->mode == MODE_INSERT && batch_has_unchanged(s->layout, batch))
         st = write_marked_rows(s, batch, err);
     else if (st == TU_OK)
         st = write_rows(s, batch, err);
-    TU_TRY(sink_conclude(s, target, st, err));
+    TU_TRY(sink_end_call(s, target, st, err));
     return batch->ops[0] == TU_OP_COPY ? sink_flush(s, err) : TU_OK;
 }

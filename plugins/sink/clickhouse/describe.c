@@ -1,5 +1,5 @@
-/* A question to system.tables or system.columns takes the longer the more tables the server has.
- * The usual table, and the lack of one, can be told from statements that look at it alone. */
+/* Queries of system.tables and system.columns slow down as the server's tables grow in number. A
+ * simple or missing table is described by statements that read only that table. */
 #include "sink/clickhouse/cluster.h"
 
 #include <ctype.h>
@@ -7,7 +7,7 @@
 
 enum { DESCRIBE_COLUMNS = 7 };
 
-/* The rest of the line, if `*at` starts so. */
+/* The rest of the line, if `*at` begins with `start`. */
 static const char *take_line(tu_arena *arena, const char **at, const char *start)
 {
     if (!*at || strncmp(*at, start, strlen(start)) != 0)
@@ -37,7 +37,7 @@ static bool has_users_constraint(const char *definition)
     return false;
 }
 
-bool table_outline(tu_arena *arena, const char *definition, ch_table *table)
+bool table_parse_definition(tu_arena *arena, const char *definition, ch_table *table)
 {
     const char *at = strstr(definition, "\n)\nENGINE = "),
                *fence = strstr(definition, "\n    CONSTRAINT trueup_floor ");
@@ -60,7 +60,7 @@ bool table_outline(tu_arena *arena, const char *definition, ch_table *table)
            are_names(arena, sql_split(arena, order));
 }
 
-static tu_status glance(sink *s, tu_arena *arena, ch_table *table, tu_error *err)
+static tu_status describe_table(sink *s, tu_arena *arena, ch_table *table, tu_error *err)
 {
     const char *name = sink_table(s, arena, table->name);
     tu_buffer answer = {0};
@@ -72,17 +72,17 @@ static tu_status glance(sink *s, tu_arena *arena, ch_table *table, tu_error *err
     if (st != TU_OK || is_missing)
         return st;
     TU_TRY(sink_select(s, arena, 1, &r, err, "SHOW CREATE TABLE %s", name));
-    if (!r.rows || !table_outline(arena, r.cells[0], table))
+    if (!r.rows || !table_parse_definition(arena, r.cells[0], table))
         return TU_E_FAILED;
     TU_TRY(sink_select(s, arena, DESCRIBE_COLUMNS, &r, err, "DESCRIBE TABLE %s", name));
     table_take_columns(arena, &r, DESCRIBE_COLUMNS, table);
     return r.rows ? TU_OK : TU_E_FAILED;
 }
 
-tu_status table_glance(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err)
+tu_status table_describe(sink *s, tu_arena *arena, const char *name, ch_table *table, tu_error *err)
 {
     *table = (ch_table){.name = name, .storage = name};
     TU_TRY(distributed_await_columns(s, name, false, err));
-    tu_status st = sink_is_unborn(s) ? TU_OK : glance(s, arena, table, err);
+    tu_status st = sink_has_no_folder(s) ? TU_OK : describe_table(s, arena, table, err);
     return st == TU_E_FAILED ? table_read(s, arena, name, table, err) : st;
 }

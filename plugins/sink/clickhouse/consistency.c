@@ -17,7 +17,8 @@ enum {
 /* The cells of a row about one node's replica of a table. */
 enum { NODE, PATH, IS_READ_ONLY, LOG_POINTER, LOG_END, ACTIVE, PARTS_DUE, CHANGES_DUE, CELLS };
 
-static tu_status look(sink *s, tu_arena *arena, const ch_table *table, result *r, tu_error *err)
+static tu_status poll_replicas(sink *s, tu_arena *arena, const ch_table *table, result *r,
+                               tu_error *err)
 {
     return sink_select(
         s, arena, CELLS, r, err,
@@ -42,7 +43,8 @@ static uint64_t number_in(const char **row, size_t cell)
     return strtoull(row[cell], NULL, 10);
 }
 
-/* Whether the node had, at the look `before`, queued all that the log held at the `first`. */
+/* Whether the node had, at the poll `before`, queued all that the replication log held at the poll
+ * `first`. */
 static bool had_log(const result *first, const result *before, const char **row)
 {
     uint64_t end = 0;
@@ -77,7 +79,7 @@ static bool knows_shards(const result *first, const result *now)
     return true;
 }
 
-/* A replica reads its queue before its pointer, so the two must come from different looks. */
+/* A replica reads its queue before its pointer, so the two must come from different polls. */
 static bool are_current(const result *first, const result *before, const result *now)
 {
     for (size_t i = 0; i < now->rows; i++) {
@@ -102,10 +104,10 @@ static tu_status await_shards(sink *s, tu_arena *arena, const ch_table *table, r
                               tu_error *err)
 {
     int64_t deadline = tu_clock_ms() + 1000 * (int64_t)CATCH_UP_S;
-    TU_TRY(look(s, arena, table, now, err));
+    TU_TRY(poll_replicas(s, arena, table, now, err));
     for (result first = *now;;) {
         result before = *now;
-        TU_TRY(look(s, arena, table, now, err));
+        TU_TRY(poll_replicas(s, arena, table, now, err));
         if (has_read_only(&first) || !knows_shards(&first, now))
             first = *now;
         else if (are_current(&first, &before, now))
@@ -128,26 +130,26 @@ static tu_status await_node(sink *s, tu_arena *arena, const ch_table *table, tu_
     return st != TU_OK && s->transport->code == TIMEOUT_EXCEEDED ? explain_lag(table, err) : st;
 }
 
-tu_status current_begin(sink *s, tu_arena *arena, const ch_table *table, result *nodes,
-                        tu_error *err)
+tu_status consistent_read_begin(sink *s, tu_arena *arena, const ch_table *table, result *nodes,
+                                tu_error *err)
 {
     *nodes = (result){0};
     if (!table_is_replicated(table))
         return TU_OK;
-    TU_TRY(sink_meet(s, err));
+    TU_TRY(sink_discover(s, err));
     if (!table->cluster)
         return await_node(s, arena, table, err);
     bool has_no_choice = s->topology.cluster && s->topology.replicas == 1;
     return has_no_choice ? TU_OK : await_shards(s, arena, table, nodes, err);
 }
 
-tu_status current_end(sink *s, tu_arena *arena, const ch_table *table, const result *nodes,
-                      tu_error *err)
+tu_status consistent_read_end(sink *s, tu_arena *arena, const ch_table *table, const result *nodes,
+                              tu_error *err)
 {
     result now;
     if (!nodes->rows || (s->topology.cluster && nodes->rows == s->topology.nodes))
         return TU_OK;
-    TU_TRY(look(s, arena, table, &now, err));
+    TU_TRY(poll_replicas(s, arena, table, &now, err));
     for (size_t i = 0; i < now.rows; i++) {
         bool was_current = false;
         for (size_t j = 0; j < nodes->rows; j++)
@@ -161,17 +163,17 @@ tu_status current_end(sink *s, tu_arena *arena, const ch_table *table, const res
     return TU_OK;
 }
 
-tu_status current_select(sink *s, tu_arena *arena, const ch_table *table, size_t columns,
-                         result *out, const char *sql, tu_error *err)
+tu_status consistent_select(sink *s, tu_arena *arena, const ch_table *table, size_t columns,
+                            result *out, const char *sql, tu_error *err)
 {
     result nodes;
-    TU_TRY(current_begin(s, arena, table, &nodes, err));
+    TU_TRY(consistent_read_begin(s, arena, table, &nodes, err));
     TU_TRY(sink_select(s, arena, columns, out, err, "%s", sql));
-    return current_end(s, arena, table, &nodes, err);
+    return consistent_read_end(s, arena, table, &nodes, err);
 }
 
 /* Replicas need no login of each other, so a cluster may work without one. */
-static tu_status do_without_peers(sink *s, tu_status st, const tu_error *err)
+static tu_status ignore_unreachable_peers(sink *s, tu_status st, const tu_error *err)
 {
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     if (st != TU_E_FAILED)
@@ -202,15 +204,15 @@ static bool are_fenced(const result *first, const result *before, const result *
     return true;
 }
 
-/* A node that stands still hides its statements, but cannot commit once its session has ended. */
+/* A stalled node hides its statements, but cannot commit once its session has ended. */
 static tu_status await_replicas(sink *s, tu_arena *arena, const ch_table *table, tu_error *err)
 {
     int64_t deadline = tu_clock_ms() + SILENT_NODE_WAIT_MS;
     result first, now;
-    TU_TRY(look(s, arena, table, &first, err));
+    TU_TRY(poll_replicas(s, arena, table, &first, err));
     for (now = first; tu_clock_ms() < deadline;) {
         result before = now;
-        TU_TRY(look(s, arena, table, &now, err));
+        TU_TRY(poll_replicas(s, arena, table, &now, err));
         if (are_fenced(&first, &before, &now))
             return TU_OK;
         TU_TRY(tu_sleep(s->host, 4 * POLL_MS, err));
@@ -240,7 +242,7 @@ static tu_status list_statements(sink *s, tu_arena *arena, const char *condition
     return TU_OK;
 }
 
-/* Only for those that run now: other processes may begin more all the time. */
+/* Waits only for the statements that run now: other processes may begin more all the time. */
 static tu_status await_statements(sink *s, tu_arena *arena, const char *condition, tu_error *err)
 {
     int64_t deadline = tu_clock_ms() + STATEMENT_WAIT_MS;
@@ -262,7 +264,7 @@ static tu_status await_statements(sink *s, tu_arena *arena, const char *conditio
 static tu_status await_peers(sink *s, const ch_table *table, const char *function, const char *id,
                              tu_error *err)
 {
-    TU_TRY(sink_meet(s, err));
+    TU_TRY(sink_discover(s, err));
     if (s->topology.nodes < 2 && !s->topology.is_cloud)
         return TU_OK;
     tu_arena *arena = tu_arena_new();
@@ -270,19 +272,19 @@ static tu_status await_peers(sink *s, const ch_table *table, const char *functio
         tu_arena_format(arena, "%s(initial_query_id, %s)", function, sql_literal(arena, id));
     tu_status st = TU_OK;
     if (table && table_is_replicated(table) && s->topology.cluster)
-        st = do_without_peers(s, await_replicas(s, arena, table, err), err);
+        st = ignore_unreachable_peers(s, await_replicas(s, arena, table, err), err);
     if (st == TU_OK)
-        st = do_without_peers(s, await_statements(s, arena, condition, err), err);
+        st = ignore_unreachable_peers(s, await_statements(s, arena, condition, err), err);
     tu_arena_free(arena);
     return st;
 }
 
-tu_status current_await_statement(sink *s, const char *id, tu_error *err)
+tu_status cluster_await_statement(sink *s, const char *id, tu_error *err)
 {
     return await_peers(s, NULL, "equals", id, err);
 }
 
-tu_status current_await_inserts(sink *s, const ch_table *table, const char *id, tu_error *err)
+tu_status cluster_await_inserts(sink *s, const ch_table *table, const char *id, tu_error *err)
 {
     return await_peers(s, table, "startsWith", id, err);
 }
