@@ -146,14 +146,14 @@ static tu_status truncate_topic(sink *s, const tu_target *target, tu_error *err)
     tu_target bound = *target;
     bound.stored = target->schema;
     if (resumes)
-        TU_TRY(producer_commit(s, err));
+        TU_TRY(chunk_interrupt(s, err));
     TU_TRY(producer_begin(s, err));
     tu_status st = send_removal(s, &bound, err);
     if (st != TU_OK) {
         producer_abort(s);
         err->subject = target;
     }
-    return st == TU_OK && resumes ? producer_begin(s, err) : st;
+    return st == TU_OK && resumes && !s->producer->is_discarded ? producer_begin(s, err) : st;
 }
 
 /* Why a column's values in earlier messages would be read wrongly, or NULL. */
@@ -250,10 +250,14 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
 
 tu_status sink_apply(void *handle, const tu_target *target, const tu_change *change, tu_error *err)
 {
-    sink *s = handle;
+    /* In the middle of a chunk the engine calls through a second handle, which would wait for the
+     * first one's turn for ever. */
+    sink *s = producer_holder(handle);
     bool in_epoch = s->in_epoch;
     tu_status st = carry_out(s, target, change, err);
     if (!in_epoch)
         producer_leave(s);
+    else if (change->kind == TU_CHANGE_CREATE && change->precedes_snapshot)
+        s->producer->has_unsaved_target = true;
     return st;
 }

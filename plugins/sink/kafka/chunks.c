@@ -2,7 +2,12 @@
  * older than transaction.timeout.ms. So a long chunk is sent in several, the last of which has its
  * checkpoint. If it fails after the first, sending it again would repeat rows, so the snapshot
  * starts over, as it does after a crash. Rows without a key that could not be withdrawn then would
- * be doubled for good, so their chunk stays in one transaction. */
+ * be doubled for good, so their chunk stays in one transaction.
+ *
+ * A target that `route` first names in the middle of a chunk is in the state only after the next
+ * checkpoint. A run after a crash would not know that it has to empty that topic, so no part is
+ * committed before then. If one is due, the chunk is discarded, read to its end so that all of its
+ * targets are known, and sent again once they are saved. */
 #include "sink/kafka/sink.h"
 
 #include <stdlib.h>
@@ -27,15 +32,27 @@ tu_status chunk_admit(sink *s, const tu_target *target, const tu_batch *batch, t
     return TU_OK;
 }
 
+tu_status chunk_interrupt(sink *s, tu_error *err)
+{
+    producer *p = s->producer;
+    bool has_snapshot_rows = s->config->transactions && p->chunk_target_count && !p->has_changes;
+    if (has_snapshot_rows && p->has_unsaved_target) {
+        producer_abort(s);
+        p->is_discarded = true;
+        return TU_OK;
+    }
+    p->is_split |= has_snapshot_rows;
+    return producer_commit(s, err);
+}
+
 tu_status chunk_split(sink *s, tu_error *err)
 {
     producer *p = s->producer;
-    if (p->has_changes || p->stays_whole || !s->config->transactions ||
+    if (p->has_changes || p->stays_whole || p->is_discarded || !s->config->transactions ||
         tu_clock_ms() - p->begun_at < p->transaction_timeout / TIMEOUT_PARTS)
         return TU_OK;
-    p->is_split = true;
-    TU_TRY(producer_commit(s, err));
-    return producer_begin(s, err);
+    TU_TRY(chunk_interrupt(s, err));
+    return p->is_discarded ? TU_OK : producer_begin(s, err);
 }
 
 void chunk_end(producer *p, bool is_committed)
@@ -48,7 +65,7 @@ void chunk_end(producer *p, bool is_committed)
     free(p->chunk_targets);
     p->chunk_targets = NULL;
     p->chunk_target_count = 0;
-    p->has_changes = p->stays_whole = p->is_split = false;
+    p->has_changes = p->stays_whole = p->is_split = p->is_discarded = false;
 }
 
 void chunk_forget(producer *p, const char *target)

@@ -135,7 +135,12 @@ static tu_status begin(void *handle, tu_error *err)
 static tu_status commit(void *handle, const tu_record *records, size_t count, tu_error *err)
 {
     sink *s = handle;
+    if (s->producer->is_discarded)
+        return tu_error_set(err, TU_E_RETRY,
+                            "a chunk of the snapshot has rows for new topics, and is sent again "
+                            "once the state lists those topics");
     TU_TRY(state_save(s, records, count, err));
+    s->producer->has_unsaved_target &= !count;
     chunk_end(s->producer, true);
     producer_leave(s);
     return TU_OK;

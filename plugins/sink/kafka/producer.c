@@ -10,6 +10,7 @@ enum { QUEUE_BYTES = 4 << 20, MESSAGE_BYTES = 300 };
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static producer *producers;
+static _Thread_local sink *holder;
 
 producer *producer_share(const tu_host *host, const sink_config *config)
 {
@@ -109,6 +110,7 @@ tu_status producer_enter(sink *s, tu_error *err)
     if (!s->in_epoch)
         pthread_mutex_lock(&p->turn);
     s->in_epoch = true;
+    holder = s;
     p->client.host = s->host;
     return p->client.rk ? TU_OK : open_client(s, err);
 }
@@ -118,8 +120,14 @@ void producer_leave(sink *s)
     if (!s->in_epoch)
         return;
     s->in_epoch = false;
+    holder = NULL;
     s->producer->client.host = NULL;
     pthread_mutex_unlock(&s->producer->turn);
+}
+
+sink *producer_holder(sink *s)
+{
+    return holder && holder->producer == s->producer ? holder : s;
 }
 
 /* Brokers do not say why they have fenced a producer off, and librdkafka hides that they lack

@@ -44,7 +44,8 @@ typedef struct producer {
     /* See chunks.c. The first are of this epoch. */
     char **chunk_targets;
     size_t chunk_target_count;
-    bool has_changes, stays_whole, is_split;
+    bool has_changes, stays_whole, is_split, is_discarded;
+    bool has_unsaved_target;
     tu_map torn;
     rd_kafka_resp_err_t failure; /* of the epoch's first message that was not delivered */
     const tu_target *failed;
@@ -66,6 +67,8 @@ void producer_release(producer *p);
 /* Takes the turn, and gives the client. It sends nothing, so it disturbs no running pipeline. */
 tu_status producer_enter(sink *s, tu_error *err);
 void producer_leave(sink *s);
+/* The handle with which the calling thread has the turn, or else `s`. */
+sink *producer_holder(sink *s);
 /* With the turn. The first also starts the producer if need be. */
 tu_status producer_begin(sink *s, tu_error *err);
 tu_status producer_flush(sink *s, tu_error *err);
@@ -90,6 +93,8 @@ tu_status producer_send(sink *s, const message *m, tu_error *err);
 tu_status chunk_admit(sink *s, const tu_target *target, const tu_batch *batch, tu_error *err);
 /* Between rows: goes on in a new transaction if this one is a snapshot's, and is getting old. */
 tu_status chunk_split(sink *s, tu_error *err);
+/* Ends the open transaction before the epoch ends. It may discard the chunk instead. */
+tu_status chunk_interrupt(sink *s, tu_error *err);
 void chunk_end(producer *p, bool is_committed);
 /* Consumers were told that the target's rows are gone. */
 void chunk_forget(producer *p, const char *target);

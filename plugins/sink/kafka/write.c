@@ -105,6 +105,8 @@ static tu_status send_update(writing *w, size_t row, tu_error *err)
 static tu_status send_rows(sink *s, const tu_target *target, const tu_batch *batch, tu_error *err)
 {
     writing w = {s, NULL, batch, .now = tu_wall_micros()};
+    if (s->producer->is_discarded)
+        return TU_OK;
     TU_TRY(chunk_admit(s, target, batch, err));
     TU_TRY(outlet_open(s, target, &w.outlet, err));
     bool has_key = w.outlet->codec.key_schema;
@@ -114,7 +116,7 @@ static tu_status send_rows(sink *s, const tu_target *target, const tu_batch *bat
                           has_key ? &s->key : NULL, .header_value = &s->other_key,
                           .target = target,         .unavailable = &s->unavailable};
     s->key.size = 0;
-    for (size_t row = 0; row < batch->rows; row++) {
+    for (size_t row = 0; row < batch->rows && !s->producer->is_discarded; row++) {
         tu_op op = batch->ops[row];
         if (op == TU_OP_UPDATE)
             TU_TRY(send_update(&w, row, err));
