@@ -6,6 +6,7 @@ On TLS_PORT, a client must show that certificate. Orders are posted to /order:
 
     refuse PATTERN CODE   answers with the registry's error CODE if "METHOD PATH" matches PATTERN
     route PATH OTHER      answers PATH as the registry answers OTHER: for contexts and GUIDs
+    answer PATH JSON      answers PATH with JSON
     require NAME VALUE    answers 401 to requests without that header
     heal                  forgets all orders
 """
@@ -19,7 +20,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 registry_port, port, tls_port = map(int, sys.argv[1:4])
-orders = {"refuse": {}, "route": {}, "require": {}}
+orders = {"refuse": {}, "route": {}, "answer": {}, "require": {}}
 
 
 def take_order(text):
@@ -45,6 +46,8 @@ class Handler(BaseHTTPRequestHandler):
         for pattern, code in orders["refuse"].items():
             if re.search(pattern, f"{self.command} {self.path}"):
                 return refusal(code)
+        if self.path in orders["answer"]:
+            return 200, orders["answer"][self.path].encode()
         path = "/apis/ccompat/v6" + orders["route"].get(self.path, self.path)
         # Apicurio takes the default "{}" of a string for an object, unless it is spelled otherwise.
         body = body.replace(rb"\"{}\"", rb"\"\\u007b}\"")

@@ -163,20 +163,130 @@ tu_status registry_add(const kafka *k, const char *subject, const char *schema, 
     return st == TU_OK ? st : tu_error_wrap(err, "subject %s", subject);
 }
 
+/* The schemas that the contexts of a registry have under one id. */
+typedef struct candidates {
+    json_t *answer; /* the first context's that was counted */
+    bool differ;
+} candidates;
+
+static void add_candidate(candidates *c, json_t *found)
+{
+    if (c->answer)
+        c->differ |=
+            !json_equal(json_object_get(c->answer, "schema"), json_object_get(found, "schema"));
+    else
+        c->answer = json_incref(found);
+}
+
+/* `resource` follows the id in the path. A context is named with or without its colons. */
+static tu_status call_in_context(const kafka *k, const char *id, const char *resource,
+                                 const char *context, answer *a, tu_error *err)
+{
+    tu_buffer query = {0};
+    context += *context == ':';
+    char *qualifier = tu_format(":%.*s:", (int)strcspn(context, ":"), context);
+    if (strcmp(qualifier, ":.:") != 0)
+        http_add_parameter(&query, "subject", qualifier);
+    char *path = tu_format("/schemas/ids/%s%s%s%s", id, resource, query.size ? "?" : "",
+                           tu_buffer_text(&query));
+    tu_status st = call(k, path, NULL, a, err);
+    if (st == TU_OK && a->status != 200 && a->status != 403 && a->status != 404)
+        st = refusal(a, false, err);
+    tu_buffer_free(&query);
+    free(qualifier);
+    free(path);
+    return st;
+}
+
+static bool lists_subject(const json_t *subjects, const char *subject)
+{
+    for (size_t i = 0; i < json_array_size(subjects); i++) {
+        const char *name = json_string_value(json_array_get(subjects, i));
+        const char *colon = name ? strrchr(name, ':') : NULL;
+        if (tu_text_equal(colon ? colon + 1 : name, subject))
+            return true;
+    }
+    return false;
+}
+
+/* Each context counts its own ids, and a message does not name its context. So a schema is taken
+ * only if no context has another under that id, or none that is registered for the subject.
+ * `contexts` is NULL if this user may not list them. */
+static tu_status search_contexts(const kafka *k, const json_t *contexts, const char *id,
+                                 const char *subject, answer *a, tu_error *err)
+{
+    candidates all = {.differ = !contexts}, of_subject = {0};
+    answer subjects = {0};
+    tu_status st = TU_OK;
+    for (size_t i = 0; st == TU_OK && i < TU_MAX(json_array_size(contexts), 1); i++) {
+        const char *context = json_string_value(json_array_get(contexts, i));
+        context = context ? context : ".";
+        st = call_in_context(k, id, "", context, a, err);
+        all.differ |= a->status == 403;
+        if (st != TU_OK || a->status != 200)
+            continue;
+        add_candidate(&all, a->json);
+        st = call_in_context(k, id, "/subjects", context, &subjects, err);
+        if (lists_subject(subjects.json, subject))
+            add_candidate(&of_subject, a->json);
+    }
+    const candidates *best = of_subject.answer ? &of_subject : &all;
+    if (st == TU_OK && best->differ) {
+        tu_error_fill(err, TU_E_TABLE,
+                      "the contexts of the schema registry may have different schemas under this "
+                      "id, and the subject %s does not tell which one is meant",
+                      subject);
+        st = tu_error_hint(err, "End \"registry_url\" with /contexts/.NAME, or with /contexts/:.: "
+                                "for the default context.");
+    } else if (st == TU_OK && best->answer) {
+        json_decref(a->json);
+        *a = (answer){200, json_incref(best->answer)};
+    }
+    json_decref(subjects.json);
+    json_decref(all.answer);
+    json_decref(of_subject.answer);
+    return st;
+}
+
+static tu_status find_in_only_context(const kafka *k, const char *id, const char *subject,
+                                      answer *a, tu_error *err)
+{
+    char *path = tu_format("/schemas/ids/%s?subject=%s", id, subject);
+    tu_status st = call(k, path, NULL, a, err);
+    /* Subjects need not be named after topics. */
+    if (st == TU_OK && (a->status == 404 || a->status == 403)) {
+        path[strcspn(path, "?")] = '\0';
+        st = call(k, path, NULL, a, err);
+    }
+    free(path);
+    return st;
+}
+
+static tu_status find_id(const kafka *k, const char *id, const char *subject, answer *a,
+                         tu_error *err)
+{
+    answer contexts = {0};
+    bool is_confined = strstr(k->server->registry.url, "/contexts/");
+    tu_status st = is_confined ? TU_OK : call(k, "/contexts", NULL, &contexts, err);
+    if (st == TU_OK && may_pass(contexts.status) && contexts.status != 501)
+        st = refusal(&contexts, false, err);
+    else if (st == TU_OK && contexts.status == 403)
+        st = search_contexts(k, NULL, id, subject, a, err);
+    else if (st == TU_OK && json_array_size(contexts.json) > 1)
+        st = search_contexts(k, contexts.json, id, subject, a, err);
+    else if (st == TU_OK)
+        st = find_in_only_context(k, id, subject, a, err);
+    json_decref(contexts.json);
+    return st;
+}
+
 tu_status registry_get(const kafka *k, const char *id, const char *subject, char **schema,
                        tu_error *err)
 {
     bool is_guid = strchr(id, '-');
-    /* Each context counts its own ids, and the subject leads to the right one. */
-    char *path = is_guid ? tu_format("/schemas/guids/%s", id)
-                         : tu_format("/schemas/ids/%s?subject=%s", id, subject);
+    char *path = is_guid ? tu_format("/schemas/guids/%s", id) : NULL;
     answer a = {0};
-    tu_status st = call(k, path, NULL, &a, err);
-    /* Subjects need not be named after topics. */
-    if (st == TU_OK && !is_guid && (a.status == 404 || a.status == 403)) {
-        path[strcspn(path, "?")] = '\0';
-        st = call(k, path, NULL, &a, err);
-    }
+    tu_status st = is_guid ? call(k, path, NULL, &a, err) : find_id(k, id, subject, &a, err);
     const char *text = json_string_value(json_object_get(a.json, "schema")),
                *type = json_string_value(json_object_get(a.json, "schemaType"));
     if (st == TU_OK && (a.status != 200 || !text))
