@@ -1,5 +1,5 @@
 ACLOCAL_AMFLAGS = -I m4
-AM_DISTCHECK_CONFIGURE_FLAGS = --without-chdb --enable-werror
+AM_DISTCHECK_CONFIGURE_FLAGS = --without-chdb --enable-werror --enable-fault-hooks
 
 AM_CPPFLAGS = -D_GNU_SOURCE -DPLUGIN_DIR='"$(pkglibdir)"' -I$(srcdir)/core/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)

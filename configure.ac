@@ -103,6 +103,10 @@ AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
 AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
 AS_IF([test "$enable_sanitizers" != no], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=$enable_sanitizers \
 -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_ARG_ENABLE([fault-hooks], [AS_HELP_STRING([--enable-fault-hooks],
+    [let tests crash the program at named points and shorten its timeouts; never for a release])],
+    [], [enable_fault_hooks=no])
+AS_IF([test "$enable_fault_hooks" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -DTRUEUP_FAULT_HOOKS"])
 AC_SUBST([CHECK_CFLAGS])
 
 AC_CONFIG_FILES([Makefile core/lib/trueup.pc])
@@ -113,5 +117,6 @@ cat <<END
 $PACKAGE_STRING will be installed in $prefix, with:$summary
   embedded ClickHouse    ${CHDB:-no (once installed, trueup-fetch-clickhouse gets it)}
   tests                  $tests
+  fault hooks            $enable_fault_hooks
   sanitizers             $enable_sanitizers
 END

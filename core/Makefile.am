@@ -165,6 +165,18 @@ libcore_la_SOURCES = \
 	core/engine/yield.h \
 	core/loader/loader.c \
 	core/loader/loader.h \
+	core/runtime/faults.c \
+	core/runtime/faults.h \
+	core/runtime/files.c \
+	core/runtime/files.h \
+	core/runtime/lock.c \
+	core/runtime/lock.h \
+	core/runtime/platform.h \
+	core/runtime/posix.c \
+	core/runtime/pulse.c \
+	core/runtime/pulse.h \
+	core/runtime/thread.c \
+	core/runtime/thread.h \
 	core/stages/chosen_types.c \
 	core/stages/exact.c \
 	core/stages/exact.h \
@@ -177,10 +189,6 @@ libcore_la_SOURCES = \
 	core/stages/stand_ins.c \
 	core/stages/stand_ins.h \
 	core/stages/unknown.c \
-	core/util/crash.c \
-	core/util/crash.h \
-	core/util/pace.c \
-	core/util/pace.h \
 	core/util/json.c \
 	core/util/json.h \
 	core/util/log.c \

@@ -68,7 +68,7 @@ test_variables() {
 # build_tests POSTGRES_VERSION SANITIZERS: either may be empty. Installs and builds what the tests
 # need, sets their variables, and enters the build's folder.
 build_tests() {
-    local folder=build/test flags=(--enable-werror)
+    local folder=build/test flags=(--enable-werror --enable-fault-hooks)
     [ -z "$2" ] || folder=build/${2%%,*} flags+=("--enable-sanitizers=$2" "CFLAGS=-O1 -g")
     "$root/scripts/setup" --tests ${1:+--postgres "$1"}
     test_variables "$1"

@@ -97,6 +97,7 @@ tests_bin_model_CPPFLAGS = $(test_cppflags)
 tests_bin_model_LDADD = tests/libsupport.la
 
 include tests/kit.am
+include tests/sim.am
 
 test_programs += tests/bin/mysql-places
 tests_bin_mysql_places_SOURCES = tests/unit/test_mysql_places.c plugins/source/mysql/gtid.c \

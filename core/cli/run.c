@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "control/control.h"
 #include "daemon/notify.h"
-#include "util/pulse.h"
+#include "runtime/pulse.h"
 #include "verify/verify.h"
 
 #include <signal.h>
@@ -58,7 +58,7 @@ int command_run(const call *c)
     pipeline *p = c->pipeline;
     signal_handler a = {.pipeline = p};
     control_server *server = NULL;
-    pthread_t thread, schedule;
+    thread *runner = NULL, *schedule = NULL;
     tu_error err = {0};
 
     p->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
@@ -74,22 +74,22 @@ int command_run(const call *c)
     if (st != TU_OK)
         return cli_exit_status(st, &err);
 
-    thread_start(&thread, "signals", signal_thread_main, &a);
+    runner = thread_start("signals", signal_thread_main, &a);
     log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION, p->config->name,
                 p->config->source.name, p->config->sink.name);
     bool verifies =
         p->config->verify.every && !p->until_caught_up && p->config->start != START_SNAPSHOT_ONLY;
     if (verifies)
-        thread_start(&schedule, "schedule", verify_on_schedule, p);
+        schedule = thread_start("schedule", verify_on_schedule, p);
     notifier *manager = notifier_start(p);
     pulse_watch("the supervisor");
     st = pipeline_run(p, &err);
     pulse_forget();
     notifier_stop(manager, st == TU_OK ? NULL : &err);
     if (verifies)
-        pthread_join(schedule, NULL);
-    pthread_kill(thread, SIGUSR1);
-    pthread_join(thread, NULL);
+        thread_join(schedule);
+    kill(getpid(), SIGUSR1);
+    thread_join(runner);
     control_stop(server);
 
     if (st != TU_OK)

@@ -250,11 +250,11 @@ void trial_close(handle *h)
 
 void trial_in_parallel(void *(*run)(void *argument), void *argument)
 {
-    pthread_t threads[THREADS];
+    thread *threads[THREADS];
     for (size_t i = 0; i < THREADS; i++)
-        thread_start(&threads[i], "conform", run, argument);
+        threads[i] = thread_start("conform", run, argument);
     for (size_t i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
+        thread_join(threads[i]);
 }
 
 size_t trial_count_descriptors(void)

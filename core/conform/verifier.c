@@ -49,16 +49,16 @@ static void *feed_lane(void *argument)
 static tu_status scan(tu_comparison *c, tu_scan *receiver, tu_error *err)
 {
     lane_job jobs[LANES];
-    pthread_t threads[LANES];
+    thread *threads[LANES];
     tu_status st = TU_OK;
     if (((bench *)c)->scan_fails)
         return tu_error_set(err, TU_E_RETRY, "the check fails the scan on purpose");
     for (size_t i = 0; i < LANES; i++) {
         jobs[i] = (lane_job){(bench *)c, receiver, i};
-        thread_start(&threads[i], "conform", feed_lane, &jobs[i]);
+        threads[i] = thread_start("conform", feed_lane, &jobs[i]);
     }
     for (size_t i = 0; i < LANES; i++) {
-        pthread_join(threads[i], NULL);
+        thread_join(threads[i]);
         if (st == TU_OK && jobs[i].err.status != TU_OK)
             st = (*err = jobs[i].err).status;
     }

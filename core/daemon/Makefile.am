@@ -2,6 +2,4 @@ libcore_la_SOURCES += \
 	core/daemon/instance.c \
 	core/daemon/instance.h \
 	core/daemon/notify.c \
-	core/daemon/notify.h \
-	core/util/pulse.c \
-	core/util/pulse.h
+	core/daemon/notify.h

@@ -2,7 +2,7 @@
  * program need not depend on libsystemd. */
 #include "daemon/notify.h"
 
-#include "util/pulse.h"
+#include "runtime/pulse.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -29,7 +29,7 @@ struct notifier {
     int64_t ready_by;
     bool ready, stopping, stuck, has_warned;
     char *status; /* the last that was sent */
-    pthread_t thread;
+    thread *runner;
 };
 
 static bool send_message(notifier *n, const char *message)
@@ -165,7 +165,7 @@ notifier *notifier_start(pipeline *p)
         free(n);
         return NULL;
     }
-    thread_start(&n->thread, "notify", notifier_main, n);
+    n->runner = thread_start("notify", notifier_main, n);
     return n;
 }
 
@@ -174,7 +174,7 @@ void notifier_stop(notifier *n, const tu_error *failure)
     if (!n)
         return;
     eventfd_write(n->stop, 1);
-    pthread_join(n->thread, NULL);
+    thread_join(n->runner);
     /* systemd treats a successful exit before READY=1 as a protocol violation. */
     if (!failure && !n->ready)
         send_message(n, "READY=1");

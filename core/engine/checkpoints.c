@@ -39,9 +39,9 @@ static int64_t serial_in(const json_t *all, const char *name)
 
 static json_t *copy_seen(state *s)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     json_t *seen = json_deep_copy(s->seen_checkpoints);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return seen;
 }
 
@@ -49,11 +49,11 @@ static void note_seen(state *s, json_t *found)
 {
     const char *name;
     json_t *json;
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     json_object_foreach (found, name, json)
         if (serial_in(found, name) > serial_in(s->seen_checkpoints, name))
             json_object_set_new(s->seen_checkpoints, name, json_deep_copy(json));
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 tu_status checkpoints_load(handle *sink, json_t **all, tu_error *err)

@@ -2,8 +2,8 @@
 #include "engine/handle.h"
 
 #include "engine/checkpoints.h"
-#include "util/crash.h"
-#include "util/pulse.h"
+#include "runtime/faults.h"
+#include "runtime/pulse.h"
 
 #include <time.h>
 
@@ -18,6 +18,7 @@ tu_status sink_check_state(handle *sink, tu_error *err)
         return checkpoints_confirm(sink, err);
     if (!p->sink_ops->newest_record || !expected)
         return TU_OK;
+    int64_t asked_at = tu_clock_ms();
     TU_TRY(p->sink_ops->newest_record(sink->self, expected, &found, err));
     if (found < expected)
         return tu_error_set(err, TU_E_BUSY,
@@ -26,7 +27,7 @@ tu_status sink_check_state(handle *sink, tu_error *err)
     if (state_is_of_later_run(&p->state, found))
         return tu_error_set(err, TU_E_BUSY,
                             "another process has written this pipeline's checkpoint");
-    p->state_checked_at = tu_clock_ms();
+    p->state_checked_at = asked_at;
     return TU_OK;
 }
 
@@ -39,7 +40,7 @@ tu_status sink_confirm(handle *sink, tu_error *err)
 /* A copy may keep the turn for a whole chunk. The wait wakes meanwhile, so as not to look stuck. */
 static void take_turn(pipeline *p)
 {
-    while (pthread_mutex_timedlock(&p->sink_turn, &(struct timespec){time(NULL) + 2}) != 0)
+    while (!lock_try(p->sink_turn, 2000))
         continue;
 }
 
@@ -85,7 +86,7 @@ static tu_status leave_epoch(handle *sink, tu_status st)
     if (st != TU_OK && p->sink_ops->abort)
         p->sink_ops->abort(sink->self);
     if (!(p->traits.flags & TU_SINK_PARALLEL))
-        pthread_mutex_unlock(&p->sink_turn);
+        lock_release(p->sink_turn);
     pulse_forget();
     return st;
 }

@@ -3,7 +3,7 @@
 #include "engine/session.h"
 #include "engine/soundness.h"
 #include "engine/yield.h"
-#include "util/crash.h"
+#include "runtime/faults.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ enum { PACE_MS = 100 };
 struct copiers {
     pipeline *pipeline;
     const char *snapshot;
-    pthread_t *threads;
+    thread **threads;
     size_t count;
     atomic_size_t finished;
     atomic_bool retired;
@@ -395,9 +395,9 @@ copiers *copiers_start(pipeline *p, const char *snapshot)
     c->pipeline = p;
     c->snapshot = snapshot;
     c->paid_until = tu_clock_ms() * 1000;
-    c->threads = tu_alloc(wanted * sizeof *c->threads);
+    c->threads = tu_alloc(wanted * sizeof(thread *));
     for (; c->count < wanted; c->count++)
-        thread_start(&c->threads[c->count], "copy", copier_main, c);
+        c->threads[c->count] = thread_start("copy", copier_main, c);
     return c;
 }
 
@@ -416,7 +416,7 @@ void copiers_join(copiers *c)
     if (!c)
         return;
     for (size_t i = 0; i < c->count; i++)
-        pthread_join(c->threads[i], NULL);
+        thread_join(c->threads[i]);
     free(c->threads);
     free(c);
 }

@@ -151,13 +151,13 @@ tu_status drift_admit(pipeline *p, output *o, const batch_list *batches, tu_erro
     tu_schema *grown;
     if (!(batches->items[0]->schema->flags & TU_SCHEMA_DRIFTS))
         return TU_OK;
-    pthread_mutex_lock(&p->outputs_lock);
+    lock_acquire(p->outputs_lock);
     tu_status st = grow(p, o, batches, &grown, err);
     pipeline_lock(p);
     if (st == TU_OK)
         st = take_shape(p, o, grown, err);
     pipeline_unlock(p);
-    pthread_mutex_unlock(&p->outputs_lock);
+    lock_release(p->outputs_lock);
     tu_schema_unref(grown);
     return st;
 }

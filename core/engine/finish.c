@@ -23,21 +23,10 @@ tu_status finish_defer(pipeline *p, output *o, const removal_list *removals, tu_
     if (!removals->count)
         return TU_OK;
     /* The file need not outlive the process: such a table's copy starts over after a crash. */
-    if (!o->deferred) {
-        char *path = tu_format("%s/spill.XXXXXX", p->config->state_dir);
-        int fd = mkostemp(path, O_CLOEXEC);
-        if (fd >= 0) {
-            unlink(path);
-            o->deferred = fdopen(fd, "w+");
-        }
-        free(path);
-    }
-    /* Over what an epoch that failed has left. */
-    if (!o->deferred ||
-        lseek(fileno(o->deferred), (off_t)(o->deferred_count * sizeof(removal)), SEEK_SET) < 0 ||
-        !tu_buffer_write(
-            &(tu_buffer){(char *)removals->items, removals->count * sizeof(removal), 0},
-            fileno(o->deferred)))
+    if (o->deferred <= 0)
+        o->deferred = temporary_open(p->config->state_dir);
+    if (o->deferred < 0 || !temporary_write(o->deferred, o->deferred_count * sizeof(removal),
+                                            removals->items, removals->count * sizeof(removal)))
         return spill_failed(p, o, err);
     return TU_OK;
 }
@@ -62,8 +51,7 @@ static tu_status apply_deferred(worker *w, output *o, tu_error *err)
     for (size_t done = 0; done < o->deferred_count && st == TU_OK; done += n.removals.count) {
         n.removals.count = TU_MIN(o->deferred_count - done, REMOVALS_AT_ONCE);
         size_t size = n.removals.count * sizeof(removal);
-        st = pread(fileno(o->deferred), n.removals.items, size, (off_t)(done * sizeof(removal))) ==
-                     (ssize_t)size
+        st = temporary_read(o->deferred, done * sizeof(removal), n.removals.items, size)
                  ? apply_removals(w, o, &n, err)
                  : spill_failed(w->pipeline, o, err);
     }
@@ -107,7 +95,7 @@ static tu_status finish_outputs(worker *w, table *t, output **outputs, size_t co
             TU_TRY(sink_confirm(w->sink, err));
             TU_TRY(p->sink_ops->end_snapshot(w->sink->self, &outputs[i]->target, err));
         }
-        if (outputs[i]->deferred)
+        if (outputs[i]->deferred > 0)
             TU_TRY(apply_deferred(w, outputs[i], err));
         shadowed |= outputs[i]->shadowed;
     }

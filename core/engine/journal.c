@@ -28,7 +28,7 @@ void journal_open(pipeline *p)
     journal j = {.entries = json_array()};
     tu_buffer text = {0};
     char *path = path_of(p);
-    tu_buffer_add_file(&text, path);
+    fs_read(path, &text);
     for (char *rest = (char *)tu_buffer_text(&text); rest && *rest; j.lines++) {
         json_t *entry = json_loads(strsep(&rest, "\n"), 0, NULL);
         if (json_is_object(entry))
@@ -56,14 +56,11 @@ static void save(pipeline *p)
     for (size_t i = anew ? 0 : count - 1; i < count; i++)
         json_add_line(&text, json_array_get(j->entries, i));
     char *path = path_of(p);
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (anew ? O_TRUNC : O_APPEND), 0600);
-    if (fd < 0 || !tu_buffer_write(&text, fd)) {
+    if (!(anew ? fs_replace : fs_append)(path, &text)) {
         log_message(TU_LOG_WARNING, "cannot record a schema change in %s: %s", path,
                     strerror(errno));
         j->lines = MOST_LINES;
     }
-    if (fd >= 0)
-        close(fd);
     tu_buffer_free(&text);
     free(path);
 }

@@ -1,5 +1,5 @@
 #include "engine/handle.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "engine/echo.h"
 #include "engine/limits.h"
 #include "engine/shape.h"
+#include "runtime/faults.h"
 #include "stages/exact.h"
 #include "stages/stages.h"
-#include "util/crash.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -23,8 +23,8 @@ output *output_add(pipeline *p, const char *name, const char *table_name)
 
 void output_free(output *o)
 {
-    if (o->deferred)
-        fclose(o->deferred);
+    if (o->deferred > 0)
+        temporary_close(o->deferred);
     tu_schema_unref(o->given);
     tu_schema_unref(o->saved);
     tu_schema_unref(o->target.schema);
@@ -434,7 +434,7 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
 {
     pipeline *p = sink->pipeline;
     tu_status st = TU_OK;
-    pthread_mutex_lock(&p->outputs_lock);
+    lock_acquire(p->outputs_lock);
     pipeline_lock(p);
     bool open = o->open, started = output_is_started(o);
     bool copies = o->table->phase != TABLE_STREAMING && o->table->copied;
@@ -454,7 +454,7 @@ tu_status output_open(handle *sink, output *o, tu_error *err)
         o->open = st == TU_OK;
         pipeline_unlock(p);
     }
-    pthread_mutex_unlock(&p->outputs_lock);
+    lock_release(p->outputs_lock);
     return st;
 }
 
@@ -462,7 +462,7 @@ tu_status output_recheck(handle *sink, output *o, tu_error *err)
 {
     if (!sink->pipeline->source_ops->begin_snapshot)
         return TU_OK;
-    pthread_mutex_lock(&sink->pipeline->outputs_lock);
+    lock_acquire(sink->pipeline->outputs_lock);
     tu_status st = resume(sink, o, err);
     if (echo_may_follow(o, st)) {
         pipeline_lock(sink->pipeline);
@@ -470,6 +470,6 @@ tu_status output_recheck(handle *sink, output *o, tu_error *err)
         pipeline_unlock(sink->pipeline);
         st = TU_OK;
     }
-    pthread_mutex_unlock(&sink->pipeline->outputs_lock);
+    lock_release(sink->pipeline->outputs_lock);
     return st;
 }

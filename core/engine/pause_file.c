@@ -20,14 +20,11 @@ void pause_save(const pipeline *p)
     tu_buffer text = {0};
     if (p->paused_until != INT64_MAX)
         tu_buffer_printf(&text, "%" PRId64 "\n", pause_end(p));
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0 || !tu_buffer_write(&text, fd) || fsync(fd) != 0) {
+    if (!fs_replace(path, &text)) {
         log_message(TU_LOG_WARNING, "a restart will end this pause: cannot write %s: %s", path,
                     strerror(errno));
-        unlink(path);
+        fs_remove(path);
     }
-    if (fd >= 0)
-        close(fd);
     tu_buffer_free(&text);
     free(path);
 }
@@ -42,7 +39,7 @@ void pause_recall(pipeline *p)
     char *path = path_of(p);
     tu_buffer text = {0};
     pipeline_lock(p);
-    if (tu_buffer_add_file(&text, path)) {
+    if (fs_read(path, &text)) {
         int64_t end = strtoll(tu_buffer_text(&text), NULL, 10);
         p->paused_until = end > 0 ? end - tu_wall_micros() / 1000 + tu_clock_ms() : INT64_MAX;
     }
@@ -55,7 +52,7 @@ tu_status pause_forget(const pipeline *p, tu_error *err)
 {
     char *path = path_of(p);
     tu_status st = TU_OK;
-    if (unlink(path) != 0 && errno != ENOENT)
+    if (!fs_remove(path) && errno != ENOENT)
         st = tu_error_set(err, TU_E_FAILED, "cannot remove %s: %s", path, strerror(errno));
     free(path);
     return st;

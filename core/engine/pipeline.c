@@ -1,7 +1,7 @@
 /* The life of a pipeline: its locks, and the loop of sessions. */
 #include "config/selection.h"
 #include "engine/session.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 #include "util/text.h"
 
 #include <errno.h>
@@ -23,15 +23,12 @@ enum {
 pipeline *pipeline_new(config *c)
 {
     pipeline *p = tu_alloc(sizeof *p);
-    pthread_condattr_t monotonic;
     p->config = c;
     p->lock_file = -1;
-    p->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    pthread_mutex_init(&p->sink_turn, NULL);
-    pthread_mutex_init(&p->outputs_lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&p->changed, &monotonic);
+    p->lock = lock_new(RANK_ENGINE);
+    p->sink_turn = lock_new(RANK_TURN);
+    p->outputs_lock = lock_new(RANK_OUTPUTS);
+    p->changed = condition_new();
     state_init(&p->state);
     p->counters = json_object();
 
@@ -73,76 +70,52 @@ void pipeline_free(pipeline *p)
     if (p->reloaded)
         config_free(p->reloaded);
     if (p->lock_file >= 0)
-        close(p->lock_file);
+        folder_unlock(p->lock_file);
+    lock_free(p->lock);
+    lock_free(p->sink_turn);
+    lock_free(p->outputs_lock);
+    condition_free(p->changed);
     free(p);
 }
 
 void pipeline_lock(pipeline *p)
 {
-    pthread_mutex_lock(&p->lock);
+    lock_acquire(p->lock);
 }
 
 void pipeline_unlock(pipeline *p)
 {
-    pthread_mutex_unlock(&p->lock);
+    lock_release(p->lock);
 }
 
 void pipeline_hold(pipeline *p)
 {
     pipeline_lock(p);
-    pthread_mutex_lock(&p->state.lock);
+    lock_acquire(p->state.lock);
 }
 
 void pipeline_release(pipeline *p)
 {
-    pthread_mutex_unlock(&p->state.lock);
+    lock_release(p->state.lock);
     pipeline_unlock(p);
 }
 
 void pipeline_wake(pipeline *p)
 {
-    pthread_cond_broadcast(&p->changed);
+    condition_broadcast(p->changed);
 }
 
 void pipeline_wait(pipeline *p, int64_t milliseconds)
 {
-    int64_t end = tu_clock_ms() + milliseconds + 1;
-    pthread_cond_timedwait(&p->changed, &p->lock,
-                           &(struct timespec){end / 1000, end % 1000 * 1000000});
-}
-
-void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-    int cause = pthread_create(thread, NULL, run, argument);
-    if (cause) {
-        log_message(TU_LOG_ERROR, "cannot start a thread: %s", strerror(cause));
-        _exit(3);
-    }
-    pthread_setname_np(*thread, name);
-}
-
-static bool make_folders(const char *path)
-{
-    char *copy = tu_strdup(path);
-    for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(copy, 0777);
-        *slash = '/';
-    }
-    free(copy);
-    /* Whoever reaches the control socket can run SQL on the sink. */
-    return mkdir(path, 0700) == 0 || errno == EEXIST;
+    condition_wait(p->changed, p->lock, milliseconds);
 }
 
 tu_status pipeline_take_lock(pipeline *p, bool create, tu_error *err)
 {
     const char *folder = p->config->state_dir;
-    if (p->lock_file < 0 && (!create || make_folders(folder))) {
-        char *path = tu_format("%s/lock", folder);
-        p->lock_file = open(path, O_RDWR | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
-        free(path);
-    }
-    if (p->lock_file < 0 ? !create && errno == ENOENT : flock(p->lock_file, LOCK_EX | LOCK_NB) == 0)
+    if (p->lock_file < 0)
+        p->lock_file = folder_lock(folder, create);
+    if (p->lock_file >= 0 || (!create && errno == ENOENT))
         return TU_OK;
     if (errno == EWOULDBLOCK) {
         tu_error_fill(err, TU_E_BUSY, "the pipeline \"%s\" is already running", p->config->name);
@@ -155,12 +128,9 @@ tu_status pipeline_take_lock(pipeline *p, bool create, tu_error *err)
 
 json_t *pipeline_home(const pipeline *p)
 {
-    char host[256] = "", *folder = realpath(p->config->state_dir, NULL);
-    gethostname(host, sizeof host - 1);
-    char *text = tu_format("%s:%s", host, folder ? folder : p->config->state_dir);
+    char *text = folder_identity(p->config->state_dir);
     json_t *home = json_text(text);
     free(text);
-    free(folder);
     return home;
 }
 
@@ -382,7 +352,7 @@ tu_status pipeline_run(pipeline *p, tu_error *err)
     bool ends_by_itself = p->until_caught_up || p->config->start == START_SNAPSHOT_ONLY;
     bool watches =
         p->config->max_retained_log && p->source_ops->measure && config_follows_log(p->config);
-    pthread_t watcher;
+    thread *watcher;
     if (take_up_pause(p, ends_by_itself, err) != TU_OK) {
         p->stopping = true;
         return tu_error_status(err);
@@ -392,12 +362,12 @@ tu_status pipeline_run(pipeline *p, tu_error *err)
     p->last_flush = ends_by_itself ? ++p->flushes_asked : 0;
     pipeline_unlock(p);
     if (watches)
-        thread_start(&watcher, "retention", retention_main, p);
+        watcher = thread_start("retention", retention_main, p);
     tu_status st = run_sessions(p, err);
     bool stopped = atomic_exchange(&p->stopping, true);
     pipeline_wake(p);
     if (watches)
-        pthread_join(watcher, NULL);
+        thread_join(watcher);
     if (st != TU_OK && st != TU_E_CANCELLED && !(stopped && st == TU_E_RETRY)) {
         pipeline_advise(p, err);
         return st;

@@ -12,6 +12,8 @@
 #include "engine/table.h"
 #include "engine/tally.h"
 #include "engine/verified.h"
+#include "runtime/files.h"
+#include "runtime/thread.h"
 #include "util/json.h"
 #include "util/log.h"
 
@@ -32,7 +34,7 @@ typedef struct stream {
     bool altering;              /* it waits for the writer to carry out its changes */
     stream_lag lag;
     stream_durability durability;
-    pthread_t thread;
+    thread *runner;
 } stream;
 
 struct pipeline {
@@ -54,12 +56,12 @@ struct pipeline {
     state state;
     _Atomic int64_t state_checked_at; /* when the sink was last seen to have it */
     _Atomic int64_t committed_at;     /* when it last took a commit of the state */
-    pthread_mutex_t sink_turn;        /* held through an epoch, if the sink takes one at a time */
-    pthread_mutex_t outputs_lock;     /* held while an output is opened */
+    lock *sink_turn;                  /* held through an epoch, if the sink takes one at a time */
+    lock *outputs_lock;               /* held while an output is opened */
     handle *source, *sink;            /* the supervisor's */
 
-    pthread_mutex_t lock; /* guards all below; recursive */
-    pthread_cond_t changed;
+    lock *lock; /* guards all below; recursive */
+    condition *changed;
     table **tables;
     size_t table_count;
     tu_map table_index;
@@ -197,7 +199,6 @@ void *retention_main(void *argument);
 /* TU_E_RANGE if the source keeps more for a stream than it may. */
 tu_status retention_judge(const pipeline *p, const tu_lag *lag, tu_error *err);
 
-void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 /* The names of the streams, which the caller unrefs whatever the result. `source` may be NULL. */
 tu_status streams_list(handle *source, json_t **names, tu_error *err);
 /* The first stream if there is none of that name. */

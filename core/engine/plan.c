@@ -3,7 +3,7 @@
 #include "engine/echo.h"
 #include "engine/session.h"
 #include "engine/yield.h"
-#include "util/crash.h"
+#include "runtime/faults.h"
 #include "util/text.h"
 
 #include <inttypes.h>

@@ -12,7 +12,7 @@ tu_status pipeline_flush(pipeline *p, int asker, tu_error *err)
     bool is_abandoned = false;
     pipeline_wake(p);
     while (p->flushes_done < request && !p->stopping && !pipeline_is_paused(p) &&
-           !(is_abandoned = poll(&(struct pollfd){asker, POLLRDHUP, 0}, 1, 0) > 0))
+           !(is_abandoned = socket_is_closed(asker, 0)))
         pipeline_wait(p, 200);
     bool done = p->flushes_done >= request;
     pipeline_unlock(p);

@@ -1,7 +1,7 @@
 /* `max_retained_log`. It has a thread of its own, because it matters most while no session can
  * start, or one is stuck in the sink. */
 #include "engine/handle.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 
 enum { LOOK_MS = 2000, WARN_AGAIN_MS = 60000 };
 

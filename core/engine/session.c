@@ -2,7 +2,7 @@
  * when the session is over. */
 #include "engine/session.h"
 #include "engine/yield.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -271,7 +271,7 @@ static tu_status supervise(session *s, bool *done, tu_error *err)
     return TU_OK;
 }
 
-static void wind_down(session *s, pthread_t writer)
+static void wind_down(session *s, thread *writer)
 {
     pipeline *p = s->pipeline;
     int64_t deadline = tu_clock_ms() + LAST_COMMIT_MS;
@@ -283,15 +283,15 @@ static void wind_down(session *s, pthread_t writer)
         pipeline_wait(p, TICK_MS);
     pipeline_unlock(p);
     p->abandoned = true;
-    pthread_join(writer, NULL);
+    thread_join(writer);
     for (size_t i = 0; i < p->stream_count && p->reading; i++)
-        pthread_join(p->streams[i].thread, NULL);
+        thread_join(p->streams[i].runner);
 }
 
 static tu_status run_threads(session *s, bool *done, tu_error *err)
 {
     pipeline *p = s->pipeline;
-    pthread_t writer, confirmer;
+    thread *writer = NULL, *confirmer = NULL;
     bool has_replicas = p->sink_ops->check_replicas;
     int64_t now = tu_clock_ms();
     s->progress_at = now + PROGRESS_MS;
@@ -302,11 +302,11 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
     p->in_session = true;
     p->trouble.status = TU_OK;
     pipeline_unlock(p);
-    thread_start(&writer, "writer", writer_main, p);
+    writer = thread_start("writer", writer_main, p);
     if (has_replicas)
-        thread_start(&confirmer, "durability", durability_main, p);
+        confirmer = thread_start("durability", durability_main, p);
     for (size_t i = 0; i < p->stream_count && p->reading; i++)
-        thread_start(&p->streams[i].thread, "stream", stream_main, &p->streams[i]);
+        p->streams[i].runner = thread_start("stream", stream_main, &p->streams[i]);
     if (s->snapshot) {
         log_message(TU_LOG_INFO, "tables to snapshot: %zu", tables_in(p, TABLE_COPYING));
         s->copiers = copiers_start(p, s->snapshot);
@@ -315,7 +315,7 @@ static tu_status run_threads(session *s, bool *done, tu_error *err)
         pipeline_fail(p, err);
     wind_down(s, writer);
     if (has_replicas)
-        pthread_join(confirmer, NULL);
+        thread_join(confirmer);
 
     pipeline_lock(p);
     while (p->hold_pinned)

@@ -2,8 +2,8 @@
  * before the next, so that after a crash only the last step is done again. */
 #include "engine/handle.h"
 #include "engine/shape.h"
+#include "runtime/faults.h"
 #include "stages/exact.h"
-#include "util/crash.h"
 #include "util/text.h"
 
 bool output_is_settled(const output *o)

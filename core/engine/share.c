@@ -2,8 +2,8 @@
  * it, and only ever makes it hold more, so the order of their steps does not matter. */
 #include "engine/checkpoints.h"
 #include "engine/shape.h"
+#include "runtime/faults.h"
 #include "stages/stages.h"
-#include "util/crash.h"
 
 #include <stdlib.h>
 

@@ -11,9 +11,8 @@ enum { SEQUENCE_BITS = 36 }; /* a sequence is the run's number, then a counter o
 
 void state_init(state *s)
 {
-    *s = (state){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                 .header = json_object(),
-                 .seen_checkpoints = json_object()};
+    *s = (state){
+        .lock = lock_new(RANK_LEAF), .header = json_object(), .seen_checkpoints = json_object()};
 }
 
 static void clear(state *s)
@@ -37,7 +36,7 @@ void state_destroy(state *s)
     json_decref(s->header);
     json_decref(s->seen_checkpoints);
     json_decref(s->file);
-    pthread_mutex_destroy(&s->lock);
+    lock_free(s->lock);
 }
 
 static state_entry *entry_for(state *s, const char *key)
@@ -58,14 +57,14 @@ typedef struct loading {
 static void add_loaded(tu_records *records, const tu_record *record)
 {
     state *s = ((loading *)records)->state;
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     state_entry *entry = entry_for(s, record->key);
     if (record->sequence >= entry->sequence) {
         text_replace(&entry->value, record->value);
         entry->sequence = record->sequence;
     }
     s->newest_saved = TU_MAX(s->newest_saved, record->value ? record->sequence : 0);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 static tu_status parse(const char *key, const char *value, json_t **json, tu_error *err)
@@ -106,15 +105,15 @@ tu_status state_load(state *s, const tu_sink_ops *ops, void *sink, const char *f
                      tu_error *err)
 {
     loading l = {{sizeof(tu_records), add_loaded}, s};
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     clear(s);
     s->is_renewed = ops->take_over;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     TU_TRY(ops->load_state ? ops->load_state(sink, &l.public, err)
                            : state_file_load(s, folder, &l.public, err));
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     tu_status st = read_header(s, err);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return st;
 }
 
@@ -127,7 +126,7 @@ static void mark_dirty(state *s, state_entry *entry)
 
 void state_begin_run(state *s)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     uint64_t saved = (uint64_t)json_get_int(s->header, "run");
     uint64_t run = TU_MAX(saved, TU_MAX(s->next_sequence, s->newest_saved) >> SEQUENCE_BITS) + 1;
     s->next_sequence = run << SEQUENCE_BITS;
@@ -137,25 +136,25 @@ void state_begin_run(state *s)
             mark_dirty(s, e);
     json_set_int(s->header, "format", STATE_FORMAT);
     state_header_set(s, "run", json_integer((json_int_t)run));
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 char *state_get(state *s, const char *key)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     int64_t index = tu_map_get_text(&s->index, key);
     char *value = index < 0 ? NULL : tu_strdup(s->entries[index].value);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return value;
 }
 
 uint64_t state_sequence(state *s, const char *prefix, const char *name)
 {
     char *key = tu_format("%s%s", prefix, name);
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     int64_t index = tu_map_get_text(&s->index, key);
     uint64_t sequence = index < 0 ? 0 : s->entries[index].sequence;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     free(key);
     return sequence;
 }
@@ -165,7 +164,7 @@ tu_status state_get_all(state *s, const char *prefix, json_t **records, tu_error
     tu_status st = TU_OK;
     size_t length = strlen(prefix);
     *records = json_object();
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     for (size_t i = 0; i < s->count && st == TU_OK; i++) {
         const state_entry *entry = &s->entries[i];
         json_t *value;
@@ -175,29 +174,29 @@ tu_status state_get_all(state *s, const char *prefix, json_t **records, tu_error
         if (st == TU_OK)
             json_object_set_new_nocheck(*records, entry->key + length, value);
     }
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return st;
 }
 
 void state_list_keys(state *s, const char *prefix, tu_buffer *keys)
 {
     size_t length = strlen(prefix);
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     for (const state_entry *e = s->entries; e && e < s->entries + s->count; e++)
         if (e->value && strncmp(e->key, prefix, length) == 0)
             tu_buffer_add(keys, e->key + length, strlen(e->key + length) + 1);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 void state_put(state *s, const char *key, const char *value)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     state_entry *entry = entry_for(s, key);
     if (!tu_text_equal(entry->value, value)) {
         text_replace(&entry->value, value);
         mark_dirty(s, entry);
     }
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 void state_put_json(state *s, const char *prefix, const char *name, json_t *value)
@@ -212,53 +211,53 @@ void state_put_json(state *s, const char *prefix, const char *name, json_t *valu
 
 bool state_is_dirty(state *s)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     bool dirty = s->dirty_count > 0;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return dirty;
 }
 
 uint64_t state_newest_saved(state *s)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     uint64_t sequence = s->newest_saved;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return sequence;
 }
 
 bool state_is_of_later_run(state *s, uint64_t sequence)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     bool later = s->next_sequence && sequence >> SEQUENCE_BITS > s->next_sequence >> SEQUENCE_BITS;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return later;
 }
 
 json_t *state_header_get(state *s, const char *member)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     json_t *value = json_deep_copy(json_object_get(s->header, member));
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return value;
 }
 
 bool state_header_flag(state *s, const char *member)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     bool set = json_get_bool(s->header, member);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return set;
 }
 
 void state_header_set(state *s, const char *member, json_t *value)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     if (value)
         json_object_set_new(s->header, member, value);
     else
         json_object_del(s->header, member);
     state_put_json(s, HEADER_KEY, "", json_incref(s->header));
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }
 
 static int by_sequence(const void *left, const void *right)
@@ -269,7 +268,7 @@ static int by_sequence(const void *left, const void *right)
 
 state_commit state_collect(state *s, const tu_record *more, size_t count)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     state_commit commit = {tu_alloc((s->dirty_count + count) * sizeof(tu_record)), 0};
     for (size_t i = 0; i < s->count && commit.count < s->dirty_count; i++) {
         const state_entry *entry = &s->entries[i];
@@ -281,13 +280,13 @@ state_commit state_collect(state *s, const tu_record *more, size_t count)
     for (size_t i = 0; i < count; i++)
         commit.records[commit.count++] =
             (tu_record){tu_strdup(more[i].key), tu_strdup(more[i].value), s->next_sequence++};
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return commit;
 }
 
 void state_settle(state *s, state_commit *commit, bool saved)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     for (size_t i = 0; i < commit->count; i++) {
         const tu_record *record = &commit->records[i];
         state_entry *entry = entry_for(s, record->key);
@@ -304,35 +303,35 @@ void state_settle(state *s, state_commit *commit, bool saved)
     }
     if (!entry_for(s, HEADER_KEY)->dirty)
         s->saved_limit = (uint64_t)json_get_int(s->header, "version_limit");
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     free(commit->records);
     *commit = (state_commit){0};
 }
 
 bool state_take_versions(state *s, uint64_t count, uint64_t *first)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     bool reserved = s->next_version < s->saved_limit && count <= s->saved_limit - s->next_version;
     *first = s->next_version;
     s->next_version += reserved ? count : 0;
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return reserved;
 }
 
 tu_status state_reserve_versions(state *s, uint64_t count, tu_error *err)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     bool room = s->next_version < INT64_MAX - VERSION_BLOCK - count;
     uint64_t limit = s->next_version + count + VERSION_BLOCK;
     if (room)
         state_header_set(s, "version_limit", json_integer((json_int_t)limit));
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return room ? TU_OK : tu_error_set(err, TU_E_FAILED, "no row version below 2^63 is left");
 }
 
 void state_raise_versions(state *s, uint64_t above)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     s->next_version = TU_MAX(s->next_version, above + 1);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
 }

@@ -3,8 +3,9 @@
 #ifndef ENGINE_STATE_H
 #define ENGINE_STATE_H
 
+#include "runtime/lock.h"
+
 #include <jansson.h>
-#include <pthread.h>
 #include <trueup/map.h>
 #include <trueup/sink.h>
 
@@ -17,7 +18,7 @@ typedef struct state_entry {
 } state_entry;
 
 typedef struct state {
-    pthread_mutex_t lock;
+    lock *lock;
     state_entry *entries;
     size_t count, dirty_count;
     tu_map index;

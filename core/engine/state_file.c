@@ -1,5 +1,6 @@
 /* The state of a pipeline whose sink cannot keep it: one file, replaced whole. */
 #include "engine/state.h"
+#include "runtime/files.h"
 #include "util/json.h"
 
 #include <errno.h>
@@ -19,7 +20,7 @@ tu_status state_file_load(state *s, const char *folder, tu_records *records, tu_
     tu_status st = TU_OK;
     json_decref(s->file);
     s->file = NULL;
-    if (tu_buffer_add_file(&text, path))
+    if (fs_read(path, &text))
         s->file = json_loadb(tu_buffer_text(&text), text.size, 0, NULL);
     else if (errno == ENOENT)
         s->file = json_object();
@@ -40,34 +41,18 @@ tu_status state_file_load(state *s, const char *folder, tu_records *records, tu_
     return st;
 }
 
-static bool sync_and_close(int fd, bool good)
-{
-    good = good && fsync(fd) == 0;
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return good;
-}
-
 static bool replace_file(const char *folder, const json_t *contents)
 {
-    char *path = file_in(folder), *fresh = tu_format("%s.new", path);
-    char *json = json_dumps(contents, JSON_INDENT(1));
-    tu_buffer text = {json, json ? strlen(json) : 0, 0};
-    int fd = open(fresh, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    bool good = fd >= 0 && sync_and_close(fd, json && tu_buffer_write(&text, fd)) &&
-                rename(fresh, path) == 0;
-    fd = good ? open(folder, O_RDONLY | O_CLOEXEC) : -1;
-    good = fd >= 0 && sync_and_close(fd, true);
+    char *path = file_in(folder), *json = json_dumps(contents, JSON_INDENT(1));
+    bool good = json && fs_replace(path, &(tu_buffer){json, strlen(json), 0});
     free(json);
-    free(fresh);
     free(path);
     return good;
 }
 
 tu_status state_file_save(state *s, const char *folder, const state_commit *commit, tu_error *err)
 {
-    pthread_mutex_lock(&s->lock);
+    lock_acquire(s->lock);
     for (size_t i = 0; i < commit->count; i++) {
         const tu_record *record = &commit->records[i];
         if ((uint64_t)json_get_int(json_object_get(s->file, record->key), "sequence") >
@@ -88,7 +73,7 @@ tu_status state_file_save(state *s, const char *folder, const state_commit *comm
         st = tu_error_set(err, tu_write_status(errno), "cannot save the state in %s: %s", folder,
                           strerror(errno));
     json_decref(kept);
-    pthread_mutex_unlock(&s->lock);
+    lock_release(s->lock);
     return st;
 }
 
@@ -96,9 +81,9 @@ tu_status state_file_drop(const char *folder, bool really, tu_report *report, tu
 {
     char *path = file_in(folder);
     tu_status st = TU_OK;
-    if (access(path, F_OK) == 0) {
+    if (fs_exists(path)) {
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "remove the state file %s", path);
-        if (really && unlink(path) != 0)
+        if (really && !fs_remove(path))
             st = tu_error_set(err, TU_E_FAILED, "cannot remove %s: %s", path, strerror(errno));
     }
     free(path);

@@ -4,8 +4,8 @@
 #include "engine/moves.h"
 #include "engine/session.h"
 #include "engine/soundness.h"
-#include "util/pace.h"
-#include "util/pulse.h"
+#include "runtime/faults.h"
+#include "runtime/pulse.h"
 #include "util/text.h"
 
 #include <stdlib.h>

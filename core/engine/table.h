@@ -53,7 +53,7 @@ typedef struct output {
 
     /* Tables without a key. Only the writer uses these. */
     uint64_t changes, changes_pending; /* numbered so far: saved, and with the epoch in hand */
-    FILE *deferred;                    /* removals that wait for the end of the copy */
+    int deferred;                      /* removals that wait for the end of the copy */
     size_t deferred_count;             /* of them, those whose epochs are committed */
 
     uint64_t lane_epoch; /* the queue's note of where this output's batches are */

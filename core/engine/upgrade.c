@@ -1,7 +1,7 @@
 /* Targets that an earlier release has made, which the sink brings to the way in which it stores
  * rows today. An output's record says whether that is still due. */
 #include "engine/handle.h"
-#include "util/crash.h"
+#include "runtime/faults.h"
 
 /* The caller unrefs the target's schema. */
 static tu_target target_for(const pipeline *p, const output *o, const tu_schema *schema)

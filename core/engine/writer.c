@@ -4,7 +4,7 @@
 #include "engine/preserve.h"
 #include "engine/session.h"
 #include "engine/shape.h"
-#include "util/crash.h"
+#include "runtime/faults.h"
 #include "util/text.h"
 
 #include <stdlib.h>

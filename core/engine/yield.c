@@ -1,5 +1,5 @@
 #include "engine/yield.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -9,9 +9,9 @@ enum { LOOK_MS = 200, FIRST_BACKOFF_MS = 1000, LONGEST_BACKOFF_MS = 60000 };
 struct yield_watcher {
     pipeline *pipeline;
     char *snapshot;
-    pthread_t thread;
-    pthread_mutex_t lock; /* held through each call of `yield` */
-    pthread_cond_t stopped;
+    thread *runner;
+    lock *lock; /* held through each call of `yield` */
+    condition *stopped;
     atomic_bool stopping, yielded;
     tu_error cause;
 };
@@ -22,11 +22,9 @@ static void *watcher_main(void *argument)
     pipeline *p = w->pipeline;
     handle *source = NULL;
     bool warned = false;
-    pthread_mutex_lock(&w->lock);
+    lock_acquire(w->lock);
     while (!w->yielded && !w->stopping) {
-        int64_t next = tu_clock_ms() + LOOK_MS;
-        pthread_cond_clockwait(&w->stopped, &w->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){next / 1000, next % 1000 * 1000000});
+        condition_wait(w->stopped, w->lock, LOOK_MS);
         if (w->stopping)
             break;
         tu_status st = handle_open(p, &p->config->source, &w->stopping, &source, &w->cause);
@@ -41,7 +39,7 @@ static void *watcher_main(void *argument)
             warned = true;
         }
     }
-    pthread_mutex_unlock(&w->lock);
+    lock_release(w->lock);
     handle_close(&source);
     return NULL;
 }
@@ -53,9 +51,9 @@ void yield_watch(handle *source, const char *snapshot)
     yield_watcher *w = source->watcher = tu_alloc(sizeof *w);
     w->pipeline = source->pipeline;
     w->snapshot = tu_strdup(snapshot);
-    pthread_mutex_init(&w->lock, NULL);
-    pthread_cond_init(&w->stopped, NULL);
-    thread_start(&w->thread, "yield", watcher_main, w);
+    w->lock = lock_new(RANK_LEAF);
+    w->stopped = condition_new();
+    w->runner = thread_start("yield", watcher_main, w);
 }
 
 /* Gives whether the snapshot had yielded. */
@@ -65,13 +63,13 @@ static bool stop_watcher(handle *source)
     if (!w)
         return false;
     w->stopping = true;
-    pthread_mutex_lock(&w->lock);
-    pthread_cond_signal(&w->stopped);
-    pthread_mutex_unlock(&w->lock);
-    pthread_join(w->thread, NULL);
+    lock_acquire(w->lock);
+    condition_broadcast(w->stopped);
+    lock_release(w->lock);
+    thread_join(w->runner);
     bool yielded = w->yielded;
-    pthread_cond_destroy(&w->stopped);
-    pthread_mutex_destroy(&w->lock);
+    condition_free(w->stopped);
+    lock_free(w->lock);
     free(w->snapshot);
     free(w);
     source->watcher = NULL;
@@ -101,11 +99,11 @@ bool yield_confirm(const handle *source, tu_error *cause)
     yield_watcher *w = source ? source->watcher : NULL;
     if (!w)
         return false;
-    pthread_mutex_lock(&w->lock);
+    lock_acquire(w->lock);
     bool yielded = w->yielded;
     if (yielded && cause)
         *cause = w->cause;
-    pthread_mutex_unlock(&w->lock);
+    lock_release(w->lock);
     return yielded;
 }
 

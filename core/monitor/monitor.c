@@ -4,8 +4,9 @@
 
 #include "engine/handle.h"
 #include "monitor/history.h"
-#include "util/pace.h"
+#include "runtime/faults.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -21,7 +22,7 @@ struct monitor {
     pipeline *pipeline;
     int64_t started_at;
     atomic_bool ending;
-    pthread_t meter, sampler;
+    thread *meter, *sampler;
 
     pthread_mutex_t lock; /* guards all below; the pipeline's is never taken under it */
     pthread_cond_t changed;
@@ -150,8 +151,8 @@ void monitor_start(monitor *m)
     if (!m->runs) {
         m->runs = true;
         m->measured_at = tu_clock_ms();
-        thread_start(&m->meter, "meter", meter_main, m);
-        thread_start(&m->sampler, "sampler", sampler_main, m);
+        m->meter = thread_start("meter", meter_main, m);
+        m->sampler = thread_start("sampler", sampler_main, m);
     }
     pthread_mutex_unlock(&m->lock);
 }
@@ -163,8 +164,8 @@ void monitor_free(monitor *m)
     pthread_cond_broadcast(&m->changed);
     pthread_mutex_unlock(&m->lock);
     if (m->runs) {
-        pthread_join(m->meter, NULL);
-        pthread_join(m->sampler, NULL);
+        thread_join(m->meter);
+        thread_join(m->sampler);
     }
     json_decref(m->measured);
     free(m);

@@ -4,8 +4,7 @@
 /* The lock is never held while waiting for a server, so only a bug can keep it locked. */
 const char *probe_health(pipeline *p, int64_t patience_ms)
 {
-    int64_t end = tu_wall_micros() / 1000 + patience_ms;
-    if (pthread_mutex_timedlock(&p->lock, &(struct timespec){end / 1000, end % 1000 * 1000000}))
+    if (!lock_try(p->lock, patience_ms))
         return "stuck";
     pipeline_unlock(p);
     return NULL;

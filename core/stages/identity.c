@@ -2,7 +2,8 @@
  *
  * A row is known by the hash of its values and by the number of the change that made it. A delete
  * removes the youngest row with its hash, and leaves its own number on the dead row. A replayed
- * delete can therefore tell the rows that were alive in its own time, and picks the same one. */
+ * delete that finds its number takes that row again, even if it was chosen while the sink lacked a
+ * younger one. */
 #include "stages/stages.h"
 
 #include <stdlib.h>
@@ -143,10 +144,13 @@ typedef struct event {
     uint64_t group, number;
     const tu_batch *batch; /* NULL for a removal */
     size_t index;          /* in the batch, or among the removals */
+    bool is_taken;         /* the row is dead, by a removal that is being replayed or will be */
 } event;
 
 typedef struct timeline {
-    tu_map groups; /* the hashes that are removed */
+    tu_map groups;   /* the hashes that are removed */
+    tu_map removals; /* their indexes, by number */
+    event *victims;  /* for each removal, the birth that it undoes; `batch` is NULL where none */
     event *events;
     size_t count;
 } timeline;
@@ -163,10 +167,15 @@ static void add_births(timeline *t, const tu_batch *batch, uint64_t now)
     const tu_vector *changes = added_vector(batch, LAST_CHANGE);
     for (size_t row = 0; row < batch->rows; row++) {
         const int64_t *group = tu_map_find(&t->groups, hashes->data + row * 16, 16);
-        if (!group ||
-            (batch->ops[row] == TU_OP_DELETE && (uint64_t)tu_vector_get_int(changes, row) < now))
+        uint64_t change = (uint64_t)tu_vector_get_int(changes, row);
+        bool is_dead = batch->ops[row] == TU_OP_DELETE;
+        if (!group || (is_dead && change < now))
             continue;
-        event birth = {(uint64_t)*group, (uint64_t)tu_vector_get_int(births, row), batch, row};
+        event birth = {(uint64_t)*group, (uint64_t)tu_vector_get_int(births, row), batch, row,
+                       is_dead};
+        const int64_t *remover = is_dead ? tu_map_find(&t->removals, &change, sizeof change) : NULL;
+        if (remover)
+            t->victims[*remover] = birth;
         TU_PUSH(t->events, t->count, birth);
     }
 }
@@ -176,11 +185,13 @@ static int by_group_and_number(const void *left, const void *right)
     const event *a = left, *b = right;
     if (a->group != b->group)
         return a->group < b->group ? -1 : 1;
-    return (a->number > b->number) - (a->number < b->number);
+    if (a->number != b->number)
+        return a->number < b->number ? -1 : 1;
+    return b->is_taken - a->is_taken;
 }
 
-/* Fills `victims` with the birth that each removal undoes; `batch` stays NULL where none. */
-static void match(timeline *t, event *victims)
+/* Finds a victim for each removal that has none yet. */
+static void match(timeline *t)
 {
     size_t *alive = tu_alloc(t->count * sizeof *alive), depth = 0;
     if (t->events)
@@ -191,10 +202,10 @@ static void match(timeline *t, event *victims)
             depth = 0;
         else if (i && e[-1].number == e->number)
             continue; /* a replayed birth, which the sink has too */
-        if (e->batch)
+        if (e->batch && !e->is_taken)
             alive[depth++] = i;
-        else if (depth)
-            victims[e->index] = t->events[alive[--depth]];
+        else if (!e->batch && depth && !t->victims[e->index].batch)
+            t->victims[e->index] = t->events[alive[--depth]];
     }
     free(alive);
 }
@@ -231,6 +242,7 @@ static tu_batch *add_removals(timeline *t, const removal_list *removals, const t
             tu_batch_add_row(keys, TU_OP_COPY, 0, NULL);
             memcpy(tu_vector_put_fixed(keys->vectors[0]), r->hash, sizeof r->hash);
         }
+        *tu_map_put(&t->removals, &r->number, sizeof r->number) = (int64_t)i;
         TU_PUSH(t->events, t->count, ((event){(uint64_t)*group, r->number, NULL, i}));
     }
     return keys;
@@ -244,7 +256,7 @@ tu_status identity_remove(const removal_list *removals, const batch_list *born,
     tu_schema *asked = tu_schema_of_key(stored);
     tu_schema_add_copy(asked, stored->columns[stored->column_count - ADDED_COLUMNS + LAST_CHANGE]);
     tu_batch *keys = add_removals(&t, removals, stored), *held = tu_batch_new(asked);
-    event *victims = tu_alloc(removals->count * sizeof *victims);
+    event *victims = t.victims = tu_alloc(removals->count * sizeof *victims);
 
     tu_status st = sink->find(sink, keys, true, 0, held, err);
     if (st == TU_OK) {
@@ -252,7 +264,7 @@ tu_status identity_remove(const removal_list *removals, const batch_list *born,
         add_births(&t, held, now);
         for (size_t i = 0; i < born->count; i++)
             add_births(&t, born->items[i], now);
-        match(&t, victims);
+        match(&t);
         *deletes = tu_batch_new(stored);
         for (size_t i = 0; i < removals->count; i++)
             if (victims[i].batch)
@@ -262,6 +274,7 @@ tu_status identity_remove(const removal_list *removals, const batch_list *born,
     free(victims);
     free(t.events);
     tu_map_free(&t.groups);
+    tu_map_free(&t.removals);
     tu_batch_free(keys);
     tu_batch_free(held);
     tu_schema_unref(asked);

@@ -1,6 +1,6 @@
 /* The point in time at which both sides are compared: a snapshot of the source, and the sink when
  * it has exactly what that shows. */
-#include "util/crash.h"
+#include "runtime/faults.h"
 #include "util/text.h"
 #include "verify/verification.h"
 

@@ -12,8 +12,8 @@ void lanes_open(verification *v)
     pool->count = v->request->scheduled ? 1 : (size_t)v->pipeline->config->verify.parallelism;
     pool->workers = tu_arena_alloc(v->arena, pool->count * sizeof(worker));
     pool->busy = tu_arena_alloc(v->arena, pool->count * sizeof(bool));
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->freed, NULL);
+    pool->lock = lock_new(RANK_LEAF);
+    pool->freed = condition_new();
     for (size_t i = 0; i < pool->count; i++)
         pool->workers[i] = (worker){.pipeline = v->pipeline, .cancel = &v->cancel};
 }
@@ -22,31 +22,31 @@ void lanes_close(verification *v)
 {
     for (size_t i = 0; i < v->lanes.count; i++)
         worker_close(&v->lanes.workers[i]);
-    pthread_mutex_destroy(&v->lanes.lock);
-    pthread_cond_destroy(&v->lanes.freed);
+    lock_free(v->lanes.lock);
+    condition_free(v->lanes.freed);
 }
 
 size_t lane_take(verification *v)
 {
     lane_pool *pool = &v->lanes;
     size_t number = 0;
-    pthread_mutex_lock(&pool->lock);
+    lock_acquire(pool->lock);
     while (pool->busy[number])
         if (++number == pool->count) {
-            pthread_cond_wait(&pool->freed, &pool->lock);
+            condition_wait(pool->freed, pool->lock, 1000);
             number = 0;
         }
     pool->busy[number] = true;
-    pthread_mutex_unlock(&pool->lock);
+    lock_release(pool->lock);
     return number;
 }
 
 void lane_give_back(verification *v, size_t number)
 {
-    pthread_mutex_lock(&v->lanes.lock);
+    lock_acquire(v->lanes.lock);
     v->lanes.busy[number] = false;
-    pthread_cond_signal(&v->lanes.freed);
-    pthread_mutex_unlock(&v->lanes.lock);
+    condition_broadcast(v->lanes.freed);
+    lock_release(v->lanes.lock);
 }
 
 /* A pass over both sides. Its first piece is the sink, and each other a chunk of the source. */
@@ -92,12 +92,12 @@ static void *work_on(void *argument)
 static tu_status make_pass(pass *p, size_t threads, tu_error *err)
 {
     size_t helpers = TU_MIN(threads - 1, p->subject->chunk_count);
-    pthread_t *ids = tu_alloc(helpers * sizeof *ids);
+    thread **ids = tu_alloc(helpers * sizeof(thread *));
     for (size_t i = 0; i < helpers; i++)
-        thread_start(&ids[i], "verify", work_on, p);
+        ids[i] = thread_start("verify", work_on, p);
     work_on(p);
     for (size_t i = 0; i < helpers; i++)
-        pthread_join(ids[i], NULL);
+        thread_join(ids[i]);
     free(ids);
     *err = p->failure;
     return p->failed ? tu_error_status(err) : TU_OK;
@@ -298,13 +298,13 @@ static tu_status digest_piece(pass *p, size_t piece, size_t number, tu_error *er
         return tu_error_set(err, TU_E_UNABLE, "\"%s\" computes no checksums",
                             h->plugin->about.name);
     TU_TRY(h->plugin->reader.digest(h->self, &read, p->kind, &part, err));
-    pthread_mutex_lock(&p->verification->lanes.lock);
+    lock_acquire(p->verification->lanes.lock);
     sum->rows += part.rows;
     for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
         sum->words[i] = p->kind == TU_DIGEST_MD5
                             ? sum->words[i] + part.words[i]
                             : (uint64_t)TU_MAX((int64_t)sum->words[i], (int64_t)part.words[i]);
-    pthread_mutex_unlock(&p->verification->lanes.lock);
+    lock_release(p->verification->lanes.lock);
     return TU_OK;
 }
 

@@ -2,8 +2,8 @@
  * position, so that every later change outranks them. Into a sink without versions they are written
  * before any later change is. */
 #include "engine/shape.h"
+#include "runtime/faults.h"
 #include "stages/exact.h"
-#include "util/crash.h"
 #include "verify/verification.h"
 
 enum { ATTEMPTS = 3, PAUSE_MS = 200 };

@@ -135,12 +135,9 @@ static void append_evidence(verification *v)
     char *text = json_dumps(kept, JSON_COMPACT);
     tu_buffer line = {0};
     tu_buffer_printf(&line, "%s\n", text);
-    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || !tu_buffer_write(&line, fd) || fsync(fd) != 0)
+    if (!fs_append(path, &line))
         report_list(v->report, "problems", "cannot keep this report in %s: %s", path,
                     strerror(errno));
-    if (fd >= 0)
-        close(fd);
     tu_buffer_free(&line);
     free(text);
     json_decref(kept);

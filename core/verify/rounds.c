@@ -78,7 +78,7 @@ static void rest(verification *v, int64_t milliseconds, const tu_error *cause)
     subjects_free(v);
     lanes_open(v);
     for (int64_t end = tu_clock_ms() + milliseconds; !v->cancel && tu_clock_ms() < end;)
-        nanosleep(&(struct timespec){.tv_nsec = LOOK_MS * 1000000L}, NULL);
+        thread_sleep(LOOK_MS);
 }
 
 /* The run's own notes, and its list of skipped tables, are those of its first round. */

@@ -65,8 +65,7 @@ static void *watch(void *argument)
     handle *source = NULL;
     tu_error ignored;
     for (int64_t tend_at = tu_clock_ms() + TEND_MS; !v->ended;) {
-        struct pollfd asker = {v->request->asker, POLLRDHUP, 0};
-        if (poll(&asker, 1, WATCH_MS) > 0 || p->stopping) {
+        if (socket_is_closed(v->request->asker, WATCH_MS) || p->stopping) {
             v->cancel = true;
             break;
         }
@@ -99,11 +98,11 @@ void subjects_compare(verification *v)
 {
     crew c = {.verification = v};
     size_t count = TU_MIN(v->lanes.count, v->count);
-    pthread_t *threads = tu_arena_alloc(v->arena, count * sizeof *threads);
+    thread **threads = tu_arena_alloc(v->arena, count * sizeof(thread *));
     for (size_t i = 0; i < count; i++)
-        thread_start(&threads[i], "verify", compare_subjects, &c);
+        threads[i] = thread_start("verify", compare_subjects, &c);
     for (size_t i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+        thread_join(threads[i]);
 }
 
 static tu_status verify(verification *v, tu_error *err)
@@ -141,21 +140,21 @@ tu_status verify_run(pipeline *p, const verify_request *request, json_t **report
         return tu_error_hint(err, "`trueup status` shows when it has ended.");
     }
     verification v = {.pipeline = p, .request = request, .arena = tu_arena_new()};
-    pthread_t watcher;
+    thread *watcher;
     v.tables = request->tables;
     v.hold = hold_new(p, &v.cancel);
     v.max_repairs =
         (size_t)(request->max_repairs ? request->max_repairs : p->config->verify.max_repairs);
     report_begin(&v);
     lanes_open(&v);
-    thread_start(&watcher, "verify", watch, &v);
+    watcher = thread_start("verify", watch, &v);
 
     tu_status st = verify(&v, err);
     hold_end(&v.hold);
     lanes_close(&v);
     point_leave(&v);
     v.ended = true;
-    pthread_join(watcher, NULL);
+    thread_join(watcher);
     if (st == TU_OK || v.mended || (request->scheduled && !p->stopping))
         report_end(&v, st == TU_OK ? NULL : err);
     if (st == TU_OK)

@@ -44,9 +44,9 @@ void *verify_on_schedule(void *argument)
 {
     pipeline *p = argument;
     const verify_config *c = &p->config->verify;
-    int64_t started = time(NULL), tried = 0, not_before = 0;
+    int64_t started = tu_wall_micros() / 1000000, tried = 0, not_before = 0;
     while (!p->stopping) {
-        int64_t now = time(NULL);
+        int64_t now = tu_wall_micros() / 1000000;
         pipeline_lock(p);
         bool due = p->in_session && !p->verifying && !pipeline_is_paused(p) && now >= not_before &&
                    !tables_in(p, TABLE_COPYING) &&
@@ -55,13 +55,13 @@ void *verify_on_schedule(void *argument)
         json_t *report = NULL;
         tu_error err = {0};
         if (!due) {
-            nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+            thread_sleep(200);
         } else if (verify_run(p, &(verify_request){.running = true, .scheduled = true, .asker = -1},
                               &report, &err) == TU_OK) {
             tried = now;
         } else if (!p->stopping) {
             log_error(TU_LOG_ERROR, "the scheduled verification has failed", &err);
-            not_before = time(NULL) + TU_MIN(AGAIN_AFTER_SECONDS, c->every / 1000);
+            not_before = tu_wall_micros() / 1000000 + TU_MIN(AGAIN_AFTER_SECONDS, c->every / 1000);
         }
         json_decref(report);
     }

@@ -28,8 +28,8 @@ typedef struct subject {
 } subject;
 
 typedef struct lane_pool {
-    pthread_mutex_t lock;
-    pthread_cond_t freed;
+    lock *lock;
+    condition *freed;
     worker *workers;
     bool *busy;
     size_t count;

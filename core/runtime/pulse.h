@@ -1,8 +1,8 @@
 /* Tells a thread that waits from one that is stuck. Every wait of the engine has a timeout, and a
  * plugin that waits for a server wakes to ask whether it is cancelled, so a healthy thread keeps
  * using processor time. One that uses none is in a deadlock, or in a call that does not return. */
-#ifndef UTIL_PULSE_H
-#define UTIL_PULSE_H
+#ifndef RUNTIME_PULSE_H
+#define RUNTIME_PULSE_H
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "util/pulse.h"
+#include "runtime/pulse.h"
 
 #include <pthread.h>
 #include <sys/queue.h>

@@ -1,4 +1,4 @@
-#include "util/crash.h"
+#include "runtime/faults.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef TRUEUP_FAULT_HOOKS
 void crash_point(const char *name)
 {
     static atomic_long passes;
@@ -16,3 +17,11 @@ void crash_point(const char *name)
     if (++passes >= (wanted[length] ? strtol(wanted + length + 1, NULL, 10) : 1))
         kill(getpid(), SIGKILL);
 }
+
+int64_t paced(int64_t ms)
+{
+    const char *given = getenv("TRUEUP_PACE");
+    long pace = given ? strtol(given, NULL, 10) : 1;
+    return pace > 1 ? ms / pace + 1 : ms;
+}
+#endif

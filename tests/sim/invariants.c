@@ -1,0 +1,179 @@
+#include "sim/invariants.h"
+
+#include "runtime/thread.h"
+#include "sim/disk.h"
+#include "sim/sink.h"
+#include "sim/source.h"
+#include "util/json.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* By stream: the highest checkpoint that one replica has had, and that all have had. */
+static char *saved[MOST_STREAMS], *durable[MOST_STREAMS];
+static bool is_excused = true;
+static int rested_at;   /* the last commit before the last rest */
+static tu_map arrivals; /* by stamp: how often a change log has got that row, less one */
+
+void invariant_excuse_snapshots(void)
+{
+    is_excused = true;
+}
+
+bool invariant_snapshots_are_excused(void)
+{
+    return is_excused;
+}
+
+static void raise_position(char **known, const char *position)
+{
+    if (position && (!*known || strcmp(position, *known) > 0))
+        *known = tu_strdup(position);
+}
+
+void invariant_saved(const char *key, const char *value)
+{
+    if (!value || strncmp(key, "stream/", strlen("stream/")) != 0)
+        return;
+    int stream = strcmp(key + strlen("stream/"), model_stream_name(0)) != 0;
+    json_t *record = json_loads(value, 0, NULL);
+    raise_position(&saved[stream], json_get_text(record, "position"));
+    if (!troubles.is_replica_away)
+        raise_position(&durable[stream], saved[stream]);
+    json_decref(record);
+}
+
+static void read_state_file(void)
+{
+    const char *text = disk_peek(STATE_DIR "/state.json"), *key;
+    json_t *file = text ? json_loads(text, 0, NULL) : NULL, *record;
+    json_object_foreach (file, key, record)
+        invariant_saved(key, json_get_text(record, "value"));
+    json_decref(file);
+}
+
+static bool is_durable(int stream, const char *position)
+{
+    return durable[stream] && strcmp(position, durable[stream]) <= 0;
+}
+
+void invariant_acknowledged(int stream, const char *position)
+{
+    if (!world_keeps_state_in_sink() && !is_durable(stream, position))
+        read_state_file();
+    if (!troubles.is_replica_away)
+        raise_position(&durable[stream], saved[stream]);
+    if (!is_durable(stream, position))
+        sim_fail("%s is acknowledged, but the durable checkpoint is %s", position,
+                 durable[stream] ? durable[stream] : "missing");
+}
+
+static bool is_new_row(const tu_batch *batch, size_t index)
+{
+    return batch->ops[index] != TU_OP_DELETE && batch->ops[index] != TU_OP_BEFORE;
+}
+
+static int64_t number_at(const tu_vector *vector, size_t index)
+{
+    tu_buffer text = {0};
+    if (!tu_vector_is_valid(vector, index))
+        return VALUE_NULL;
+    tu_value_print(&text, vector, index);
+    int64_t number = strtoll(tu_buffer_text(&text), NULL, 10);
+    tu_buffer_free(&text);
+    return number;
+}
+
+static int64_t stamp_at(const tu_batch *batch, size_t index)
+{
+    return number_at(batch->vectors[tu_schema_find_id(batch->schema, COLUMN_STAMP)], index);
+}
+
+static void check_row(const tu_batch *batch, size_t index)
+{
+    const row *real = database_row_by_stamp(stamp_at(batch, index));
+    if (!real)
+        sim_fail("%s gets a row that the source never had", batch->schema->qualified);
+    for (size_t i = 0; i < batch->schema->column_count; i++) {
+        uint32_t id = batch->schema->columns[i]->id;
+        if (id >= MOST_COLUMNS || real->values[id] == VALUE_UNSET)
+            continue;
+        int64_t value = number_at(batch->vectors[i], index);
+        bool is_absent = tu_vector_is_absent(batch->vectors[i], index);
+        /* A mirror may get a later TOAST value early. A log may get none, but no other. */
+        bool is_allowed = world_has(TU_SINK_CHANGE_LOG)
+                              ? id == COLUMN_TOAST && is_absent
+                              : (id == COLUMN_TOAST && value != VALUE_NULL) ||
+                                    (id == COLUMN_AMOUNT && real->values[id] > INT32_MAX);
+        if (value != real->values[id] && !is_allowed)
+            sim_fail("%s gets the row with stamp %" PRId64 " and %s = %" PRId64
+                     ", but the source had %" PRId64,
+                     batch->schema->qualified, real->values[COLUMN_STAMP],
+                     batch->schema->columns[i]->name, value, real->values[id]);
+    }
+}
+
+void invariant_written(const tu_batch *batch)
+{
+    if (strcmp(batch->schema->name, "keyed") == 0 &&
+        tu_schema_find_id(batch->schema, COLUMN_SECRET) >= 0)
+        sim_fail("an excluded column reaches the sink");
+    for (size_t i = 0; i < batch->rows; i++)
+        if (is_new_row(batch, i))
+            check_row(batch, i);
+}
+
+void invariant_landed(const tu_batch *batch)
+{
+    if (!world_has(TU_SINK_CHANGE_LOG) || strcmp(batch->schema->name, "keyed") != 0)
+        return;
+    for (size_t i = 0; i < batch->rows; i++) {
+        if (!is_new_row(batch, i) || batch->ops[i] == TU_OP_COPY)
+            continue;
+        int64_t stamp = stamp_at(batch, i), *earlier = tu_map_put(&arrivals, &stamp, sizeof stamp);
+        if (++*earlier && world_has(TU_SINK_ATOMIC) && !is_excused)
+            sim_fail("an atomic change log gets the change with stamp %" PRId64 " twice", stamp);
+    }
+}
+
+void invariant_replaced(const stored_table *t, const stored_row *old, const stored_row *now)
+{
+    if (!world_has(TU_SINK_ATOMIC) || is_excused || strcmp(t->name, "keyed") != 0 ||
+        old->is_deleted || now->is_deleted)
+        return;
+    int column = stored_column_named(t, "stamp");
+    if (strtoll(now->values[column], NULL, 10) < strtoll(old->values[column], NULL, 10))
+        sim_fail("the row %s of an atomic sink goes back from stamp %s to %s", now->key,
+                 old->values[column], now->values[column]);
+}
+
+void invariant_split(const definition *d)
+{
+    if (d->slot < CALM_TABLES && !is_excused && thread_is("supervisor"))
+        sim_fail("s.%s gets a re-snapshot that no fault explains", d->name);
+}
+
+void invariant_may_change_sink(void)
+{
+    if (thread_is("check"))
+        sim_fail("`check` changes the sink");
+}
+
+void invariant_rest_reached(void)
+{
+    for (int number = rested_at + 1;
+         world_has(TU_SINK_CHANGE_LOG) && !is_excused && number <= database_head(); number++) {
+        const commit *c = database_commit(number);
+        for (const log_entry *e = c->entries; e && e < c->entries + c->entry_count; e++)
+            if (e->definition->slot == CALM_KEYED && e->after &&
+                !tu_map_find(&arrivals, &e->after->values[COLUMN_STAMP], sizeof(int64_t)))
+                sim_fail("the change log lacks a change of commit %d", number);
+    }
+    rested_at = database_head();
+    is_excused = false;
+}
+
+void invariant_replica_lost(void)
+{
+    memcpy(saved, durable, sizeof saved);
+}
