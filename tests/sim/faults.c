@@ -183,6 +183,10 @@ static void take_over(void)
     fault_count("a second process takes over");
     replaces_a_server = first->process.is_frozen = true;
     thread_sleep(FREEZE_MS);
+    if (first->process.is_dead) {
+        replaces_a_server = false;
+        return;
+    }
     source_disconnect(0);
     instance *rival = service_start_rival();
     thread_sleep(sim_below(3000));

@@ -1,5 +1,6 @@
 /* What the scenarios cannot wait for: a day of history, long files, a lock that is never let go. */
 #include <arpa/inet.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
