@@ -12,7 +12,7 @@
 
 enum {
     TAIL_BYTES = 4 << 20,
-    MATCH_BYTES = 4096 /* a copy is known by so many of its last bytes */
+    MATCH_BYTES = 4096 /* a rotated copy is recognised by this many of its last bytes */
 };
 
 log_file log_file_for(const char *path)
@@ -54,7 +54,7 @@ static DIR *open_folder(const log_file *f)
     return folder;
 }
 
-/* A kill or a full disk may have cut the last line short; that change will come again. Anyone
+/* A kill or a full disk may have cut the last line short; that change will be replayed. Anyone
  * else's text is kept. */
 static bool end_last_line(log_file *f, off_t size)
 {
@@ -78,7 +78,7 @@ static bool open_file(log_file *f)
     if (f->fd < 0)
         return false;
     off_t size = lseek(f->fd, 0, SEEK_END);
-    /* The name of a new file must last as its lines do. */
+    /* The directory entry of a new file must be as durable as its lines. */
     DIR *folder = size ? NULL : open_folder(f);
     if (folder) {
         fsync(dirfd(folder));
@@ -184,8 +184,8 @@ static bool has_moved(const log_file *f, const struct stat *opened)
             named.st_ino != opened->st_ino);
 }
 
-/* Leaves the file if `path` leads elsewhere. Lines that were `just_written` may have come after
- * whoever moved it has read it. */
+/* Closes the file if `path` now names another one. Lines that were `just_written` may have arrived
+ * after whoever moved the file has read it. */
 static tu_status follow_rotation(log_file *f, bool just_written, tu_error *err)
 {
     struct stat opened;

@@ -14,7 +14,7 @@ typedef struct log_file {
 } log_file;
 
 log_file log_file_for(const char *path);
-/* Both give TU_E_RETRY if lines that were appended since the last sync may be in no file. */
+/* Both return TU_E_RETRY if lines that were appended since the last sync may be in no file. */
 tu_status log_file_append(log_file *f, const tu_buffer *lines, tu_error *err);
 tu_status log_file_sync(log_file *f, tu_error *err);
 /* The next append opens it again. */

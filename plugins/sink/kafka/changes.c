@@ -1,4 +1,4 @@
-/* What a change of a whole table means for its topic. */
+/* Applies a schema change or a TRUNCATE to a table's topic. */
 #include "sink/kafka/sink.h"
 
 #include "common/kafka/debezium.h"
@@ -6,8 +6,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The plugin's records. The first two go by topic: the schema of its keys, and the ids of the
- * columns that its earlier messages lack. The third is a target's topic, for after a rename. */
+/* The plugin's state records. KEY_FORM, by topic, is the schema of its keys. LATE_COLUMNS, by
+ * topic, lists the ids of the columns that its earlier messages lack. TOPIC, by target, is the
+ * target's topic, which is needed after a rename. */
 #define KEY_FORM "key"
 #define LATE_COLUMNS "late"
 #define TOPIC "topic"
@@ -32,7 +33,7 @@ bool can_empty(const sink *s, const tu_schema *schema)
     return !c->skips_truncates && (!c->format.unwrap || (c->tombstones && schema->key_count));
 }
 
-/* Rows without a key would be doubled, unless the earlier ones can be removed. */
+/* A re-snapshot would duplicate rows without a key, unless the earlier ones can be removed. */
 static bool resnapshots(const sink *s, const tu_schema *schema)
 {
     return s->config->recopies && !(s->host->flags & TU_HOST_NO_SNAPSHOTS) &&
@@ -40,7 +41,7 @@ static bool resnapshots(const sink *s, const tu_schema *schema)
 }
 
 /* A key's schema is part of the bytes that choose its partition. */
-tu_status outlet_check_key(sink *s, outlet *o, tu_error *err)
+tu_status topic_writer_check_key(sink *s, topic_writer *o, tu_error *err)
 {
     static const char news[] =
         "its keys have a different schema, so they go to different partitions";
@@ -83,7 +84,7 @@ static void note_late_columns(const sink *s, const tu_target *target, const tu_c
     free(topic);
 }
 
-tu_schema *outlet_describe(const sink *s, const outlet *o, const tu_schema *stored)
+tu_schema *topic_writer_describe(const sink *s, const topic_writer *o, const tu_schema *stored)
 {
     char *late = recall(s, LATE_COLUMNS, o->topic);
     tu_schema *schema = tu_schema_copy(stored, NULL);
@@ -98,8 +99,9 @@ tu_schema *outlet_describe(const sink *s, const outlet *o, const tu_schema *stor
     return schema;
 }
 
-/* Only then is it in order with every key. */
-static tu_status send_to_each_partition(sink *s, outlet *o, const tu_target *target, tu_error *err)
+/* A truncate event is ordered against every key only if each partition gets one. */
+static tu_status send_to_each_partition(sink *s, topic_writer *o, const tu_target *target,
+                                        tu_error *err)
 {
     const event e = {'t', &(tu_origin){0}, tu_wall_micros()};
     int partitions;
@@ -117,9 +119,9 @@ static tu_status send_to_each_partition(sink *s, outlet *o, const tu_target *tar
 /* The flattened form has no truncate event, and a compacted topic refuses it, as it has no key. */
 static tu_status send_removal(sink *s, const tu_target *target, tu_error *err)
 {
-    outlet *o;
+    topic_writer *o;
     char *policy = NULL;
-    TU_TRY(outlet_open(s, target, &o, err));
+    TU_TRY(topic_writer_open(s, target, &o, err));
     if (!s->config->format.unwrap)
         TU_TRY(kafka_cleanup_policy(&s->producer->client, o->topic, &policy, err));
     bool by_key = s->config->format.unwrap || (policy && strstr(policy, "compact"));
@@ -129,12 +131,12 @@ static tu_status send_removal(sink *s, const tu_target *target, tu_error *err)
     chunk_forget(s->producer, target->name);
     remember(s, KEY_FORM, o->topic, NULL);
     remember(s, LATE_COLUMNS, o->topic, NULL);
-    outlet_forget_schema(o);
+    topic_writer_forget_schema(o);
     return TU_OK;
 }
 
-/* The engine counts it as done when this returns, so it has a transaction of its own, even in the
- * middle of an epoch. */
+/* The engine treats the truncation as done when this returns, so it gets its own transaction, even
+ * in the middle of an epoch. */
 static tu_status truncate_topic(sink *s, const tu_target *target, tu_error *err)
 {
     if (!can_empty(s, target->schema)) {
@@ -163,7 +165,7 @@ static const char *find_stale_column(const format *fm, const tu_column *was, con
         return now->fill ? "its rows have a new column's default" : NULL;
     if (strcmp(was->name, now->name) != 0)
         return "a column was renamed";
-    /* A field's type follows its values, which stay what they are. */
+    /* A field's type follows its values, so a new type does not change the values. */
     if (now->flags & TU_COLUMN_FIELD)
         return NULL;
     /* The real 1.1 is the double 1.100000023841858. */
@@ -176,8 +178,8 @@ static const char *find_stale_column(const format *fm, const tu_column *was, con
                : NULL;
 }
 
-/* What the messages so far do not tell of the rows as they are after the change, or NULL. */
-static const char *find_untold(const format *fm, const tu_change *change)
+/* Why the messages so far do not describe the rows as they are after the change, or NULL. */
+static const char *find_stale_reason(const format *fm, const tu_change *change)
 {
     if (change->kind == TU_CHANGE_RENAME)
         return "it was renamed";
@@ -192,15 +194,16 @@ static const char *find_untold(const format *fm, const tu_change *change)
                                                                       : NULL;
 }
 
-/* To the engine the new name is a new target, which needs no emptying, and the old one is gone. */
+/* To the engine the new name is a new target, which needs no emptying, and the old one is gone. So
+ * the sink truncates both topics itself. */
 static tu_status truncate_both(sink *s, const tu_target *target, const char *from, tu_error *err)
 {
     char *topic = recall(s, TOPIC, from);
     tu_target former = *target;
     former.name = topic;
-    outlets_close(s->producer);
+    topic_writers_close(s->producer);
     tu_status st = topic ? truncate_topic(s, &former, err) : TU_OK;
-    outlets_close(s->producer);
+    topic_writers_close(s->producer);
     if (st == TU_OK)
         remember(s, TOPIC, from, NULL);
     free(topic);
@@ -211,11 +214,11 @@ static tu_status truncate_both(sink *s, const tu_target *target, const char *fro
  * that the user has named may have other writers, so it is left alone. */
 static tu_status begin_topic(sink *s, const tu_target *target, bool snapshots, tu_error *err)
 {
-    outlet *o;
+    topic_writer *o;
     kafka_extent *extents;
     int count;
     bool has_messages = false;
-    TU_TRY(outlet_find(s, target, &o, err));
+    TU_TRY(topic_writer_find(s, target, &o, err));
     remember(s, TOPIC, target->name, o->topic);
     if (!snapshots || o->is_created || strcmp(o->topic, target->name) == 0)
         return TU_OK;
@@ -226,7 +229,8 @@ static tu_status begin_topic(sink *s, const tu_target *target, bool snapshots, t
     return has_messages ? truncate_topic(s, target, err) : TU_OK;
 }
 
-static tu_status carry_out(sink *s, const tu_target *target, const tu_change *change, tu_error *err)
+static tu_status apply_change(sink *s, const tu_target *target, const tu_change *change,
+                              tu_error *err)
 {
     TU_TRY(producer_enter(s, err));
     if (change->kind == TU_CHANGE_TRUNCATE || change->kind == TU_CHANGE_DROP)
@@ -235,7 +239,7 @@ static tu_status carry_out(sink *s, const tu_target *target, const tu_change *ch
         return begin_topic(s, target, change->precedes_snapshot, err);
     if (change->kind == TU_CHANGE_ALTER)
         note_late_columns(s, target, change);
-    const char *untold = find_untold(&s->config->format, change);
+    const char *untold = find_stale_reason(&s->config->format, change);
     if (!untold)
         return TU_OK;
     if (!resnapshots(s, target->schema)) {
@@ -254,7 +258,7 @@ tu_status sink_apply(void *handle, const tu_target *target, const tu_change *cha
      * first one's turn for ever. */
     sink *s = producer_holder(handle);
     bool in_epoch = s->in_epoch;
-    tu_status st = carry_out(s, target, change, err);
+    tu_status st = apply_change(s, target, change, err);
     if (!in_epoch)
         producer_leave(s);
     else if (change->kind == TU_CHANGE_CREATE && change->precedes_snapshot)

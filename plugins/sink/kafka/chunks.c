@@ -12,17 +12,17 @@
 
 #include <stdlib.h>
 
-/* A transaction of a chunk ends after this part of its time limit. */
+/* A chunk's transaction is committed after 1/TIMEOUT_PARTS of its time limit. */
 enum { TIMEOUT_PARTS = 10 };
 
 tu_status chunk_admit(sink *s, const tu_target *target, const tu_batch *batch, tu_error *err)
 {
     producer *p = s->producer;
-    /* Among changes, a read event is never the first. */
+    /* In a batch of changes, the first row is never a read event. */
     p->has_changes |= batch->rows && batch->ops[0] != TU_OP_COPY;
     if (p->has_changes)
         return TU_OK;
-    p->stays_whole |= !target->schema->key_count && !can_empty(s, target->schema);
+    p->needs_one_transaction |= !target->schema->key_count && !can_empty(s, target->schema);
     if (tu_map_get_text(&p->torn, target->name) > 0 && can_empty(s, target->schema))
         return tu_error_set(err, TU_E_RECOPY, "its snapshot was interrupted");
     for (size_t i = 0; i < p->chunk_target_count; i++)
@@ -48,7 +48,7 @@ tu_status chunk_interrupt(sink *s, tu_error *err)
 tu_status chunk_split(sink *s, tu_error *err)
 {
     producer *p = s->producer;
-    if (p->has_changes || p->stays_whole || p->is_discarded || !s->config->transactions ||
+    if (p->has_changes || p->needs_one_transaction || p->is_discarded || !s->config->transactions ||
         tu_clock_ms() - p->begun_at < p->transaction_timeout / TIMEOUT_PARTS)
         return TU_OK;
     TU_TRY(chunk_interrupt(s, err));
@@ -65,7 +65,7 @@ void chunk_end(producer *p, bool is_committed)
     free(p->chunk_targets);
     p->chunk_targets = NULL;
     p->chunk_target_count = 0;
-    p->has_changes = p->stays_whole = p->is_split = p->is_discarded = false;
+    p->has_changes = p->needs_one_transaction = p->is_split = p->is_discarded = false;
 }
 
 void chunk_forget(producer *p, const char *target)

@@ -36,7 +36,7 @@ static void write_start(tu_buffer *start, const json_t *schema)
     free(text);
 }
 
-tu_status codec_open(codec *c, const format *fm, const whereabouts *w, const char *topic,
+tu_status codec_open(codec *c, const format *fm, const table_location *w, const char *topic,
                      tu_error *err)
 {
     const tu_schema *schema = w->table;

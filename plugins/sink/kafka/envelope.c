@@ -1,4 +1,5 @@
-/* What a value holds beside its rows: the `source` block, the operation and the clocks. */
+/* The parts of a value other than its rows: the `source` block, the operation and the
+ * timestamps. */
 #include "sink/kafka/format.h"
 
 #include "common/kafka/debezium.h"
@@ -17,7 +18,7 @@ typedef enum fact {
     FACT_DATABASE,
     FACT_SPACE,
     FACT_TABLE,
-    /* These are not. */
+    /* These differ from event to event. */
     FACT_OP,
     FACT_DELETED,
     FACT_SNAPSHOT,
@@ -82,12 +83,12 @@ typedef struct script_step {
 
 typedef struct planning {
     const format *format;
-    const whereabouts *where;
+    const table_location *where;
     const char *connector;
     script *script;
 } planning;
 
-/* Any other source passes for PostgreSQL, so that consumers find the fields that they know. */
+/* Any other source is presented as PostgreSQL, so that consumers find the fields that they know. */
 static const char *connector_for(const char *dialect)
 {
     return tu_text_equal(dialect, "mysql") ? "mysql" : "postgresql";
@@ -103,7 +104,7 @@ static pen pen_of(const planning *pl)
 
 static const char *text_of(const planning *pl, fact f)
 {
-    const whereabouts *w = pl->where;
+    const table_location *w = pl->where;
     switch (f) {
     case FACT_VERSION:
         return "trueup " PACKAGE_VERSION;
@@ -216,7 +217,7 @@ static void plan_added(const planning *pl, json_t *fields, const char *entry)
     free(name);
 }
 
-void envelope_plan(const format *fm, const whereabouts *w, json_t *fields, script *s)
+void envelope_plan(const format *fm, const table_location *w, json_t *fields, script *s)
 {
     const planning pl = {fm, w, connector_for(w->dialect), s};
     if (!fm->unwrap)
@@ -229,7 +230,8 @@ void envelope_plan(const format *fm, const whereabouts *w, json_t *fields, scrip
     pen_mark(pen_of(&pl), fm->value_schemas ? "}}" : "}");
 }
 
-/* Its transaction's place in the log and its own, which sort as the changes were committed. */
+/* Writes `sequence`: the log offsets of the transaction and of the change, which sort in commit
+ * order. */
 static void put_sequence(pen p, const tu_origin *origin)
 {
     size_t start = p.out->size;

@@ -1,5 +1,5 @@
-/* Empties a table for the consumers of a topic that can have no truncate event: it reads the topic,
- * and deletes each key that is left. Deleting a key twice does no harm. */
+/* Empties a table for the consumers of a topic that cannot have a truncate event: reads the topic,
+ * and sends a delete for each key that is left. Deleting a key twice does no harm. */
 #include "sink/kafka/sink.h"
 
 #include <stdlib.h>
@@ -13,7 +13,7 @@ typedef struct live_key {
 
 typedef struct eraser {
     sink *sink;
-    outlet *outlet;
+    topic_writer *writer;
     const tu_target *target;
     kafka consumer;
     int partition;
@@ -43,18 +43,18 @@ static void note_key(eraser *e, const rd_kafka_message_t *m)
     e->keys[*index].is_deleted = !m->payload;
 }
 
-/* A key goes to the partition in which it was found, and in the very bytes, whatever its schema is
- * by now. Each call is a transaction, so that none outlasts its time limit. */
+/* A key goes to the partition in which it was found, with exactly the same bytes, whatever its
+ * schema is now. Each call is one transaction, so that none exceeds its time limit. */
 static tu_status delete_keys(eraser *e, tu_error *err)
 {
     sink *s = e->sink;
     const event deletion = {'d', &(tu_origin){0}, tu_wall_micros()};
     bool has_events = !s->config->format.unwrap;
     if (has_events)
-        TU_TRY(codec_value(&e->outlet->codec, &s->value, &deletion, NULL, NO_ROW, NO_ROW, err));
+        TU_TRY(codec_value(&e->writer->codec, &s->value, &deletion, NULL, NO_ROW, NO_ROW, err));
     for (size_t i = 0; i < e->count; i++) {
         const tu_buffer key = {e->bytes.data + e->keys[i].start, e->keys[i].size, 0};
-        message m = {e->outlet->handle, e->partition, &key, &s->value, .target = e->target};
+        message m = {e->writer->handle, e->partition, &key, &s->value, .target = e->target};
         if (e->keys[i].is_deleted)
             continue;
         if (has_events)
@@ -95,7 +95,7 @@ static tu_status read_up_to(eraser *e, rd_kafka_topic_t *topic, int64_t end, tu_
 static tu_status erase_partitions(eraser *e, const kafka_extent *extents, int count, tu_error *err)
 {
     TU_TRY(consumer_open(e->sink, true, &e->consumer, err));
-    rd_kafka_topic_t *topic = rd_kafka_topic_new(e->consumer.rk, e->outlet->topic, NULL);
+    rd_kafka_topic_t *topic = rd_kafka_topic_new(e->consumer.rk, e->writer->topic, NULL);
     tu_status st = TU_OK;
     for (; e->partition < count && st == TU_OK; e->partition++) {
         if (extents[e->partition].start == extents[e->partition].end)
@@ -108,13 +108,14 @@ static tu_status erase_partitions(eraser *e, const kafka_extent *extents, int co
     return st;
 }
 
-tu_status erase_keys(sink *s, outlet *o, const tu_target *target, tu_error *err)
+tu_status erase_keys(sink *s, topic_writer *o, const tu_target *target, tu_error *err)
 {
     eraser e = {s, o, target};
     kafka_extent *extents = NULL;
     int count = 0;
     bool has_expired = false;
-    /* A commit shows a little after it has returned, so the end is that of all messages. */
+    /* A commit becomes visible shortly after it returns, so read up to the end of all messages,
+     * committed or not. */
     tu_status st = consumer_open(s, false, &e.consumer, err);
     if (st == TU_OK)
         st = kafka_extents(&e.consumer, o->topic, &extents, &count, err);

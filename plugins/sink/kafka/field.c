@@ -265,8 +265,8 @@ static bool put_text(pen p, const field *f, const char *text)
     return good;
 }
 
-/* Debezium gives an expression as the type's zero. A new column's `fill` serves too, for a registry
- * refuses a new field without a default. */
+/* Debezium writes a default expression as the type's zero value. A new column's `fill` is used too,
+ * because a registry refuses a new field without a default. */
 static const char *add_default(field *f, json_t *node)
 {
     const tu_column *column = f->column;

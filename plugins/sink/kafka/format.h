@@ -34,12 +34,12 @@ typedef enum form {
     FORM_ZONED,
     FORM_BIT,
     FORM_BITS,
-    /* These four are read from what PostgreSQL prints. */
+    /* The next four are parsed from PostgreSQL's text output. */
     FORM_ZONED_TIME,
     FORM_INTERVAL,
     FORM_HSTORE,
     FORM_PG_POINT,
-    /* These two from MySQL's SRID and WKB. */
+    /* The next two are parsed from MySQL's SRID and WKB. */
     FORM_POINT,
     FORM_GEOMETRY
 } form;
@@ -53,8 +53,9 @@ typedef struct field {
     int unit, digits; /* of a time's fraction, or the bits of FORM_BITS */
     bool optional, optional_items, has_default;
     json_t *schema; /* Connect's, with "field" */
-    /* Ready to be written: its name, what an old row has if the log lacks the value, and what
-     * stands for an unchanged one. The last is empty for a type that has nothing of the kind. */
+    /* Pre-encoded bytes. `label` is the field's name, `blank` what an old row has if the log lacks
+     * the value, and `placeholder` what stands for an unchanged value. `placeholder` is empty for a
+     * type that has none. */
     tu_buffer label, blank, placeholder;
 } field;
 
@@ -69,7 +70,7 @@ static inline bool field_has_placeholder(const field *f)
     return f->placeholder.size && !(f->column->flags & TU_COLUMN_UNLOGGED);
 }
 
-/* Room for values on their way. */
+/* Scratch buffers for encoding values. */
 typedef struct scratch {
     tu_buffer text, bytes;
 } scratch;
@@ -82,37 +83,39 @@ void moment_add(tu_buffer *out, tu_type_id type, int64_t value, int digits);
 bool printed_put(pen p, const field *f, const char *text, scratch *s);
 void point_put(pen p, double x, double y, int64_t srid);
 
-/* A node of a Connect schema. `name` and `parameters` may be NULL; it takes the second over. */
+/* A node of a Connect schema. `name` and `parameters` may be NULL; it takes ownership of
+ * `parameters`. */
 json_t *schema_node(const char *type, bool optional, const char *name, json_t *parameters);
 json_t *schema_struct(json_t *fields, bool optional, const char *name, int version);
-/* Names the node, and hands it to the list of fields. */
+/* Names the node, and appends it to `fields`, which takes ownership. */
 void schema_add(json_t *fields, const char *name, json_t *node);
-/* Both are for the caller to free. */
+/* The caller frees the result of both. */
 char *schema_print(const json_t *schema);
 char *schema_print_avro(const json_t *schema);
 /* A name that Avro allows; with `dots`, of several parts. The caller frees it. */
 char *avro_name(const char *name, bool dots);
 
-/* What a message says beside its row. */
+/* An event's data other than its row. */
 typedef struct event {
     char op;
     const tu_origin *origin;
     int64_t now; /* microseconds */
 } event;
 
-/* Constant bytes, each run followed by something of the event. */
+/* A precompiled encoding: runs of constant bytes, each followed by one value of the event. */
 typedef struct script {
     struct script_step *steps;
     size_t count;
 } script;
 
-typedef struct whereabouts {
+typedef struct table_location {
     const char *dialect, *database; /* may be NULL */
     const tu_schema *table;
-} whereabouts;
+} table_location;
 
-/* All that follows the rows in a value: adds to the fields of its schema, and makes its script. */
-void envelope_plan(const format *fm, const whereabouts *w, json_t *fields, script *s);
+/* Plans everything that follows the rows in a value: adds the fields to its schema, and builds its
+ * script. */
+void envelope_plan(const format *fm, const table_location *w, json_t *fields, script *s);
 tu_status envelope_check(const format *fm, const char *dialect, tu_error *err);
 void script_run(const script *s, pen p, const event *e);
 void script_free(script *s);
@@ -121,14 +124,14 @@ typedef struct codec {
     const format *format;
     const tu_schema *schema;
     field *fields;
-    json_t *key_schema, *value_schema; /* the first is NULL without a key */
+    json_t *key_schema, *value_schema; /* key_schema is NULL without a key */
     tu_buffer key_start, value_start;  /* the schema, or for Avro the frame that the caller puts */
     script rest;
     scratch scratch;
 } codec;
 
 /* It must be closed even after a failure. */
-tu_status codec_open(codec *c, const format *fm, const whereabouts *w, const char *topic,
+tu_status codec_open(codec *c, const format *fm, const table_location *w, const char *topic,
                      tu_error *err);
 void codec_close(codec *c);
 /* With `bare`, JSON without a schema, as a header has it. */

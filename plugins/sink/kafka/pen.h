@@ -17,7 +17,7 @@ static inline void pen_raw(pen p, const void *data, size_t size)
     p.out->size += size;
 }
 
-/* Punctuation and names, of which Avro has none. */
+/* Writes JSON punctuation or a name. Avro has neither, so it writes nothing there. */
 static inline void pen_mark(pen p, const char *text)
 {
     if (!p.avro)

@@ -35,7 +35,7 @@ producer *producer_share(const tu_host *host, const sink_config *config)
 
 void producer_stop(producer *p)
 {
-    outlets_close(p);
+    topic_writers_close(p);
     if (p->state_handle)
         rd_kafka_topic_destroy(p->state_handle);
     p->state_handle = NULL;
@@ -69,7 +69,7 @@ static void on_delivery(rd_kafka_t *rk, const rd_kafka_message_t *sent, void *op
     producer *p = ((kafka *)opaque)->owner;
     (void)rk;
     p->queued_bytes -= TU_MIN(sent->len + sent->key_len + MESSAGE_BYTES, p->queued_bytes);
-    /* What was purged is the effect of another's failure. */
+    /* A purged message is only the effect of another message's failure. */
     if (sent->err && (!p->failure || p->failure == RD_KAFKA_RESP_ERR__PURGE_QUEUE ||
                       p->failure == RD_KAFKA_RESP_ERR__PURGE_INFLIGHT)) {
         p->failure = sent->err;
@@ -168,36 +168,37 @@ static tu_status explain_failure(sink *s, tu_error *err)
                                "table one, set `truncates: skip`, or do not compact the topic.");
 }
 
-/* Whether it has landed is not known, or another producer has taken over. */
-static tu_status lose(sink *s, tu_error *err)
+/* Stops the producer, because the transaction's outcome is unknown or another producer has taken
+ * over. */
+static tu_status stop_after_failure(sink *s, tu_error *err)
 {
     producer_stop(s->producer);
     s->in_transaction = false;
     return err->status = err->status == TU_E_RETRY ? TU_E_BUSY : tu_error_status(err);
 }
 
-/* Carries on one of librdkafka's calls for transactions until it has an outcome. */
+/* Repeats one of librdkafka's transaction calls until it has an outcome. */
 static tu_status await(sink *s, rd_kafka_error_t *(*call)(rd_kafka_t *, int), const char *doing,
                        tu_error *err)
 {
     producer *p = s->producer;
     rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR__TIMED_OUT;
-    bool goes_on = true, is_known = false;
-    for (kafka_wait w = {.resumes = true}; goes_on && kafka_waits(&p->client, &w);) {
+    bool keep_trying = true, is_known = false;
+    for (kafka_wait w = {.resumes = true}; keep_trying && kafka_waits(&p->client, &w);) {
         rd_kafka_error_t *error = call(p->client.rk, w.slice_ms);
         if (!error) {
             p->client.are_all_down = false;
             return TU_OK;
         }
         code = rd_kafka_error_code(error);
-        goes_on = rd_kafka_error_is_retriable(error);
+        keep_trying = rd_kafka_error_is_retriable(error);
         is_known = rd_kafka_error_txn_requires_abort(error);
         rd_kafka_error_destroy(error);
     }
     if (is_known && p->failure)
         return explain_failure(s, err);
     fail(s, code, doing, err);
-    return is_known ? tu_error_status(err) : lose(s, err);
+    return is_known ? tu_error_status(err) : stop_after_failure(s, err);
 }
 
 static tu_status start(sink *s, tu_error *err)
@@ -217,7 +218,7 @@ static tu_status start(sink *s, tu_error *err)
         return tu_error_status(err);
     }
     if (state_confirm(s, err) != TU_OK)
-        return lose(s, err);
+        return stop_after_failure(s, err);
     p->is_started = true;
     return TU_OK;
 }
@@ -237,10 +238,10 @@ tu_status producer_begin(sink *s, tu_error *err)
         return TU_OK;
     kafka_fail(&p->client, rd_kafka_error_code(error), "begin a transaction", err);
     rd_kafka_error_destroy(error);
-    return lose(s, err);
+    return stop_after_failure(s, err);
 }
 
-/* Waits until the queue holds no more than that. `timeout` counts from the last delivery. */
+/* Waits until the queue holds at most `most` bytes. `timeout` counts from the last delivery. */
 static tu_status drain(sink *s, size_t most, tu_error *err)
 {
     producer *p = s->producer;
@@ -254,7 +255,7 @@ static tu_status drain(sink *s, size_t most, tu_error *err)
         moved_at = p->queued_bytes < before ? tu_clock_ms() : moved_at;
         if (s->host->cancelled(s->host) || tu_clock_ms() - moved_at > k->server->timeout) {
             fail(s, RD_KAFKA_RESP_ERR__TIMED_OUT, "send to Kafka", err);
-            return lose(s, err);
+            return stop_after_failure(s, err);
         }
     }
     return p->failure ? explain_failure(s, err) : TU_OK;
@@ -321,7 +322,7 @@ void producer_abort(sink *s)
     tu_error ignored;
     if (!s->in_transaction)
         return;
-    /* The report of a message must come while its target is still lent. */
+    /* A message's delivery report must arrive while its target is still valid. */
     if (s->config->transactions)
         await(s, rd_kafka_abort_transaction, "abort a transaction", &ignored);
     for (kafka_wait w = {.resumes = true};
@@ -330,6 +331,6 @@ void producer_abort(sink *s)
     if (p->client.rk && (p->queued_bytes || rd_kafka_fatal_error(p->client.rk, NULL, 0)))
         producer_stop(p);
     /* A topic may have been deleted. */
-    outlets_close(p);
+    topic_writers_close(p);
     s->in_transaction = false;
 }

@@ -74,7 +74,7 @@ tu_status consumer_open(const sink *s, bool only_committed, kafka *k, tu_error *
     return kafka_open(k, RD_KAFKA_CONSUMER, kafka_configure(k, NULL, fixed), err);
 }
 
-/* `journal` gets the last one, and may be NULL. */
+/* `journal` receives the last journal message, and may be NULL. */
 static tu_status read_state(const sink *s, json_t *state, json_t *journal, uint64_t *newest,
                             tu_error *err)
 {
@@ -105,7 +105,7 @@ tu_status state_load(void *handle, tu_records *records, tu_error *err)
     uint64_t newest = 0;
     pthread_mutex_lock(&p->turn);
     tu_status st = read_state(s, state, NULL, &newest, err);
-    /* A commit shows a little after it has returned. */
+    /* A commit becomes visible shortly after it returns. */
     for (int64_t since = tu_clock_ms(); st == TU_OK && p->is_started && newest < p->newest &&
                                         tu_clock_ms() - since < OWN_COMMIT_MS;) {
         json_object_clear(state);

@@ -36,7 +36,7 @@ kafka_topic topic_wanted(const sink_config *c, const char *name)
                          .config = c->topic_config};
 }
 
-static tu_status create(sink *s, outlet *o, tu_error *err)
+static tu_status create(sink *s, topic_writer *o, tu_error *err)
 {
     const kafka_topic topic = topic_wanted(s->config, o->topic);
     TU_TRY(kafka_ensure_topic(&s->producer->client, &topic, &o->is_created, err));
@@ -44,19 +44,19 @@ static tu_status create(sink *s, outlet *o, tu_error *err)
     return TU_OK;
 }
 
-tu_status outlet_find(sink *s, const tu_target *target, outlet **found, tu_error *err)
+tu_status topic_writer_find(sink *s, const tu_target *target, topic_writer **found, tu_error *err)
 {
     producer *p = s->producer;
     char *name = topic_name(p->format.prefix, target->name, target->schema);
     int64_t *index = tu_map_put(&p->by_topic, name, strlen(name));
     if (*index < 0) {
-        outlet *added = tu_alloc(sizeof *added);
-        *added = (outlet){tu_strdup(target->name), tu_strdup(name)};
-        *index = (int64_t)p->outlet_count;
-        TU_PUSH(p->outlets, p->outlet_count, added);
+        topic_writer *added = tu_alloc(sizeof *added);
+        *added = (topic_writer){tu_strdup(target->name), tu_strdup(name)};
+        *index = (int64_t)p->writer_count;
+        TU_PUSH(p->writers, p->writer_count, added);
     }
     free(name);
-    outlet *o = *found = p->outlets[*index];
+    topic_writer *o = *found = p->writers[*index];
     if (strlen(o->topic) > LONGEST_TOPIC || strcmp(o->target, target->name) != 0) {
         tu_error_fill(err, TU_E_TABLE, "its topic %.300s %s", o->topic,
                       strlen(o->topic) > LONGEST_TOPIC ? "has a name that is too long"
@@ -66,7 +66,7 @@ tu_status outlet_find(sink *s, const tu_target *target, outlet **found, tu_error
     return o->handle ? TU_OK : create(s, o, err);
 }
 
-static tu_status frame(sink *s, const outlet *o, const char *part, const json_t *schema,
+static tu_status frame(sink *s, const topic_writer *o, const char *part, const json_t *schema,
                        tu_buffer *start, tu_error *err)
 {
     char *subject = tu_format("%s-%s", o->topic, part), *text = schema_print_avro(schema);
@@ -79,7 +79,7 @@ static tu_status frame(sink *s, const outlet *o, const char *part, const json_t 
     return st;
 }
 
-void outlet_forget_schema(outlet *o)
+void topic_writer_forget_schema(topic_writer *o)
 {
     codec_close(&o->codec);
     tu_schema_unref(o->schema);
@@ -87,18 +87,18 @@ void outlet_forget_schema(outlet *o)
     o->is_key_checked = false;
 }
 
-tu_status outlet_open(sink *s, const tu_target *target, outlet **found, tu_error *err)
+tu_status topic_writer_open(sink *s, const tu_target *target, topic_writer **found, tu_error *err)
 {
-    TU_TRY(outlet_find(s, target, found, err));
-    outlet *o = *found;
+    TU_TRY(topic_writer_find(s, target, found, err));
+    topic_writer *o = *found;
     codec *c = &o->codec;
     if (o->schema == target->stored)
         return TU_OK;
-    outlet_forget_schema(o);
+    topic_writer_forget_schema(o);
     o->schema = tu_schema_ref(target->stored);
-    tu_schema *described = outlet_describe(s, o, target->stored);
+    tu_schema *described = topic_writer_describe(s, o, target->stored);
     char *database = s->host->source_database(s->host);
-    whereabouts where = {s->host->source_dialect, database, described};
+    table_location where = {s->host->source_dialect, database, described};
     tu_status st = codec_open(c, &s->producer->format, &where, o->topic, err);
     tu_schema_unref(described);
     free(database);
@@ -107,23 +107,23 @@ tu_status outlet_open(sink *s, const tu_target *target, outlet **found, tu_error
     if (st == TU_OK && c->format->avro)
         st = frame(s, o, "value", c->value_schema, &c->value_start, err);
     if (st != TU_OK)
-        outlet_forget_schema(o);
+        topic_writer_forget_schema(o);
     return st;
 }
 
-void outlets_close(producer *p)
+void topic_writers_close(producer *p)
 {
-    for (size_t i = 0; i < p->outlet_count; i++) {
-        outlet *o = p->outlets[i];
+    for (size_t i = 0; i < p->writer_count; i++) {
+        topic_writer *o = p->writers[i];
         if (o->handle)
             rd_kafka_topic_destroy(o->handle);
-        outlet_forget_schema(o);
+        topic_writer_forget_schema(o);
         free(o->target);
         free(o->topic);
         free(o);
     }
-    free(p->outlets);
+    free(p->writers);
     tu_map_free(&p->by_topic);
-    p->outlets = NULL;
-    p->outlet_count = 0;
+    p->writers = NULL;
+    p->writer_count = 0;
 }

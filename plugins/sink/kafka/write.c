@@ -7,14 +7,14 @@ enum { SPLIT_EVERY = 64 /* rows */ };
 
 typedef struct writing {
     sink *sink;
-    outlet *outlet;
+    topic_writer *writer;
     const tu_batch *batch;
     message message;
     int64_t now;
 } writing;
 
-/* Sets the headers that tell of the values which a new row lacks. */
-static tu_status describe_gaps(writing *w, size_t row, tu_error *err)
+/* Sets the headers that list the values which a new row lacks. */
+static tu_status set_unavailable_headers(writing *w, size_t row, tu_error *err)
 {
     sink *s = w->sink;
     tu_buffer *names = &s->unavailable;
@@ -24,7 +24,7 @@ static tu_status describe_gaps(writing *w, size_t row, tu_error *err)
     for (size_t i = 0; row != NO_ROW && i < w->batch->schema->column_count; i++) {
         if (!tu_vector_is_absent(w->batch->vectors[i], row))
             continue;
-        const field *f = &w->outlet->codec.fields[i];
+        const field *f = &w->writer->codec.fields[i];
         w->message.is_superseded = completes;
         if (field_has_placeholder(f))
             continue;
@@ -46,14 +46,14 @@ static tu_status describe_gaps(writing *w, size_t row, tu_error *err)
 static tu_status send_event(writing *w, char op, size_t before, size_t after, tu_error *err)
 {
     sink *s = w->sink;
-    codec *c = &w->outlet->codec;
+    codec *c = &w->writer->codec;
     size_t row = after == NO_ROW ? before : after;
     const event e = {op, &w->batch->origins[row], w->now};
-    TU_TRY(describe_gaps(w, after, err));
+    TU_TRY(set_unavailable_headers(w, after, err));
     if (c->key_schema)
         TU_TRY(codec_key(c, &s->key, w->batch, row, false, err));
-    if (c->key_schema && !w->outlet->is_key_checked)
-        TU_TRY(outlet_check_key(s, w->outlet, err));
+    if (c->key_schema && !w->writer->is_key_checked)
+        TU_TRY(topic_writer_check_key(s, w->writer, err));
     if (op != 'd' || !c->format->unwrap || c->format->rewrite_deletes) {
         TU_TRY(codec_value(c, &s->value, &e, w->batch, before, after, err));
         if (s->key.size + s->value.size > (size_t)s->config->max_message_size) {
@@ -62,7 +62,7 @@ static tu_status send_event(writing *w, char op, size_t before, size_t after, tu
                           s->key.size + s->value.size);
             return tu_error_hint(
                 err, "Raise \"max_message_size\", and the max.message.bytes of the topic %s.",
-                w->outlet->topic);
+                w->writer->topic);
         }
         w->message.value = &s->value;
         TU_TRY(producer_send(s, &w->message, err));
@@ -75,10 +75,10 @@ static tu_status keeps_key(writing *w, size_t row, bool *keeps, tu_error *err)
 {
     sink *s = w->sink;
     *keeps = true;
-    if (!w->outlet->codec.key_schema)
+    if (!w->writer->codec.key_schema)
         return TU_OK;
-    TU_TRY(codec_key(&w->outlet->codec, &s->key, w->batch, row - 1, true, err));
-    TU_TRY(codec_key(&w->outlet->codec, &s->other_key, w->batch, row, true, err));
+    TU_TRY(codec_key(&w->writer->codec, &s->key, w->batch, row - 1, true, err));
+    TU_TRY(codec_key(&w->writer->codec, &s->other_key, w->batch, row, true, err));
     *keeps = s->key.size == s->other_key.size &&
              memcmp(s->key.data, s->other_key.data, s->key.size) == 0;
     return TU_OK;
@@ -95,7 +95,7 @@ static tu_status send_update(writing *w, size_t row, tu_error *err)
         return send_event(w, 'u', row - 1, row, err);
     w->message.header = NEW_KEY_HEADER;
     TU_TRY(send_event(w, 'd', row - 1, NO_ROW, err));
-    TU_TRY(codec_key(&w->outlet->codec, &w->sink->other_key, w->batch, row - 1, true, err));
+    TU_TRY(codec_key(&w->writer->codec, &w->sink->other_key, w->batch, row - 1, true, err));
     w->message.header = OLD_KEY_HEADER;
     TU_TRY(send_event(w, 'c', NO_ROW, row, err));
     w->message.header = NULL;
@@ -108,11 +108,11 @@ static tu_status send_rows(sink *s, const tu_target *target, const tu_batch *bat
     if (s->producer->is_discarded)
         return TU_OK;
     TU_TRY(chunk_admit(s, target, batch, err));
-    TU_TRY(outlet_open(s, target, &w.outlet, err));
-    bool has_key = w.outlet->codec.key_schema;
+    TU_TRY(topic_writer_open(s, target, &w.writer, err));
+    bool has_key = w.writer->codec.key_schema;
     /* Without a key, only one partition keeps a row's changes in order. */
     bool spreads = has_key || (target->stored->flags & TU_SCHEMA_INSERTS_ONLY);
-    w.message = (message){w.outlet->handle,         spreads ? RD_KAFKA_PARTITION_UA : 0,
+    w.message = (message){w.writer->handle,         spreads ? RD_KAFKA_PARTITION_UA : 0,
                           has_key ? &s->key : NULL, .header_value = &s->other_key,
                           .target = target,         .unavailable = &s->unavailable};
     s->key.size = 0;
@@ -199,7 +199,7 @@ tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batc
     tu_status st = send_rows(s, target, batch, err);
     if (st != TU_OK && !err->subject)
         err->subject = target;
-    /* One huge value must not be paid for ever after. */
+    /* Release the buffer, so that one huge value does not keep its memory forever. */
     if (s->value.capacity > s->host->memory_budget)
         tu_buffer_free(&s->value);
     return st;

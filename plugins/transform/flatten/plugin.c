@@ -1,5 +1,5 @@
-/* Makes a field of each member of a nested object. The engine gives the fields their types, and
- * refuses two that come to the same name. */
+/* Turns each member of a nested object into a field. The engine infers the fields' types, and
+ * refuses two fields that end up with the same name. */
 #include "common/facts/facts.h"
 #include "common/fields/fields.h"
 
@@ -51,7 +51,7 @@ static void close_transform(void *handle)
     free(f);
 }
 
-static bool takes_apart(const config *c, const tu_schema *schema, size_t index)
+static bool is_flattened(const config *c, const tu_schema *schema, size_t index)
 {
     const tu_column *column = schema->columns[index];
     bool is_named = !c->columns;
@@ -90,7 +90,7 @@ static tu_status walk(flattener *f, tu_span value, int64_t depth, tu_error *err)
     return TU_OK;
 }
 
-static tu_status take_apart(flattener *f, const tu_vector *vector, bool is_new, tu_error *err)
+static tu_status flatten_column(flattener *f, const tu_vector *vector, bool is_new, tu_error *err)
 {
     const tu_column *column = vector->column;
     tu_span value;
@@ -123,7 +123,7 @@ static tu_status check_columns(const config *c, const tu_schema *schema, tu_erro
     for (size_t i = 0; c->columns && !(schema->flags & TU_SCHEMA_DRIFTS) && i < c->columns->count;
          i++) {
         int index = tu_schema_find(schema, c->columns->items[i]->text);
-        if (index >= 0 && takes_apart(c, schema, (size_t)index))
+        if (index >= 0 && is_flattened(c, schema, (size_t)index))
             continue;
         tu_error_fill(err, TU_E_TABLE, "%s has no JSON column \"%s\" outside its key",
                       schema->qualified, c->columns->items[i]->text);
@@ -145,7 +145,7 @@ static tu_batch *assemble(const flattener *f, const tu_batch *batch, const bool 
         tu_schema_add_key(schema,
                           (size_t)tu_schema_find_id(schema, from->columns[from->key[i]]->id));
     fields_add_columns(&f->fields, schema);
-    /* Only the place of an absent object ends in a dot. */
+    /* Only the path of an absent object ends in a dot. */
     for (size_t i = schema->column_count - f->fields.count; i < schema->column_count; i++) {
         tu_column *field = schema->columns[i];
         field->flags |= field->native[strlen(field->native) - 1] == '.' ? TU_COLUMN_METADATA : 0U;
@@ -170,11 +170,11 @@ static tu_status apply(void *handle, const tu_batch *batch, tu_transform_output 
     bool *apart = tu_alloc(count * sizeof *apart);
     tu_status st = TU_OK;
     for (size_t i = 0; i < count; i++)
-        apart[i] = takes_apart(f->config, batch->schema, i);
+        apart[i] = is_flattened(f->config, batch->schema, i);
     for (f->row = 0; f->row < batch->rows && st == TU_OK; f->row++) {
         bool is_new = batch->ops[f->row] != TU_OP_DELETE && batch->ops[f->row] != TU_OP_BEFORE;
         for (size_t i = 0; i < count && st == TU_OK; i++)
-            if (apart[i] && take_apart(f, batch->vectors[i], is_new, err) != TU_OK)
+            if (apart[i] && flatten_column(f, batch->vectors[i], is_new, err) != TU_OK)
                 st = fact_blame(batch, f->row, err);
     }
     if (st == TU_OK)

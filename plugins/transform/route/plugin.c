@@ -15,7 +15,7 @@ typedef struct config {
     int key_scope;
 } config;
 
-/* The rows of one batch on their way. */
+/* The state of routing one batch. */
 typedef struct routing {
     const tu_host *host;
     const config *config;
@@ -26,7 +26,7 @@ typedef struct routing {
     tu_batch **parts;
     size_t count;
     bool moves;  /* a row may replace one in another table */
-    char *scope; /* if so: how the keys of the records start that list those tables */
+    char *scope; /* if so: the key prefix of the state records that list those tables */
 } routing;
 
 #define AT(member) .offset = offsetof(config, member)
@@ -128,8 +128,8 @@ static tu_status add_part(routing *r, const char *space, const char *name, bool 
     return st;
 }
 
-/* For the names in `r->target`. */
-static tu_status part_for_target(routing *r, bool counts, tu_batch **part, tu_error *err)
+/* Finds or adds the output batch for the names in `r->target`. */
+static tu_status batch_for_target(routing *r, bool counts, tu_batch **part, tu_error *err)
 {
     const char *space = tu_buffer_text(&r->target);
     int64_t *index = tu_map_put(&r->index, r->target.data, r->target.size);
@@ -141,8 +141,8 @@ static tu_status part_for_target(routing *r, bool counts, tu_batch **part, tu_er
     return TU_OK;
 }
 
-/* Records of two tables share their keys unless the templates keep the tables apart, as {@table}
- * does. Those of a database never do. */
+/* Records of two source tables share one key space, unless the templates keep the tables apart, as
+ * {@table} does. The tables of a database never share one. */
 static char *find_scope(const routing *r)
 {
     tu_buffer fixed = {0};
@@ -165,16 +165,17 @@ static void add_empty_part(routing *r, const char *space, const char *name)
     tu_batch *unused;
     r->target.size = 0;
     tu_buffer_printf(&r->target, "%s%c%s", space, '\0', name);
-    part_for_target(r, false, &unused, &(tu_error){0});
+    batch_for_target(r, false, &unused, &(tu_error){0});
 }
 
-/* The engine looks for the earlier row of a key in each table that has a part. */
-static void add_known_parts(routing *r)
+/* The engine looks for a key's earlier row in each table that has an output batch, so every known
+ * target gets one. */
+static void add_known_targets(routing *r)
 {
     tu_buffer names = {0};
     r->host->recall_keys(r->host, r->scope, &names);
-    /* A database's table may have targets from before they were listed by scope. The engine passes
-     * over those of other tables. */
+    /* A database's table may have targets from before they were listed by scope. The engine skips
+     * those of other tables. */
     if (!(r->batch->schema->flags & TU_SCHEMA_DRIFTS)) {
         char *route = route_key(r->config), *all = tu_format("%s/", route);
         r->host->recall_keys(r->host, all, &names);
@@ -218,7 +219,7 @@ static tu_status find_part(routing *r, size_t row, tu_batch **part, tu_error *er
         target->size = 0;
         tu_buffer_printf(target, "%s%c%s", r->batch->schema->space, '\0', c->otherwise);
     }
-    return part_for_target(r, !is_lost && !is_fixed(r), part, err);
+    return batch_for_target(r, !is_lost && !is_fixed(r), part, err);
 }
 
 static tu_status route_rows(routing *r, tu_error *err)
@@ -232,9 +233,10 @@ static tu_status route_rows(routing *r, tu_error *err)
     }
     if (r->moves &&
         (batch->rows ? batch->ops[0] != TU_OP_COPY : batch->schema->flags & TU_SCHEMA_MOVES))
-        add_known_parts(r);
+        add_known_targets(r);
     for (size_t row = 0; row < batch->rows; row++, last = part) {
-        /* It may have only its key. From any one table, the engine takes it to all others. */
+        /* A delete may have only its key. Sent to any one table, the engine applies it to all the
+         * others. */
         if (r->moves && batch->ops[row] == TU_OP_DELETE) {
             if (r->count)
                 tu_batch_append(r->parts[0], batch, row, 1);
@@ -259,10 +261,11 @@ static tu_status apply(void *handle, const tu_batch *batch, tu_transform_output 
     tu_arena *arena = tu_arena_new();
     tu_status st = read_templates(&r, arena, r.config, batch->schema, err);
     const tu_schema *schema = batch->schema;
-    r.moves = (schema->flags & TU_SCHEMA_MOVES) ||
-              ((schema->flags & TU_SCHEMA_INSERTS_ONLY) && schema->key_count &&
-               r.config->key_scope == SCOPE_SOURCE &&
-               (template_parts_keys(&r.space, schema) || template_parts_keys(&r.name, schema)));
+    r.moves =
+        (schema->flags & TU_SCHEMA_MOVES) ||
+        ((schema->flags & TU_SCHEMA_INSERTS_ONLY) && schema->key_count &&
+         r.config->key_scope == SCOPE_SOURCE &&
+         (template_can_split_key(&r.space, schema) || template_can_split_key(&r.name, schema)));
     r.scope = st == TU_OK && r.moves ? find_scope(&r) : NULL;
     if (st == TU_OK)
         st = route_rows(&r, err);

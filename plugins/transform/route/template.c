@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* A delete must find its way to the table that holds its row. */
+/* A delete must be routed to the table that holds its row, so it must include the field. */
 static tu_status check_field(const tu_schema *schema, const char *name, tu_error *err)
 {
     int index = tu_schema_find(schema, name);
@@ -79,7 +79,7 @@ bool template_is_fixed(const name_template *t)
     return true;
 }
 
-bool template_parts_keys(const name_template *t, const tu_schema *schema)
+bool template_can_split_key(const name_template *t, const tu_schema *schema)
 {
     for (const piece *p = t->pieces; p < t->pieces + t->count; p++) {
         bool is_key = false;

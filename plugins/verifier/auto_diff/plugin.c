@@ -1,5 +1,5 @@
-/* Names the rows that differ, by cutting the ranges that differ into parts until their rows fit in
- * memory. Every scan reads the whole table, so each goes down as many levels as it can. */
+/* Finds the rows that differ, by splitting the hash ranges that differ until their rows fit in
+ * memory. Every scan reads the whole table, so each one descends as many levels as it can. */
 #include "verifier/auto_diff/rows.h"
 
 #include <stdlib.h>
@@ -34,7 +34,8 @@ typedef struct search {
     bool more;
 } search;
 
-/* How many parts the levels that are left make of each range in one scan; 1 at the bottom. */
+/* Into how many parts one scan splits each range, using the remaining levels; 1 at the last
+ * level. */
 static uint64_t next_parts(const search *s)
 {
     uint64_t chunks = (uint64_t)s->config->num_chunks, width = UINT64_MAX, parts = 1;

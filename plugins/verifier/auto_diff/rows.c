@@ -1,5 +1,5 @@
-/* One scan keeps the key and the hash of each row in the ranges. Only rows that find no equal on
- * the other side are then fetched whole. */
+/* One scan keeps the key and the hash of each row in the ranges. Only rows without a match on the
+ * other side are then fetched in full. */
 #include "verifier/auto_diff/rows.h"
 
 #include <stdatomic.h>
@@ -9,7 +9,7 @@ typedef struct held {
     uint64_t place;
     row_hash hash;
     tu_side side;
-    const tu_batch *batch; /* has its key, or all of it */
+    const tu_batch *batch; /* holds the row's key, or the full row */
     size_t row;
 } held;
 
@@ -80,7 +80,7 @@ static int by_place_and_hash(const void *left, const void *right)
     return order ? order : compare_numbers(a->hash.low, b->hash.low);
 }
 
-/* Sorts the rows, and keeps those that have no equal on the other side. Gives their number. */
+/* Sorts the rows, and keeps those that have no match on the other side. Returns their number. */
 static size_t keep_unmatched(held *rows, size_t count)
 {
     size_t kept = 0;
@@ -144,9 +144,9 @@ static tu_status take_whole(tu_rows *rows, tu_batch *batch, tu_error *err)
     return TU_OK;
 }
 
-/* Has the pairs' rows of one side point into `whole`. */
-static tu_status fetch_whole(const search *s, tu_side side, pair *pairs, size_t count,
-                             tu_batch *whole, tu_error *err)
+/* Fetches the pairs' rows of one side into `whole`, and points the pairs at them. */
+static tu_status fetch_full_rows(const search *s, tu_side side, pair *pairs, size_t count,
+                                 tu_batch *whole, tu_error *err)
 {
     fetching f = {{sizeof(tu_rows), take_whole}, s->comparison->schema, side, pairs, count, whole};
     tu_batch *keys = tu_batch_new(s->kept);
@@ -169,7 +169,7 @@ static tu_status report(const search *s, pair *pairs, size_t count, tu_error *er
     tu_batch *whole[TU_SIDES] = {tu_batch_new(c->schema), tu_batch_new(c->schema)};
     tu_status st = TU_OK;
     for (tu_side side = 0; side < TU_SIDES && c->schema->key_count && st == TU_OK; side++)
-        st = fetch_whole(s, side, pairs, count, whole[side], err);
+        st = fetch_full_rows(s, side, pairs, count, whole[side], err);
     for (size_t i = 0; i < count && st == TU_OK; i++) {
         const held *source = pairs[i].rows[TU_SIDE_SOURCE], *sink = pairs[i].rows[TU_SIDE_SINK];
         c->differs(c, source ? source->batch : NULL, source ? source->row : 0,

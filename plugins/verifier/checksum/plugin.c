@@ -129,7 +129,7 @@ static bool has_maximum(const tu_column *column)
            ((id >= TU_INT8 && id <= TU_UINT32) || id == TU_DATE || id >= TU_TIMESTAMP);
 }
 
-/* Of the key's columns and those with times, as many as a digest holds. */
+/* Compares the maxima of key columns and time columns, as many as a digest holds. */
 static tu_status compare_maxima(tu_comparison *c, tu_error *err)
 {
     tu_digest digests[TU_SIDES];
@@ -164,7 +164,7 @@ static tu_status verify(void *handle, tu_comparison *c, tu_error *err)
     TU_TRY(skip_columns(config, c, err));
     if (config->tiers && c->row_estimate >= (uint64_t)config->tier2_threshold)
         return compare_maxima(c, err);
-    /* Without a key, the whole row is all that tells it from others. */
+    /* Without a key, only the full row identifies a row. */
     bool keys_only = config->tiers && c->schema->key_count &&
                      c->row_estimate >= (uint64_t)config->tier1_threshold;
     for (size_t i = c->schema->column_count; keys_only && i-- > 0;)
