@@ -1,6 +1,5 @@
 /* What the scenarios cannot wait for: a day of history, long files, a lock that is never let go. */
 #include <arpa/inet.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -111,14 +110,14 @@ static void a_stuck_engine_is_not_healthy(void **unused)
 {
     config c = {0};
     pipeline *p = pipeline_new(&c);
-    pthread_t holder;
+    thread *holder;
     (void)unused;
-    thread_start(&holder, "holder", hold_lock, p);
+    holder = thread_start("holder", hold_lock, p);
     for (patience wait = {0}; !p->ending;)
         patience_spend(&wait, "the lock to be taken");
     assert_string_equal(probe_health(p, 50), "stuck");
     p->stopping = true;
-    pthread_join(holder, NULL);
+    thread_join(holder);
     assert_null(probe_health(p, 50));
     assert_string_equal(probe_readiness(p), "stopping");
     pipeline_free(p);
