@@ -14,6 +14,8 @@ plugins_libcommon_la_SOURCES = \
 	plugins/common/bytes/spill.h \
 	plugins/common/bytes/text.c \
 	plugins/common/bytes/text.h \
+	plugins/common/sql/digest.c \
+	plugins/common/sql/digest.h \
 	plugins/common/sql/quote.c \
 	plugins/common/sql/quote.h \
 	plugins/common/target/cache.c \

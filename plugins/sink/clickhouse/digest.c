@@ -1,6 +1,8 @@
 /* Checksums and maxima inside ClickHouse. */
 #include "sink/clickhouse/sink.h"
 
+#include "common/sql/digest.h"
+
 #include <stdlib.h>
 
 /* The number that a vector holds for an integer, a date or a time; NULL if there is none. */
@@ -66,42 +68,35 @@ static const char *field_of(tu_arena *arena, const ch_column *column, tu_type wa
                            name);
 }
 
-static const char *maximum_of(tu_arena *arena, const ch_column *column)
-{
-    const char *number = number_of(arena, &column->type, sql_name(arena, column->name));
-    return number ? tu_arena_format(arena, "toString(ifNull(maxOrNull(%s), -9223372036854775808))",
-                                    number)
-                  : NULL;
-}
+#define SETTINGS                                                                                   \
+    " SETTINGS output_format_decimal_trailing_zeros = 0, "                                         \
+    "empty_result_for_aggregation_by_empty_set = 0"
 
-static tu_status write_query(const layout *l, const tu_schema *schema, tu_digest_kind kind,
-                             tu_arena *arena, tu_buffer *sql, tu_error *err)
+static const digest_dialect dialect = {
+    .md5_query =
+        "WITH MD5(concat('', ''%3$s)) AS _trueup_h SELECT toString(count()), %1$s %2$s" SETTINGS,
+    .maxima_query = "SELECT toString(count()), %1$s %2$s" SETTINGS,
+    .first_separator = ", ",
+    .separator = ", ',', ",
+    .word_sum = "toString(sum(reinterpretAsUInt32(reverse(substring(_trueup_h, %d, 4)))))",
+    .word_size = 4,
+    .maximum = "toString(ifNull(maxOrNull(%s), -9223372036854775808))",
+};
+
+static tu_status build_query(const layout *l, const tu_schema *schema, tu_digest_kind kind,
+                             tu_arena *arena, const char **sql, tu_error *err)
 {
-    tu_buffer_add_text(sql, kind == TU_DIGEST_MD5 ? "WITH MD5(concat('', ''"
-                                                  : "SELECT toString(count())");
+    const char **columns = tu_arena_alloc(arena, schema->column_count * sizeof *columns);
     for (size_t i = 0; i < schema->column_count; i++) {
         const ch_column *column = layout_column(l, schema, i);
-        const char *part = kind == TU_DIGEST_MD5 ? field_of(arena, column, schema->columns[i]->type)
-                                                 : maximum_of(arena, column);
-        if (!part)
+        columns[i] = kind == TU_DIGEST_MD5
+                         ? field_of(arena, column, schema->columns[i]->type)
+                         : number_of(arena, &column->type, sql_name(arena, column->name));
+        if (!columns[i])
             return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is %s in ClickHouse", column->name,
                                 column->type.wire);
-        tu_buffer_printf(sql, "%s, %s", kind == TU_DIGEST_MD5 && i ? ", ','" : "", part);
     }
-    if (kind == TU_DIGEST_MD5)
-        tu_buffer_add_text(sql, ")) AS _trueup_h SELECT toString(count())");
-    for (size_t i = kind == TU_DIGEST_MD5 ? 0 : schema->column_count; i < TU_DIGEST_WORDS; i++) {
-        if (kind == TU_DIGEST_MD5)
-            tu_buffer_printf(
-                sql, ", toString(sum(reinterpretAsUInt32(reverse(substring(_trueup_h, %zu, 4)))))",
-                4 * i + 1);
-        else
-            tu_buffer_add_text(sql, ", '-9223372036854775808'");
-    }
-    tu_buffer_printf(sql,
-                     " %s SETTINGS output_format_decimal_trailing_zeros = 0, "
-                     "empty_result_for_aggregation_by_empty_set = 0",
-                     l->live_rows);
+    *sql = digest_query(arena, &dialect, kind, columns, schema->column_count, l->live_rows);
     return TU_OK;
 }
 
@@ -110,20 +105,18 @@ tu_status sink_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu
 {
     sink *s = handle;
     tu_arena *arena = tu_arena_new();
-    tu_buffer sql = {0};
+    const char *sql = NULL;
     const layout *l;
     result r = {0};
     tu_status st = layout_of(s, read->target, &l, err);
     if (st == TU_OK)
-        st = write_query(l, read->schema, kind, arena, &sql, err);
+        st = build_query(l, read->schema, kind, arena, &sql, err);
     if (st == TU_OK)
-        st = consistent_select(s, arena, &l->table, 1 + TU_DIGEST_WORDS, &r, tu_buffer_text(&sql),
-                               err);
+        st = consistent_select(s, arena, &l->table, 1 + TU_DIGEST_WORDS, &r, sql, err);
     if (st == TU_OK && r.rows != 1)
         st = error_truncated(err);
     for (size_t i = 0; st == TU_OK && i <= TU_DIGEST_WORDS; i++)
         *(i ? &digest->words[i - 1] : &digest->rows) = strtoull(r.cells[i], NULL, 10);
-    tu_buffer_free(&sql);
     tu_arena_free(arena);
     return sink_classify_error(s, read->target, st, err);
 }

@@ -1,12 +1,14 @@
 /* Checksums and maxima inside the server. */
 #include "source/mysql/reading.h"
 
+#include "common/sql/digest.h"
+
 #include <stdlib.h>
 
-typedef struct digesting {
+typedef struct digest_job {
     tu_digest_kind kind;
     tu_digest *digest;
-} digesting;
+} digest_job;
 
 /* The number that a vector holds. NULL for a date that is none, and for the year 0, which has no
  * leap day on the server. */
@@ -61,88 +63,79 @@ static const char *form_of(tu_arena *arena, const column *c, tu_type wanted, con
     return tu_arena_format(arena, "CONCAT(LENGTH(%s), ':', %s)", x, x);
 }
 
-static bool is_textual(tu_type type)
-{
-    return type.id == TU_TEXT || type.id == TU_JSON || type.id == TU_TIME;
-}
-
 static tu_status check_column(const column *c, tu_type wanted, tu_error *err)
 {
     tu_type own = c->is->type;
     bool is_float = wanted.id == TU_FLOAT32 || wanted.id == TU_FLOAT64;
-    if (is_textual(own) ? is_textual(wanted)
-                        : tu_type_widens(own, wanted) && !is_textual(wanted) &&
-                              is_float == (c->kind == COLUMN_FLOAT))
+    if (digest_is_textual(own) ? digest_is_textual(wanted)
+                               : tu_type_widens(own, wanted) && !digest_is_textual(wanted) &&
+                                     is_float == (c->kind == COLUMN_FLOAT))
         return TU_OK;
     return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is converted from %.200s to %s",
                         c->is->name, c->is->native, tu_type_print(wanted).text);
 }
 
-/* The LIMIT has each hash computed once. */
-static tu_status write_sums(reading *r, tu_error *err)
+/* The LIMIT keeps the subquery apart, so that each hash is computed only once. After the words
+ * comes the number of rows that could be hashed. */
+static const digest_dialect dialect = {
+    .md5_query = "SELECT COUNT(*), %1$s, COUNT(h) FROM (SELECT CAST(MD5(CONCAT(_binary ''%3$s)) AS "
+                 "BINARY(32)) h%2$s LIMIT 18446744073709551615) hashes",
+    .maxima_query = "SELECT COUNT(*), %1$s, COUNT(*)%2$s",
+    .first_separator = ", ",
+    .separator = ", ',', ",
+    .word_sum = "SUM(CAST(CONV(SUBSTR(h, %d, 8), 16, 10) AS UNSIGNED)) %% 18446744073709551616",
+    .word_size = 8,
+    .maximum = "COALESCE(MAX(%s), '-9223372036854775808')",
+};
+
+/* Arguments for CONCAT. One is NULL if the value has no canonical form. */
+static const char *field_of(const reading *r, size_t index, tu_type wanted)
 {
-    const tu_schema *schema = r->read->schema;
-    tu_buffer_add_text(&r->sql, "SELECT COUNT(*), COUNT(h)");
-    for (int i = 0; i < TU_DIGEST_WORDS; i++)
-        tu_buffer_printf(&r->sql,
-                         ", SUM(CAST(CONV(SUBSTR(h, %d, 8), 16, 10) AS UNSIGNED)) %% "
-                         "18446744073709551616",
-                         8 * i + 1);
-    tu_buffer_add_text(&r->sql, " FROM (SELECT CAST(MD5(CONCAT(_binary ''");
-    for (size_t i = 0; i < schema->column_count; i++) {
-        size_t index = r->layout.sources[i];
-        const char *name = reading_name(r, index);
-        tu_buffer_printf(
-            &r->sql, "%s, IF(%s IS NULL, '~', CAST(%s AS BINARY))", i ? ", ','" : "",
-            r->layout.columns[index].is->flags & TU_COLUMN_NULLABLE ? name : "0",
-            form_of(r->arena, &r->layout.columns[index], schema->columns[i]->type, name));
-        const char *loses = reading_loss_test(r, index);
-        if (loses)
-            tu_buffer_printf(&r->sql, ", IF(%s, NULL, _binary '')", loses);
-    }
-    tu_buffer_add_text(&r->sql, ")) AS BINARY(32)) h");
-    TU_TRY(reading_add_chunk(r, err));
-    tu_buffer_add_text(&r->sql, " LIMIT 18446744073709551615) hashes");
-    return TU_OK;
+    const column *c = &r->layout.columns[index];
+    const char *name = reading_name(r, index), *loses = reading_loss_test(r, index);
+    const char *field = tu_arena_format(r->arena, "IF(%s IS NULL, '~', CAST(%s AS BINARY))",
+                                        c->is->flags & TU_COLUMN_NULLABLE ? name : "0",
+                                        form_of(r->arena, c, wanted, name));
+    return loses ? tu_arena_format(r->arena, "%s, IF(%s, NULL, _binary '')", field, loses) : field;
 }
 
-static tu_status write_maxima(reading *r, tu_error *err)
+static const char *build_query(const reading *r, tu_digest_kind kind, const char *clauses)
 {
-    tu_buffer_add_text(&r->sql, "SELECT COUNT(*), COUNT(*)");
-    for (size_t i = 0; i < TU_DIGEST_WORDS; i++) {
-        size_t index = i < r->read->schema->column_count ? r->layout.sources[i] : SIZE_MAX;
-        tu_buffer_printf(&r->sql, ", COALESCE(MAX(%s), '-9223372036854775808')",
-                         index == SIZE_MAX ? "NULL"
-                                           : number_of(r->arena, &r->layout.columns[index],
-                                                       reading_name(r, index)));
+    const tu_schema *schema = r->read->schema;
+    const char **columns = tu_arena_alloc(r->arena, schema->column_count * sizeof *columns);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        size_t index = r->layout.sources[i];
+        columns[i] = kind == TU_DIGEST_MD5
+                         ? field_of(r, index, schema->columns[i]->type)
+                         : number_of(r->arena, &r->layout.columns[index], reading_name(r, index));
     }
-    return reading_add_chunk(r, err);
+    return digest_query(r->arena, &dialect, kind, columns, schema->column_count, clauses);
 }
 
 static tu_status compute(reading *r, void *context, tu_error *err)
 {
-    const digesting *job = context;
+    const digest_job *job = context;
     my_link *l = r->link;
     for (size_t i = 0; i < r->read->schema->column_count; i++)
         TU_TRY(check_column(&r->layout.columns[r->layout.sources[i]],
                             r->read->schema->columns[i]->type, err));
-    TU_TRY((job->kind == TU_DIGEST_MD5 ? write_sums : write_maxima)(r, err));
-    if (link_one(l, err, "%s", tu_buffer_text(&r->sql)) != TU_OK)
+    TU_TRY(reading_add_chunk(r, err));
+    if (link_one(l, err, "%s", build_query(r, job->kind, tu_buffer_text(&r->sql))) != TU_OK)
         return l->code == ER_NO_DB_ERROR || l->code == ER_SP_DOES_NOT_EXIST
                    ? tu_error_set(err, TU_E_UNABLE, "the server has no MD5()")
                    : tu_error_status(err);
     job->digest->rows = link_number(l, 0);
-    if (link_number(l, 1) != job->digest->rows)
+    if (link_number(l, 1 + TU_DIGEST_WORDS) != job->digest->rows)
         return tu_error_set(err, TU_E_UNABLE,
                             "it has a date such as 0000-00-00, bytes that a character set does not "
                             "define, or a row beyond max_allowed_packet");
     for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
-        job->digest->words[i] = link_number(l, i + 2);
+        job->digest->words[i] = link_number(l, i + 1);
     return TU_OK;
 }
 
 tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
                       tu_error *err)
 {
-    return reading_run(handle, read, true, compute, &(digesting){kind, digest}, err);
+    return reading_run(handle, read, true, compute, &(digest_job){kind, digest}, err);
 }

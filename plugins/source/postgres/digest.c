@@ -1,12 +1,14 @@
 /* Checksums and maxima inside PostgreSQL. */
 #include "source/postgres/reading.h"
 
+#include "common/sql/digest.h"
+
 #include <stdlib.h>
 
-typedef struct digesting {
+typedef struct digest_job {
     tu_digest_kind kind;
     tu_digest *digest;
-} digesting;
+} digest_job;
 
 /* The number that a vector holds for an integer, a date or a timestamp. */
 static const char *number_of(tu_arena *arena, int id, const char *value)
@@ -51,11 +53,6 @@ static const char *form_of(tu_arena *arena, pg_kind kind, int id, const char *va
     }
 }
 
-static bool is_textual(tu_type type)
-{
-    return type.id == TU_TEXT || type.id == TU_JSON || type.id == TU_TIME;
-}
-
 static const char *field_of(tu_arena *arena, const pg_column *column, tu_type wanted,
                             const char *value)
 {
@@ -67,7 +64,7 @@ static const char *field_of(tu_arena *arena, const pg_column *column, tu_type wa
                            "FROM (SELECT unnest(%s) e) u), ',', '~') || ']' END",
                            value,
                            form_of(arena, column->codec.kind, wanted.id,
-                                   is_textual(wanted) ? pg_printed(arena, "u.e") : "u.e"),
+                                   digest_is_textual(wanted) ? pg_printed(arena, "u.e") : "u.e"),
                            value);
 }
 
@@ -77,55 +74,61 @@ static tu_status check_column(const pg_column *column, tu_type wanted, tu_error 
     /* A decimal's canonical form is the same in every type that holds it. */
     bool keeps_form = tu_type_widens(column->codec.natural, wanted) ||
                       (column->codec.natural.id == TU_DECIMAL && wanted.id == TU_DECIMAL);
-    if (is_textual(wanted) ? same_shape || !wanted.array : same_shape && keeps_form)
+    if (digest_is_textual(wanted) ? same_shape || !wanted.array : same_shape && keeps_form)
         return TU_OK;
     return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is converted from %s to %s", column->name,
                         column->native, tu_type_print(wanted).text);
 }
 
-/* OFFSET 0 has each text, and each hash, computed once. */
-static void write_sums(reading *r, const char *clauses)
+/* OFFSET 0 keeps a subquery apart, so that each text and each hash is computed only once. */
+static const digest_dialect dialect = {
+    .md5_query = "SELECT count(*), %1$s FROM (SELECT md5(array_to_string(ARRAY[%3$s]::text[], ',', "
+                 "'~')) h%2$s OFFSET 0) hashes",
+    .maxima_query = "SELECT count(*), %1$s%2$s",
+    .first_separator = "",
+    .separator = ", ",
+    .word_sum =
+        "coalesce(sum(('x' || substr(h, %d, 8))::bit(32)::int8) %% 18446744073709551616, 0)",
+    .word_size = 8,
+    .maximum = "coalesce(%s, -9223372036854775808)",
+};
+
+/* The FROM clause that gives the values as c0, c1 and so on, those of textual types as text. */
+static const char *values_subquery(const reading *r, const char *clauses)
 {
     const tu_schema *schema = r->read->schema;
-    tu_buffer_add_text(&r->sql, "SELECT count(*)");
-    for (int i = 0; i < TU_DIGEST_WORDS; i++)
-        tu_buffer_printf(
-            &r->sql,
-            ", coalesce(sum(('x' || substr(h, %d, 8))::bit(32)::int8) %% 18446744073709551616, 0)",
-            8 * i + 1);
-    tu_buffer_add_text(&r->sql, " FROM (SELECT md5(array_to_string(ARRAY[");
-    for (size_t i = 0; i < schema->column_count; i++)
-        tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "",
-                         field_of(r->arena, r->columns[i], schema->columns[i]->type,
-                                  tu_arena_format(r->arena, "c%zu", i)));
-    tu_buffer_add_text(&r->sql, "]::text[], ',', '~')) h FROM (SELECT ");
+    tu_buffer sql = {0};
+    tu_buffer_add_text(&sql, " FROM (SELECT ");
     for (size_t i = 0; i < schema->column_count; i++) {
         tu_type wanted = schema->columns[i]->type;
         const char *value = reading_value(r, r->columns[i]);
-        tu_buffer_printf(&r->sql, "%s%s c%zu", i ? ", " : "",
-                         is_textual(wanted) && !wanted.array ? pg_printed(r->arena, value) : value,
-                         i);
+        if (digest_is_textual(wanted) && !wanted.array)
+            value = pg_printed(r->arena, value);
+        tu_buffer_printf(&sql, "%s%s c%zu", i ? ", " : "", value, i);
     }
-    tu_buffer_printf(&r->sql, "%s OFFSET 0) v OFFSET 0) hashes", clauses);
+    tu_buffer_printf(&sql, "%s OFFSET 0) v", clauses);
+    return keep_text(r->arena, &sql);
 }
 
-static void write_maxima(reading *r, const char *clauses)
+static const char *build_query(const reading *r, tu_digest_kind kind, const char *clauses)
 {
     const tu_schema *schema = r->read->schema;
-    tu_buffer_add_text(&r->sql, "SELECT count(*)");
-    for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
-        tu_buffer_printf(
-            &r->sql, ", coalesce(%s, -9223372036854775808)",
-            i >= schema->column_count
-                ? "NULL"
-                : number_of(r->arena, schema->columns[i]->type.id,
-                            tu_arena_format(r->arena, "max(%s)", reading_value(r, r->columns[i]))));
-    tu_buffer_add_text(&r->sql, clauses);
+    const char **columns = tu_arena_alloc(r->arena, schema->column_count * sizeof *columns);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        tu_type wanted = schema->columns[i]->type;
+        columns[i] =
+            kind == TU_DIGEST_MD5
+                ? field_of(r->arena, r->columns[i], wanted, tu_arena_format(r->arena, "c%zu", i))
+                : number_of(r->arena, wanted.id,
+                            tu_arena_format(r->arena, "max(%s)", reading_value(r, r->columns[i])));
+    }
+    return digest_query(r->arena, &dialect, kind, columns, schema->column_count,
+                        kind == TU_DIGEST_MD5 ? values_subquery(r, clauses) : clauses);
 }
 
 static tu_status compute(reading *r, void *context, tu_error *err)
 {
-    const digesting *job = context;
+    const digest_job *job = context;
     pg_link *link = &r->source->reader;
     const char *clauses, *encoding = PQparameterStatus(link->conn, "server_encoding");
     PGresult *result;
@@ -135,8 +138,7 @@ static tu_status compute(reading *r, void *context, tu_error *err)
     TU_TRY(reading_chunk(r, &clauses, err));
     for (size_t i = 0; i < r->read->schema->column_count; i++)
         TU_TRY(check_column(r->columns[i], r->read->schema->columns[i]->type, err));
-    (job->kind == TU_DIGEST_MD5 ? write_sums : write_maxima)(r, clauses);
-    TU_TRY(pg_run(link, &result, err, "%s", tu_buffer_text(&r->sql)));
+    TU_TRY(pg_run(link, &result, err, "%s", build_query(r, job->kind, clauses)));
     job->digest->rows = (uint64_t)pg_int(result, 0, 0);
     for (int i = 0; i < TU_DIGEST_WORDS; i++)
         job->digest->words[i] = strtoull(PQgetvalue(result, 0, i + 1), NULL, 10);
@@ -147,5 +149,5 @@ static tu_status compute(reading *r, void *context, tu_error *err)
 tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
                       tu_error *err)
 {
-    return reading_run(handle, read, compute, &(digesting){kind, digest}, err);
+    return reading_run(handle, read, compute, &(digest_job){kind, digest}, err);
 }
