@@ -79,7 +79,7 @@ int64_t sweep_take_number(const char **marks)
 
 void sweep_report_end(tu_emitter *emitter, int64_t began)
 {
-    if (TU_HAS(tu_emitter, emitter, caught_up) && emitter->caught_up)
+    if (emitter->caught_up)
         emitter->caught_up(emitter, began);
 }
 

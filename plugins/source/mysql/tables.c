@@ -53,7 +53,7 @@ static bool is_selected(tu_table_visitor *visitor, const char *qualified)
 
 void source_mark_selected(source *s, tu_waiting *waiting, catalog *c)
 {
-    bool is_told = waiting && TU_HAS(tu_waiting, waiting, wants) && waiting->wants;
+    bool is_told = waiting && waiting->wants;
     selection asked = {{.wants = is_selected}, waiting};
     for (listed_table *t = c->tables; t < c->tables + c->count; t++)
         t->is_selected = !is_told || is_wanted(&(survey){s, &asked.public}, t->space, t->name);
