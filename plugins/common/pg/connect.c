@@ -174,37 +174,49 @@ const char *pg_exposure(const pg_link *link)
 #define REPLICATION_HINT                                                                           \
     "Use the server's direct address. PgBouncer passes replication connections from 1.23 on."
 
+/* libpq gives a refused login's SQLSTATE only inside its verbose message, as in "FATAL:  28P01: …".
+ * There are two if it has tried with TLS and without. */
+static bool has_sqlstate(const char *text, const char *sqlstate)
+{
+    char field[sizeof " 28P01:"];
+    snprintf(field, sizeof field, " %s:", sqlstate);
+    return strstr(text, field);
+}
+
 static tu_status refuse_connection(pg_link *link, const char *text, tu_error *err)
 {
     static const struct {
-        const char *sign, *hint;
-    } lasting[] = {
-        {" 28P01:", "Check the user in \"url\", and \"password\"."},
-        {"no password supplied", "Set \"password\" or \"password_file\"."},
-        {" 28000:", "Check the user in \"url\", and the server's pg_hba.conf."},
-        {" 3D000:", "Check the database in \"url\"."},
-        {" 42501:", "`trueup check --sql` prints the grants that are missing."},
-        {"certificate",
+        const char *sqlstate; /* NULL for an error of libpq itself, which has no code */
+        const char *phrase, *hint;
+    } permanent[] = {
+        {"28P01", "", "Check the user in \"url\", and \"password\"."},
+        {NULL, "no password supplied", "Set \"password\" or \"password_file\"."},
+        {"28000", "", "Check the user in \"url\", and the server's pg_hba.conf."},
+        {"3D000", "", "Check the database in \"url\"."},
+        {"42501", "", "`trueup check --sql` prints the grants that are missing."},
+        {NULL, "certificate",
          "Use the host name that is in the server's certificate, and give its CA file as "
          "sslrootcert in \"url\". sslmode=require encrypts without verifying."},
-        {"does not support SSL", "Turn ssl on in the server, or change sslmode in \"url\"."},
-        {"invalid ", "Check the parameters in \"url\"."},
+        {NULL, "does not support SSL", "Turn ssl on in the server, or change sslmode in \"url\"."},
+        {NULL, "invalid ", "Check the parameters in \"url\"."},
         /* PgBouncer gives all of its refusals one code. */
-        {" 08P01: password authentication failed", "Check the user in \"url\", and \"password\"."},
-        {" 08P01: SASL authentication failed", "Check the user in \"url\", and \"password\"."},
-        {" 08P01: no such database", "Check the database in \"url\"."},
-        {"unsupported startup parameter: replication", REPLICATION_HINT},
-        {"unsupported startup parameter", "Remove that parameter from \"url\"."},
+        {"08P01", "password authentication failed", "Check the user in \"url\", and \"password\"."},
+        {"08P01", "SASL authentication failed", "Check the user in \"url\", and \"password\"."},
+        {"08P01", "no such database", "Check the database in \"url\"."},
+        {NULL, "unsupported startup parameter: replication", REPLICATION_HINT},
+        {NULL, "unsupported startup parameter", "Remove that parameter from \"url\"."},
     };
     pg_set_message(err, TU_E_RETRY, text);
     tu_error_prefix(err, "cannot connect to PostgreSQL");
-    for (size_t i = 0; i < TU_COUNT(lasting) && err->status == TU_E_RETRY; i++)
-        if (strstr(text, lasting[i].sign)) {
+    for (size_t i = 0; i < TU_COUNT(permanent) && err->status == TU_E_RETRY; i++)
+        if ((!permanent[i].sqlstate || has_sqlstate(text, permanent[i].sqlstate)) &&
+            strstr(text, permanent[i].phrase)) {
+            link->refusal = permanent[i].sqlstate;
             err->status = TU_E_FAILED;
-            tu_error_advise(err, "%s", lasting[i].hint);
+            tu_error_advise(err, "%s", permanent[i].hint);
         }
     snprintf(link->sqlstate, sizeof link->sqlstate, "%s",
-             strstr(text, " 53300:") ? "53300" : "08001");
+             has_sqlstate(text, "53300") ? "53300" : "08001");
     pg_close(link);
     return tu_error_status(err);
 }
@@ -307,6 +319,7 @@ tu_status pg_dial(pg_link *link, const pg_address *address, const char *purpose,
                                                                   : NULL;
     link->address = *address;
     link->pid = 0;
+    link->refusal = NULL;
     link->timeline = 0;
     link->is_per_transaction = link->outlives = link->misreports_standby = false;
     tu_status st = dial_each(link, d, err);

@@ -17,8 +17,9 @@ typedef struct pg_address {
 
 typedef struct pg_link {
     const tu_host *host;
-    PGconn *conn;     /* NULL while closed; a lost connection closes itself */
-    char sqlstate[6]; /* of the last failure */
+    PGconn *conn;        /* NULL while closed; a lost connection closes itself */
+    char sqlstate[6];    /* of the last failure */
+    const char *refusal; /* the SQLSTATE of a login that was refused for good, or NULL */
     pg_address address;
     int pid; /* of its session, also once it is closed; 0 if that is not known */
     int64_t silent_ms;

@@ -30,7 +30,7 @@ static tu_status open_connection(sink *s, const char *purpose, tu_error *err)
     static atomic_bool was_there;
     s->link.may_share = true;
     tu_status st = pg_connect(&s->link, &s->config->address, purpose, false, err);
-    if (st == TU_E_FAILED && was_there && strstr(err->message, " 3D000:"))
+    if (st == TU_E_FAILED && was_there && tu_text_equal(s->link.refusal, "3D000"))
         st = err->status = TU_E_RETRY;
     TU_TRY(st);
     was_there = true;

@@ -259,7 +259,7 @@ tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_err
                       "second one to resume or repeat a snapshot");
     pg_link trial = {.host = s->host};
     if (pg_connect(&trial, &s->config->address, "check", true, err) != TU_OK &&
-        !strstr(err->message, " 42501:"))
+        !tu_text_equal(trial.refusal, "42501"))
         tu_report_add(report, TU_FINDING_PROBLEM, err->hint, NULL, "for replication: %s",
                       err->message);
     pg_close(&trial);
