@@ -1,5 +1,10 @@
 #include "unicode.h"
 
+#include <iconv.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
 size_t utf8_length(const uint8_t *text, size_t size)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -25,24 +30,47 @@ void tu_buffer_add_code_point(tu_buffer *out, uint32_t code)
         tu_buffer_add_char(out, (char)(0x80 | (code >> 6 * more & 0x3F)));
 }
 
-static uint32_t unit_at(const uint8_t *at, bool big_endian)
+/* Opening a converter costs far more than converting a value, so each thread keeps its own. */
+static pthread_key_t converters[2];
+
+static void close_converter(void *converter)
 {
-    return (uint32_t)at[!big_endian] << 8 | at[big_endian];
+    iconv_close(converter);
+}
+
+static void create_keys(void)
+{
+    for (size_t i = 0; i < TU_COUNT(converters); i++)
+        pthread_key_create(&converters[i], close_converter);
+}
+
+static iconv_t converter_from_utf16(bool big_endian)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_keys);
+    iconv_t converter = pthread_getspecific(converters[big_endian]);
+    if (converter)
+        return converter;
+    converter = iconv_open("UTF-8", big_endian ? "UTF-16BE" : "UTF-16LE");
+    if ((intptr_t)converter == -1) {
+        perror("trueup: the C library cannot convert from UTF-16");
+        _Exit(3);
+    }
+    pthread_setspecific(converters[big_endian], converter);
+    return converter;
 }
 
 void tu_buffer_add_utf16(tu_buffer *buffer, const void *data, size_t size, bool big_endian)
 {
-    const uint8_t *bytes = data;
-    for (size_t i = 0; i < size; i += 2) {
-        uint32_t unit = i + 2 <= size ? unit_at(bytes + i, big_endian) : 0xDC00;
-        uint32_t next = i + 4 <= size ? unit_at(bytes + i + 2, big_endian) : 0;
-        if (is_first_half(unit) && is_second_half(next)) {
-            tu_buffer_add_code_point(buffer, join_halves(unit, next));
-            i += 2;
-        } else if (is_first_half(unit) || is_second_half(unit)) {
-            tu_buffer_add_char(buffer, (char)0xFF);
-        } else {
-            tu_buffer_add_code_point(buffer, unit);
-        }
+    /* A unit of two bytes becomes at most three. */
+    size_t room = 2 * size;
+    char *in = (char *)data, *out = tu_buffer_reserve(buffer, room);
+    while (size && iconv(converter_from_utf16(big_endian), &in, &size, &out, &room) == (size_t)-1) {
+        size_t invalid = TU_MIN(size, 2);
+        in += invalid;
+        size -= invalid;
+        *out++ = (char)0xFF;
+        room--;
     }
+    buffer->size = (size_t)(out - buffer->data);
 }

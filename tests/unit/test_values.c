@@ -349,6 +349,29 @@ static void json_keeps_every_byte_apart(void **state)
     tu_buffer_free(&json);
 }
 
+static void invalid_utf16_never_becomes_a_character(void **state)
+{
+    static const struct {
+        const char *units;
+        size_t size;
+        bool big_endian;
+        const char *text;
+    } cases[] = {
+        {"\xFF\xFE\xE9\0\x3D\xD8\x42\xDE", 8, false, "\xEF\xBB\xBFé🙂"},
+        {"\x4E\x0A\xFF\xFE", 4, true, "上\xEF\xBF\xBE"},
+        {"\xD8\x3D\0z\xDE\x42\0z\xD8\x3D", 10, true, "\xFFz\xFFz\xFF"},
+        {"z\0z", 3, false, "z\xFF"},
+        {NULL, 0, false, ""},
+    };
+    (void)state;
+    for (size_t i = 0; i < TU_COUNT(cases); i++) {
+        tu_buffer text = {0};
+        tu_buffer_add_utf16(&text, cases[i].units, cases[i].size, cases[i].big_endian);
+        assert_string_equal(tu_buffer_text(&text), cases[i].text);
+        tu_buffer_free(&text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -361,6 +384,7 @@ int main(void)
         cmocka_unit_test(what_is_no_type_is_refused),
         cmocka_unit_test(sizes_and_durations),
         cmocka_unit_test(json_keeps_every_byte_apart),
+        cmocka_unit_test(invalid_utf16_never_becomes_a_character),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

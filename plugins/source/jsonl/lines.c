@@ -1,4 +1,5 @@
-/* Lines of UTF-8 or UTF-16, which end with LF, CR or both. */
+/* Splits a file into lines, which end with LF, CR or both. The file is UTF-8 unless it starts with
+ * the byte order mark of UTF-16. */
 #include "source/jsonl/source.h"
 
 #include <unistd.h>
@@ -7,13 +8,12 @@ enum { STEP_BYTES = 1 << 18, SHOWN_BYTES = 1024 };
 
 void lines_open(lines *l, int fd, int64_t offset, int64_t size, size_t longest)
 {
-    uint8_t start[2] = {1, 1};
+    uint8_t start[2] = {0};
     *l = (lines){.fd = fd, .at = offset, .size = size, .longest = longest, .unit = 1};
-    /* Without a BOM, UTF-16 shows by the zero byte of its first character. */
     if (pread(fd, start, sizeof start, 0) != sizeof start)
         return;
-    l->big_endian = (start[0] == 0xFE && start[1] == 0xFF) || (!start[0] && start[1]);
-    if (l->big_endian || (start[0] == 0xFF && start[1] == 0xFE) || (start[0] && !start[1]))
+    l->big_endian = start[0] == 0xFE && start[1] == 0xFF;
+    if (l->big_endian || (start[0] == 0xFF && start[1] == 0xFE))
         l->unit = 2;
 }
 

@@ -51,6 +51,10 @@ bool records_add(records *r, const source_config *c, tu_span text, int64_t numbe
             return refuse(r, "it has the field \"%.100s\" twice", name);
         keys += is_key(c, name) && !strchr("{[n", *value.data);
     }
+    if (json.fault && memchr(text.data, 0, TU_MIN(text.size, 2)))
+        return refuse(
+            r,
+            "it has zero bytes, as UTF-16 without a byte order mark does; save the file as UTF-8");
     r->is_cut = json.fault && json.at == json.end;
     if (json.fault)
         return refuse(r, "%s, at byte %td", json.fault, json.at - text.data + 1);
