@@ -16,6 +16,7 @@ tests_libsupport_la_LIBADD = libtrueup.la $(CMOCKA_LIBS)
 tests_libsupport_la_SOURCES = \
 	tests/support/process.c \
 	tests/support/process.h \
+	tests/support/reply.h \
 	tests/support/test.c \
 	tests/support/test.h
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "support/faults.h"
+#include "support/reply.h"
 #include "support/serve.h"
 
 static const struct settings {
@@ -69,12 +70,6 @@ static unsigned refuse(exchange *x, int code)
         json_pack("{s{si s[o]}}", "error", "code", status, "errors", error_for(code, false)));
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
-}
-
 unsigned forward_to(exchange *x, const char *port)
 {
     CURL *curl = curl_easy_init();
@@ -94,7 +89,7 @@ unsigned forward_to(exchange *x, const char *port)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, tu_buffer_text(&x->body));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)x->body.size);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &x->reply);
     if (curl_easy_perform(curl) == CURLE_OK)
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "support/clickhouse.h"
+#include "support/reply.h"
 
 #define SLEEPER "SELECT sleep(0.02) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null"
 
@@ -42,12 +43,6 @@ static enum MHD_Result copy_header(void *context, enum MHD_ValueKind kind, const
     return MHD_YES;
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
-}
-
 unsigned upstream_pass(int port, exchange *x, const char *more)
 {
     CURL *curl = pthread_getspecific(handle_key);
@@ -64,7 +59,7 @@ unsigned upstream_pass(int port, exchange *x, const char *more)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, tu_buffer_text(&x->body));
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)x->body.size);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &x->reply);
     /* Refused for a new connection, the request has not run. libcurl also says so if the node has
      * died during the request on an old one. A balancer would send that again too. */

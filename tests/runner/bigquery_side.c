@@ -25,6 +25,7 @@
 #include "runner/script.h"
 #include "runner/warehouse.h"
 #include "support/relay.h"
+#include "support/reply.h"
 
 static process emulator, analyser, proxy;
 static int emulator_port, analyser_port, port, relay_port;
@@ -483,12 +484,6 @@ static void use_emulator(void)
     confine_logins();
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
-}
-
 static void open_side(void)
 {
     headers = curl_slist_append(NULL, "Content-Type: application/json");
@@ -510,7 +505,7 @@ static void open_side(void)
     setenv("SINK_KEY", key_file, 1);
     curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)patience_ms());
 }
 

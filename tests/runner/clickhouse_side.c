@@ -13,6 +13,7 @@
 #include "runner/script.h"
 #include "support/clickhouse.h"
 #include "support/relay.h"
+#include "support/reply.h"
 
 /* A scenario begins on `usual`. The cluster that it asks for stays up for the next one. */
 static clickhouse usual, asked, *servers = &usual;
@@ -25,12 +26,6 @@ static CURL *curl;
 static bool is_embedded(void)
 {
     return sink == &clickhouse_embedded;
-}
-
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
 }
 
 static const char *tell_proxy(const char *route, const char *text)
@@ -420,7 +415,7 @@ static void open_side(void)
     curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_CAINFO, scratch("clickhouse.crt"));
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)patience_ms());
 }
 

@@ -20,6 +20,7 @@
 #include "runner/warehouse.h"
 #include "support/postgres.h"
 #include "support/relay.h"
+#include "support/reply.h"
 
 enum { FRONTEND, BACKEND };
 
@@ -59,12 +60,6 @@ static void start(void)
                                       textf("%d", relay_ports[BACKEND])),
                                 .output = log});
     await_server(&stand_in, ports[FRONTEND], log);
-}
-
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
 }
 
 static void post(const char *route, const char *body, tu_buffer *reply)
@@ -342,7 +337,7 @@ static void open_side(void)
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_USERNAME, user);
     curl_easy_setopt(curl, CURLOPT_PASSWORD, password);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)patience_ms());
 }
 

@@ -5,12 +5,7 @@
 
 #include "runner/steps.h"
 #include "support/process.h"
-
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
-}
+#include "support/reply.h"
 
 const char *step_http(const char *text)
 {
@@ -30,7 +25,7 @@ const char *step_http(const char *text)
                          *text == '*' ? textf("%*s", (int)strtol(text + 1, NULL, 10), "") : text);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_CAINFO, scratch("clickhouse.crt"));
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)patience_ms());
     curl_easy_perform(curl);

@@ -1,5 +1,7 @@
 #include "support/clickhouse.h"
 
+#include "support/reply.h"
+
 #include <curl/curl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -226,12 +228,6 @@ bool clickhouse_answers(clickhouse_node *node)
     return process_runs(&node->server) && !node->is_frozen;
 }
 
-static size_t on_data(char *data, size_t size, size_t count, void *reply)
-{
-    tu_buffer_add(reply, data, size * count);
-    return size * count;
-}
-
 bool clickhouse_ask(const clickhouse_node *node, const char *database, const char *sql,
                     tu_buffer *reply)
 {
@@ -244,7 +240,7 @@ bool clickhouse_ask(const clickhouse_node *node, const char *database, const cha
                            database ? database : ""));
     curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, sql);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, reply_append);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)patience_ms());
     CURLcode code = curl_easy_perform(curl);
