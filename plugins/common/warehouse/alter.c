@@ -30,13 +30,14 @@ static bool serves_another(const task *job, const field *f, const tu_column *col
 
 tu_status column_rename(task *job, const char *from, const char *to, tu_error *err)
 {
-    ALTER(job, err, "RENAME COLUMN `%s` %s`%s`", from, job->w->dialect->rename_column, to);
+    ALTER(job, err, "RENAME COLUMN %s %s%s", task_name(job, from), job->w->dialect->rename_column,
+          task_name(job, to));
     return task_reread(job, err);
 }
 
 static tu_status column_drop(task *job, const char *name, tu_error *err)
 {
-    ALTER(job, err, "DROP COLUMN `%s`", name);
+    ALTER(job, err, "DROP COLUMN %s", task_name(job, name));
     return task_reread(job, err);
 }
 
@@ -59,8 +60,9 @@ tu_status column_add(task *job, const field *f, const char *fill, tu_error *err)
     if (!field_named(&job->table, f->name))
         TU_TRY(job->w->dialect->add_column(job, f, fill, &is_filled, err));
     if (fill && !is_filled)
-        TU_TRY(task_run(job, err, "UPDATE %s o SET %s = %s WHERE o.`%s` IS NULL", job->table.sql,
-                        assigned(job, "o", f->name), literal_for(job, f, fill), f->name));
+        TU_TRY(task_run(job, err, "UPDATE %s o SET %s = %s WHERE o.%s IS NULL", job->table.sql,
+                        assigned(job, "o", f->name), literal_for(job, f, fill),
+                        task_name(job, f->name)));
     return task_reread(job, err);
 }
 
@@ -79,9 +81,10 @@ static tu_status add_or_reuse_column(task *job, const tu_schema *known, const tu
         return column_add(job, &f, fill, err);
     tu_type held = job->w->dialect->holds(own->type), needed = job->w->dialect->holds(f.type);
     bool serves = tu_type_widens(needed, held) && !own->required;
-    const char *other = tu_arena_format(job->arena, "o.`%s` IS NOT NULL", f.name);
+    const char *other = tu_arena_format(job->arena, "o.%s IS NOT NULL", task_name(job, f.name));
     if (fill && serves && strcmp(fill, "NaN") != 0)
-        other = tu_arena_format(job->arena, "o.`%s` <> %s", f.name, literal_for(job, own, fill));
+        other = tu_arena_format(job->arena, "o.%s <> %s", task_name(job, f.name),
+                                literal_for(job, own, fill));
     TU_TRY(task_finds_row(job, other, &differs, err));
     if (differs || !serves)
         TU_TRY(differs ? move_aside(job, own, err) : column_drop(job, own->name, err));
@@ -92,10 +95,12 @@ static tu_status add_or_reuse_column(task *job, const tu_schema *known, const tu
 static tu_status rewrite_column(task *job, const field *own, const field *second,
                                 const tu_column *was, tu_error *err)
 {
-    const char *value = tu_arena_format(job->arena, "CAST(o.`%s` AS %s)", own->name, second->type);
+    const char *value =
+        tu_arena_format(job->arena, "CAST(o.%s AS %s)", task_name(job, own->name), second->type);
     if (was->type.id == TU_BOOL && job->w->dialect->holds(second->type).id == TU_TEXT)
-        value = tu_arena_format(
-            job->arena, "CASE o.`%s` WHEN true THEN 'true' WHEN false THEN 'false' END", own->name);
+        value = tu_arena_format(job->arena,
+                                "CASE o.%s WHEN true THEN 'true' WHEN false THEN 'false' END",
+                                task_name(job, own->name));
     TU_TRY(column_add(job, second, NULL, err));
     TU_TRY(task_run(job, err, "UPDATE %s o SET %s = %s WHERE true", job->table.sql,
                     assigned(job, "o", second->name), value));

@@ -25,8 +25,9 @@ tu_status task_finds_row(task *job, const char *condition, bool *found, tu_error
 
 const char *assigned(const task *job, const char *alias, const char *name)
 {
-    return job->w->dialect->names_rows ? tu_arena_format(job->arena, "%s.`%s`", alias, name)
-                                       : tu_arena_format(job->arena, "`%s`", name);
+    return job->w->dialect->names_rows
+               ? tu_arena_format(job->arena, "%s.%s", alias, task_name(job, name))
+               : task_name(job, name);
 }
 
 static tu_status drop_table(task *job, const char *target, bool shadow, tu_error *err)
@@ -45,8 +46,8 @@ static tu_status rename_table(task *job, tu_error *err)
     if (job->table.exists)
         return error_rename_conflict(err, job->change->from, job->target->name);
     TU_TRY(drop_table(job, job->change->from, true, err));
-    return task_run(job, err, "ALTER TABLE %s %s `%s`", from.sql, job->w->dialect->rename_table,
-                    job->table.name);
+    return task_run(job, err, "ALTER TABLE %s %s %s", from.sql, job->w->dialect->rename_table,
+                    task_name(job, job->table.name));
 }
 
 static tu_status apply(task *job, tu_error *err)

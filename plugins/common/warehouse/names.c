@@ -45,7 +45,7 @@ static bool begins_with(const char *name, const char *start)
 
 table table_named(const warehouse *w, tu_arena *arena, const char *name)
 {
-    return (table){name, tu_arena_format(arena, "%s.`%s`", w->space, name)};
+    return (table){name, tu_arena_format(arena, "%s.%s", w->space, sql_name(w, arena, name))};
 }
 
 /* A name that looks like one with a hash gets one too, so no two become one. */

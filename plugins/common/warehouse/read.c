@@ -96,7 +96,7 @@ static const char *page_query(selection *s, tu_arena *arena, const char *conditi
                          id == TU_FLOAT32 || id == TU_FLOAT64 ? s->w->dialect->float_form
                          : id == TU_BYTES                     ? "%s"
                                                               : "CAST(%s AS STRING)",
-                         tu_arena_format(arena, "o.`%s`", s->fields[i]->name));
+                         tu_arena_format(arena, "o.%s", sql_name(s->w, arena, s->fields[i]->name)));
         tu_buffer_printf(&sql, " AS c%zu", i);
     }
     tu_buffer_printf(&sql, " FROM %s o WHERE %s",
@@ -106,13 +106,15 @@ static const char *page_query(selection *s, tu_arena *arena, const char *conditi
         const field *f = s->fields[k];
         const char *value = sql_literal(s->w, arena, f->type,
                                         (tu_span){tu_buffer_text(&s->last[k]), s->last[k].size});
-        after = tu_arena_format(arena, "(o.`%s` > %s OR (o.`%s` = %s AND %s))", f->name, value,
-                                f->name, value, after);
+        after = tu_arena_format(arena, "(o.%s > %s OR (o.%s = %s AND %s))",
+                                sql_name(s->w, arena, f->name), value,
+                                sql_name(s->w, arena, f->name), value, after);
     }
     if (goes_on)
         tu_buffer_printf(&sql, " AND %s", after);
     for (size_t k = 0; limit && k < s->key_count; k++)
-        tu_buffer_printf(&sql, "%so.`%s`", k ? ", " : " ORDER BY ", s->fields[k]->name);
+        tu_buffer_printf(&sql, "%so.%s", k ? ", " : " ORDER BY ",
+                         sql_name(s->w, arena, s->fields[k]->name));
     if (limit)
         tu_buffer_printf(&sql, " LIMIT %zu", limit);
     return keep_text(arena, &sql);
@@ -233,7 +235,8 @@ static const char *key_condition(scanning *s, tu_arena *arena, size_t *next)
     }
     text.size = 0;
     for (size_t i = 0; i < count; i++)
-        tu_buffer_printf(&text, " AND o.`%s` IN (%s)", fields[i]->name,
+        tu_buffer_printf(&text, " AND o.%s IN (%s)",
+                         sql_name(s->selection.w, arena, fields[i]->name),
                          lists[i].size ? keep_text(arena, &lists[i]) : "NULL");
     return keep_text(arena, &text);
 }

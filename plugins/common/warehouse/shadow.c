@@ -32,8 +32,8 @@ static bool is_sink_only(const task *job, const field *f)
 
 static tu_status has_values(task *job, const field *f, bool *has, tu_error *err)
 {
-    return task_finds_row(job, tu_arena_format(job->arena, "o.`%s` IS NOT NULL", f->name), has,
-                          err);
+    return task_finds_row(
+        job, tu_arena_format(job->arena, "o.%s IS NOT NULL", task_name(job, f->name)), has, err);
 }
 
 /* The columns of the new schema, and then the sink-only ones. */
@@ -84,8 +84,9 @@ static const char *key_match(const task *job, const table *plan)
         if (!from ||
             !tu_type_widens(job->w->dialect->holds(from->type), job->w->dialect->holds(to->type)))
             return NULL;
-        match = tu_arena_format(job->arena, "%s%sn.`%s` = o.`%s`", match ? match : "",
-                                match ? " AND " : "", to->name, from->name);
+        match =
+            tu_arena_format(job->arena, "%s%sn.%s = o.%s", match ? match : "", match ? " AND " : "",
+                            task_name(job, to->name), task_name(job, from->name));
     }
     return match;
 }
@@ -100,8 +101,8 @@ static tu_status list_sink_only(task *job, const table *plan, const char **list,
         TU_TRY(has_values(job, f->model, &has, err));
         if (!has)
             continue;
-        *list = tu_arena_format(job->arena, "%s%s%s = o.`%s`", *list, **list ? ", " : "",
-                                assigned(job, "n", f->name), f->model->name);
+        *list = tu_arena_format(job->arena, "%s%s%s = o.%s", *list, **list ? ", " : "",
+                                assigned(job, "n", f->name), task_name(job, f->model->name));
         if (!key_match(job, plan))
             return error_values_lost(err, job->target->name,
                                      sql_name(job->w, job->arena, f->model->name));
@@ -140,8 +141,8 @@ static tu_status copy_deleted_rows(task *job, const table *plan, tu_error *err)
                 counterpart(shadow_old_schema(job->change), job->change->after->columns[i]));
         if (!from)
             continue;
-        names = tu_arena_format(job->arena, "%s`%s`, ", names, f->name);
-        values = tu_arena_format(job->arena, "%so.`%s`, ", values, from->name);
+        names = tu_arena_format(job->arena, "%s%s, ", names, task_name(job, f->name));
+        values = tu_arena_format(job->arena, "%so.%s, ", values, task_name(job, from->name));
     }
     /* In a subquery, a column named o would hide the outer table. */
     return task_run(job, err,
@@ -179,8 +180,8 @@ tu_status shadow_swap(task *job, tu_error *err)
     if (!shadow.exists)
         return has_old ? error_shadow_missing(err, job->target->name) : TU_OK;
     if (!job->table.exists)
-        return task_run(job, err, "ALTER TABLE %s %s `%s`", shadow.sql,
-                        job->w->dialect->rename_table, job->table.name);
+        return task_run(job, err, "ALTER TABLE %s %s %s", shadow.sql, job->w->dialect->rename_table,
+                        task_name(job, job->table.name));
     if (has_old)
         TU_TRY(copy_old_values(job, &plan, err));
     return job->w->dialect->replace(job, &shadow, err);

@@ -162,6 +162,10 @@ tu_status fill_spell(task *job, const tu_column *column, const char **text, tu_e
 tu_status value_put(warehouse *w, tu_vector *vector, tu_span cell, tu_error *err);
 const char *sql_string(const warehouse *w, tu_arena *arena, tu_span text);
 const char *sql_name(const warehouse *w, tu_arena *arena, const char *name);
+static inline const char *task_name(const task *job, const char *name)
+{
+    return sql_name(job->w, job->arena, name);
+}
 const char *sql_literal(const warehouse *w, tu_arena *arena, const char *type, tu_span text);
 
 /* ---- read.c ---- */

@@ -95,8 +95,8 @@ static tu_status replace(sink *s, tu_arena *arena, const storage *of, const tabl
     const char *key = resource_text(arena, &of->rows, "encryptionConfiguration", "kmsKeyName");
     tu_buffer_printf(&sql, "CREATE OR REPLACE TABLE %s (", of->changes.sql);
     for (const field *f = plan->fields; f < plan->fields + plan->count; f++)
-        tu_buffer_printf(&sql, "%s`%s` %s%s", f == plan->fields ? "" : ", ", f->name, f->type,
-                         f->required ? " NOT NULL" : "");
+        tu_buffer_printf(&sql, "%s%s %s%s", f == plan->fields ? "" : ", ",
+                         sql_name(&s->w, arena, f->name), f->type, f->required ? " NOT NULL" : "");
     tu_buffer_add_char(&sql, ')');
     if (*key)
         tu_buffer_printf(&sql, " OPTIONS (kms_key_name = %s)",

@@ -129,7 +129,8 @@ static tu_status open_sink(const tu_host *host, const void *config, void **handl
         close_sink(s);
         return tu_error_status(err);
     }
-    s->w.space = tu_arena_format(s->w.arena, "`%s`.`%s`", s->project, s->config->dataset);
+    s->w.space = tu_arena_format(s->w.arena, "%s.%s", sql_name(&s->w, s->w.arena, s->project),
+                                 sql_name(&s->w, s->w.arena, s->config->dataset));
     s->http = http_new(host, &s->config->server);
     *handle = s;
     return TU_OK;

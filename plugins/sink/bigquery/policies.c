@@ -71,8 +71,10 @@ tu_status replace_rows(task *work, const table *shadow, const char *policies, tu
             TU_TRY(column_add(work, f, NULL, err));
         else if (old->required && !f->required)
             TU_TRY(column_relax(work, old, err));
-        names = tu_arena_format(work->arena, "%s%s`%s`", names, *names ? ", " : "", f->name);
-        values = tu_arena_format(work->arena, "%s%sn.`%s`", values, *values ? ", " : "", f->name);
+        names = tu_arena_format(work->arena, "%s%s%s", names, *names ? ", " : "",
+                                task_name(work, f->name));
+        values = tu_arena_format(work->arena, "%s%sn.%s", values, *values ? ", " : "",
+                                 task_name(work, f->name));
     }
     tu_log(work->w->host, TU_LOG_INFO,
            "%s has row access policies (%s), so one statement replaces its rows, and it keeps its "

@@ -55,7 +55,7 @@ static tu_status read_rows(sink *s, tu_arena *arena, const char *name, storage *
     out->rows = out->front;
     if (table_is_own(name) ||
         (out->front.exists && !strstr(resource_text(arena, &out->front, "view", "query"),
-                                      tu_arena_format(arena, "`%s`", hidden.name))))
+                                      sql_name(&s->w, arena, hidden.name))))
         return TU_OK;
     TU_TRY(table_describe(&s->w, arena, &hidden, err));
     if ((out->is_split = hidden.exists || out->front.exists))
@@ -213,7 +213,8 @@ static tu_status join(sink *s, tu_arena *arena, storage *of, tu_error *err)
 {
     TU_TRY(changes_merge(s, arena, of, err));
     TU_TRY(drop_view(s, of, true, err));
-    TU_TRY(run_statement(s, err, "ALTER TABLE %s RENAME TO `%s`", of->rows.sql, of->front.name));
+    TU_TRY(run_statement(s, err, "ALTER TABLE %s RENAME TO %s", of->rows.sql,
+                         sql_name(&s->w, arena, of->front.name)));
     TU_TRY(drop_changes(s, of, err));
     return storage_read(s, arena, of->front.name, of, err);
 }

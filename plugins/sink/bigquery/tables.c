@@ -317,8 +317,8 @@ static tu_status add_column(task *work, const field *f, const char *fill, bool *
 {
     (void)fill;
     *is_filled = false;
-    return task_run(work, err, "ALTER TABLE %s ADD COLUMN `%s` %s", work->table.sql, f->name,
-                    f->type);
+    return task_run(work, err, "ALTER TABLE %s ADD COLUMN %s %s", work->table.sql,
+                    task_name(work, f->name), f->type);
 }
 
 /* A column must take NULL if the source's does or is gone, or if a deleted row may lack its value.
@@ -339,8 +339,8 @@ static bool must_relax(const task *work, const field *f)
 
 tu_status column_relax(task *work, const field *f, tu_error *err)
 {
-    return task_run(work, err, "ALTER TABLE %s ALTER COLUMN `%s` DROP NOT NULL", work->table.sql,
-                    f->name);
+    return task_run(work, err, "ALTER TABLE %s ALTER COLUMN %s DROP NOT NULL", work->table.sql,
+                    task_name(work, f->name));
 }
 
 /* The delete flag gets its name only once every row has it. */
@@ -374,8 +374,8 @@ static tu_status retype(task *work, const field *f, const char *type, tu_error *
                          "column \"%s\" has a policy tag or a data policy, and changes its type",
                          f->name)
                    : TU_E_UNABLE;
-    return task_run(work, err, "ALTER TABLE %s ALTER COLUMN `%s` SET DATA TYPE %s", work->table.sql,
-                    f->name, type);
+    return task_run(work, err, "ALTER TABLE %s ALTER COLUMN %s SET DATA TYPE %s", work->table.sql,
+                    task_name(work, f->name), type);
 }
 
 static bool is_laid_out_alike(const table *a, const table *b)
@@ -405,7 +405,8 @@ static tu_status replace(task *work, const table *shadow, tu_error *err)
     }
     if (!is_laid_out_alike(&work->table, shadow)) {
         TU_TRY(task_run(work, err, "DROP TABLE IF EXISTS %s", work->table.sql));
-        TU_TRY(task_run(work, err, "ALTER TABLE %s RENAME TO `%s`", shadow->sql, work->table.name));
+        TU_TRY(task_run(work, err, "ALTER TABLE %s RENAME TO %s", shadow->sql,
+                        task_name(work, work->table.name)));
         return table_clear_expiry(s, work->table.name, err);
     }
     TU_TRY(run_guarded(s,

@@ -83,7 +83,7 @@ static tu_status open_sink(const tu_host *host, const void *config, void **handl
     (void)err;
     warehouse_open(&s->w, host, &doris);
     s->config = config;
-    s->w.space = tu_arena_format(s->w.arena, "`%s`", s->config->database);
+    s->w.space = sql_name(&s->w, s->w.arena, s->config->database);
     s->query_path = "/api/query/default_cluster/information_schema";
     s->frontend = http_new(host, &s->config->server);
     s->body.encoding = HTTP_PLAIN;

@@ -128,8 +128,9 @@ static const char *definition(const sink *s, tu_arena *arena, const field *f)
     const char *default_value = f->default_value && !defaults_to_clock(f)
                                     ? string(s, arena, f->default_value)
                                     : f->default_value;
-    return tu_arena_format(arena, "`%s` %s %sNULL%s%s", f->name, f->type, f->required ? "NOT " : "",
-                           default_value ? " DEFAULT " : "", default_value ? default_value : "");
+    return tu_arena_format(arena, "%s %s %sNULL%s%s", sql_name(&s->w, arena, f->name), f->type,
+                           f->required ? "NOT " : "", default_value ? " DEFAULT " : "",
+                           default_value ? default_value : "");
 }
 
 tu_status table_make(sink *s, tu_arena *arena, const table *plan, const char *sequence,
@@ -140,17 +141,18 @@ tu_status table_make(sink *s, tu_arena *arena, const table *plan, const char *se
     tu_buffer_printf(&sql, "CREATE TABLE IF NOT EXISTS %s (", plan->sql);
     for (size_t k = 0; k < plan->key_count; k++) {
         tu_buffer_printf(&sql, "%s, ", definition(s, arena, field_named(plan, plan->key[k])));
-        tu_buffer_printf(&key, "%s`%s`", k ? ", " : "", plan->key[k]);
+        tu_buffer_printf(&key, "%s%s", k ? ", " : "", sql_name(&s->w, arena, plan->key[k]));
     }
     for (const field *f = plan->fields; f < plan->fields + plan->count; f++)
         if (!f->required)
             tu_buffer_printf(&sql, "%s, ", definition(s, arena, f));
     tu_buffer_printf(
         &sql,
-        "`%1$s` BIGINT NULL) UNIQUE KEY(%2$s) DISTRIBUTED BY HASH(%2$s) BUCKETS %3$s PROPERTIES ("
-        "'enable_unique_key_merge_on_write' = 'true', '" SEQUENCE_PROPERTY "col' = '%1$s'",
-        sequence, keep_text(arena, &key),
-        buckets ? tu_arena_format(arena, "%" PRId64, buckets) : "AUTO");
+        "%4$s BIGINT NULL) UNIQUE KEY(%2$s) DISTRIBUTED BY HASH(%2$s) BUCKETS %3$s PROPERTIES ("
+        "'enable_unique_key_merge_on_write' = 'true', '" SEQUENCE_PROPERTY "col' = %1$s",
+        string(s, arena, sequence), keep_text(arena, &key),
+        buckets ? tu_arena_format(arena, "%" PRId64, buckets) : "AUTO",
+        sql_name(&s->w, arena, sequence));
     for (size_t i = 0; properties && i < properties->count; i++)
         tu_buffer_printf(&sql, ", %s = %s", string(s, arena, properties->items[i]->key),
                          string(s, arena, properties->items[i]->text));
@@ -249,7 +251,8 @@ static tu_status create(task *work, const table *plan, tu_error *err)
     TU_TRY(task_run(work, err, "CREATE TABLE %s LIKE %s", plan->sql, old->sql));
     for (const field *f = old->fields; f < old->fields + old->count; f++)
         if (!field_is_own(f) && !stays(plan, f)) {
-            TU_TRY(task_run(work, err, "ALTER TABLE %s DROP COLUMN `%s`", plan->sql, f->name));
+            TU_TRY(task_run(work, err, "ALTER TABLE %s DROP COLUMN %s", plan->sql,
+                            task_name(work, f->name)));
             TU_TRY(await_job(work, plan, false, err));
         }
     for (const field *f = plan->fields; f < plan->fields + plan->count; f++)
@@ -263,9 +266,8 @@ static tu_status create(task *work, const table *plan, tu_error *err)
 
 static tu_status replace(task *work, const table *shadow, tu_error *err)
 {
-    return task_run(work, err,
-                    "ALTER TABLE %s REPLACE WITH TABLE `%s` PROPERTIES ('swap' = 'false')",
-                    work->table.sql, shadow->name);
+    return task_run(work, err, "ALTER TABLE %s REPLACE WITH TABLE %s PROPERTIES ('swap' = 'false')",
+                    work->table.sql, task_name(work, shadow->name));
 }
 
 /* A schema change job of an earlier run may still be running. */

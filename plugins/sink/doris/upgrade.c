@@ -14,8 +14,9 @@ static tu_status find_misread_column(task *job, const char **name, tu_error *err
         const field *f = field_for(job->w, job->arena, &job->table, schema->columns[i]);
         bool has_false = false;
         if (f && type_holds(f->type).id == TU_BOOL && tu_text_equal(f->default_value, "true"))
-            TU_TRY(task_finds_row(job, tu_arena_format(job->arena, "`%s` = false", f->name),
-                                  &has_false, err));
+            TU_TRY(task_finds_row(
+                job, tu_arena_format(job->arena, "%s = false", task_name(job, f->name)), &has_false,
+                err));
         *name = has_false ? f->name : NULL;
     }
     return TU_OK;

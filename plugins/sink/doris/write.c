@@ -38,7 +38,7 @@ static const char *column_list(tu_arena *arena, const layout *l)
 {
     tu_buffer list = {0};
     for (size_t i = 0; i < l->stored->column_count; i++)
-        tu_buffer_printf(&list, "`%s`,", l->fields[i]->name);
+        tu_buffer_printf(&list, "%s,", sql_quoted(arena, &sql_mysql_name, l->fields[i]->name));
     tu_buffer_printf(&list, "%s`" DELETE_SIGN "`",
                      field_named(&l->table, VERSION_COLUMN) ? "`" VERSION_COLUMN "`," : "");
     return keep_text(arena, &list);
