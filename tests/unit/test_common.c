@@ -80,6 +80,20 @@ static void a_cursor_reads_numbers_and_never_past_its_end(void **state)
     assert_true(c.failed);
 }
 
+static void a_decimal_beyond_its_limit_is_refused(void **state)
+{
+    uint64_t value;
+    cursor c = cursor_of("18446744073709551615:18446744073709551616");
+    (void)state;
+    assert_true(cursor_decimal(&c, UINT64_MAX, &value) && value == UINT64_MAX);
+    assert_false(cursor_decimal(&c, UINT64_MAX, &value));
+    assert_false(cursor_accept(&c, ":2"));
+    assert_true(cursor_accept(&c, ":"));
+    cursor same = c;
+    assert_false(cursor_decimal(&c, UINT64_MAX, &value));
+    assert_false(cursor_decimal(&same, 17, &value));
+}
+
 static void a_spill_loses_nothing_when_it_cannot_write(void **state)
 {
     spill file = {0};
@@ -106,6 +120,7 @@ int main(void)
         cmocka_unit_test(each_dialect_quotes_what_could_end_its_text),
         cmocka_unit_test(json_strings_match_their_model),
         cmocka_unit_test(a_cursor_reads_numbers_and_never_past_its_end),
+        cmocka_unit_test(a_decimal_beyond_its_limit_is_refused),
         cmocka_unit_test(a_spill_loses_nothing_when_it_cannot_write),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -146,6 +146,24 @@ static inline uint64_t cursor_varint(cursor *c)
     return cursor_fail(c);
 }
 
+/* Reads a run of decimal digits. False if there is none, or if its value exceeds `max`. */
+static inline bool cursor_decimal(cursor *c, uint64_t max, uint64_t *value)
+{
+    const uint8_t *start = c->at;
+    for (*value = 0; c->at < c->end && *c->at >= '0' && *c->at <= '9'; c->at++)
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, *c->at - '0', value) || *value > max)
+            return false;
+    return c->at > start;
+}
+
+/* Moves past `text` if that comes next. */
+static inline bool cursor_accept(cursor *c, const char *text)
+{
+    size_t size = strlen(text);
+    return size <= cursor_left(c) && memcmp(c->at, text, size) == 0 && cursor_bytes(c, size);
+}
+
 static inline bool cursor_equal(cursor a, cursor b)
 {
     return cursor_left(&a) == cursor_left(&b) && memcmp(a.at, b.at, cursor_left(&a)) == 0;

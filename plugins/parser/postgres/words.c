@@ -44,17 +44,13 @@ static uint32_t read_digits(const char **at, int base, int most)
 /* `pending` holds the first half of a surrogate pair. */
 static void put_character(tu_buffer *out, uint32_t code, uint32_t *pending)
 {
-    static const uint8_t leads[] = {0, 0xC0, 0xE0, 0xF0};
     if (code >= 0xD800 && code < 0xDC00) {
         *pending = code - 0xD800;
         return;
     }
     if (code >= 0xDC00 && code < 0xE000)
         code = 0x10000 + (*pending << 10) + (code - 0xDC00);
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    tu_buffer_add_char(out, (char)(leads[more] | code >> (6 * more)));
-    while (more--)
-        tu_buffer_add_char(out, (char)(0x80 | (code >> (6 * more) & 0x3F)));
+    tu_buffer_add_code_point(out, code & 0x1FFFFF);
 }
 
 /* Both take the place after the escape character, and give the place after the sequence. */

@@ -78,18 +78,6 @@ static bool accept(cursor *b, char c)
     return true;
 }
 
-static bool read_number(cursor *b, uint64_t most, uint64_t *value)
-{
-    const uint8_t *start = b->at;
-    for (*value = 0; b->at < b->end && isdigit(*b->at); b->at++) {
-        uint64_t digit = (uint64_t)(*b->at - '0');
-        if (*value > (most - digit) / 10)
-            return false;
-        *value = *value * 10 + digit;
-    }
-    return b->at > start;
-}
-
 static bool read_uuid(cursor *b, uint8_t *uuid)
 {
     for (size_t i = 0; i < 16; i++) {
@@ -123,10 +111,10 @@ static bool read_mysql(gtid_set *set, cursor *b)
     while (accept(b, ':')) {
         if (read_tag(b, span.tag))
             continue;
-        if (!read_number(b, INT64_MAX, &span.first))
+        if (!cursor_decimal(b, INT64_MAX, &span.first))
             return false;
         span.last = span.first;
-        if ((accept(b, '-') && !read_number(b, INT64_MAX, &span.last)) || !span.first ||
+        if ((accept(b, '-') && !cursor_decimal(b, INT64_MAX, &span.last)) || !span.first ||
             span.last < span.first)
             return false;
         gtid_add(set, &span);
@@ -137,9 +125,9 @@ static bool read_mysql(gtid_set *set, cursor *b)
 static bool read_mariadb(gtid_set *set, cursor *b)
 {
     uint64_t domain, server, last;
-    if (!read_number(b, UINT32_MAX, &domain) || !accept(b, '-') ||
-        !read_number(b, UINT32_MAX, &server) || !accept(b, '-') ||
-        !read_number(b, UINT64_MAX, &last))
+    if (!cursor_decimal(b, UINT32_MAX, &domain) || !accept(b, '-') ||
+        !cursor_decimal(b, UINT32_MAX, &server) || !accept(b, '-') ||
+        !cursor_decimal(b, UINT64_MAX, &last))
         return false;
     gtid_add(set, &(gtid_span){true, .domain = (uint32_t)domain, .server = (uint32_t)server,
                                .first = 1, .last = last});

@@ -14,15 +14,6 @@ typedef struct leg {
     bool from_end;
 } leg;
 
-static bool accept(cursor *path, const char *word)
-{
-    size_t size = strlen(word);
-    if (cursor_left(path) < size || memcmp(path->at, word, size) != 0)
-        return false;
-    path->at += size;
-    return true;
-}
-
 static bool read_quoted(tu_arena *arena, cursor *path, cursor *key)
 {
     const uint8_t *start = path->at++;
@@ -42,7 +33,7 @@ static bool read_quoted(tu_arena *arena, cursor *path, cursor *key)
 
 static bool read_leg(tu_arena *arena, cursor *path, leg *l)
 {
-    *l = (leg){.is_key = accept(path, ".")};
+    *l = (leg){.is_key = cursor_accept(path, ".")};
     if (l->is_key && cursor_left(path) && *path->at == '"')
         return read_quoted(arena, path, &l->key);
     if (l->is_key) {
@@ -52,12 +43,11 @@ static bool read_leg(tu_arena *arena, cursor *path, leg *l)
         l->key = cursor_take(path, size);
         return true;
     }
-    if (!accept(path, "["))
+    if (!cursor_accept(path, "["))
         return false;
-    l->from_end = accept(path, "last-") || accept(path, "last");
-    while (cursor_left(path) && isdigit(*path->at) && l->index <= UINT32_MAX)
-        l->index = l->index * 10 + (uint64_t)(cursor_u8(path) - '0');
-    return accept(path, "]");
+    l->from_end = cursor_accept(path, "last-") || cursor_accept(path, "last");
+    cursor_decimal(path, UINT32_MAX, &l->index); /* "last" may have no number */
+    return cursor_accept(path, "]");
 }
 
 /* Members are in the order of their keys' lengths, then of their bytes. */
@@ -86,7 +76,7 @@ static node **seek(node *parent, const leg *l, bool *found)
 static bool apply(tu_arena *arena, node *at, uint8_t operation, cursor path, node *value)
 {
     node **link = NULL;
-    if (!accept(&path, "$"))
+    if (!cursor_accept(&path, "$"))
         return false;
     while (cursor_left(&path)) {
         leg l;

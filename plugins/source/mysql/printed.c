@@ -120,10 +120,10 @@ static moment read_moment(const column *c, const char *at, const char *end)
 
 static int64_t read_integer(const char *at, const char *end)
 {
-    bool negative = at < end && *at == '-';
-    uint64_t value = 0;
-    for (at += negative; at < end; at++)
-        value = value * 10 + (uint64_t)(*at - '0');
+    cursor digits = cursor_over(at, (size_t)(end - at));
+    bool negative = cursor_accept(&digits, "-");
+    uint64_t value;
+    cursor_decimal(&digits, UINT64_MAX, &value);
     return (int64_t)(negative ? -value : value);
 }
 

@@ -13,22 +13,15 @@ static bool skip_past(cursor *b, const char *mark)
     return true;
 }
 
-static bool skip(cursor *b, const char *start)
-{
-    bool is_there = cursor_left(b) >= strlen(start) && memcmp(b->at, start, strlen(start)) == 0;
-    b->at += is_there ? strlen(start) : 0;
-    return is_there;
-}
-
 /* In capitals, between spaces. What stands in a comment with a version is run. */
 static void read_first_word(cursor b, char *word)
 {
     while (cursor_left(&b) && !isalpha(*b.at)) {
-        if (skip(&b, "/*!") || skip(&b, "/*M!"))
+        if (cursor_accept(&b, "/*!") || cursor_accept(&b, "/*M!"))
             continue;
-        if (skip(&b, "/*"))
+        if (cursor_accept(&b, "/*"))
             skip_past(&b, "*/");
-        else if (skip(&b, "--") || skip(&b, "#"))
+        else if (cursor_accept(&b, "--") || cursor_accept(&b, "#"))
             skip_past(&b, "\n");
         else
             b.at++;
@@ -43,10 +36,11 @@ static void read_first_word(cursor b, char *word)
 /* Amazon RDS writes its own tables by statements. */
 static bool is_of_rds(cursor text)
 {
-    if (skip(&text, "SET STATEMENT "))
+    if (cursor_accept(&text, "SET STATEMENT "))
         skip_past(&text, " FOR ");
-    return skip(&text, "INSERT INTO mysql.rds_") || skip(&text, "DELETE FROM mysql.rds_") ||
-           skip(&text, "UPDATE mysql.rds_");
+    return cursor_accept(&text, "INSERT INTO mysql.rds_") ||
+           cursor_accept(&text, "DELETE FROM mysql.rds_") ||
+           cursor_accept(&text, "UPDATE mysql.rds_");
 }
 
 tu_status statement_take(stream *st, const query *q, tu_error *err)
