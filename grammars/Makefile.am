@@ -31,7 +31,6 @@ plugins_parser_postgres_la_SOURCES = \
 	plugins/common/pg/codec.c \
 	plugins/common/pg/codec.h \
 	plugins/parser/postgres/columns.c \
-	plugins/parser/postgres/customs.c \
 	plugins/parser/postgres/keys.c \
 	plugins/parser/postgres/parser.h \
 	plugins/parser/postgres/plugin.c \
@@ -40,6 +39,7 @@ plugins_parser_postgres_la_SOURCES = \
 	plugins/parser/postgres/tree.c \
 	plugins/parser/postgres/tree.h \
 	plugins/parser/postgres/types.c \
+	plugins/parser/postgres/user_types.c \
 	plugins/parser/postgres/values.c \
 	plugins/parser/postgres/words.c
 

@@ -1,5 +1,5 @@
-/* Cuts the SQL of MySQL and MariaDB, as their clients take it, into statements and generic tokens.
- * No pattern runs across a NUL, at which flex would scan the token anew. */
+/* Splits the SQL of MySQL and MariaDB into statements and generic tokens, as their clients do. No
+ * pattern runs across a NUL, at which flex would rescan the token. */
 %top{
 #include "parser/mysql/tree.h"
 
@@ -22,7 +22,7 @@
 /* A delimiter may be glued to a word, as in END$$, so it is looked for inside each token. */
 #define STOP_AT_DELIMITER()                                                                        \
     size_t before = find_delimiter(s, r, OFFSET, (size_t)yyleng);                                  \
-    if (before < (size_t)yyleng && yyleng > LONGEST_CUT_WORD)                                      \
+    if (before < (size_t)yyleng && yyleng > MAX_CUT_WORD)                                          \
         return ddl_fail_at_offset(r, OFFSET, "this word is too long");                             \
     if (before == 0) {                                                                             \
         size_t offset = OFFSET;                                                                    \
@@ -34,7 +34,7 @@
     yyless((int)before)
 
 /* Versions from NO_SERVER on mark comments that only clients read. */
-enum { LONGEST_CUT_WORD = 1024, LONGEST_DELIMITER = 15, NO_SERVER = 999999 };
+enum { MAX_CUT_WORD = 1024, MAX_DELIMITER = 15, NO_SERVER = 999999 };
 
 static size_t find_delimiter(const my_scanner *s, const ddl_reader *r, size_t offset, size_t size);
 static void follow_routine(my_scanner *s, const ddl_reader *r);
@@ -127,7 +127,7 @@ x'[0-9a-f]*'|b'[01]*'|0x[0-9a-f]+|0b[01]+  { PUSH(DDL_BITS); }
                             size_t quoted = yyleng > 2 && strchr("'\"`", *yytext);
                             s->delimiter = r->text + OFFSET + quoted;
                             s->delimiter_size = (size_t)yyleng - 2 * quoted;
-                            if (s->delimiter_size > LONGEST_DELIMITER)
+                            if (s->delimiter_size > MAX_DELIMITER)
                                 return ddl_fail_at_offset(r, OFFSET, "this delimiter is too long");
                             BEGIN(LINE);
                         }
@@ -140,7 +140,8 @@ x'[0-9a-f]*'|b'[01]*'|0x[0-9a-f]+|0b[01]+  { PUSH(DDL_BITS); }
                             if (!usual) {
                                 STOP_AT_DELIMITER();
                             }
-                            /* The server itself parts statements, except in a routine's body. */
+                            /* The server itself splits statements at semicolons, except in a
+                             * routine's body. */
                             if (s->routine != MY_ROUTINE || (usual && s->blocks <= 0))
                                 return ddl_end(r, OFFSET);
                             PUSH(DDL_SIGN);

@@ -1,8 +1,8 @@
-/* One statement of MySQL or MariaDB, as far as it bears on tables. It builds a my_statement.
+/* One statement of MySQL or MariaDB, as far as it affects tables. It builds a my_statement.
  *
- * What does not matter is not parsed: `group`, `rest` and their like move the reader past it. An
+ * What does not matter is not parsed: `group`, `rest` and similar rules move the reader past it. An
  * empty rule of that kind is the only reduction of its state, so it is taken for every token that
- * no other rule wants, and its action decides whether that token is welcome. */
+ * no other rule matches, and its action decides whether that token is allowed. */
 %require "3.8"
 %expect 0
 %define api.prefix {my_yy}
@@ -26,7 +26,7 @@ static void yyerror(const YYLTYPE *place, ddl_reader *r, my_statement *s, const 
 
 #define ONE(name) ddl_list_add(r->arena, (ddl_list){0}, name)
 #define ACT(verb, name) my_add_action(r, s, verb, name)
-#define NOBODY(index) ((ddl_name){.at = (index)})
+#define NO_NAME(index) ((ddl_name){.at = (index)})
 #define COLUMN (s->column)
 #define TYPE (s->column->type)
 
@@ -72,7 +72,7 @@ statement:
   | "TRUNCATE" maybe_table qualified wait       { s->kind = MY_TRUNCATE; s->name = $3; }
   ;
 
-only_a_type: %empty { s->column = ACT(MY_ADD_COLUMN, NOBODY(0)); };
+only_a_type: %empty { s->column = ACT(MY_ADD_COLUMN, NO_NAME(0)); };
 
 other_statement: %empty { DDL_CHECK(ddl_expect(r, @$, other_statements)); DDL_SKIP_TO(r->count); };
 other_object:    %empty { DDL_CHECK(ddl_expect(r, @$, other_objects)); DDL_SKIP_TO(r->count); };
@@ -133,7 +133,7 @@ option:
                         { s->charset = s->charset ? s->charset : my_charset_of(r, $4); }
   | WITH_SYSTEM "VERSIONING"          { s->unseen |= TU_UNSEEN_VALUES; }
   | option_word                         { size_t end;
-                                          DDL_CHECK(my_pass_option(r, s, @1, &end));
+                                          DDL_CHECK(my_skip_option(r, s, @1, &end));
                                           DDL_SKIP_TO(end); }
   ;
 
@@ -200,7 +200,7 @@ attribute:
   | WITH_SYSTEM "VERSIONING"
   | "WITHOUT" "SYSTEM" "VERSIONING"
   | WORD                                { size_t end;
-                                          DDL_CHECK(my_pass_attribute(r, @1, &end));
+                                          DDL_CHECK(my_skip_attribute(r, @1, &end));
                                           DDL_SKIP_TO(end); }
   ;
 
@@ -212,7 +212,7 @@ constraint_name: "CONSTRAINT" | "CONSTRAINT" name | "CONSTRAINT" "IF" "NOT" "EXI
 
 constraint:
     maybe_constraint "PRIMARY" "KEY" before_parts "(" key_parts ")" item_rest
-                                        { ACT(MY_ADD_PRIMARY, NOBODY(@2))->columns = $6;
+                                        { ACT(MY_ADD_PRIMARY, NO_NAME(@2))->columns = $6;
                                           s->last->optional = ddl_is(r, @4, "IF"); }
   | maybe_constraint constraint_word item_rest
   | index_word item_rest
@@ -242,7 +242,7 @@ alter_statement:
                                               s->charset = my_find_charset(r, @3); }
   ;
 
-/* IGNORE deletes the rows that a new key would refuse, and bends values that do not fit. */
+/* IGNORE deletes the rows that a new key would refuse, and coerces values that do not fit. */
 alter:
     "ALTER" | alter "ONLINE" | alter definer
   | alter "IGNORE"                      { s->unseen |= TU_UNSEEN_VALUES; }
@@ -310,7 +310,7 @@ dropped:
     name behavior                       { ACT(MY_DROP_COLUMN, $1); }
   | "IF" "EXISTS" name behavior         { ACT(MY_DROP_COLUMN, $3)->optional = true; }
   | "COLUMN" maybe_exists name behavior { ACT(MY_DROP_COLUMN, $3)->optional = $2; }
-  | "PRIMARY" "KEY"                     { ACT(MY_DROP_PRIMARY, NOBODY(@1)); }
+  | "PRIMARY" "KEY"                     { ACT(MY_DROP_PRIMARY, NO_NAME(@1)); }
   | key_word dropped_index
   | "CONSTRAINT" dropped_index
   | "FOREIGN" item_rest
@@ -329,11 +329,11 @@ partition_change:
   | "DROP" "PARTITION" rest             { s->unseen |= TU_UNSEEN_DETACHED; }
   | "TRUNCATE" "PARTITION" rest         { s->unseen |= TU_UNSEEN_TRUNCATED; }
   | "EXCHANGE" "PARTITION" name "WITH" "TABLE" qualified rest
-                                        { s->trade = MY_EXCHANGE; s->partner = $6; }
+                                        { s->partition_move = MY_EXCHANGE; s->partner = $6; }
   | "CONVERT" "PARTITION" name "TO" "TABLE" qualified
-                                        { s->trade = MY_SPLIT_OFF; s->partner = $6; }
+                                        { s->partition_move = MY_SPLIT_OFF; s->partner = $6; }
   | "CONVERT" "TABLE" qualified "TO" "PARTITION" rest
-                                        { s->trade = MY_TAKE_IN; s->partner = $3; }
+                                        { s->partition_move = MY_TAKE_IN; s->partner = $3; }
   ;
 
 /* DROP */
@@ -351,13 +351,13 @@ dropped_kind:
   | "TEMPORARY" dropped_kind            { s->temporary = true; }
   ;
 
-/* What is passed over */
+/* Skipped text */
 
 group: "(" { DDL_SKIP_TO(ddl_next(r, @1)); };
 maybe_group: %empty { $$ = 0; } | group { $$ = @1; };
 rest: %empty { DDL_SKIP_TO(r->count); };
 item_rest: %empty { DDL_SKIP_TO(ddl_find(r, @$, ", )")); };
-value: %empty { $$.first = @$; DDL_CHECK(my_pass_value(r, @$, &$$.end)); DDL_SKIP_TO($$.end); };
+value: %empty { $$.first = @$; DDL_CHECK(my_skip_value(r, @$, &$$.end)); DDL_SKIP_TO($$.end); };
 
 /* Names */
 
@@ -426,7 +426,7 @@ static int yylex(YYSTYPE *value, YYLTYPE *place, ddl_reader *r, my_statement *s)
     }
 }
 
-/* Bison's message is not used: it knows neither the words nor the rules that pass over text. */
+/* Bison's message is not used: it knows neither the words nor the rules that skip text. */
 static void yyerror(const YYLTYPE *place, ddl_reader *r, my_statement *s, const char *message)
 {
     (void)s;

@@ -1,4 +1,4 @@
-/* Cuts PostgreSQL's SQL, as psql takes it, into statements and generic tokens. */
+/* Splits PostgreSQL's SQL into statements and generic tokens, as psql does. */
 %top{
 #include "parser/postgres/tree.h"
 
@@ -145,7 +145,7 @@ void yyfree(void *memory, yyscan_t scanner)
 tu_status pg_scan(pg_scanner *s, ddl_reader *r)
 {
     if (!s->flex) {
-        /* The server takes none, and flex would scan a token anew at each one. */
+        /* The server accepts no NUL, and flex would rescan a token at each one. */
         const char *nul = memchr(r->text, 0, r->size);
         if (nul)
             return ddl_fail_at_offset(r, (size_t)(nul - r->text), "the text holds a NUL byte");

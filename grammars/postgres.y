@@ -1,8 +1,8 @@
-/* One statement of PostgreSQL, as far as it bears on tables. It builds a pg_statement.
+/* One statement of PostgreSQL, as far as it affects tables. It builds a pg_statement.
  *
- * What does not matter is not parsed: `group`, `rest` and their like move the reader past it. An
+ * What does not matter is not parsed: `group`, `rest` and similar rules move the reader past it. An
  * empty rule of that kind is the only reduction of its state, so it is taken for every token that
- * no other rule wants, and its action decides whether that token is welcome. */
+ * no other rule matches, and its action decides whether that token is allowed. */
 %require "3.8"
 %expect 0
 %define api.prefix {pg_yy}
@@ -27,7 +27,7 @@ static void yyerror(const YYLTYPE *place, ddl_reader *r, pg_statement *s, const 
 #define NAME(index) ((ddl_name){.name = pg_name(r, index), .at = (index)})
 #define ONE(name) ddl_list_add(r->arena, (ddl_list){0}, name)
 #define ACT(verb, name) pg_add_action(r, s, verb, name)
-#define NOBODY(index) ((ddl_name){.at = (index)})
+#define NO_NAME(index) ((ddl_name){.at = (index)})
 #define BUILTIN(text, index, group)                                                                \
     ((pg_spelling){.name = {"pg_catalog", text, index}, .modifiers = (group)})
 
@@ -117,7 +117,7 @@ table_body:
   | "PARTITION" "OF" qualified rest     { s->parent = $3; }
   ;
 
-of_type: "OF" qualified { ACT(PG_OF_TYPE, NOBODY(@2))->other = $2; s->typed = true; };
+of_type: "OF" qualified { ACT(PG_OF_TYPE, NO_NAME(@2))->other = $2; s->typed = true; };
 
 maybe_query: %empty | as_query;
 as_query: "AS" rest { s->from_query = true; };
@@ -139,7 +139,7 @@ storage_option:
   ;
 
 parents: parent | parents "," parent;
-parent: qualified { ACT(PG_INHERIT, NOBODY(@1))->other = $1; };
+parent: qualified { ACT(PG_INHERIT, NO_NAME(@1))->other = $1; };
 
 maybe_elements: %empty | elements;
 elements: element | elements "," element;
@@ -152,7 +152,7 @@ element:
   | like like_options
   ;
 
-like: "LIKE" qualified { ACT(PG_LIKE, NOBODY(@2))->other = $2; };
+like: "LIKE" qualified { ACT(PG_LIKE, NO_NAME(@2))->other = $2; };
 like_options: %empty | like_options like_option;
 like_option: like_choice like_part { if (ddl_is(r, @2, "ALL INDEXES"))
                                          s->last->with_key = ddl_is(r, @1, "INCLUDING"); };
@@ -286,10 +286,10 @@ table_change:
     actions
   | new_place
   | "RENAME" maybe_column name "TO" name      { ACT(PG_RENAME_COLUMN, $3)->other = $5; }
-  | "RENAME" "CONSTRAINT" name "TO" name      { ACT(PG_RENAME_CONSTRAINT, NOBODY(@3))->other = $5;
+  | "RENAME" "CONSTRAINT" name "TO" name      { ACT(PG_RENAME_CONSTRAINT, NO_NAME(@3))->other = $5;
                                                 s->last->constraint = $3.name; }
-  | "ATTACH" "PARTITION" qualified rest       { ACT(PG_ATTACH, NOBODY(@3))->other = $3; }
-  | "DETACH" "PARTITION" qualified rest       { ACT(PG_DETACH, NOBODY(@3))->other = $3; }
+  | "ATTACH" "PARTITION" qualified rest       { ACT(PG_ATTACH, NO_NAME(@3))->other = $3; }
+  | "DETACH" "PARTITION" qualified rest       { ACT(PG_DETACH, NO_NAME(@3))->other = $3; }
   ;
 
 actions: action | actions "," action;
@@ -303,7 +303,7 @@ action:
   | altered_column column_change
   | "ALTER" "CONSTRAINT" item_rest
   | "INHERIT" parent
-  | "NO" "INHERIT" qualified            { ACT(PG_DISINHERIT, NOBODY(@3))->other = $3; }
+  | "NO" "INHERIT" qualified            { ACT(PG_DISINHERIT, NO_NAME(@3))->other = $3; }
   | "NO" item_rest                      { DDL_CHECK(ddl_expect(r, @2, "FORCE")); }
   | "REPLICA" "IDENTITY" identity_kind
   | "SET" item_rest { DDL_CHECK(ddl_expect(r, @2, "( ACCESS LOGGED TABLESPACE UNLOGGED WITHOUT"));
@@ -315,15 +315,15 @@ action:
 added_column: column | "IF" "NOT" "EXISTS" column { s->column->optional = true; };
 
 dropped_constraint:
-    name                { ACT(PG_DROP_CONSTRAINT, NOBODY(@1))->constraint = $1.name; }
-  | "IF" "EXISTS" name  { ACT(PG_DROP_CONSTRAINT, NOBODY(@3))->constraint = $3.name; }
+    name                { ACT(PG_DROP_CONSTRAINT, NO_NAME(@1))->constraint = $1.name; }
+  | "IF" "EXISTS" name  { ACT(PG_DROP_CONSTRAINT, NO_NAME(@3))->constraint = $3.name; }
   ;
 
 identity_kind:
-    "USING" "INDEX" name                { ACT(PG_IDENTITY, NOBODY(@3))->other = $3; }
-  | "DEFAULT"                           { ACT(PG_IDENTITY, NOBODY(@1)); }
+    "USING" "INDEX" name                { ACT(PG_IDENTITY, NO_NAME(@3))->other = $3; }
+  | "DEFAULT"                           { ACT(PG_IDENTITY, NO_NAME(@1)); }
   | WORD                                { DDL_CHECK(ddl_expect(r, @1, "FULL NOTHING"));
-                                          ACT(PG_IDENTITY, NOBODY(@1)); }
+                                          ACT(PG_IDENTITY, NO_NAME(@1)); }
   ;
 
 altered_column: "ALTER" maybe_column name { ACT(PG_NAME_COLUMN, $3); };
@@ -415,7 +415,7 @@ fields:
 field: field_word { $$ = pg_name(r, @1); };
 field_word: "YEAR" | "MONTH" | "DAY" | "HOUR" | "MINUTE" | "SECOND";
 
-/* What is passed over */
+/* Skipped text */
 
 group: "(" { DDL_SKIP_TO(ddl_next(r, @1)); };
 maybe_group: %empty { $$ = 0; } | group { $$ = @1; };
@@ -449,7 +449,7 @@ relation:
   | "ONLY" "(" qualified ")"            { $$ = $3; $$.only = true; }
   ;
 
-/* Of three parts, the first is the database, which can only be the present one. */
+/* Of three parts, the first is the database, which can only be the current one. */
 qualified: name | qualified "." name { $$ = (ddl_name){$1.name, $3.name, $1.at}; };
 
 name: any_name { $$ = NAME(@1); };
@@ -495,7 +495,7 @@ static int yylex(YYSTYPE *value, YYLTYPE *place, ddl_reader *r, pg_statement *s)
     }
 }
 
-/* Bison's message is not used: it knows neither the words nor the rules that pass over text. */
+/* Bison's message is not used: it knows neither the words nor the rules that skip text. */
 static void yyerror(const YYLTYPE *place, ddl_reader *r, pg_statement *s, const char *message)
 {
     (void)s;

@@ -113,15 +113,15 @@ plugins_source_jsonl_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_jsonl_la_SOURCES = $(fields_sources) $(sweep_sources) \
 	plugins/source/jsonl/content.c \
 	plugins/source/jsonl/copies.c \
-	plugins/source/jsonl/follow.c \
 	plugins/source/jsonl/identify.c \
 	plugins/source/jsonl/lines.c \
 	plugins/source/jsonl/listing.c \
-	plugins/source/jsonl/marks.c \
+	plugins/source/jsonl/offsets.c \
 	plugins/source/jsonl/pipe.c \
 	plugins/source/jsonl/plugin.c \
 	plugins/source/jsonl/records.c \
-	plugins/source/jsonl/source.h
+	plugins/source/jsonl/source.h \
+	plugins/source/jsonl/stream.c
 endif
 
 if SOURCE_MYSQL
@@ -202,19 +202,19 @@ plugins_source_odbc_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_odbc_la_SOURCES = $(sweep_sources) \
 	plugins/source/odbc/catalog.c \
 	plugins/source/odbc/changes.c \
-	plugins/source/odbc/copy.c \
 	plugins/source/odbc/dialect.c \
-	plugins/source/odbc/follow.c \
 	plugins/source/odbc/index.c \
 	plugins/source/odbc/index.h \
 	plugins/source/odbc/link.c \
 	plugins/source/odbc/pass.c \
-	plugins/source/odbc/places.c \
 	plugins/source/odbc/plugin.c \
 	plugins/source/odbc/query.c \
 	plugins/source/odbc/reconcile.c \
 	plugins/source/odbc/schedule.c \
-	plugins/source/odbc/source.h
+	plugins/source/odbc/snapshot.c \
+	plugins/source/odbc/source.h \
+	plugins/source/odbc/stream.c \
+	plugins/source/odbc/table_state.c
 endif
 
 if TRANSFORM_FLATTEN
@@ -298,7 +298,6 @@ plugins_source_kafka_la_SOURCES = $(kafka_sources) $(fields_sources) \
 	plugins/source/kafka/avro.h \
 	plugins/source/kafka/avro_read.c \
 	plugins/source/kafka/dead_letters.c \
-	plugins/source/kafka/follow.c \
 	plugins/source/kafka/group.c \
 	plugins/source/kafka/layout.c \
 	plugins/source/kafka/message.c \
@@ -309,6 +308,7 @@ plugins_source_kafka_la_SOURCES = $(kafka_sources) $(fields_sources) \
 	plugins/source/kafka/resume.c \
 	plugins/source/kafka/rows.c \
 	plugins/source/kafka/source.h \
+	plugins/source/kafka/stream.c \
 	plugins/source/kafka/topics.c \
 	plugins/source/kafka/truncation.c \
 	plugins/source/kafka/values.c

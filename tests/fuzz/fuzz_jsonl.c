@@ -96,16 +96,16 @@ static void fill_template(tu_arena *arena, const char *text, const tu_batch *bat
 
 static void print_again(const char *text, tu_buffer *out)
 {
-    mark_list marks = {0};
-    marks_read(&marks, text);
-    marks_print(&marks, out);
-    marks_free(&marks);
+    file_list files = {0};
+    files_read(&files, text);
+    files_print(&files, out);
+    files_free(&files);
 }
 
 static void read_position(const char *text)
 {
     tu_buffer once = {0}, twice = {0};
-    print_again(sweep_marks(text), &once);
+    print_again(sweep_offsets(text), &once);
     print_again(tu_buffer_text(&once), &twice);
     REQUIRE(strcmp(tu_buffer_text(&once), tu_buffer_text(&twice)) == 0);
     tu_buffer_free(&once);

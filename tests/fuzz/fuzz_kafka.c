@@ -63,9 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     rows r = {tu_schema_new("", "t", TU_SCHEMA_DRIFTS)};
     REQUIRE(position_compare(t.schema, "") >= 0);
     for (uint64_t version = 2; in.at < in.end; version += 2) {
-        letter l = {"t", .key = next_bytes(&in)};
+        raw_message l = {"t", .key = next_bytes(&in)};
         tu_error err;
-        news what;
+        decode_result what;
         l.value = next_bytes(&in);
         l.value_schema_id = strchr(options, 'h') ? l.key : l.value_schema_id;
         decoder_take(&t.decoder, &r, &l, version, 1, &what, &err);

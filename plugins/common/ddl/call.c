@@ -32,12 +32,12 @@ const char *ddl_qualify(ddl_call *call, const char *space, const char *name)
 const tu_schema *ddl_lookup(ddl_call *call, const char *space, const char *name)
 {
     char *qualified = tu_name_qualify(space, name);
-    const tu_schema *shape = call->output->lookup(call->output, qualified);
+    const tu_schema *schema = call->output->lookup(call->output, qualified);
     free(qualified);
-    return shape;
+    return schema;
 }
 
-const tu_schema *ddl_shape(ddl_call *call, const ddl_note *table)
+const tu_schema *ddl_schema(ddl_call *call, const ddl_note *table)
 {
     return ddl_lookup(call, table->space, table->name);
 }
@@ -49,8 +49,8 @@ ddl_note **ddl_all_tables(ddl_call *call)
         count++;
     ddl_note **tables = tu_arena_alloc(call->reader.arena, (count + 1) * sizeof(ddl_note *));
     for (size_t i = 0; i < count; i++) {
-        const tu_schema *shape = call->output->list(call->output, i);
-        tables[i] = ddl_note_get(&call->tables, shape->space, shape->name);
+        const tu_schema *schema = call->output->list(call->output, i);
+        tables[i] = ddl_note_get(&call->tables, schema->space, schema->name);
     }
     return tables;
 }
@@ -59,18 +59,18 @@ tu_status ddl_report(ddl_call *call, tu_change change)
 {
     change.size = sizeof change;
     change.line = ddl_line(&call->reader);
-    /* The receiver may let go of the old shape while it still reads the change. */
+    /* The receiver may release the old schema while it still reads the change. */
     const tu_schema *held = tu_schema_ref(change.before);
     tu_status st = call->output->change(call->output, &change, call->reader.err);
     tu_schema_unref(held);
     return st;
 }
 
-tu_status ddl_report_emptied(ddl_call *call, tu_change_kind kind, ddl_note *table)
+tu_status ddl_report_drop_or_truncate(ddl_call *call, tu_change_kind kind, ddl_note *table)
 {
     if (kind == TU_CHANGE_DROP)
         ddl_note_forget(&call->tables, table);
-    const tu_schema *known = ddl_shape(call, table);
+    const tu_schema *known = ddl_schema(call, table);
     tu_schema *before =
         known ? tu_schema_ref(known)
               : tu_schema_new(table->space, table->name,
@@ -86,7 +86,7 @@ tu_status ddl_drop_space(ddl_call *call, const char *space)
 {
     for (ddl_note **table = ddl_all_tables(call); *table; table++)
         if (strcmp((*table)->space, space) == 0)
-            TU_TRY(ddl_report_emptied(call, TU_CHANGE_DROP, *table));
+            TU_TRY(ddl_report_drop_or_truncate(call, TU_CHANGE_DROP, *table));
     ddl_notes_move_space(&call->tables, space, NULL);
     return TU_OK;
 }

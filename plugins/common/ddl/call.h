@@ -9,7 +9,7 @@
 
 typedef struct ddl_dialect {
     size_t note_size;
-    size_t most_columns;
+    size_t max_columns;
     bool ignores_case; /* of column names */
 } ddl_dialect;
 
@@ -32,20 +32,20 @@ void ddl_call_end(ddl_call *call);
 
 /* In the statement's arena. */
 const char *ddl_qualify(ddl_call *call, const char *space, const char *name) TU_NONNULL;
-/* What the receiver has of a table, lent until the next change; or NULL. */
+/* The receiver's schema of a table, valid until the next change; or NULL. */
 const tu_schema *ddl_lookup(ddl_call *call, const char *space, const char *name);
-const tu_schema *ddl_shape(ddl_call *call, const ddl_note *table);
+const tu_schema *ddl_schema(ddl_call *call, const ddl_note *table);
 /* The notes of all the receiver's tables, up to a NULL. Changes leave this array as it is. */
 ddl_note **ddl_all_tables(ddl_call *call) TU_NONNULL;
 
 /* Fills in `size` and `line`, and hands the change over. */
 tu_status ddl_report(ddl_call *call, tu_change change);
 /* Reports a TU_CHANGE_DROP or a TU_CHANGE_TRUNCATE. */
-tu_status ddl_report_emptied(ddl_call *call, tu_change_kind kind, ddl_note *table);
+tu_status ddl_report_drop_or_truncate(ddl_call *call, tu_change_kind kind, ddl_note *table);
 tu_status ddl_drop_space(ddl_call *call, const char *space);
 
-/* The canonical text of a value that is no array, in the statement's arena. NULL unless `type`
- * holds it exactly. */
+/* The canonical text of a scalar value, in the statement's arena. NULL unless `type` holds it
+ * exactly. */
 const char *ddl_canonical(ddl_call *call, tu_type type, const char *text);
 /* Whether the text of a timestamp names its zone, and the digits after its point. */
 bool ddl_has_zone(const char *text);

@@ -25,7 +25,7 @@ ddl_draft ddl_draft_create(ddl_call *call, ddl_note *table)
 ddl_draft ddl_draft_alter(ddl_call *call, ddl_note *table)
 {
     ddl_draft d = ddl_draft_create(call, table);
-    const tu_schema *known = ddl_shape(call, table);
+    const tu_schema *known = ddl_schema(call, table);
     d.partial = !known || table->partial;
     if (!known)
         d.before = tu_schema_new(table->space, table->name, home_flag(call, table->space));
@@ -45,25 +45,25 @@ ddl_draft ddl_draft_alter(ddl_call *call, ddl_note *table)
     return d;
 }
 
-tu_schema *ddl_draft_shape(ddl_draft *d)
+tu_schema *ddl_draft_schema(ddl_draft *d)
 {
     uint32_t flags = d->before ? d->before->flags : 0;
     if (!d->before || strcmp(d->space, d->before->space) != 0)
         flags = (flags & ~(uint32_t)TU_SCHEMA_HOME) | home_flag(d->call, d->space);
-    tu_schema *shape = tu_schema_new(d->space, d->name, flags);
+    tu_schema *schema = tu_schema_new(d->space, d->name, flags);
     size_t last_place = 0;
-    tu_schema_set_charset(shape, d->charset);
+    tu_schema_set_charset(schema, d->charset);
     for (size_t i = 0; i < d->count; i++) {
         ddl_column *column = d->columns[i];
         column->is.id = column->is.id ? column->is.id : ++d->table->highest;
-        tu_schema_add_copy(shape, &column->is);
+        tu_schema_add_copy(schema, &column->is);
         last_place = TU_MAX(last_place, column->key_place);
     }
     for (size_t place = 1; place <= last_place; place++)
         for (size_t i = 0; i < d->count; i++)
             if (d->columns[i]->key_place == place)
-                tu_schema_add_key(shape, i);
-    return shape;
+                tu_schema_add_key(schema, i);
+    return schema;
 }
 
 static bool differs(const tu_schema *before, const tu_schema *after)
@@ -80,12 +80,12 @@ static bool differs(const tu_schema *before, const tu_schema *after)
 
 static tu_status report(ddl_draft *d)
 {
-    tu_schema *after = ddl_draft_shape(d);
+    tu_schema *after = ddl_draft_schema(d);
     tu_status st = TU_OK;
     if (!d->before || d->unseen || d->part || d->cascade || differs(d->before, after)) {
         tu_change change = {.kind = d->before ? TU_CHANGE_ALTER : TU_CHANGE_CREATE,
                             .table = d->before ? d->before->qualified : after->qualified,
-                            .before = d->before ? d->before : ddl_shape(d->call, d->table),
+                            .before = d->before ? d->before : ddl_schema(d->call, d->table),
                             .after = after,
                             .unseen = d->before ? d->unseen : 0,
                             .part = d->part,
@@ -141,12 +141,12 @@ static tu_status guess(ddl_draft *d, const ddl_name *name, ddl_column **column)
     TU_TRY(ddl_draft_add(d, name, column));
     if (!d->before)
         return TU_OK;
-    if (d->before->column_count >= d->call->dialect->most_columns)
+    if (d->before->column_count >= d->call->dialect->max_columns)
         return ddl_fail(&d->call->reader, name->at, "the statement names more than %zu columns",
-                        d->call->dialect->most_columns);
+                        d->call->dialect->max_columns);
     (*column)->is.id = ++d->table->highest;
     (*column)->guess = tu_schema_add_copy(d->before, &(*column)->is);
-    /* It was there before those that the statement has appended. */
+    /* The column existed before those that the statement has appended. */
     size_t place = d->count - 1;
     while (place > 0 && !d->columns[place - 1]->is.id)
         place--;
@@ -187,9 +187,9 @@ tu_status ddl_draft_add(ddl_draft *d, const ddl_name *name, ddl_column **column)
     *column = append(
         d,
         (tu_column){.name = name->name, .flags = TU_COLUMN_NULLABLE, .type = tu_type_of(TU_TEXT)});
-    if (d->count > d->call->dialect->most_columns)
+    if (d->count > d->call->dialect->max_columns)
         return ddl_fail(&d->call->reader, name->at, "a table has at most %zu columns",
-                        d->call->dialect->most_columns);
+                        d->call->dialect->max_columns);
     return ddl_draft_expect_unique(d, *column, name->at);
 }
 

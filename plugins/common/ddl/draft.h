@@ -26,15 +26,15 @@ typedef struct ddl_draft {
 
 ddl_draft ddl_draft_create(ddl_call *call, ddl_note *table);
 ddl_draft ddl_draft_alter(ddl_call *call, ddl_note *table);
-/* Reports the change if `status` is TU_OK, and gives the first failure. */
+/* Reports the change if `status` is TU_OK, and returns the first failure. */
 tu_status ddl_draft_close(ddl_draft *d, tu_status status);
-/* The shape as it stands. The caller holds a reference. */
-tu_schema *ddl_draft_shape(ddl_draft *d) TU_NONNULL;
+/* The schema as it stands. The caller holds a reference. */
+tu_schema *ddl_draft_schema(ddl_draft *d) TU_NONNULL;
 /* Ends a draft without a report. */
 void ddl_draft_free(ddl_draft *d);
 
 ddl_column *ddl_draft_find(const ddl_draft *d, const char *name);
-/* A column that must exist. In a partial draft, naming it is what makes it exist. */
+/* A column that must exist. A partial draft assumes that any column named exists. */
 tu_status ddl_draft_need(ddl_draft *d, const ddl_name *name, ddl_column **column);
 /* The same, but if `optional`, a column that does not exist gives NULL. */
 tu_status ddl_draft_seek(ddl_draft *d, const ddl_name *name, bool optional, ddl_column **column);
@@ -47,7 +47,7 @@ void ddl_draft_retype(ddl_draft *d, ddl_column *column, const char *native, tu_t
 void ddl_draft_remove(ddl_draft *d, const ddl_column *column);
 /* With NULL, to the front. */
 void ddl_draft_move_after(ddl_draft *d, ddl_column *column, const ddl_column *previous);
-/* Fails if another column bears this one's name. */
+/* Fails if another column has the same name. */
 tu_status ddl_draft_expect_unique(const ddl_draft *d, const ddl_column *column, size_t at);
 void ddl_draft_clear_key(ddl_draft *d);
 

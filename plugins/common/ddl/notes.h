@@ -1,4 +1,4 @@
-/* What a parser remembers about named things during one call, beyond the shapes that the receiver
+/* What a parser remembers about named objects during one call, beyond the schemas that the receiver
  * keeps. A dialect's own note begins with a ddl_note. Notes live as long as the arena. */
 #ifndef COMMON_DDL_NOTES_H
 #define COMMON_DDL_NOTES_H
@@ -7,17 +7,17 @@
 
 typedef struct ddl_note {
     const char *space, *name;
-    bool gone;        /* dropped: its name no longer leads here */
-    bool passed;      /* a view, a sequence, a temporary or foreign table */
+    bool gone;        /* dropped, so its name no longer finds this note */
+    bool skipped;     /* a view, a sequence, a temporary or foreign table */
     bool partial;     /* what the receiver has of it may lack columns */
-    uint32_t highest; /* of all column ids so far, so that a dropped one is not given again */
+    uint32_t highest; /* of all column ids so far, so that a dropped one is not reused */
 } ddl_note;
 
 typedef struct ddl_notes {
     tu_arena *arena;
     size_t note_size;
     void *tree;
-    ddl_note **all; /* in the order of their making, with those that are gone */
+    ddl_note **all; /* in the order of creation, including dropped ones */
     size_t count;
 } ddl_notes;
 

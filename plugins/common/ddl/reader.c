@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { LONGEST_QUOTATION = 64 };
+enum { MAX_QUOTATION = 64 };
 
 tu_status ddl_reader_open(ddl_reader *r, const char *text, size_t size, tu_error *err)
 {
@@ -176,7 +176,7 @@ void ddl_describe_unexpected(const ddl_reader *r, size_t at)
     const ddl_token *token = ddl_token_at(r, at);
     if (token->kind == DDL_WORD || token->kind == DDL_SIGN)
         ddl_describe(r, token->offset, "unexpected \"%.*s\"",
-                     (int)TU_MIN(token->size, LONGEST_QUOTATION), r->text + token->offset);
+                     (int)TU_MIN(token->size, MAX_QUOTATION), r->text + token->offset);
     else if (ddl_expect_whole(r) == TU_OK)
         ddl_describe(r, token->offset, "unexpected %s", kinds[token->kind]);
 }

@@ -40,7 +40,7 @@ typedef struct ddl_reader {
     ddl_token *tokens;
     size_t count;
     size_t at;     /* the token that the grammar gets next */
-    bool overlong; /* it has more tokens than are kept, which only matters if it is to be read */
+    bool overlong; /* it has more tokens than are kept, which matters only if it is parsed */
     ddl_token end;
     struct {
         uint32_t index, offset;
@@ -80,7 +80,8 @@ unsigned ddl_line(ddl_reader *r);
 void ddl_describe(const ddl_reader *r, size_t offset, const char *format, ...) TU_PRINTF(3, 4);
 void ddl_describe_unexpected(const ddl_reader *r, size_t at);
 
-/* Each fills the error and gives TU_E_INVALID. No message may quote a string: it may be secret. */
+/* Each fills the error and returns TU_E_INVALID. No message may quote a string, which may be
+ * secret. */
 #define ddl_fail_at_offset(r, offset, ...) (ddl_describe(r, offset, __VA_ARGS__), TU_E_INVALID)
 #define ddl_fail(r, at, ...) ddl_fail_at_offset(r, ddl_token_at(r, at)->offset, __VA_ARGS__)
 #define ddl_unexpected(r, at) (ddl_describe_unexpected(r, at), TU_E_INVALID)

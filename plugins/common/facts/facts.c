@@ -44,7 +44,7 @@ void fact_put(fact f, const tu_batch *batch, size_t row, tu_vector *to)
 {
     /* An old row reaches a sink only as a delete. */
     static const char *const ops[] = {"copy", "insert", "update", "delete", "delete"};
-    /* These are asked of a batch without rows too. */
+    /* These also work for a batch without rows. */
     if (fact_is_fixed(f)) {
         const char *name = f.kind == FACT_TABLE ? batch->schema->name : batch->schema->space;
         tu_vector_put_bytes(to, name, strlen(name));

@@ -1,5 +1,5 @@
-/* What is known about a row beside its values, by name: op, table, schema, commit_time,
- * transaction, log_offset, and the metadata that its source gives. */
+/* A row's metadata, by name: op, table, schema, commit_time, transaction, log_offset, and the
+ * metadata columns of its source. */
 #ifndef COMMON_FACTS_H
 #define COMMON_FACTS_H
 

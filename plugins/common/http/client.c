@@ -7,25 +7,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { CONNECT_TIMEOUT_MS = 10000, LAST_LOOK_MS = 100 };
+enum { CONNECT_TIMEOUT_MS = 10000, LAST_POLL_MS = 100 };
 
 struct http_client {
     const tu_host *host;
     const http_server *server;
     CURL *curl;
-    char *url; /* without user and password, so fit for messages up to its ? */
+    char *url; /* without user and password, so safe for messages up to its ? */
     char message[CURL_ERROR_SIZE];
     curl_off_t moved;
     int64_t moved_at, reported_at;
-    bool stood_still;
-    int sendings; /* of the request in hand */
+    bool has_stalled;
+    int attempts; /* of the current request */
     const http_body *body;
     size_t body_read;
     tu_buffer *reply;
     http_drain *drain;
     bool (*is_alive)(void *context);
     void *alive_context;
-    bool is_given_up; /* that check has failed, and the request has one more look for its reply */
+    bool is_given_up; /* that check has failed; the request polls once more for its reply */
     tu_error own_failure;
 };
 
@@ -82,7 +82,7 @@ static size_t on_room(char *place, size_t size, size_t count, void *context)
     return room;
 }
 
-/* libcurl goes back before it sends a request again, which on_sending then refuses. */
+/* libcurl rewinds the body before it resends a request, which on_sending then refuses. */
 static int on_seek(void *context, curl_off_t offset, int origin)
 {
     (void)origin;
@@ -109,9 +109,9 @@ static bool has_timed_out(http_client *client, int64_t now)
         return true;
     client->is_given_up = !client->is_alive(client->alive_context);
     client->reported_at = tu_clock_ms();
-    /* The request may have ended while that was asked. */
+    /* The request may have finished during that check. */
     client->moved_at =
-        client->reported_at - (client->is_given_up ? client->server->timeout - LAST_LOOK_MS : 0);
+        client->reported_at - (client->is_given_up ? client->server->timeout - LAST_POLL_MS : 0);
     return false;
 }
 
@@ -122,14 +122,14 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     (void)to_get;
     (void)to_send;
     int64_t now = tu_clock_ms();
-    client->stood_still |= !client->drain && now - client->reported_at > HTTP_STANDSTILL_MS;
+    client->has_stalled |= !client->drain && now - client->reported_at > HTTP_STANDSTILL_MS;
     client->reported_at = now;
     if (got + sent != client->moved) {
         client->moved = got + sent;
         client->moved_at = now;
         client->is_given_up = false;
     }
-    return client->host->cancelled(client->host) || client->stood_still ||
+    return client->host->cancelled(client->host) || client->has_stalled ||
            has_timed_out(client, now);
 }
 
@@ -143,15 +143,15 @@ static int on_socket(void *context, curl_socket_t fd, curlsocktype kind)
     return CURL_SOCKOPT_OK;
 }
 
-/* When a kept connection ends without a reply, libcurl would send the request again by itself. The
- * server may have carried it out, so that is the caller's to decide. */
+/* When a reused connection ends without a reply, libcurl would resend the request by itself. The
+ * server may have executed it, so that is the caller's decision. */
 static int on_sending(void *context, char *server, char *own, int server_port, int own_port)
 {
     (void)server;
     (void)own;
     (void)server_port;
     (void)own_port;
-    return ++((http_client *)context)->sendings > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+    return ++((http_client *)context)->attempts > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 /* Moves a part of the URL into an option, unless the configuration gives one. */
@@ -219,7 +219,7 @@ void http_free(http_client *client)
     if (!client)
         return;
     curl_socket_t fd = CURL_SOCKET_BAD;
-    /* An idle connection ends politely. */
+    /* An idle connection is closed normally, without a reset. */
     if (curl_easy_getinfo(client->curl, CURLINFO_ACTIVESOCKET, &fd) == CURLE_OK &&
         fd != CURL_SOCKET_BAD)
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
@@ -244,10 +244,10 @@ static tu_status explain(const http_client *client, CURLcode code, tu_error *err
     const char *cause = *client->message ? client->message : curl_easy_strerror(code), *hint = NULL;
     if (client->host->cancelled(client->host))
         return tu_error_set(err, TU_E_CANCELLED, "cancelled");
-    if (client->sendings > 1)
+    if (client->attempts > 1)
         cause = "the connection ended before the reply";
     else if (code == CURLE_ABORTED_BY_CALLBACK)
-        cause = client->stood_still ? "the trueup process was suspended during the request"
+        cause = client->has_stalled ? "the trueup process was suspended during the request"
                                     : "the connection was silent for longer than \"timeout\"";
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         hint = "Use the host name that is in the server's certificate, and set \"ca_file\" if a "
@@ -261,7 +261,7 @@ static tu_status explain(const http_client *client, CURLcode code, tu_error *err
     return tu_error_hint(err, "%s", hint ? hint : "");
 }
 
-/* Takes `url` over. */
+/* Takes ownership of `url`. */
 static tu_status perform(http_client *client, char *url, const http_request *request, long *status,
                          tu_buffer *reply, tu_error *err)
 {
@@ -273,7 +273,7 @@ static tu_status perform(http_client *client, char *url, const http_request *req
     char *type_line = tu_format("Content-Type: %s", request->type ? request->type : "");
     headers = curl_slist_append(headers, type_line);
     free(type_line);
-    /* The first of two counts. */
+    /* If the caller has given this header too, libcurl uses the first. */
     headers = curl_slist_append(headers, "Expect:");
     if (body && body->encoding != HTTP_PLAIN)
         headers =
@@ -298,8 +298,8 @@ static tu_status perform(http_client *client, char *url, const http_request *req
     client->message[0] = '\0';
     client->moved = -1;
     client->reported_at = tu_clock_ms();
-    client->stood_still = false;
-    client->sendings = 0;
+    client->has_stalled = false;
+    client->attempts = 0;
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
     curl_slist_free_all(headers);
@@ -308,8 +308,9 @@ static tu_status perform(http_client *client, char *url, const http_request *req
         *err = client->own_failure;
         return err->status;
     }
-    /* Not even a refusal counts then, since the caller may answer one by sending again. */
-    if (client->stood_still)
+    /* After a stall even an error reply is discarded, because the caller might retry in answer to
+     * it. */
+    if (client->has_stalled)
         reply->size = 0;
     return code == CURLE_OK ? TU_OK : explain(client, code, err);
 }

@@ -1,4 +1,4 @@
-/* Requests to one server over a kept connection, with compressed bodies. */
+/* Requests to one server over a persistent connection, with compressed bodies. */
 #ifndef COMMON_HTTP_CLIENT_H
 #define COMMON_HTTP_CLIENT_H
 
@@ -29,7 +29,7 @@ typedef struct http_body {
 } http_body;
 
 void http_body_add(http_body *body, const void *data, size_t size);
-/* Moves what it has in memory to a file without a name. False, and no harm done, if it cannot. */
+/* Moves what it has in memory to a spill file. On failure it returns false and keeps the data. */
 bool http_body_spool(http_body *body, const char *folder);
 void http_body_end(http_body *body);
 /* Makes it empty for the next request. */
@@ -38,8 +38,8 @@ void http_body_free(http_body *body);
 
 typedef struct http_client http_client;
 
-/* libcurl reports every second. After a longer gap the process has stood still, and another may
- * have taken its place, so the caller must not go on as if nothing had happened. */
+/* libcurl reports progress every second. After a longer gap the process has stalled, and another
+ * may have taken over the pipeline, so the request must fail. */
 enum { HTTP_STANDSTILL_MS = 3000 };
 
 tu_status http_check_url(const char *url, tu_error *err);
@@ -75,12 +75,12 @@ static inline http_body http_body_of(const char *text)
     return (http_body){HTTP_PLAIN, .bytes = {(char *)text, strlen(text)}};
 }
 
-/* Takes from the front of a reply as it comes, so that one of any size can be read. */
+/* Consumes a reply as it arrives, so that one of any size can be read. */
 typedef struct http_drain {
     tu_status (*take)(struct http_drain *drain, tu_buffer *reply, tu_error *err);
 } http_drain;
 
-/* For replies of status 200, until it is set to NULL. What it fails with, http_post does. */
+/* For replies of status 200, until it is set to NULL. If the drain fails, so does http_post. */
 void http_set_drain(http_client *client, http_drain *drain);
 /* Asked whenever the server has been silent for its timeout. After true, the request waits as long
  * again. It must not use this client. */

@@ -1,4 +1,4 @@
-/* Requests that make, describe and remove topics and groups. */
+/* Requests that create, describe and delete topics and groups. */
 #include "common/kafka/client.h"
 
 #include <stdlib.h>
@@ -39,7 +39,7 @@ static rd_kafka_resp_err_t take_settings(rd_kafka_event_t *event, kafka_settings
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-/* Gives the outcome for the one thing that was asked. */
+/* Returns the result for the request's single resource. */
 static rd_kafka_resp_err_t request_end(kafka *k, request r)
 {
     rd_kafka_event_t *event = NULL;

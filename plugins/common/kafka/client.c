@@ -8,7 +8,7 @@
 #include <syslog.h>
 
 /* Earlier versions send a nonce that newer brokers refuse. */
-enum { SCRAM_MENDED = 0x02060100 };
+enum { SCRAM_FIXED = 0x02060100 };
 /* librdkafka asks for a new token after four fifths of this. */
 enum { TOKEN_LIFE_MS = 75000 };
 enum { TLS_AUTO, TLS_ON, TLS_OFF };
@@ -86,7 +86,7 @@ tu_status kafka_validate(const kafka_server *server, tu_error *err)
     return registry_validate(server, err);
 }
 
-static bool is_lasting(rd_kafka_resp_err_t code, const char *text)
+static bool is_permanent(rd_kafka_resp_err_t code, const char *text)
 {
     /* librdkafka also calls it a failed login if the connection is lost during one. */
     return (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && !strstr(text, "Local: ")) ||
@@ -109,7 +109,7 @@ static void on_error(rd_kafka_t *rk, int code, const char *text, void *opaque)
     kafka_note(opaque, (rd_kafka_resp_err_t)code, text);
 }
 
-/* Its warnings come again as errors of calls, with a remedy. */
+/* librdkafka's warnings come again as errors of calls, with a remedy. */
 static void on_log(const rd_kafka_t *rk, int level, const char *facility, const char *text)
 {
     const kafka *k = rd_kafka_opaque(rk);
@@ -118,7 +118,7 @@ static void on_log(const rd_kafka_t *rk, int level, const char *facility, const 
                facility, text);
 }
 
-/* Runs on a thread of librdkafka's. Another program keeps the file fresh, and the brokers judge
+/* Runs on a thread of librdkafka. Another program refreshes the file, and the brokers decide
  * whether its token has expired. */
 static void on_token_due(rd_kafka_t *rk, const char *config, void *opaque)
 {
@@ -211,8 +211,8 @@ static void *destroy(void *rk)
     return NULL;
 }
 
-/* librdkafka's end may wait for ever, as after a topic was deleted. So it has a thread that can be
- * left behind, and the plugin is linked never to be unloaded. */
+/* rd_kafka_destroy may block forever, for example after a topic was deleted. So it runs on a thread
+ * that can be abandoned, and the plugin is linked so that it is never unloaded. */
 void kafka_close(kafka *k)
 {
     pthread_t thread;
@@ -230,7 +230,7 @@ void kafka_close(kafka *k)
     k->rk = NULL;
 }
 
-static const char *lasting_remedy(rd_kafka_resp_err_t code)
+static const char *permanent_remedy(rd_kafka_resp_err_t code)
 {
     switch (code) {
     case RD_KAFKA_RESP_ERR__AUTHENTICATION:
@@ -262,15 +262,15 @@ tu_status kafka_fail(kafka *k, rd_kafka_resp_err_t code, const char *doing, tu_e
     if (k->host->cancelled(k->host))
         return tu_error_set(err, TU_E_CANCELLED, "cancelled");
     bool is_silent = code < RD_KAFKA_RESP_ERR_UNKNOWN && kafka_may_pass(code);
-    bool is_told = is_silent && k->trouble;
-    const char *remedy =
-        lasting_remedy(is_told && is_lasting(k->trouble, k->trouble_text) ? k->trouble : code);
-    /* The age of a connection would make each repetition look like news. */
-    const char *text = is_told ? k->trouble_text : rd_kafka_err2str(code),
+    bool is_reported = is_silent && k->trouble;
+    const char *remedy = permanent_remedy(
+        is_reported && is_permanent(k->trouble, k->trouble_text) ? k->trouble : code);
+    /* The connection's age would make each repetition of the message look like a new error. */
+    const char *text = is_reported ? k->trouble_text : rd_kafka_err2str(code),
                *age = strstr(text, " (after ");
     tu_error_fill(err, remedy ? TU_E_FAILED : TU_E_RETRY, "cannot %s: %.*s", doing,
                   (int)(age ? (size_t)(age - text) : strlen(text)), text);
-    if (remedy && strstr(text, "SCRAM") && rd_kafka_version() < SCRAM_MENDED)
+    if (remedy && strstr(text, "SCRAM") && rd_kafka_version() < SCRAM_FIXED)
         remedy = "Check \"user\" and \"password\". From Kafka 4.0 on, SCRAM also needs librdkafka "
                  "2.6.1.";
     if (!remedy && is_silent)
@@ -314,7 +314,7 @@ bool kafka_waits(kafka *k, kafka_wait *w)
     bool is_refused = k->are_all_down && k->trouble == RD_KAFKA_RESP_ERR__TRANSPORT &&
                       strstr(k->trouble_text, "refused") && tu_clock_ms() - w->since > REFUSED_MS;
     return !k->host->cancelled(k->host) && tu_clock_ms() - w->since < k->server->timeout &&
-           !is_refused && !is_lasting(k->trouble, k->trouble_text);
+           !is_refused && !is_permanent(k->trouble, k->trouble_text);
 }
 
 static tu_status ask_metadata(kafka *k, bool of_all, rd_kafka_topic_t *one,

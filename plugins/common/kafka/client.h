@@ -1,4 +1,4 @@
-/* A librdkafka client whose calls can be cancelled, and the options that lead to a cluster. */
+/* A librdkafka client whose calls can be cancelled, and the options for connecting to a cluster. */
 #ifndef COMMON_KAFKA_CLIENT_H
 #define COMMON_KAFKA_CLIENT_H
 
@@ -69,21 +69,21 @@ typedef struct kafka {
     const kafka_server *server;
     rd_kafka_t *rk;
     void *owner;
-    rd_kafka_resp_err_t trouble; /* the last that the client has told of by itself */
+    rd_kafka_resp_err_t trouble; /* the last error from the client's error callback */
     char trouble_text[400];
     bool are_all_down; /* no broker could be reached, and none has answered since */
-    bool was_cut_off;  /* a connection has failed; whoever asks resets it */
+    bool was_cut_off;  /* a connection has failed; the reader of this flag resets it */
     int64_t answer_ms; /* how long the last request for metadata took */
     tu_map written;    /* by topic, how many in-sync replicas a write needs */
     int64_t watch_at;
-    bool lacks_replicas; /* the log says so */
+    bool lacks_replicas; /* a warning about that has been logged */
 } kafka;
 
 tu_status kafka_validate(const kafka_server *server, tu_error *err);
 /* Both lists are names and values, then NULL. The user's properties come after `defaults`, and
  * before `fixed`. */
 rd_kafka_conf_t *kafka_configure(kafka *k, const char *const *defaults, const char *const *fixed);
-/* Takes `conf` over. */
+/* Takes ownership of `conf`. */
 tu_status kafka_open(kafka *k, rd_kafka_type_t type, rd_kafka_conf_t *conf, tu_error *err);
 /* Does not wait for a broker. */
 void kafka_close(kafka *k);
@@ -97,8 +97,8 @@ void kafka_note(kafka *k, rd_kafka_resp_err_t code, const char *text);
 typedef struct kafka_wait {
     int64_t since;
     int slice_ms;
-    /* A try goes on where the last has stopped. The tries of other calls grow up to `timeout`,
-     * since a slow answer would otherwise never come. */
+    /* An attempt continues where the last one stopped. The attempts of other calls grow up to
+     * `timeout`, because a slow answer would otherwise never arrive. */
     bool resumes;
 } kafka_wait;
 bool kafka_waits(kafka *k, kafka_wait *w);
@@ -115,10 +115,10 @@ tu_status kafka_count_partitions(kafka *k, const char *topic, int *count, tu_err
 tu_status kafka_check(kafka *k, tu_report *report, tu_error *err);
 
 #define KAFKA_MIN_INSYNC "min.insync.replicas"
-/* On so many brokers, a message survives the loss of one. */
+/* With this many replicas, a message survives the loss of one broker. */
 enum { KAFKA_SAFE_COPIES = 2 };
 
-/* A topic that is written to. A number that is 0 is not chosen by the user. */
+/* A topic that is written to. A number is 0 unless the user has chosen it. */
 typedef struct kafka_topic {
     const char *name;
     int partitions, replicas;
@@ -127,9 +127,9 @@ typedef struct kafka_topic {
     const tu_node *config; /* settings that override all others; may be NULL */
 } kafka_topic;
 
-/* Creates it unless it exists, and secures it. */
+/* Creates the topic unless it exists, and calls kafka_secure_topic. */
 tu_status kafka_ensure_topic(kafka *k, const kafka_topic *topic, bool *is_created, tu_error *err);
-/* Fails unless what Kafka acknowledges in it is on enough brokers. It may raise the topic's
+/* Fails unless an acknowledged message of the topic is on enough brokers. It may raise the topic's
  * min.insync.replicas. With a `report` it changes nothing, and the topic need not exist. */
 tu_status kafka_secure_topic(kafka *k, const kafka_topic *topic, tu_report *report, tu_error *err);
 /* Logs when secured topics lose or regain replicas, and gives TU_E_RETRY while one cannot be
@@ -153,8 +153,8 @@ typedef struct kafka_settings {
 tu_status kafka_read_settings(kafka *k, rd_kafka_ResourceType_t type, const char *name,
                               kafka_settings *settings, tu_error *err);
 void kafka_settings_free(kafka_settings *settings);
-/* Single requests. The first takes -1 for the brokers' default, and adds their reason to `why`. The
- * second replaces all of a topic's own settings. */
+/* Single requests. kafka_request_topic takes -1 for the brokers' default, and adds their reason to
+ * `why`. kafka_request_settings replaces all of a topic's own settings. */
 rd_kafka_resp_err_t kafka_request_topic(kafka *k, const char *name, int partitions, int replicas,
                                         json_t *settings, tu_buffer *why);
 rd_kafka_resp_err_t kafka_request_settings(kafka *k, const char *topic, json_t *settings);

@@ -7,7 +7,7 @@
 /* What Confluent Cloud and MSK Serverless allow as max.message.bytes. */
 enum { MANAGED_MESSAGE_BYTES = 8 << 20, SAFE_REPLICAS = 3 };
 
-/* After a refusal, the next of these is asked for. */
+/* After a refusal, the next of these levels is tried. */
 typedef enum demand {
     DEMAND_ALL,
     DEMAND_SMALL_MESSAGES, /* and no segment.ms */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* PostgreSQL's numeric(1000) takes 416 bytes. */
-enum { MOST_BYTES = 512, MOST_SCALE = 2000 };
+enum { MAX_BYTES = 512, MAX_SCALE = 2000 };
 
 uint32_t hash_bytes(const void *data, size_t size)
 {
@@ -62,10 +62,10 @@ int unscaled_add(tu_buffer *out, const char *text, size_t size)
 
 bool unscaled_print(tu_buffer *out, const void *bytes, size_t size, int scale)
 {
-    uint8_t rest[MOST_BYTES];
-    char digits[3 * MOST_BYTES];
+    uint8_t rest[MAX_BYTES];
+    char digits[3 * MAX_BYTES];
     int count = 0;
-    if (!size || size > MOST_BYTES || scale > MOST_SCALE || scale < -MOST_SCALE)
+    if (!size || size > MAX_BYTES || scale > MAX_SCALE || scale < -MAX_SCALE)
         return false;
     memcpy(rest, bytes, size);
     if (rest[0] & 0x80) {

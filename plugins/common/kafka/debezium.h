@@ -35,9 +35,9 @@ uint32_t key_form(const char *key, size_t size);
 /* FNV-1a. It is stored, so it must never change. */
 uint32_t hash_bytes(const void *data, size_t size);
 
-/* A decimal travels as its digits without the point: an integer in big-endian two's complement, in
- * as few bytes as it takes. The first makes that of a text like -12.34, and gives its scale, or -1
- * for any other text. The second prints it, unless it is empty or absurdly long. */
+/* A decimal is sent as its digits without the point: an integer in big-endian two's complement, in
+ * as few bytes as possible. unscaled_add encodes a text like -12.34 and returns its scale, or -1
+ * for any other text. unscaled_print decodes it, unless it is empty or unreasonably long. */
 int unscaled_add(tu_buffer *out, const char *text, size_t size);
 bool unscaled_print(tu_buffer *out, const void *bytes, size_t size, int scale);
 

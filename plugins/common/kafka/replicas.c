@@ -43,7 +43,7 @@ tu_status kafka_describe_cluster(kafka *k, kafka_cluster *cluster, tu_error *err
     return st;
 }
 
-/* On how many brokers a message must be. `replicas` is the fewest that a partition has. */
+/* How many brokers must have a message. `replicas` is the fewest that any partition has. */
 static tu_status count_needed(kafka *k, const kafka_topic *topic, int replicas, int *needed,
                               tu_error *err)
 {
@@ -197,7 +197,8 @@ tu_status kafka_watch_replicas(kafka *k, bool at_once, tu_error *err)
     if (!at_once && tu_clock_ms() < k->watch_at)
         return TU_OK;
     k->watch_at = tu_clock_ms() + WATCH_MS;
-    /* The brokers enforce the rule; this only explains it, so no answer is no failure. */
+    /* The brokers enforce the rule and this only explains it, so a missing answer is not an
+     * error. */
     if (rd_kafka_metadata(k->rk, 0, NULL, &m, WATCH_WAIT_MS))
         return TU_OK;
     for (int i = 0; i < m->topic_cnt && st == TU_OK; i++) {

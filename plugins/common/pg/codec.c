@@ -1,4 +1,4 @@
-/* Which logical type stands for which of PostgreSQL's. docs/types.md shows the result. */
+/* Maps PostgreSQL's types to logical types. docs/types.md shows the result. */
 #include "common/pg/codec.h"
 
 static const struct {

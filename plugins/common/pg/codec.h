@@ -1,11 +1,12 @@
-/* PostgreSQL's values, in binary and in text, into vectors. The copy and the stream share it. */
+/* Decodes PostgreSQL's values, in binary and in text, into vectors, for snapshots and the
+ * stream. */
 #ifndef COMMON_PG_CODEC_H
 #define COMMON_PG_CODEC_H
 
 #include <trueup/value.h>
 
 typedef enum pg_kind {
-    PG_OTHER, /* carried as the text that the server prints */
+    PG_OTHER, /* replicated as the text that the server prints */
     PG_BOOL,
     PG_INTEGER,
     PG_FLOAT,
@@ -26,7 +27,7 @@ typedef struct pg_codec {
     tu_type natural; /* the logical type, unless the user asks for another */
 } pg_codec;
 
-/* For a type that is no array and no domain. `money_scale` is the server's. */
+/* For a type that is neither an array nor a domain. `money_scale` is the server's. */
 pg_codec pg_codec_for(uint32_t oid, int32_t modifier, bool is_enum, int money_scale);
 /* Whether values for a column of `wanted` can be read in binary. */
 bool pg_codec_reads_binary(const pg_codec *codec, tu_type wanted);
@@ -73,7 +74,7 @@ bool pg_array_text(tu_buffer *out, const pg_codec *codec, tu_span value);
 /* Puts the server's text of a numeric. The widest decimal has no scale of its own, so there a value
  * keeps the zeros at its end as its spelling. */
 tu_status pg_put_numeric_text(tu_vector *vector, const char *text, size_t size, tu_error *err);
-/* Settles an array that has more than one dimension, or does not start at 1, given its text. */
+/* Puts an array that has more than one dimension, or does not start at 1, given its text. */
 tu_status pg_put_odd_array(tu_vector *vector, const char *text, size_t size, tu_error *err);
 tu_status pg_malformed(const tu_vector *vector, tu_error *err);
 

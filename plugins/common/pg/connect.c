@@ -7,11 +7,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* The copy and the stream must print a value alike, whatever the role's defaults are. Timeouts that
- * suit an application would end a copy. With row_security off, a policy is an error, not a filter.
- * A server in SQL_ASCII does not know what its bytes mean, and would refuse those that are no
- * UTF-8.
- */
+/* Snapshots and the stream must print a value alike, whatever the role's defaults are. Timeouts
+ * that suit an application would abort a snapshot. With row_security off, a policy is an error, not
+ * a filter. A server in SQL_ASCII does not know what its bytes mean, and would refuse invalid
+ * UTF-8. */
 /* clang-format off */
 #define SETTINGS(SET, is_local) \
     SET "search_path = pg_catalog, pg_temp;" \
@@ -123,7 +122,7 @@ static dialing plan_dialing(tu_arena *arena, const pg_address *address)
 {
     const char *url = address->url;
     dialing d = {.arena = arena};
-    /* A service file is the user's whole choice. */
+    /* With a service file, the user has chosen every parameter. */
     if (given(arena, url, "service"))
         return d;
     d.hosts = given(arena, url, "host");
@@ -134,7 +133,7 @@ static dialing plan_dialing(tu_arena *arena, const pg_address *address)
     if (count_items(reached) > 1 && !d.role)
         d.role = address->is_replica ? "prefer-standby" : "primary";
 
-    /* libpq by itself would encrypt, but with whoever answers. */
+    /* By default libpq would encrypt, but not verify the server. */
     bool names_authorities = given(arena, url, "sslrootcert");
     if (!given(arena, url, "sslmode") && (names_authorities || !are_local(arena, reached))) {
         d.ssl_mode = "verify-full";
@@ -353,7 +352,7 @@ static tu_status require_walsender(pg_link *link, tu_error *err)
     return tu_error_hint(err, REPLICATION_HINT);
 }
 
-/* Nothing is set before the session is known to be this connection's own. */
+/* Nothing is set until the session is known not to be shared. */
 static tu_status set_up(pg_link *link, bool replication, tu_error *err)
 {
     PGresult *r;

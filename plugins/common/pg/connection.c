@@ -43,7 +43,7 @@ bool pg_failed_with(const pg_link *link, const char *sqlstate_prefix)
 tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
 {
     /* Connections, conflicts, resources, objects in use, lock timeouts, an operator's action. */
-    static const char *const passing[] = {"08", "40", "53", "55006", "55P03", "57"};
+    static const char *const transient[] = {"08", "40", "53", "55006", "55P03", "57"};
     const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
@@ -54,8 +54,8 @@ tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
     tu_status status = lost ? TU_E_RETRY : TU_E_FAILED;
     snprintf(link->sqlstate, sizeof link->sqlstate, "%s", sqlstate ? sqlstate : "08006");
     snprintf(link->routine, sizeof link->routine, "%s", routine ? routine : "");
-    for (size_t i = 0; i < TU_COUNT(passing); i++)
-        status = pg_failed_with(link, passing[i]) ? TU_E_RETRY : status;
+    for (size_t i = 0; i < TU_COUNT(transient); i++)
+        status = pg_failed_with(link, transient[i]) ? TU_E_RETRY : status;
     message = message ? message : PQerrorMessage(link->conn);
     pg_set_message(err, status, *message ? message : "the server ended the connection");
     tu_error_prefix(err, "PostgreSQL");
@@ -68,7 +68,7 @@ tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
 tu_status pg_wait(pg_link *link, short events, int wait_ms, bool *ready, tu_error *err)
 {
     struct pollfd socket = {.fd = PQsocket(link->conn), .events = events};
-    if (!link->is_errand && link->host->cancelled(link->host)) {
+    if (!link->is_short_lived && link->host->cancelled(link->host)) {
         pg_close(link);
         return tu_error_set(err, TU_E_CANCELLED, "cancelled");
     }
@@ -85,17 +85,20 @@ tu_status pg_receive(pg_link *link, int wait_ms, tu_error *err)
     TU_TRY(pg_wait(link, unsent ? POLLIN | POLLOUT : POLLIN, wait_ms, &ready, err));
     link->silent_ms = ready ? 0 : link->silent_ms + TU_MIN(wait_ms, TICK_MS);
     if (link->silent_ms > link->address.timeout)
-        TU_TRY(pg_judge_silence(link, err));
+        TU_TRY(pg_check_liveness(link, err));
     return PQconsumeInput(link->conn) ? TU_OK : pg_fail(link, NULL, err);
 }
 
 /* A reader that waits on the socket is woken for every packet, which costs the server more than a
- * small message does; so while they flow, it sleeps instead. In a flood it sleeps for longer. TCP's
- * window then closes, and the server's kernel joins many messages into one packet. */
+ * small message does; so while messages flow, it sleeps instead. At a high rate it sleeps for
+ * longer. TCP's window then closes, and the server's kernel joins many messages into one packet. */
 static void nap(pg_link *link)
 {
-    enum { FLOOD_MICROS = 30 /* a message */, MOST_BYTES = 4 << 20 /* that sockets hold */ };
-    bool floods = link->messages * FLOOD_MICROS > link->nap_micros && link->bytes < MOST_BYTES;
+    enum {
+        FLOOD_MICROS = 30 /* per message */,
+        MAX_BYTES = 4 << 20 /* that socket buffers hold */
+    };
+    bool floods = link->messages * FLOOD_MICROS > link->nap_micros && link->bytes < MAX_BYTES;
     link->nap_micros = floods ? TU_MIN(link->nap_micros * 2, link->longest_nap)
                               : TU_MAX(link->nap_micros / 2, link->shortest_nap);
     link->messages = link->bytes = 0;

@@ -11,7 +11,7 @@ typedef struct pg_address {
     const char *url;
     const char *password;
     int64_t connect_timeout;
-    int64_t timeout; /* the longest silence of a server that is not at work */
+    int64_t timeout; /* how long a server may be silent without working on the request */
     bool is_replica; /* among several hosts a standby is wanted, not the primary */
 } pg_address;
 
@@ -19,18 +19,18 @@ typedef struct pg_link {
     const tu_host *host;
     PGconn *conn;        /* NULL while closed; a lost connection closes itself */
     char sqlstate[6];    /* of the last failure */
-    const char *refusal; /* the SQLSTATE of a login that was refused for good, or NULL */
+    const char *refusal; /* the SQLSTATE of a permanently refused login, or NULL */
     pg_address address;
     int pid; /* of its session, also once it is closed; 0 if that is not known */
     int64_t silent_ms;
     unsigned nap_micros, shortest_nap, longest_nap;
     size_t messages, bytes;      /* since the last nap */
     bool is_flowing, is_drained; /* a message has come since the last wait; libpq has no more */
-    bool is_errand;              /* it is short, so it is neither cancelled nor asked after */
+    bool is_short_lived;         /* short-lived: it is neither cancelled nor checked for liveness */
     bool may_share;              /* set by an owner that can do without a session; see pg_enter */
     bool is_per_transaction;     /* that is so, and a proxy stands in front of the server */
     bool outlives; /* a pooler keeps its session for other clients once it is closed */
-    bool misreports_standby, was_standby; /* what the login told is not what was found then */
+    bool misreports_standby, was_standby; /* in_hot_standby at login was wrong; the true value */
     uint64_t timeline; /* of a primary, for the owner to fill; 0 on a new connection */
     char routine[40];  /* the server's function that raised the last failure */
 } pg_link;
@@ -47,12 +47,12 @@ tu_status pg_leave(pg_link *link, tu_error *err);
 /* Whether pg_enter would begin one. */
 bool pg_is_outside(const pg_link *link);
 void pg_close(pg_link *link);
-/* Closes it, and has the server end its session, which may not notice otherwise. */
+/* Closes the link and terminates its session, which might not notice otherwise. */
 void pg_end_session(pg_link *link);
 bool pg_has_several_hosts(const pg_address *address);
-/* What ends "the connection …", if others could read it; else NULL. */
+/* If others could read the connection, the words that complete "the connection …"; else NULL. */
 const char *pg_exposure(const pg_link *link);
-/* As the server has last told. */
+/* As the server last reported. */
 bool pg_is_standby(const pg_link *link);
 /* The caller frees it. */
 char *pg_application_name(const tu_host *host, const char *purpose);

@@ -16,8 +16,8 @@ static void put_scaled(tu_vector *vector, __int128 value)
     memcpy(place, &value, TU_MIN(vector->width, sizeof value));
 }
 
-/* The short way, for a number that is sure to fit and has no digit to lose. Its digits are in
- * base 10000, and the last of them stands for 10^`exponent` of the column's units. */
+/* The fast path, for a number that is sure to fit and has no digit to lose. Its digits are in base
+ * 10000, and the last of them stands for 10^`exponent` of the column's units. */
 static bool put_small_numeric(tu_vector *vector, cursor digits, int count, int exponent,
                               bool negative)
 {
@@ -167,7 +167,7 @@ static tu_status put_scalar(pg_kind kind, tu_vector *vector, const char *data, s
     }
 }
 
-/* Settles an array by its text. `why` is NULL unless it has been put as a stand-in already. */
+/* Puts an array by its text. `why` is NULL unless a stand-in value has been put already. */
 static tu_status put_array_text(const pg_codec *codec, tu_vector *vector, tu_span whole,
                                 const char *why, tu_error *err)
 {

@@ -1,5 +1,6 @@
 /* What the server would print for a binary value that does not fit its column. The stream may give
- * the same value as text, and the two must agree: a row without a key is known by its values. */
+ * the same value as text, and the two must agree, because a row without a key is identified by its
+ * values. */
 #include "common/pg/codec.h"
 #include "common/pg/wire.h"
 
@@ -8,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_DIMENSIONS = 6, CYCLE_YEARS = 400 };
+enum { MAX_DIMENSIONS = 6, CYCLE_YEARS = 400 };
 
 /* The calendar repeats after so long. */
 #define CYCLE_MICROS (INT64_C(146097) * INT64_C(86400000000))
@@ -90,7 +91,7 @@ static void respell_float(tu_buffer *text, bool single)
 typedef struct printer {
     pg_codec element;
     cursor w;
-    uint32_t dimensions, lengths[MOST_DIMENSIONS];
+    uint32_t dimensions, lengths[MAX_DIMENSIONS];
     tu_batch *value, *texts; /* for one element, and for one innermost array */
     tu_buffer text;
 } printer;
@@ -163,7 +164,7 @@ bool pg_array_text(tu_buffer *out, const pg_codec *codec, tu_span value)
     p.element.is_array = p.element.natural.array = false;
     p.dimensions = cursor_be32(&p.w);
     cursor_be64(&p.w); /* whether it has NULLs, and the type of its elements */
-    if (!p.dimensions || p.dimensions > MOST_DIMENSIONS || !print_bounds(&p, out))
+    if (!p.dimensions || p.dimensions > MAX_DIMENSIONS || !print_bounds(&p, out))
         return false;
     p.value = batch_of(p.element.natural);
     p.texts = batch_of((tu_type){.id = TU_TEXT, .array = true});

@@ -14,7 +14,8 @@ tu_status pg_require_own_session(pg_link *link, tu_error *err);
 void pg_set_message(tu_error *err, tu_status status, const char *text);
 /* Waits a moment, and at most `wait_ms`, for poll events on the socket. */
 tu_status pg_wait(pg_link *link, short events, int wait_ms, bool *ready, tu_error *err);
-/* For a link that has been silent for its timeout. Closes it, unless the server is at work. */
-tu_status pg_judge_silence(pg_link *link, tu_error *err);
+/* For a link that has been silent for its timeout. Closes it, unless its session is still
+ * working. */
+tu_status pg_check_liveness(pg_link *link, tu_error *err);
 
 #endif

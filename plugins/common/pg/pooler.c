@@ -1,7 +1,7 @@
 /* Finds out whether a proxy gives each connection a server session of its own.
  *
- * No pooler tells its mode, and a shared session can look private for any length of time. So this
- * asks for proof, and changes no session to get it. A second connection, the witness, runs one
+ * No pooler reports its mode, and a shared session can look private for any length of time. So this
+ * requires proof, and changes no session to get it. A second connection, the witness, runs one
  * statement and disconnects. If its session was its own, that session is untouched until then, and
  * is reset or ended right afterwards. A pooler in transaction mode does neither. */
 #include "common/pg/link.h"
@@ -12,7 +12,7 @@
 
 enum {
     PROOFS = 2, /* a shared session may end by chance, when it is too old */
-    MOST_TRIALS = 30,
+    MAX_TRIALS = 30,
     IDLE_MS = 10, /* lets a pooler that resets after each transaction do so */
     RESET_MS = 3000
 };
@@ -90,7 +90,7 @@ static tu_status run_trial(pg_link *link, outcome *result, tu_error *err)
 
 tu_status pg_require_own_session(pg_link *link, tu_error *err)
 {
-    for (int trial = 0, proofs = 0; trial < MOST_TRIALS; trial++) {
+    for (int trial = 0, proofs = 0; trial < MAX_TRIALS; trial++) {
         outcome result;
         if (run_trial(link, &result, err) != TU_OK)
             return tu_error_wrap(err, "cannot test the connection pooler with a second connection");

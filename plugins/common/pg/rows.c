@@ -101,7 +101,7 @@ tu_status pg_end_copy(pg_link *link, tu_error *err)
     return pg_finish(link, NULL, err);
 }
 
-/* concat() prints as the log does; a cast to text does not for every type. */
+/* concat() prints a value as pgoutput does; a cast to text does not for every type. */
 const char *pg_printed(tu_arena *arena, const char *value)
 {
     return tu_arena_format(arena, "CASE WHEN num_nulls(%s) = 0 THEN concat(%s) END", value, value);

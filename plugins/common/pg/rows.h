@@ -25,7 +25,7 @@ tu_status pg_end_rows(pg_link *link, tu_error *err);
 /* Ends a COPY in text, which pg_run has begun. */
 tu_status pg_end_copy(pg_link *link, tu_error *err);
 
-/* An expression for a value's text, as the log has it too. */
+/* An expression for a value's text, as pgoutput would send it. */
 const char *pg_printed(tu_arena *arena, const char *value);
 /* Appends (VALUES …) with the text of a batch's values. */
 void pg_add_values(tu_buffer *sql, const tu_batch *batch);

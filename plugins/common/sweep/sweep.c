@@ -27,9 +27,9 @@ int64_t sweep_next_moment(void)
     return ++now;
 }
 
-char *sweep_position(int64_t moment, const char *marks)
+char *sweep_position(int64_t moment, const char *offsets)
 {
-    return tu_format("%" PRIx64 "/%" PRId64 "%s", own_process(), moment, marks);
+    return tu_format("%" PRIx64 "/%" PRId64 "%s", own_process(), moment, offsets);
 }
 
 int64_t sweep_moment(const char *position)
@@ -39,39 +39,39 @@ int64_t sweep_moment(const char *position)
     return is_own && *rest == '/' ? strtoll(rest + 1, NULL, 10) : NO_MOMENT;
 }
 
-const char *sweep_marks(const char *position)
+const char *sweep_offsets(const char *position)
 {
     return position + strcspn(position, " ");
 }
 
-void sweep_add_word(tu_buffer *marks, const char *word)
+void sweep_add_word(tu_buffer *offsets, const char *word)
 {
-    tu_buffer_add_char(marks, ' ');
+    tu_buffer_add_char(offsets, ' ');
     for (; *word; word++) {
         bool is_plain = *word > ' ' && *word <= '~' && *word != '%';
-        tu_buffer_add_char(marks, (char)(is_plain ? *word : '%'));
+        tu_buffer_add_char(offsets, (char)(is_plain ? *word : '%'));
         if (!is_plain)
-            tu_buffer_add_hex(marks, word, 1);
+            tu_buffer_add_hex(offsets, word, 1);
     }
 }
 
-char *sweep_take_word(const char **marks)
+char *sweep_take_word(const char **offsets)
 {
     tu_buffer word = {0};
-    const char *at = *marks + (**marks == ' ');
+    const char *at = *offsets + (**offsets == ' ');
     for (; *at && *at != ' '; at++) {
         bool is_coded = *at == '%' && at[1] && at[2];
         tu_buffer_add_char(&word,
                            (char)(is_coded ? strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at));
         at += is_coded ? 2 : 0;
     }
-    *marks = at;
+    *offsets = at;
     return tu_buffer_take(&word);
 }
 
-int64_t sweep_take_number(const char **marks)
+int64_t sweep_take_number(const char **offsets)
 {
-    char *word = sweep_take_word(marks);
+    char *word = sweep_take_word(offsets);
     int64_t number = strtoll(word, NULL, 10);
     free(word);
     return number;

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-/* With this many, the rows around a difference in a table of ten million are some hundred. */
-enum { MOST_PARTS = 1 << 16, FEWEST_PARTS = 1 << 10, SMALL_TABLE_ROWS = 4096 };
+/* With this many parts, a difference in a table of ten million rows is narrowed to a few
+ * hundred. */
+enum { MAX_PARTS = 1 << 16, MIN_PARTS = 1 << 10, SMALL_TABLE_ROWS = 4096 };
 
 uint64_t row_place(tu_buffer *scratch, const tu_batch *batch, size_t row, const tu_schema *schema)
 {
@@ -49,7 +50,7 @@ typedef struct lane {
     uint64_t rows[TU_SIDES];
     row_hash sums[TU_SIDES];
     tu_buffer scratch;
-    char apart[64]; /* from the next lane's cache line */
+    char padding[64]; /* padding against false sharing */
 } lane;
 
 typedef struct counting {
@@ -146,8 +147,8 @@ tu_status tally_table(tu_comparison *c, const char *method, int64_t deadline, tu
 {
     char checksums[TU_SIDES][33];
     tally result;
-    uint64_t parts = c->row_estimate < SMALL_TABLE_ROWS ? FEWEST_PARTS : MOST_PARTS;
-    while (parts > FEWEST_PARTS && parts * c->lanes * sizeof(cell) > c->memory_budget)
+    uint64_t parts = c->row_estimate < SMALL_TABLE_ROWS ? MIN_PARTS : MAX_PARTS;
+    while (parts > MIN_PARTS && parts * c->lanes * sizeof(cell) > c->memory_budget)
         parts /= 2;
     TU_TRY(tally_ranges(c, &(tu_suspect){0, UINT64_MAX, 0}, 1, parts, deadline, &result, err));
     for (int side = 0; side < TU_SIDES; side++)

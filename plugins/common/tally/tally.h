@@ -1,4 +1,4 @@
-/* Counts and sums of row hashes, by ranges of places. Both verifiers work with these. */
+/* Counts and sums of row hashes, by ranges of key hashes (places). Both verifiers use these. */
 #ifndef COMMON_TALLY_H
 #define COMMON_TALLY_H
 
@@ -27,7 +27,8 @@ typedef struct tally {
  * After `deadline`, unless that is 0, it gives TU_E_RANGE. */
 tu_status tally_ranges(tu_comparison *c, const tu_suspect *ranges, size_t count, uint64_t parts,
                        int64_t deadline, tally *result, tu_error *err);
-/* The same for all places, in as many parts as suit the table; then it tells the comparison. */
+/* The same for the whole table, in as many parts as suit it; reports the result to the
+ * comparison. */
 tu_status tally_table(tu_comparison *c, const char *method, int64_t deadline, tu_error *err);
 
 #endif

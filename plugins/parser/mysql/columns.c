@@ -6,7 +6,7 @@
 
 #include <strings.h>
 
-enum { MOST_KEY_COLUMNS = 32 };
+enum { MAX_KEY_COLUMNS = 32 };
 
 typedef struct edit {
     my_parser *p;
@@ -108,8 +108,8 @@ static tu_status place(const edit *e, my_action *action)
 static tu_status add_to_key(const edit *e, const ddl_name *name, size_t *count)
 {
     ddl_column *column;
-    if (++*count > MOST_KEY_COLUMNS)
-        return ddl_fail(e->p->r, name->at, "a key has at most %d columns", MOST_KEY_COLUMNS);
+    if (++*count > MAX_KEY_COLUMNS)
+        return ddl_fail(e->p->r, name->at, "a key has at most %d columns", MAX_KEY_COLUMNS);
     TU_TRY(ddl_draft_need(e->d, name, &column));
     column->key_place = *count;
     forbid_null(e, column);
@@ -165,7 +165,7 @@ static tu_status fill(const edit *e, my_action *action)
         return TU_OK;
     tu_column *column = &action->target->is;
     TU_TRY(my_resolve(e->p, e->p->r, &action->type, e->charset, &type));
-    if (my_tell_fill(e->p, action, &type, column->flags & TU_COLUMN_NULLABLE, &column->fill) &&
+    if (my_known_fill(e->p, action, &type, column->flags & TU_COLUMN_NULLABLE, &column->fill) &&
         my_fill_is_certain(e->p, action, &type, column->fill))
         return TU_OK;
     column->fill = NULL;
@@ -185,7 +185,7 @@ static tu_status note_default(const edit *e, my_action *action)
     if (!action->value.end || action->computed)
         return TU_OK;
     TU_TRY(my_resolve(e->p, e->p->r, &action->type, e->charset, &type));
-    if (!my_tell_fill(e->p, action, &type, true, &column->default_text))
+    if (!my_known_fill(e->p, action, &type, true, &column->default_text))
         column->flags |= TU_COLUMN_DEFAULT_EXPRESSION;
     return TU_OK;
 }

@@ -90,9 +90,9 @@ int64_t my_character_width(const char *charset);
 
 /* values.c */
 bool my_retype_keeps_values(const my_type *from, const my_type *to);
-/* Whether the value that old rows get in an added column can be told. NULL is such a value. */
-bool my_tell_fill(my_parser *p, const my_action *action, const my_type *type, bool nullable,
-                  const char **fill);
+/* Whether the value that existing rows get in an added column is known. NULL is such a value. */
+bool my_known_fill(my_parser *p, const my_action *action, const my_type *type, bool nullable,
+                   const char **fill);
 /* Whether that value is the same however the session and the column read its text. */
 bool my_fill_is_certain(my_parser *p, const my_action *action, const my_type *type,
                         const char *fill);

@@ -41,7 +41,7 @@ static void warn_of_hidden(my_parser *p)
 static tu_status apply(my_parser *p, const my_statement *s)
 {
     switch (s->kind) {
-    case MY_PASSED:
+    case MY_SKIPPED:
         if (ddl_is(p->r, 0, "SET") && !ddl_is(p->r, 1, "STATEMENT"))
             my_follow_set(p);
         warn_of_hidden(p);
@@ -82,7 +82,7 @@ static tu_status read_statement(my_parser *p)
         p->r->at = ddl_find(p->r, 2, "FOR") + 1;
     p->sets_own_mode = p->r->at && ddl_find(p->r, 2, "sql_mode") < p->r->at;
     TU_TRY(my_parse(p->r, &s));
-    if (s.kind != MY_PASSED && s.kind != MY_CREATE_OTHER && !s.from_query)
+    if (s.kind != MY_SKIPPED && s.kind != MY_CREATE_OTHER && !s.from_query)
         TU_TRY(ddl_expect_whole(p->r));
     return apply(p, &s);
 }
@@ -91,7 +91,7 @@ static tu_status parse(void *handle, const char *sql, size_t size, tu_parser_out
                        tu_error *err)
 {
     static const ddl_dialect dialect = {
-        .note_size = sizeof(my_note), .most_columns = 4096, .ignores_case = true};
+        .note_size = sizeof(my_note), .max_columns = 4096, .ignores_case = true};
     my_parser p = {.r = &p.call.reader, .session = my_usual_session(), .database = ""};
     tu_status st = ddl_call_begin(&p.call, handle, &dialect, sql, size, output, err);
     p.call.home = "";

@@ -1,4 +1,4 @@
-/* Statements on tables: which tables each one reaches. */
+/* Statements on tables: which tables each one affects. */
 #include "parser/mysql/parser.h"
 
 const char *my_space_of(const my_parser *p, const ddl_name *name)
@@ -9,9 +9,9 @@ const char *my_space_of(const my_parser *p, const ddl_name *name)
 static my_note *find_table(my_parser *p, const ddl_name *name)
 {
     my_note *table = ddl_note_get(&p->call.tables, my_space_of(p, name), name->name);
-    const tu_schema *shape = table->charset ? NULL : ddl_shape(&p->call, &table->note);
-    if (shape)
-        table->charset = tu_arena_strdup(p->call.arena, shape->charset);
+    const tu_schema *schema = table->charset ? NULL : ddl_schema(&p->call, &table->note);
+    if (schema)
+        table->charset = tu_arena_strdup(p->call.arena, schema->charset);
     return table;
 }
 
@@ -32,15 +32,15 @@ static void set_charset(my_parser *p, my_note *table, const char *charset)
 static tu_status copy_table(my_parser *p, ddl_draft *d, const ddl_name *name)
 {
     const my_note *model = find_table(p, name);
-    const tu_schema *shape = find_temporary(p, name) ? NULL : ddl_shape(&p->call, &model->note);
-    d->partial = !shape || model->note.partial;
+    const tu_schema *schema = find_temporary(p, name) ? NULL : ddl_schema(&p->call, &model->note);
+    d->partial = !schema || model->note.partial;
     d->charset = ((my_note *)d->table)->charset = model->charset;
-    for (size_t i = 0; shape && i < shape->column_count; i++) {
+    for (size_t i = 0; schema && i < schema->column_count; i++) {
         ddl_column *column;
-        TU_TRY(ddl_draft_add_like(d, shape->columns[i], name->at, &column));
+        TU_TRY(ddl_draft_add_like(d, schema->columns[i], name->at, &column));
     }
-    for (size_t i = 0; shape && i < shape->key_count; i++)
-        d->columns[shape->key[i]]->key_place = i + 1;
+    for (size_t i = 0; schema && i < schema->key_count; i++)
+        d->columns[schema->key[i]]->key_place = i + 1;
     return TU_OK;
 }
 
@@ -62,7 +62,8 @@ tu_status my_create_table(my_parser *p, const my_statement *s)
     if (exists && s->optional)
         return TU_OK;
     if (exists && s->replaces)
-        TU_TRY(ddl_report_emptied(&p->call, TU_CHANGE_DROP, &find_table(p, &s->name)->note));
+        TU_TRY(
+            ddl_report_drop_or_truncate(&p->call, TU_CHANGE_DROP, &find_table(p, &s->name)->note));
     if (s->model.name)
         return create_like(p, &s->name, &s->model);
     if (!s->first && !s->from_query)
@@ -77,15 +78,15 @@ tu_status my_create_table(my_parser *p, const my_statement *s)
 void my_create_other(my_parser *p, const my_statement *s)
 {
     ddl_note *note = &find_table(p, &s->name)->note;
-    note->passed = !ddl_shape(&p->call, note);
+    note->skipped = !ddl_schema(&p->call, note);
 }
 
-/* Follows what is no table to be reported, and says whether `name` is such a thing. */
-static bool pass_over(my_parser *p, const ddl_name *name, const ddl_name *to)
+/* Tracks objects that are not reported, such as views, and says whether `name` is one. */
+static bool track_skipped(my_parser *p, const ddl_name *name, const ddl_name *to)
 {
     ddl_note *temporary = find_temporary(p, name);
     ddl_note *note = temporary ? temporary : &find_table(p, name)->note;
-    if (!temporary && !note->passed)
+    if (!temporary && !note->skipped)
         return false;
     if (to->name)
         ddl_note_move(temporary ? &p->temporaries : &p->call.tables, note, my_space_of(p, to),
@@ -95,19 +96,19 @@ static bool pass_over(my_parser *p, const ddl_name *name, const ddl_name *to)
 
 static void rename_draft(const my_parser *p, ddl_draft *d, const ddl_name *to)
 {
-    /* A bare name is in the present database, which is the best guess only if it is known. */
+    /* A bare name is in the current database, if that is known. */
     if (to->space || *p->database)
         d->space = my_space_of(p, to);
     d->name = to->name;
 }
 
-static tu_status finish_trade(my_parser *p, const my_statement *s)
+static tu_status finish_partition_move(my_parser *p, const my_statement *s)
 {
     ddl_note *partner = &find_table(p, &s->partner)->note;
-    if (s->trade == MY_SPLIT_OFF)
+    if (s->partition_move == MY_SPLIT_OFF)
         return create_like(p, &s->partner, &s->name);
-    if (s->trade == MY_TAKE_IN)
-        return ddl_report_emptied(&p->call, TU_CHANGE_DROP, partner);
+    if (s->partition_move == MY_TAKE_IN)
+        return ddl_report_drop_or_truncate(&p->call, TU_CHANGE_DROP, partner);
     ddl_draft d = ddl_draft_alter(&p->call, partner);
     d.unseen = TU_UNSEEN_ATTACHED | TU_UNSEEN_DETACHED;
     return ddl_draft_close(&d, TU_OK);
@@ -118,28 +119,28 @@ tu_status my_alter_table(my_parser *p, const my_statement *s)
     static const uint32_t traded[] = {[MY_EXCHANGE] = TU_UNSEEN_ATTACHED | TU_UNSEEN_DETACHED,
                                       [MY_SPLIT_OFF] = TU_UNSEEN_DETACHED,
                                       [MY_TAKE_IN] = TU_UNSEEN_ATTACHED};
-    if (pass_over(p, &s->name, &s->to))
+    if (track_skipped(p, &s->name, &s->to))
         return TU_OK;
     my_note *table = find_table(p, &s->name);
-    if (s->optional && !ddl_shape(&p->call, &table->note) && !p->call.doubts_names)
+    if (s->optional && !ddl_schema(&p->call, &table->note) && !p->call.doubts_names)
         return TU_OK;
     if (s->charset)
         set_charset(p, table, s->charset);
     ddl_draft d = ddl_draft_alter(&p->call, &table->note);
-    d.unseen = traded[s->trade];
+    d.unseen = traded[s->partition_move];
     if (s->to.name)
         rename_draft(p, &d, &s->to);
     TU_TRY(ddl_draft_close(&d, my_apply_actions(p, &d, s)));
-    return s->trade ? finish_trade(p, s) : TU_OK;
+    return s->partition_move ? finish_partition_move(p, s) : TU_OK;
 }
 
 tu_status my_rename_tables(my_parser *p, const my_statement *s)
 {
     for (const ddl_name *from = s->names.first; from; from = from->next->next) {
-        if (pass_over(p, from, from->next))
+        if (track_skipped(p, from, from->next))
             continue;
         ddl_note *table = &find_table(p, from)->note;
-        if (s->optional && !ddl_shape(&p->call, table))
+        if (s->optional && !ddl_schema(&p->call, table))
             continue;
         ddl_draft d = ddl_draft_alter(&p->call, table);
         rename_draft(p, &d, from->next);
@@ -150,9 +151,10 @@ tu_status my_rename_tables(my_parser *p, const my_statement *s)
 
 tu_status my_truncate_table(my_parser *p, const my_statement *s)
 {
-    if (pass_over(p, &s->name, &s->to))
+    if (track_skipped(p, &s->name, &s->to))
         return TU_OK;
-    return ddl_report_emptied(&p->call, TU_CHANGE_TRUNCATE, &find_table(p, &s->name)->note);
+    return ddl_report_drop_or_truncate(&p->call, TU_CHANGE_TRUNCATE,
+                                       &find_table(p, &s->name)->note);
 }
 
 tu_status my_drop_tables(my_parser *p, const my_statement *s)
@@ -161,11 +163,11 @@ tu_status my_drop_tables(my_parser *p, const my_statement *s)
         ddl_note *temporary = find_temporary(p, name), *table = &find_table(p, name)->note;
         if (temporary && s->kind == MY_DROP_TABLE)
             ddl_note_forget(&p->temporaries, temporary);
-        else if (table->passed)
+        else if (table->skipped)
             ddl_note_forget(&p->call.tables, table);
         else if (s->kind == MY_DROP_TABLE && !s->temporary &&
-                 (!s->optional || ddl_shape(&p->call, table)))
-            TU_TRY(ddl_report_emptied(&p->call, TU_CHANGE_DROP, table));
+                 (!s->optional || ddl_schema(&p->call, table)))
+            TU_TRY(ddl_report_drop_or_truncate(&p->call, TU_CHANGE_DROP, table));
     }
     return TU_OK;
 }

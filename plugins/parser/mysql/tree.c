@@ -18,7 +18,7 @@ void my_add_inline_key(ddl_reader *r, my_statement *s)
     action->columns = ddl_list_add(r->arena, action->columns, action->column);
 }
 
-tu_status my_pass_value(const ddl_reader *r, size_t at, size_t *end)
+tu_status my_skip_value(const ddl_reader *r, size_t at, size_t *end)
 {
     while (ddl_is(r, at, "- +"))
         at++;
@@ -39,7 +39,7 @@ tu_status my_pass_value(const ddl_reader *r, size_t at, size_t *end)
 }
 
 /* One token or group, with or without "=" before it. */
-static tu_status pass_setting(const ddl_reader *r, size_t at, size_t *end)
+static tu_status skip_setting(const ddl_reader *r, size_t at, size_t *end)
 {
     at += ddl_is(r, at, "=");
     *end = ddl_next(r, at);
@@ -49,7 +49,7 @@ static tu_status pass_setting(const ddl_reader *r, size_t at, size_t *end)
 }
 
 /* MariaDB's engines define options of their own, so any word will do before "=". */
-tu_status my_pass_option(const ddl_reader *r, my_statement *s, size_t at, size_t *end)
+tu_status my_skip_option(const ddl_reader *r, my_statement *s, size_t at, size_t *end)
 {
     static const char with_a_value[] =
         "ALGORITHM AUTOEXTEND_SIZE AUTO_INCREMENT AVG_ROW_LENGTH CHECKSUM COMMENT COMPRESSION "
@@ -68,10 +68,10 @@ tu_status my_pass_option(const ddl_reader *r, my_statement *s, size_t at, size_t
         return ddl_expect(r, at + 1, "BY PARTITION PARTITIONING TABLESPACE");
     }
     if (ddl_is(r, at, "DATA INDEX") && ddl_is(r, at + 1, "DIRECTORY"))
-        return pass_setting(r, at + 2, end);
+        return skip_setting(r, at + 2, end);
     if (!ddl_is(r, at + 1, "="))
         TU_TRY(ddl_expect(r, at, with_a_value));
-    TU_TRY(pass_setting(r, at + 1, end));
+    TU_TRY(skip_setting(r, at + 1, end));
     /* These keep no rows of their own, and UNION changes where a merged table finds them. */
     const char *value = my_name(r, *end - 1);
     if (ddl_is(r, at, "UNION") ||
@@ -81,14 +81,14 @@ tu_status my_pass_option(const ddl_reader *r, my_statement *s, size_t at, size_t
     return TU_OK;
 }
 
-tu_status my_pass_attribute(const ddl_reader *r, size_t at, size_t *end)
+tu_status my_skip_attribute(const ddl_reader *r, size_t at, size_t *end)
 {
     *end = at + 1;
     if (ddl_is(r, at + 1, "=") ||
         ddl_is(r, at,
                "COLUMN_FORMAT COMMENT ENGINE_ATTRIBUTE MATCH SECONDARY_ENGINE_ATTRIBUTE SRID "
                "STORAGE"))
-        return pass_setting(r, at + 1, end);
+        return skip_setting(r, at + 1, end);
     return ddl_expect(r, at, "COMPRESSED ENFORCED INVISIBLE PERSISTENT STORED VIRTUAL VISIBLE");
 }
 

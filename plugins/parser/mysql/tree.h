@@ -13,7 +13,7 @@ typedef struct my_scanner {
     bool plain_backslashes; /* the mode NO_BACKSLASH_ESCAPES */
     const char *delimiter;
     size_t delimiter_size;
-    size_t left;    /* bytes of a delimiter that are still to be passed */
+    size_t left;    /* bytes of a delimiter that are still to be skipped */
     bool versioned; /* inside a comment that the server runs */
     size_t versioned_at;
     enum { MY_UNDECIDED, MY_ROUTINE, MY_NO_ROUTINE } routine;
@@ -56,12 +56,12 @@ typedef struct my_action {
     bool optional, not_null, says_null, moves;
     bool computed;             /* generated, or AUTO_INCREMENT */
     struct my_action *owner;   /* the column in whose definition a key stands */
-    struct ddl_column *target; /* set as it is applied; NULL if it came to nothing */
+    struct ddl_column *target; /* set as it is applied; NULL if it had no effect */
     struct my_action *next;
 } my_action;
 
 typedef enum my_statement_kind {
-    MY_PASSED,
+    MY_SKIPPED,
     MY_USE,
     MY_CREATE_TABLE,
     MY_CREATE_OTHER, /* a view or a sequence */
@@ -75,8 +75,13 @@ typedef enum my_statement_kind {
     MY_DROP_DATABASE
 } my_statement_kind;
 
-/* What passes between a partition and the table `partner`. */
-typedef enum my_trade { MY_NO_TRADE, MY_EXCHANGE, MY_SPLIT_OFF, MY_TAKE_IN } my_trade;
+/* How rows move between a partition and the table `partner`. */
+typedef enum my_partition_move {
+    MY_NO_MOVE,
+    MY_EXCHANGE,
+    MY_SPLIT_OFF,
+    MY_TAKE_IN
+} my_partition_move;
 
 typedef struct my_statement {
     const ddl_vocabulary *vocabulary;
@@ -85,7 +90,7 @@ typedef struct my_statement {
     my_statement_kind kind;
     ddl_name name, to, model, partner;
     ddl_list names;
-    my_trade trade;
+    my_partition_move partition_move;
     const char *charset; /* the new default; "default" for the database's */
     uint32_t unseen;
     bool optional, temporary, replaces, from_query, converts;
@@ -100,15 +105,15 @@ my_action *my_add_action(ddl_reader *r, my_statement *s, my_verb verb, ddl_name 
 void my_add_inline_key(ddl_reader *r, my_statement *s);
 
 /* Each finds the end of what begins at `at`. */
-tu_status my_pass_option(const ddl_reader *r, my_statement *s, size_t at, size_t *end);
-tu_status my_pass_attribute(const ddl_reader *r, size_t at, size_t *end);
-tu_status my_pass_value(const ddl_reader *r, size_t at, size_t *end);
+tu_status my_skip_option(const ddl_reader *r, my_statement *s, size_t at, size_t *end);
+tu_status my_skip_attribute(const ddl_reader *r, size_t at, size_t *end);
+tu_status my_skip_value(const ddl_reader *r, size_t at, size_t *end);
 size_t my_definer_end(const ddl_reader *r, size_t at);
 
 /* The first action of a foreign key in the statement that changes the child's rows, or NULL. */
 const char *my_find_cascade(const ddl_reader *r);
 
-/* Its name is NULL if the statement means the present database. */
+/* Its name is NULL if the statement means the current database. */
 ddl_name my_altered_database(const ddl_reader *r, size_t at);
 /* The character set that a database's options name, or NULL. */
 const char *my_find_charset(const ddl_reader *r, size_t at);

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_DIGITS = 65, FLOAT_BITS = 24, FINEST_TIME = 6 };
+enum { MAX_DIGITS = 65, FLOAT_BITS = 24, FINEST_TIME = 6 };
 
 static const struct {
     const char *names; /* the first is the normal one */
@@ -80,7 +80,7 @@ static int64_t text_size_for(int64_t bytes)
     return 1 + (bytes > 0xFF) + (bytes > 0xFFFF) + (bytes > 0xFFFFFF);
 }
 
-static void settle_string(my_type *type)
+static void normalize_string(my_type *type)
 {
     static const char *const names[][2] = {
         {"tinytext", "tinyblob"}, {"text", "blob"},   {"mediumtext", "mediumblob"},
@@ -103,7 +103,7 @@ void my_convert(my_type *type, const char *charset)
         type->size = text_size_for(characters * my_character_width(charset));
     }
     type->charset = charset;
-    settle_string(type);
+    normalize_string(type);
 }
 
 const char *my_quote_label(my_parser *p, const char *label, size_t size)
@@ -155,7 +155,7 @@ static tu_status read_labels(my_parser *p, const ddl_reader *r, size_t at, my_ty
 static bool take_numbers(my_type *type, const int64_t *n, int count)
 {
     switch (type->family) {
-    case MY_INTEGER: /* a width is only for display, but tinyint(1) is how a boolean is told */
+    case MY_INTEGER: /* a width is only for display, but tinyint(1) marks a boolean */
         type->boolean = type->size == 1 && n[0] == 1;
         return count == 1;
     case MY_YEAR:
@@ -163,7 +163,7 @@ static bool take_numbers(my_type *type, const int64_t *n, int count)
     case MY_DECIMAL:
         type->size = n[0] || n[1] ? n[0] : type->size;
         type->scale = n[1];
-        return n[0] <= MOST_DIGITS && n[1] <= n[0];
+        return n[0] <= MAX_DIGITS && n[1] <= n[0];
     case MY_FLOAT:
         if (count == 2) {
             type->size = n[0];
@@ -239,7 +239,7 @@ tu_status my_resolve(my_parser *p, const ddl_reader *r, const my_spelling *spell
     if (type->family == MY_DECIMAL)
         type->logical = (tu_type){TU_DECIMAL, (uint8_t)type->size, (uint8_t)type->scale, false};
     if (has_charset(type))
-        settle_string(type);
+        normalize_string(type);
     return TU_OK;
 }
 

@@ -1,13 +1,13 @@
-/* What a statement does to the values of rows that are already there. Sinks are altered in place on
- * the strength of these answers, so whatever is not understood counts as a change of values. The
- * server's mode is not known, so it is taken to be one that bends a value and does not refuse. */
+/* What a statement does to the values of existing rows. Sinks are altered in place based on these
+ * answers, so whatever is not understood counts as a change of values. The server's sql_mode is
+ * unknown, so it is assumed to coerce a value and not refuse it. */
 #include "parser/mysql/parser.h"
 
 #include "common/bytes/text.h"
 
 #include <inttypes.h>
 
-enum { LONGEST_BINARY = 255 };
+enum { MAX_BINARY = 255 };
 
 static bool charset_holds(const char *from, const char *to)
 {
@@ -102,7 +102,7 @@ static bool read_literal(my_parser *p, ddl_span span, literal *value)
 static const char *bytes_fill(my_parser *p, const my_type *type, literal value)
 {
     if (value.kind == DDL_NUMBER || type->family == MY_OTHER ||
-        (type->family == MY_CHAR && type->size > LONGEST_BINARY))
+        (type->family == MY_CHAR && type->size > MAX_BINARY))
         return NULL;
     tu_buffer text = {0};
     tu_buffer_add_text(&text, "\\x");
@@ -208,8 +208,8 @@ static const char *implicit_fill(my_parser *p, const my_type *type)
     return fill_from(p, type, (literal){DDL_STRING, "", 0});
 }
 
-bool my_tell_fill(my_parser *p, const my_action *action, const my_type *type, bool nullable,
-                  const char **fill)
+bool my_known_fill(my_parser *p, const my_action *action, const my_type *type, bool nullable,
+                   const char **fill)
 {
     ddl_span span = ddl_unwrap(p->r, action->value);
     literal value;
@@ -245,8 +245,8 @@ static bool is_first_of_its_kind(my_parser *p, const my_type *type, literal valu
             is_ascii(labels, (size_t)(own - labels) + strlen(label)));
 }
 
-/* A default in brackets is computed, and then bent to fit the column. MariaDB also prints and reads
- * it again. */
+/* A default in brackets is computed, and then coerced to fit the column. MariaDB also prints and
+ * reads it again. */
 static bool expression_stays(const my_type *type, literal value)
 {
     if (type->family == MY_INTEGER)

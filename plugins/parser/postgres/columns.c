@@ -31,7 +31,7 @@ static void note_sequence(const edit *e, const ddl_name *column)
     ddl_list columns = ddl_list_add(e->p->r->arena, (ddl_list){0}, *column);
     const char *name = pg_made_name(e->p, e->d->name, columns, "seq");
     if (strcmp(name, e->d->name) != 0 && !ddl_lookup(&e->p->call, e->d->space, name))
-        ((ddl_note *)ddl_note_get(&e->p->call.tables, e->d->space, name))->passed = true;
+        ((ddl_note *)ddl_note_get(&e->p->call.tables, e->d->space, name))->skipped = true;
 }
 
 static tu_status add_untyped(const edit *e, const pg_action *action)
@@ -54,9 +54,9 @@ static tu_status add_column(const edit *e, pg_action *action)
         return TU_OK;
     TU_TRY(pg_resolve(e->p, e->p->r, &action->type, &type));
     /* In a new table, a column merges with the inherited one of its name. */
-    if (!column || e->d->before || !e->table->is_heir || is_own(e->table, column->is.name))
+    if (!column || e->d->before || !e->table->is_child || is_own(e->table, column->is.name))
         TU_TRY(ddl_draft_add(e->d, &action->column, &column));
-    if (e->table->is_heir && !e->inherited)
+    if (e->table->is_child && !e->inherited)
         note_own(e, column->is.name);
     column->is.native = type.native;
     column->is.type = pg_codec_of(&type).natural;
@@ -88,9 +88,9 @@ static tu_status copy_columns(const edit *e, const tu_schema *from, size_t at, b
 static tu_status copy_table(const edit *e, const pg_action *action)
 {
     pg_relation *model = pg_find_table(e->p, &action->other), *root = pg_root(model);
-    const tu_schema *shape = model == e->table ? NULL : ddl_shape(&e->p->call, &root->note);
+    const tu_schema *schema = model == e->table ? NULL : ddl_schema(&e->p->call, &root->note);
     e->d->partial |= root->note.partial;
-    TU_TRY(copy_columns(e, shape, action->other.at, action->verb == PG_INHERIT));
+    TU_TRY(copy_columns(e, schema, action->other.at, action->verb == PG_INHERIT));
     if (action->with_key)
         pg_copy_key(e->p, root, e->table);
     return TU_OK;
@@ -99,20 +99,20 @@ static tu_status copy_table(const edit *e, const pg_action *action)
 static tu_status inherit(const edit *e, const pg_action *action)
 {
     pg_relation *parent = pg_find_table(e->p, &action->other);
-    pg_link_to *link = tu_arena_alloc(e->p->call.arena, sizeof *link), **end = &parent->heirs;
+    pg_child_link *link = tu_arena_alloc(e->p->call.arena, sizeof *link), **end = &parent->children;
     while (*end)
         end = &(*end)->next;
     link->table = e->table;
     *end = link;
-    for (size_t i = 0; e->d->before && !e->table->is_heir && i < e->d->count; i++)
+    for (size_t i = 0; e->d->before && !e->table->is_child && i < e->d->count; i++)
         note_own(e, e->d->columns[i]->is.name);
-    e->table->is_heir = true;
+    e->table->is_child = true;
     return e->d->before ? TU_OK : copy_table(e, action);
 }
 
-static void disinherit(const edit *e, const pg_action *action)
+static void remove_inheritance(const edit *e, const pg_action *action)
 {
-    pg_link_to **link = &pg_find_table(e->p, &action->other)->heirs;
+    pg_child_link **link = &pg_find_table(e->p, &action->other)->children;
     while (*link && (*link)->table != e->table)
         link = &(*link)->next;
     if (*link)
@@ -179,7 +179,8 @@ static tu_status change_column(const edit *e, const pg_action *action)
     return TU_OK;
 }
 
-/* An heir gets no key from its parent, but the key's columns become NOT NULL in it too. */
+/* A child table inherits no key from its parent, but the key's columns become NOT NULL in it
+ * too. */
 static tu_status inherit_constraint(const edit *e, const pg_action *action)
 {
     for (const ddl_name *name = action->columns.first; name; name = name->next) {
@@ -216,7 +217,7 @@ static tu_status apply(const edit *e, pg_action *action)
         return e->inherited ? TU_OK : inherit(e, action);
     case PG_DISINHERIT:
         if (!e->inherited)
-            disinherit(e, action);
+            remove_inheritance(e, action);
         return TU_OK;
     default:
         return e->inherited ? inherit_constraint(e, action)

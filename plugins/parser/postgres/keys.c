@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-enum { MOST_KEY_COLUMNS = 32 };
+enum { MAX_KEY_COLUMNS = 32 };
 
 pg_index *pg_note_index(pg_parser *p, pg_relation *table, pg_verb verb, const char *name,
                         ddl_list columns)
@@ -21,11 +21,11 @@ pg_index *pg_note_index(pg_parser *p, pg_relation *table, pg_verb verb, const ch
 /* Of a table that the text did not create, the receiver's key is taken for the primary key. */
 static void learn_key(pg_parser *p, pg_relation *table)
 {
-    const tu_schema *shape = table->indexes_known ? NULL : ddl_shape(&p->call, &table->note);
+    const tu_schema *schema = table->indexes_known ? NULL : ddl_schema(&p->call, &table->note);
     ddl_list columns = {0};
-    for (size_t i = 0; shape && i < shape->key_count; i++)
+    for (size_t i = 0; schema && i < schema->key_count; i++)
         columns = ddl_list_add(p->r->arena, columns,
-                               (ddl_name){.name = shape->columns[shape->key[i]]->name});
+                               (ddl_name){.name = schema->columns[schema->key[i]]->name});
     if (columns.first)
         pg_note_index(p, table, PG_ADD_PRIMARY, NULL, columns);
     table->indexes_known = true;
@@ -91,7 +91,7 @@ tu_status pg_close_table(pg_parser *p, ddl_draft *d, tu_status status)
     return ddl_draft_close(d, status);
 }
 
-/* The server's name for what was given none. Where it is too long, the longer part gives way. */
+/* The name that the server generates. If it is too long, the longer part is truncated. */
 const char *pg_made_name(pg_parser *p, const char *table, ddl_list columns, const char *suffix)
 {
     const char *middle = "";
@@ -113,7 +113,8 @@ static pg_index **find_index(pg_relation *table, const char *name)
     return place;
 }
 
-/* A primary key whose name was not seen is told by the names that the server and tools give. */
+/* A primary key whose name was not seen is recognized by the names that the server and tools
+ * give. */
 static pg_index **find_constraint(pg_relation *table, const char *name)
 {
     pg_index **place = find_index(table, name);
@@ -141,9 +142,9 @@ static tu_status need_columns(ddl_draft *d, const pg_index *index, const pg_acti
     for (const ddl_name *name = index->columns.first; name; name = name->next) {
         ddl_name wanted = {.name = name->name, .at = written ? written->at : action->column.at};
         ddl_column *column;
-        if (++count > MOST_KEY_COLUMNS)
+        if (++count > MAX_KEY_COLUMNS)
             return ddl_fail(&d->call->reader, wanted.at, "an index has at most %d columns",
-                            MOST_KEY_COLUMNS);
+                            MAX_KEY_COLUMNS);
         TU_TRY(ddl_draft_need(d, &wanted, &column));
         if (action->verb != PG_ADD_UNIQUE)
             ddl_column_set_nullable(column, false);
@@ -294,7 +295,7 @@ tu_status pg_drop_indexes(pg_parser *p, const pg_statement *s)
             continue;
         bool was_identity = (*place)->identity;
         *place = (*place)->next;
-        if (was_identity && !table->whole) {
+        if (was_identity && !table->partition_of) {
             ddl_draft d = pg_open_table(p, table);
             TU_TRY(pg_close_table(p, &d, TU_OK));
         }

@@ -15,7 +15,7 @@ typedef struct pg_resolved {
     pg_scalar scalar;       /* its oid is 0 unless the codec tells that type from others */
     struct pg_custom *user; /* what `native` names, if it is not built in */
     bool array;
-    bool as_text; /* an array that is carried as text */
+    bool as_text; /* an array that is replicated as text */
     bool serial;
 } pg_resolved;
 
@@ -40,25 +40,25 @@ typedef struct pg_custom {
 /* A unique index, or a named constraint. Its texts are in the call's arena. */
 typedef struct pg_index {
     pg_verb verb;     /* that made it */
-    const char *name; /* NULL for a primary key that only the receiver told of */
+    const char *name; /* NULL for a primary key known only from the receiver */
     ddl_list columns;
     bool deferrable, identity;
     struct pg_index *next;
 } pg_index;
 
-typedef struct pg_link_to {
+typedef struct pg_child_link {
     struct pg_relation *table;
-    struct pg_link_to *next;
-} pg_link_to;
+    struct pg_child_link *next;
+} pg_child_link;
 
 typedef struct pg_relation {
     ddl_note note;
     bool indexes_known;
     pg_index *indexes;
-    pg_link_to *heirs;
-    ddl_list own_columns; /* of an heir: those that stay when a parent drops them */
-    bool is_heir;
-    struct pg_relation *whole; /* of which it is a partition */
+    pg_child_link *children;
+    ddl_list own_columns; /* of a child table: those that stay when a parent drops them */
+    bool is_child;
+    struct pg_relation *partition_of; /* of which it is a partition */
     pg_custom *of_type;
     bool partitioned, ends_at_commit;
     size_t visit;
@@ -77,7 +77,7 @@ typedef struct pg_parser {
 
 /* session.c */
 void pg_reset_path(pg_parser *p);
-/* Takes what matters from a statement that is passed over. */
+/* Takes what matters from a statement that is otherwise skipped. */
 void pg_follow_session(pg_parser *p);
 /* The schema in which something of this name is made. */
 const char *pg_space_for(const pg_parser *p, const ddl_name *name) TU_NONNULL;
@@ -96,11 +96,12 @@ pg_codec pg_codec_of(const pg_resolved *type);
 tu_type pg_natural_type(pg_parser *p, const tu_column *column);
 
 /* values.c */
-/* Whether the rows keep their values through a PG_RETYPE of `column`, as it was before. Where a
- * partial table does not tell the old type, only USING is judged. */
+/* Whether the rows keep their values through a PG_RETYPE of `column`, as it was before. If a
+ * partial table does not give the old type, only USING is checked. */
 bool pg_retype_is_plain(pg_parser *p, const pg_action *action, const ddl_column *column,
                         bool partial, const pg_resolved *to);
-/* Whether all old rows get one value in an added column. `fill` is set if that can be told. */
+/* Whether all existing rows get the same value in an added column. `fill` is set if that is
+ * known. */
 bool pg_default_is_uniform(pg_parser *p, const pg_statement *s, const pg_action *action,
                            const pg_resolved *type, const char **fill);
 
@@ -129,7 +130,7 @@ tu_status pg_alter_table(pg_parser *p, const pg_statement *s);
 tu_status pg_empty_tables(pg_parser *p, const pg_statement *s);
 void pg_follow_other(pg_parser *p, const pg_statement *s);
 
-/* customs.c */
+/* user_types.c */
 tu_status pg_create_type(pg_parser *p, const pg_statement *s);
 tu_status pg_alter_type(pg_parser *p, const pg_statement *s);
 tu_status pg_drop_types(pg_parser *p, const pg_statement *s);

@@ -4,7 +4,7 @@
 static tu_status apply(pg_parser *p, const pg_statement *s)
 {
     switch (s->kind) {
-    case PG_PASSED:
+    case PG_SKIPPED:
         pg_follow_session(p);
         break;
     case PG_CREATE_OTHER:
@@ -51,7 +51,7 @@ static tu_status read_statement(pg_parser *p)
     if (!p->r->count)
         return TU_OK;
     TU_TRY(pg_parse(p->r, &s));
-    if (s.kind != PG_PASSED && s.kind != PG_CREATE_OTHER && !s.from_query)
+    if (s.kind != PG_SKIPPED && s.kind != PG_CREATE_OTHER && !s.from_query)
         TU_TRY(ddl_expect_whole(p->r));
     return apply(p, &s);
 }
@@ -59,7 +59,7 @@ static tu_status read_statement(pg_parser *p)
 static tu_status parse(void *handle, const char *sql, size_t size, tu_parser_output *output,
                        tu_error *err)
 {
-    static const ddl_dialect dialect = {.note_size = sizeof(pg_relation), .most_columns = 1600};
+    static const ddl_dialect dialect = {.note_size = sizeof(pg_relation), .max_columns = 1600};
     pg_parser p = {.r = &p.call.reader};
     tu_status st = ddl_call_begin(&p.call, handle, &dialect, sql, size, output, err);
     p.call.home = "public";

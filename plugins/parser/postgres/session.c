@@ -1,7 +1,7 @@
-/* The settings that bear on how a text is read, and the lookup of names along the search path. */
+/* The settings that affect how a text is read, and the lookup of names along the search path. */
 #include "parser/postgres/parser.h"
 
-enum { LONGEST_PATH = 100 };
+enum { MAX_PATH = 100 };
 
 static void extend_path(pg_parser *p, ddl_list *path, const char *space)
 {
@@ -32,7 +32,7 @@ static const char *value_at(const pg_parser *p, const ddl_reader *r, size_t at)
 static void set_path(pg_parser *p, const ddl_reader *r, size_t at, bool local)
 {
     ddl_list path = {0};
-    for (int i = 0; i < LONGEST_PATH && at < r->count && !ddl_is(r, at, "DEFAULT"); i++, at += 2)
+    for (int i = 0; i < MAX_PATH && at < r->count && !ddl_is(r, at, "DEFAULT"); i++, at += 2)
         extend_path(p, &path, value_at(p, r, at));
     /* With an empty path the server would refuse bare names, so any choice will do. */
     p->path = path.first ? path : default_path(p);
@@ -120,7 +120,7 @@ const char *pg_space_for(const pg_parser *p, const ddl_name *name)
 static bool is_there(pg_parser *p, const char *space, const char *name)
 {
     const pg_relation *noted = ddl_note_find(&p->call.tables, space, name);
-    return (noted && (noted->note.passed || noted->note.partial || noted->whole)) ||
+    return (noted && (noted->note.skipped || noted->note.partial || noted->partition_of)) ||
            ddl_lookup(&p->call, space, name);
 }
 
@@ -134,7 +134,7 @@ pg_relation *pg_find_table(pg_parser *p, const ddl_name *name)
             space = step->name;
     space = space ? space : pg_space_for(p, name);
     pg_relation *table = ddl_note_get(&p->call.tables, space, name->name);
-    table->note.passed |= strcmp(space, "pg_temp") == 0;
+    table->note.skipped |= strcmp(space, "pg_temp") == 0;
     return table;
 }
 

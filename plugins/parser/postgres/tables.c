@@ -1,31 +1,31 @@
-/* Statements on tables: which tables each one reaches. A partition is no table of its own, so
- * what happens to one is reported of the partitioned table at the top. */
+/* Statements on tables: which tables each one affects. A partition is not replicated as a table of
+ * its own, so its changes are reported for the root of the partitioned table. */
 #include "parser/postgres/parser.h"
 
 #include <stdlib.h>
 
 pg_relation *pg_root(pg_relation *table)
 {
-    while (table->whole)
-        table = table->whole;
+    while (table->partition_of)
+        table = table->partition_of;
     return table;
 }
 
 static bool exists(pg_parser *p, const pg_relation *table)
 {
-    return table->whole || ddl_shape(&p->call, &table->note);
+    return table->partition_of || ddl_schema(&p->call, &table->note);
 }
 
-/* The table, then with `heirs` all that inherit from it; none that this walk has reached. */
-static pg_relation **family(pg_parser *p, pg_relation *table, bool heirs, size_t *count)
+/* The table, then with `children` all that inherit from it; none that this walk has visited. */
+static pg_relation **family(pg_parser *p, pg_relation *table, bool children, size_t *count)
 {
     pg_relation **members = NULL;
     *count = 0;
     if (table->visit != p->visit)
         TU_PUSH(members, *count, table);
     table->visit = p->visit;
-    for (size_t i = 0; heirs && i < *count; i++)
-        for (const pg_link_to *link = members[i]->heirs; link; link = link->next)
+    for (size_t i = 0; children && i < *count; i++)
+        for (const pg_child_link *link = members[i]->children; link; link = link->next)
             if (link->table->visit != p->visit && !link->table->note.gone) {
                 link->table->visit = p->visit;
                 TU_PUSH(members, *count, link->table);
@@ -33,11 +33,11 @@ static pg_relation **family(pg_parser *p, pg_relation *table, bool heirs, size_t
     return members;
 }
 
-static tu_status report_partition(pg_parser *p, pg_relation *whole, const pg_relation *part,
+static tu_status report_partition(pg_parser *p, pg_relation *partition_of, const pg_relation *part,
                                   uint32_t unseen)
 {
-    pg_relation *root = pg_root(whole);
-    if (root->note.passed || root->note.gone)
+    pg_relation *root = pg_root(partition_of);
+    if (root->note.skipped || root->note.gone)
         return TU_OK;
     ddl_draft d = pg_open_table(p, root);
     d.unseen = unseen;
@@ -46,15 +46,15 @@ static tu_status report_partition(pg_parser *p, pg_relation *whole, const pg_rel
     return pg_close_table(p, &d, TU_OK);
 }
 
-static tu_status attach(pg_parser *p, pg_relation *whole, pg_relation *part, size_t at,
+static tu_status attach(pg_parser *p, pg_relation *partition_of, pg_relation *part, size_t at,
                         uint32_t unseen)
 {
-    part->whole = NULL;
-    if (pg_root(whole) == part)
+    part->partition_of = NULL;
+    if (pg_root(partition_of) == part)
         return ddl_fail(p->r, at, "a table cannot be a partition of itself");
-    part->whole = whole;
-    whole->partitioned = true;
-    return report_partition(p, whole, part, unseen);
+    part->partition_of = partition_of;
+    partition_of->partitioned = true;
+    return report_partition(p, partition_of, part, unseen);
 }
 
 tu_status pg_create_table(pg_parser *p, const pg_statement *s)
@@ -66,7 +66,7 @@ tu_status pg_create_table(pg_parser *p, const pg_statement *s)
     table->indexes_known = true;
     table->partitioned = s->partitioned;
     if (strcmp(space, "pg_temp") == 0) {
-        table->note.passed = true;
+        table->note.skipped = true;
         table->ends_at_commit = s->ends_at_commit;
         p->drops_at_commit |= s->ends_at_commit;
         return TU_OK;
@@ -93,7 +93,7 @@ static tu_status alter_one(pg_parser *p, const pg_statement *s, pg_relation *tab
     return pg_close_table(p, &d, pg_apply_actions(p, &d, s, inherited));
 }
 
-/* A partition's columns follow the whole, except that it may compute one in its own way. */
+/* A partition's columns follow its parent's, except that it may compute one in its own way. */
 static tu_status alter_partition(pg_parser *p, const pg_statement *s, pg_relation *table)
 {
     move_note(p, &table->note, &s->to);
@@ -108,10 +108,10 @@ tu_status pg_alter_table(pg_parser *p, const pg_statement *s)
     pg_relation *table = pg_find_table(p, &s->name);
     const pg_action *first = s->first;
     if (p->call.doubts_names) {
-        table->note.passed = false;
-        table->whole = NULL;
+        table->note.skipped = false;
+        table->partition_of = NULL;
     }
-    if (table->note.passed) {
+    if (table->note.skipped) {
         move_note(p, &table->note, &s->to);
         return TU_OK;
     }
@@ -122,10 +122,10 @@ tu_status pg_alter_table(pg_parser *p, const pg_statement *s)
                       TU_UNSEEN_ATTACHED);
     if (first && first->verb == PG_DETACH) {
         pg_relation *part = pg_find_table(p, &first->other);
-        part->whole = NULL;
+        part->partition_of = NULL;
         return report_partition(p, table, part, TU_UNSEEN_DETACHED);
     }
-    if (table->whole)
+    if (table->partition_of)
         return alter_partition(p, s, table);
 
     size_t count;
@@ -140,12 +140,12 @@ tu_status pg_alter_table(pg_parser *p, const pg_statement *s)
 
 static tu_status empty_one(pg_parser *p, pg_relation *table, bool drop)
 {
-    if (!table->note.passed && !table->whole)
-        return ddl_report_emptied(&p->call, drop ? TU_CHANGE_DROP : TU_CHANGE_TRUNCATE,
-                                  &table->note);
+    if (!table->note.skipped && !table->partition_of)
+        return ddl_report_drop_or_truncate(&p->call, drop ? TU_CHANGE_DROP : TU_CHANGE_TRUNCATE,
+                                           &table->note);
     if (drop)
         ddl_note_forget(&p->call.tables, &table->note);
-    if (!table->whole)
+    if (!table->partition_of)
         return TU_OK;
     return report_partition(p, table, NULL, drop ? TU_UNSEEN_DETACHED : TU_UNSEEN_TRUNCATED);
 }
@@ -155,8 +155,9 @@ static void forget_orphans(pg_parser *p)
 {
     for (size_t i = 0; i < p->call.tables.count; i++) {
         pg_relation *table = (pg_relation *)p->call.tables.all[i];
-        for (const pg_relation *whole = table->whole; whole; whole = whole->whole)
-            if (whole->note.gone)
+        for (const pg_relation *partition_of = table->partition_of; partition_of;
+             partition_of = partition_of->partition_of)
+            if (partition_of->note.gone)
                 ddl_note_forget(&p->call.tables, &table->note);
     }
 }
@@ -166,20 +167,20 @@ tu_status pg_empty_tables(pg_parser *p, const pg_statement *s)
     bool drop = s->kind == PG_DROP_TABLE, orphans = false;
     pg_relation **named = NULL;
     size_t named_count = 0;
-    /* All are looked up first: one that is dropped as an heir may be named later. */
+    /* All are looked up first, because one that is dropped as a child table may be named later. */
     for (const ddl_name *name = s->names.first; name; name = name->next)
         TU_PUSH(named, named_count, pg_find_table(p, name));
     tu_status st = TU_OK;
     const ddl_name *name = s->names.first;
     p->visit++;
     for (size_t i = 0; i < named_count && st == TU_OK; i++, name = name->next) {
-        if (s->optional && !named[i]->note.passed && !exists(p, named[i]))
+        if (s->optional && !named[i]->note.skipped && !exists(p, named[i]))
             continue;
         size_t count;
         pg_relation **members = family(p, named[i], !name->only, &count);
         for (size_t j = 0; j < count && st == TU_OK; j++)
             st = empty_one(p, members[j], drop);
-        orphans |= drop && (named[i]->partitioned || named[i]->whole);
+        orphans |= drop && (named[i]->partitioned || named[i]->partition_of);
         free(members);
     }
     free(named);
@@ -193,15 +194,15 @@ void pg_follow_other(pg_parser *p, const pg_statement *s)
     if (s->kind == PG_CREATE_OTHER) {
         const char *space = s->temporary ? "pg_temp" : pg_space_for(p, &s->name);
         if (!ddl_lookup(&p->call, space, s->name.name))
-            ((ddl_note *)ddl_note_renew(&p->call.tables, space, s->name.name))->passed = true;
+            ((ddl_note *)ddl_note_renew(&p->call.tables, space, s->name.name))->skipped = true;
         return;
     }
     const ddl_name *name = s->kind == PG_ALTER_OTHER ? &s->name : s->names.first;
     for (; name; name = name->next) {
         ddl_note *note = &pg_find_table(p, name)->note;
-        if (note->passed && s->kind == PG_ALTER_OTHER)
+        if (note->skipped && s->kind == PG_ALTER_OTHER)
             move_note(p, note, &s->to);
-        else if (note->passed)
+        else if (note->skipped)
             ddl_note_forget(&p->call.tables, note);
     }
 }

@@ -68,7 +68,7 @@ typedef struct pg_action {
 } pg_action;
 
 typedef enum pg_statement_kind {
-    PG_PASSED,
+    PG_SKIPPED,
     PG_CREATE_TABLE,
     PG_CREATE_OTHER, /* a view, a sequence or a foreign table */
     PG_CREATE_INDEX,
@@ -101,7 +101,7 @@ typedef struct pg_statement {
     ddl_list names;
     size_t change; /* in ALTER TYPE, the token after the name */
     bool optional, temporary, ends_at_commit, from_query, typed, partitioned, cascade;
-    bool rewrites; /* an action may write the table anew */
+    bool rewrites; /* an action may rewrite the table */
     pg_action *first, *last;
 
     /* While it is being built. */

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { MONEY_SCALE = 2, LENGTH_HEADER = 4, FINEST_TIME = 6, LONGEST_LENGTH = 83886080 };
+enum { MONEY_SCALE = 2, LENGTH_HEADER = 4, FINEST_TIME = 6, MAX_LENGTH = 83886080 };
 
 typedef enum modifier_kind { NONE, CHARACTERS, BITS, DIGITS, TIME } modifier_kind;
 
@@ -90,7 +90,7 @@ static tu_status read_modifier(pg_parser *p, const ddl_reader *r, const pg_spell
         TU_TRY(ddl_numbers(r, spelling->modifiers, kind == DIGITS ? 2 : 1, n, &count));
     if (!count)
         return TU_OK;
-    if (n[0] < (kind == TIME ? 0 : 1) || n[0] > (kind == DIGITS ? 1000 : LONGEST_LENGTH) ||
+    if (n[0] < (kind == TIME ? 0 : 1) || n[0] > (kind == DIGITS ? 1000 : MAX_LENGTH) ||
         n[1] < -1000 || n[1] > 1000)
         return ddl_fail(r, spelling->modifiers, "this type's modifier is out of range");
     n[0] = kind == TIME ? TU_MIN(n[0], FINEST_TIME) : n[0];

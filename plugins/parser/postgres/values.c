@@ -1,12 +1,12 @@
-/* What a statement does to the values of rows that are already there. Sinks are altered in place on
- * the strength of these answers, so whatever is not understood counts as a change of values. */
+/* What a statement does to the values of existing rows. Sinks are altered in place based on these
+ * answers, so whatever is not understood counts as a change of values. */
 #include "parser/postgres/parser.h"
 
 enum { NAME = 19, TEXT = 25, BPCHAR = 1042, VARCHAR = 1043, LENGTH_HEADER = 4 };
-enum { LONGEST_PADDING = 4096 };
+enum { MAX_PADDING = 4096 };
 
 /* Functions that give one value throughout a statement, and syntax that looks like a call. */
-static const char steady_calls[] =
+static const char stable_calls[] =
     "abs age and array array_fill at bit btrim case cast ceil char character coalesce concat "
     "current_database current_schema current_setting current_time current_timestamp date "
     "date_part date_trunc daterange decimal decode else encode extract floor greatest in "
@@ -47,7 +47,7 @@ static bool using_is_plain(pg_parser *p, const pg_action *action, const pg_resol
     if (value.end != value.first + 1 || (kind != DDL_WORD && kind != DDL_QUOTED) ||
         strcmp(pg_name(p->r, value.first), action->column.name) != 0)
         return false;
-    /* Without quotes these are values, even if the column bears the same name. */
+    /* Without quotes these are values, even if the column has the same name. */
     if (ddl_is(p->r, value.first,
                "NULL TRUE FALSE USER SESSION_USER SYSTEM_USER LOCALTIME LOCALTIMESTAMP "
                "CURRENT_CATALOG CURRENT_DATE CURRENT_ROLE CURRENT_SCHEMA CURRENT_TIME "
@@ -71,19 +71,19 @@ bool pg_retype_is_plain(pg_parser *p, const pg_action *action, const ddl_column 
         return false;
     if (strcmp(from.base, to->base) == 0)
         return true;
-    /* An array that is carried as text shows how its elements print. */
+    /* An array that is replicated as text shows how its elements print. */
     return from.scalar.oid && to->scalar.oid && (!from.array || column->is.type.array) &&
            pg_retype_keeps_values(from.scalar, to->scalar);
 }
 
-static bool is_steady(const ddl_reader *r, ddl_span span)
+static bool is_stable(const ddl_reader *r, ddl_span span)
 {
     for (size_t at = span.first; at < span.end; at++) {
         ddl_kind kind = ddl_kind_at(r, at);
         if ((kind != DDL_WORD && kind != DDL_QUOTED) || !ddl_is(r, at + 1, "("))
             continue;
         const char *name = pg_name(r, at);
-        if (!ddl_among(name, strlen(name), steady_calls) || !strstr(steady_calls, name) ||
+        if (!ddl_among(name, strlen(name), stable_calls) || !strstr(stable_calls, name) ||
             (ddl_is(r, at - 1, ".") && !ddl_is(r, at - 2, "pg_catalog")))
             return false;
     }
@@ -99,7 +99,7 @@ static const char *string_fill(pg_parser *p, const pg_resolved *type, const char
         return strlen(text) <= PG_NAME_BYTES ? text : NULL;
     if (type->scalar.modifier == -1)
         return text;
-    if (characters > length || (type->scalar.oid == BPCHAR && length > LONGEST_PADDING))
+    if (characters > length || (type->scalar.oid == BPCHAR && length > MAX_PADDING))
         return NULL;
     int padding = type->scalar.oid == BPCHAR ? (int)(length - characters) : 0;
     return tu_arena_format(p->r->arena, "%s%*s", text, padding, "");
@@ -144,8 +144,8 @@ static const char *fill_from(pg_parser *p, const pg_resolved *type, const char *
     return ddl_canonical(&p->call, codec.natural, text);
 }
 
-/* Whether a literal comes through a cast as it would come into the column without it. */
-static bool cast_is_idle(pg_parser *p, ddl_span span, const pg_resolved *column, bool string)
+/* Whether a literal has the same value with this cast as when assigned to the column without it. */
+static bool cast_is_noop(pg_parser *p, ddl_span span, const pg_resolved *column, bool string)
 {
     pg_resolved cast;
     if (!pg_read_type_at(p, span, &cast) || cast.array != column->array)
@@ -167,7 +167,7 @@ static const char *constant_fill(pg_parser *p, ddl_span span, const pg_resolved 
     ddl_span cast, value = split_cast(r, span, &cast);
     size_t at = value.first, count = value.end - value.first;
     bool string = ddl_kind_at(r, at) == DDL_STRING;
-    if (cast.first != cast.end && !cast_is_idle(p, cast, type, string))
+    if (cast.first != cast.end && !cast_is_noop(p, cast, type, string))
         return NULL;
     if (count == 1 && string)
         return fill_from(p, type, pg_string(r, at, p->scanner.backslashes), true);
@@ -216,5 +216,5 @@ bool pg_default_is_uniform(pg_parser *p, const pg_statement *s, const pg_action 
     *fill = constant_fill(p, action->value, type);
     /* If the table is rewritten, the server keeps no record of the value that old rows got. */
     bool rewrites = s->rewrites || (type->user && may_be_domain(type->user));
-    return *fill || (!rewrites && is_steady(p->r, action->value));
+    return *fill || (!rewrites && is_stable(p->r, action->value));
 }

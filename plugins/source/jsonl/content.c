@@ -1,5 +1,5 @@
-/* What was read of a file, as a digest of its records. It does not depend on the encoding, on line
- * endings or on blank lines, so it also finds those records in a copy that was saved anew. */
+/* A digest of the records that were read from a file. It does not depend on the encoding, line
+ * endings or blank lines, so it also finds those records in a copy that was saved differently. */
 #include "source/jsonl/source.h"
 
 #include <errno.h>
@@ -33,14 +33,16 @@ bool content_is_at_opening(const content *c)
     return c->records <= opening_records[OPENINGS - 1];
 }
 
-tu_status scan_open(scan *sc, const source *s, const mark *file, const mark *from, tu_error *err)
+tu_status scan_open(scan *sc, const source *s, const file_state *file, const file_state *from,
+                    tu_error *err)
 {
     *sc = (scan){.source = s, .path = file->path};
     int fd = open(file->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return listing_refuse(file->path, err);
     if (from)
-        sc->reached = (mark){.offset = from->offset, .lines = from->lines, .read = from->read};
+        sc->reached =
+            (file_state){.offset = from->offset, .lines = from->lines, .read = from->read};
     lines_open(&sc->lines, fd, sc->reached.offset, file->size, (size_t)s->config->max_record_size);
     return TU_OK;
 }
@@ -81,10 +83,10 @@ tu_status scan_up_to(scan *sc, const content *known, bool *is_there, tu_error *e
     return TU_OK;
 }
 
-void scan_move_mark(const scan *sc, const mark *reached, mark *m)
+void scan_move_offset(const scan *sc, const file_state *reached, file_state *m)
 {
     m->offset = reached->offset;
     m->lines = reached->lines;
     m->read = reached->read;
-    mark_seal(m, sc->lines.fd);
+    file_hash_ends(m, sc->lines.fd);
 }

@@ -1,8 +1,7 @@
-/* Records that another file has already brought to the same table are passed over: they would be
- * doubled, or with a key, take the place of newer ones.
- * That is so for a file that begins with all that was read of another, and for one that is, so far,
- * only the beginning of another. If the latter then goes on otherwise, it was no copy after all,
- * and all of it is read. */
+/* Skips records that another file has already delivered to the same table: they would be duplicated
+ * or, with a key, replace newer ones. That applies to a file that begins with all that was read of
+ * another, and to one that is so far only a prefix of another. If the latter then continues
+ * differently, it was not a copy, and all of it is read. */
 #include "source/jsonl/source.h"
 
 #include <stdlib.h>
@@ -10,16 +9,17 @@
 typedef struct comparison {
     source *source;
     tu_emitter *emitter;
-    mark *file;
+    file_state *file;
     scan scan;
-    const mark **rivals; /* have more records than the scan has passed, and began alike */
+    const file_state *
+        *candidates; /* files that began alike, and have more records than scanned so far */
     size_t count;
     int64_t next_end; /* the fewest records that one of them has */
-    const mark *original;
-    mark copied; /* where the records of `original` end in the file */
+    const file_state *original;
+    file_state copied; /* where the records of `original` end in the file */
 } comparison;
 
-static tu_status take_samples(const comparison *c, const mark *other, tu_batch **samples,
+static tu_status take_samples(const comparison *c, const file_state *other, tu_batch **samples,
                               tu_error *err)
 {
     const source_config *config = c->source->config;
@@ -36,7 +36,8 @@ static tu_status take_samples(const comparison *c, const mark *other, tu_batch *
 }
 
 /* A file's name may choose its table, by itself or through a transform. */
-static tu_status shares_targets(const comparison *c, const mark *other, bool *shares, tu_error *err)
+static tu_status shares_targets(const comparison *c, const file_state *other, bool *shares,
+                                tu_error *err)
 {
     tu_batch *samples[2] = {0};
     tu_status st = take_samples(c, other, samples, err);
@@ -48,7 +49,8 @@ static tu_status shares_targets(const comparison *c, const mark *other, bool *sh
     return st;
 }
 
-static tu_status note_original(comparison *c, const mark *other, const mark *reached, tu_error *err)
+static tu_status note_original(comparison *c, const file_state *other, const file_state *reached,
+                               tu_error *err)
 {
     bool shares;
     if (other->is_prefix || other->read.records != reached->read.records ||
@@ -63,25 +65,25 @@ static tu_status note_original(comparison *c, const mark *other, const mark *rea
     return TU_OK;
 }
 
-static tu_status sift_rivals(comparison *c, tu_error *err)
+static tu_status filter_candidates(comparison *c, tu_error *err)
 {
-    const mark *reached = &c->scan.reached;
+    const file_state *reached = &c->scan.reached;
     size_t kept = 0;
     c->next_end = INT64_MAX;
     for (size_t i = 0; i < c->count; i++) {
-        const mark *other = c->rivals[i];
+        const file_state *other = c->candidates[i];
         int64_t end = other->read.records + other->is_prefix;
         TU_TRY(note_original(c, other, reached, err));
         if (end <= reached->read.records || !content_begins_alike(&other->read, &reached->read))
             continue;
-        c->rivals[kept++] = other;
+        c->candidates[kept++] = other;
         c->next_end = TU_MIN(c->next_end, end);
     }
     c->count = kept;
     return TU_OK;
 }
 
-/* Stops when no rival is left, or before a last line that may not be finished. */
+/* Stops when no candidate is left, or before a last line that may be incomplete. */
 static tu_status scan_file(comparison *c, tu_error *err)
 {
     scan *sc = &c->scan;
@@ -91,20 +93,22 @@ static tu_status scan_file(comparison *c, tu_error *err)
             break;
         scan_take(sc);
         if (content_is_at_opening(&sc->reached.read) || sc->reached.read.records >= c->next_end)
-            TU_TRY(sift_rivals(c, err));
+            TU_TRY(filter_candidates(c, err));
     }
     if (!c->count || !sc->has_line)
         return TU_OK;
-    mark with_last = sc->reached;
+    file_state with_last = sc->reached;
     with_last.offset = sc->line.end;
     content_add(&with_last.read, sc->line.text);
     for (size_t i = 0; i < c->count; i++)
-        TU_TRY(note_original(c, c->rivals[i], &with_last, err));
+        TU_TRY(note_original(c, c->candidates[i], &with_last, err));
     return TU_OK;
 }
 
-/* Whether the other file begins with all that the scan has passed, and with its unfinished line. */
-static tu_status is_beginning_of(const comparison *c, const mark *other, bool *is_so, tu_error *err)
+/* Whether the other file begins with all that has been scanned, including an incomplete last
+ * line. */
+static tu_status is_beginning_of(const comparison *c, const file_state *other, bool *is_so,
+                                 tu_error *err)
 {
     const scan *own = &c->scan;
     scan sc;
@@ -119,87 +123,89 @@ static tu_status is_beginning_of(const comparison *c, const mark *other, bool *i
     return st == TU_OK && *is_so ? shares_targets(c, other, is_so, err) : st;
 }
 
-static void pass_over(comparison *c, const mark *reached, const mark *original, bool is_prefix)
+static void skip_records(comparison *c, const file_state *reached, const file_state *original,
+                         bool is_prefix)
 {
-    mark *file = c->file;
+    file_state *file = c->file;
     if (!file->is_copy)
         tu_log(c->source->host, TU_LOG_INFO,
                "%s is a copy of %s; records that both have are loaded once", file->path,
                original->path);
-    scan_move_mark(&c->scan, reached, file);
-    file->is_copy = c->source->marks_have_changed = true;
+    scan_move_offset(&c->scan, reached, file);
+    file->is_copy = c->source->files_have_changed = true;
     file->is_prefix = is_prefix;
 }
 
 static tu_status conclude(comparison *c, bool only_whole, tu_error *err)
 {
-    mark *file = c->file;
+    file_state *file = c->file;
     bool may_start_over = file->is_prefix || !file->offset, is_in_doubt = c->count;
     bool has_more = c->scan.reached.read.records &&
                     (!c->original || c->copied.offset < c->scan.reached.offset ||
                      (c->scan.has_line && c->copied.offset < c->scan.line.end));
     for (size_t i = 0; i < c->count && has_more && !only_whole; i++) {
-        const mark *other = c->rivals[i];
+        const file_state *other = c->candidates[i];
         bool is_so = false, is_there = other->size >= other->offset;
         is_in_doubt &= !is_there;
         if (is_there)
             TU_TRY(is_beginning_of(c, other, &is_so, err));
         if (!is_so)
             continue;
-        pass_over(c, &c->scan.reached, other, may_start_over && !c->original);
-        file->is_spent = true;
+        skip_records(c, &c->scan.reached, other, may_start_over && !c->original);
+        file->is_exhausted = true;
         return TU_OK;
     }
     if (c->original) {
-        pass_over(c, &c->copied, c->original, false);
+        skip_records(c, &c->copied, c->original, false);
     } else if (file->is_prefix && !only_whole) {
         if (!is_in_doubt)
-            scan_move_mark(&c->scan, &(mark){0}, file);
+            scan_move_offset(&c->scan, &(file_state){0}, file);
         file->is_prefix = false;
         file->is_copy = is_in_doubt;
-        c->source->marks_have_changed = true;
+        c->source->files_have_changed = true;
     }
     return TU_OK;
 }
 
-static tu_status compare(source *s, tu_emitter *emitter, mark *file, bool only_whole, tu_error *err)
+static tu_status compare(source *s, tu_emitter *emitter, file_state *file, bool only_whole,
+                         tu_error *err)
 {
     comparison c = {s, emitter, file};
-    const mark *from = file->is_prefix ? NULL : file;
+    const file_state *from = file->is_prefix ? NULL : file;
     const content *passed = from ? &from->read : &(content){0};
     if (file->is_rewritten || s->config->on_copy == COPY_READ || is_pipe(s->config))
         return TU_OK;
-    for (const mark *other = s->marks.items; other < s->marks.items + s->marks.count; other++)
+    for (const file_state *other = s->files.items; other < s->files.items + s->files.count; other++)
         if (other != file && other->read.records > passed->records &&
             content_begins_alike(&other->read, passed))
-            TU_PUSH(c.rivals, c.count, other);
+            TU_PUSH(c.candidates, c.count, other);
     if (!c.count && !file->is_prefix)
         return TU_OK;
     tu_status st = scan_open(&c.scan, s, file, from, err);
     if (st == TU_OK && (st = scan_file(&c, err)) == TU_OK)
         st = conclude(&c, only_whole, err);
     lines_close(&c.scan.lines);
-    free(c.rivals);
+    free(c.candidates);
     return st;
 }
 
-tu_status copies_skip(source *s, tu_emitter *emitter, mark *file, tu_error *err)
+tu_status copies_skip(source *s, tu_emitter *emitter, file_state *file, tu_error *err)
 {
     return compare(s, emitter, file, false, err);
 }
 
 tu_status copies_find_new(source *s, tu_emitter *emitter, tu_error *err)
 {
-    for (mark *file = s->marks.items; file && file < s->marks.items + s->marks.count; file++)
-        if (!file->offset && file->size > 0 && !file->is_spent)
+    for (file_state *file = s->files.items; file && file < s->files.items + s->files.count; file++)
+        if (!file->offset && file->size > 0 && !file->is_exhausted)
             TU_TRY(compare(s, emitter, file, true, err));
     return TU_OK;
 }
 
-bool copies_include(const mark_list *files, const mark *known)
+bool copies_include(const file_list *files, const file_state *known)
 {
     for (size_t i = 0; i < files->count && known->read.records; i++) {
-        const mark *other = &files->items[i];
+        const file_state *other = &files->items[i];
         if ((other->is_copy || known->is_copy) && other->read.records &&
             content_begins_alike(&other->read, &known->read))
             return true;

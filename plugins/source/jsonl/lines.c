@@ -33,7 +33,8 @@ static bool is_at(const lines *l, size_t place, char c)
            (l->unit == 1 || !unit[!l->big_endian]);
 }
 
-/* The place of the next line end from `*place` on, if there is one; else where to look on from. */
+/* Finds the next line end from `*place` on. If there is none, `*place` is where to resume the
+ * search. */
 static bool find_end(const lines *l, size_t *place)
 {
     if (l->unit == 1 && *place < l->bytes.size) {
@@ -60,12 +61,12 @@ static void give_text(lines *l, size_t size, line *found)
             tu_buffer_add(&l->converted, found->text.data, size);
         found->text = span_of(&l->converted);
     }
-    /* Files that were joined have one at the start of each part. */
+    /* Concatenated files have a byte order mark at the start of each part. */
     if (found->text.size >= strlen(bom) && memcmp(found->text.data, bom, strlen(bom)) == 0)
         found->text = (tu_span){found->text.data + strlen(bom), found->text.size - strlen(bom)};
 }
 
-/* Drops what is taken, and reads on. The result is that of read(). */
+/* Discards the consumed bytes, and reads more. The result is that of read(). */
 static ssize_t read_more(lines *l, size_t *place)
 {
     if (l->taken)

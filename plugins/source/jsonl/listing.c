@@ -1,4 +1,4 @@
-/* Which files there are. */
+/* Lists the files that `path` matches. */
 #include "source/jsonl/source.h"
 
 #include <dirent.h>
@@ -15,7 +15,7 @@ tu_status listing_refuse(const char *path, tu_error *err)
     return tu_error_hint(err, "Check \"path\", and the permissions of the user who runs trueup.");
 }
 
-static bool look_at(const char *path, struct statx *about)
+static bool stat_path(const char *path, struct statx *about)
 {
     return statx(AT_FDCWD, path, 0, STATX_BASIC_STATS | STATX_BTIME, about) == 0;
 }
@@ -37,10 +37,11 @@ static void add_file(listing *l, const char *path, const struct statx *about)
 {
     if (!is_new(l, about))
         return;
-    mark m = {.path = tu_strdup(path),
-              .inode = mark_inode(about),
-              .size = (int64_t)about->stx_size,
-              .changed_at = about->stx_mtime.tv_sec * 1000000 + about->stx_mtime.tv_nsec / 1000};
+    file_state m = {.path = tu_strdup(path),
+                    .inode = file_inode(about),
+                    .size = (int64_t)about->stx_size,
+                    .changed_at =
+                        about->stx_mtime.tv_sec * 1000000 + about->stx_mtime.tv_nsec / 1000};
     TU_PUSH(l->found.items, l->found.count, m);
 }
 
@@ -71,7 +72,7 @@ static tu_status add_folder(listing *l, const char *path, tu_error *err)
 static tu_status add_path(listing *l, const char *path, how found, tu_error *err)
 {
     struct statx about;
-    if (!look_at(path, &about))
+    if (!stat_path(path, &about))
         return errno == ENOENT && found != NAMED ? TU_OK : listing_refuse(path, err);
     if (S_ISDIR(about.stx_mode))
         return is_new(l, &about) ? add_folder(l, path, err) : TU_OK;
@@ -84,7 +85,7 @@ static tu_status add_path(listing *l, const char *path, how found, tu_error *err
     return TU_OK;
 }
 
-static int is_trouble(const char *path, int cause)
+static int is_failure(const char *path, int cause)
 {
     (void)path;
     return cause != ENOENT && cause != ENOTDIR;
@@ -95,7 +96,7 @@ static tu_status add_pattern(listing *l, const char *pattern, tu_error *err)
     glob_t matches;
     if (!strpbrk(pattern, "*?[{") || access(pattern, F_OK) == 0)
         return add_path(l, pattern, NAMED, err);
-    int result = glob(pattern, GLOB_BRACE, is_trouble, &matches);
+    int result = glob(pattern, GLOB_BRACE, is_failure, &matches);
     tu_status st = result && result != GLOB_NOMATCH ? listing_refuse(pattern, err) : TU_OK;
     for (size_t i = 0; !result && i < matches.gl_pathc && st == TU_OK; i++)
         st = add_path(l, matches.gl_pathv[i], MATCHED, err);
@@ -110,7 +111,7 @@ tu_status listing_fill(listing *l, tu_error *err)
     struct statx about;
     tu_status st = TU_OK;
     for (size_t i = 0; i < TU_COUNT(own); i++)
-        if (own[i] && look_at(own[i], &about))
+        if (own[i] && stat_path(own[i], &about))
             is_new(l, &about);
     for (size_t i = 0; i < c->paths->count && st == TU_OK; i++)
         st = add_pattern(l, c->paths->items[i]->text, err);
@@ -121,7 +122,7 @@ tu_status listing_fill(listing *l, tu_error *err)
     return tu_error_hint(err, "Raise \"max_files\", or move away the files that have been read.");
 }
 
-/* What an editor leaves beside a file is no rotated log. */
+/* An editor's backup file is not a rotated log. */
 static bool is_backup(const char *name)
 {
     const char *end = strrchr(name, '.');
@@ -138,7 +139,7 @@ tu_status listing_add_rest(listing *l, const char *folder, tu_error *err)
                                                                       : listing_refuse(folder, err);
     for (const struct dirent *e; (e = readdir(entries));) {
         char *path = tu_format("%s%s", folder, e->d_name);
-        if (*e->d_name != '.' && !is_backup(e->d_name) && look_at(path, &about) &&
+        if (*e->d_name != '.' && !is_backup(e->d_name) && stat_path(path, &about) &&
             S_ISREG(about.stx_mode))
             add_file(l, path, &about);
         free(path);
@@ -166,6 +167,6 @@ tu_status listing_check(void *handle, const tu_setup *setup, tu_report *report, 
         tu_report_add(report, TU_FINDING_WARNING,
                       "In a folder, only files that end in .jsonl, .ndjson or .json are read.",
                       NULL, "\"path\" matches no file yet");
-    marks_free(&l.found);
+    files_free(&l.found);
     return st;
 }

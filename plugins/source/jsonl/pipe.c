@@ -1,5 +1,6 @@
-/* Standard input cannot be read twice, but a stream that starts again must. So it passes through a
- * file without a name, which belongs to the process, not to a handle. One stream runs at a time. */
+/* Standard input cannot be read twice, but a stream that restarts must reread it. So it passes
+ * through an anonymous file, which belongs to the process, not to a handle. One stream runs at a
+ * time. */
 #include "source/jsonl/source.h"
 
 #include <errno.h>
@@ -42,11 +43,11 @@ tu_status pipe_take(source *s, int wait_ms, tu_error *err)
 {
     if (spool < 0 && (spool = memfd_create("stdin", MFD_CLOEXEC)) < 0)
         return tu_error_set(err, TU_E_FAILED, "cannot spool standard input: %s", strerror(errno));
-    if (!s->marks.count)
-        TU_PUSH(s->marks.items, s->marks.count, ((mark){.path = tu_strdup("stdin")}));
+    if (!s->files.count)
+        TU_PUSH(s->files.items, s->files.count, ((file_state){.path = tu_strdup("stdin")}));
     tu_status st = spool_some(s, wait_ms, err);
-    mark *m = s->marks.items;
-    m->is_spent &= m->size == size && !has_ended;
+    file_state *m = s->files.items;
+    m->is_exhausted &= m->size == size && !has_ended;
     m->size = size;
     return st;
 }
@@ -63,11 +64,11 @@ bool pipe_has_ended(void)
 
 void pipe_release(const char *position)
 {
-    mark_list marks = {0};
+    file_list files = {0};
     if (sweep_moment(position) != NO_MOMENT)
-        marks_read(&marks, sweep_marks(position));
-    if (marks.count && marks.items->offset > KEPT_BYTES)
+        files_read(&files, sweep_offsets(position));
+    if (files.count && files.items->offset > KEPT_BYTES)
         fallocate(spool, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, KEPT_BYTES,
-                  marks.items->offset - KEPT_BYTES);
-    marks_free(&marks);
+                  files.items->offset - KEPT_BYTES);
+    files_free(&files);
 }

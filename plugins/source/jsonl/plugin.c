@@ -78,10 +78,10 @@ const tu_plugin *tu_plugin_describe(void)
         .locate = sweep_locate,
         .compare = sweep_compare,
         .peek_head = sweep_peek_head,
-        .start = follow_start,
-        .poll = follow_poll,
-        .acknowledge = follow_acknowledge,
-        .stop = follow_stop,
+        .start = stream_start,
+        .poll = stream_poll,
+        .acknowledge = stream_acknowledge,
+        .stop = stream_stop,
         .repeats_records = true,
     };
     static const tu_plugin plugin = {

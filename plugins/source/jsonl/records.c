@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_FIELDS = 2000, FILE_COLUMN = 0, LINE_COLUMN, METADATA_COLUMNS, CELL_BYTES = 24 };
+enum { MAX_FIELDS = 2000, FILE_COLUMN = 0, LINE_COLUMN, METADATA_COLUMNS, CELL_BYTES = 24 };
 
 bool line_is_blank(tu_span text)
 {
@@ -43,8 +43,8 @@ bool records_add(records *r, const source_config *c, tu_span text, int64_t numbe
         const char *name = tu_buffer_text(&r->name);
         if (strlen(name) != r->name.size)
             return refuse(r, "the name of a field has U+0000 in it");
-        if (json.members > MOST_FIELDS)
-            return refuse(r, "it has more than %d fields", MOST_FIELDS);
+        if (json.members > MAX_FIELDS)
+            return refuse(r, "it has more than %d fields", MAX_FIELDS);
         r->place.size = 0;
         place_add(&r->place, span_of(&r->name));
         if (!fields_put(&r->fields, span_of(&r->place), span_of(&r->name), r->count, value))
@@ -66,7 +66,7 @@ bool records_add(records *r, const source_config *c, tu_span text, int64_t numbe
 
 size_t records_bytes(const records *r)
 {
-    return r->fields.count > MOST_FIELDS
+    return r->fields.count > MAX_FIELDS
                ? SIZE_MAX
                : r->fields.bytes + r->count * (r->fields.count + METADATA_COLUMNS) * CELL_BYTES;
 }

@@ -1,11 +1,11 @@
-/* Reads an Avro schema, and says it as Kafka Connect would. */
+/* Parses an Avro schema, and converts it to a Kafka Connect schema. */
 #include "source/kafka/avro.h"
 
 #include "common/kafka/debezium.h"
 
 #include <stdlib.h>
 
-enum { MOST_NESTING = 64 };
+enum { MAX_NESTING = 64 };
 
 static const char *const kinds[] = {"null",   "boolean", "int",    "long",   "float",
                                     "double", "bytes",   "string", "record", "enum",
@@ -66,7 +66,7 @@ static const avro_node *compile(avro_schema *s, const json_t *json, const char *
 {
     const char *type = json_is_string(json) ? json_string_value(json) : text_in(json, "type");
     avro_kind kind = AVRO_NULL;
-    if (!json || depth > MOST_NESTING)
+    if (!json || depth > MAX_NESTING)
         return NULL;
     while (kind < AVRO_UNION && strcmp(kinds[kind], type) != 0)
         kind++;

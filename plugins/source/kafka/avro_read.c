@@ -12,7 +12,7 @@ enum { MAX_NESTING = 200 };
 typedef struct avro_reader {
     cursor in;
     tu_buffer *out;
-    size_t max_output; /* values of no bytes could fill any memory */
+    size_t max_output; /* values that take no bytes could otherwise fill memory */
 } avro_reader;
 
 static int64_t read_long(avro_reader *r)

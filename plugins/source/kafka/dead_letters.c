@@ -1,4 +1,4 @@
-/* Messages that cannot be read go on as they are, with headers that say whence and why. */
+/* Forwards unreadable messages unchanged, with headers that give their origin and the error. */
 #include "source/kafka/source.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The consumer group: which partitions are this process's, and what is committed. */
+/* The consumer group: partition assignment and offset commits. */
 #include "source/kafka/source.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@ partition *partition_at(const source *s, const rd_kafka_topic_partition_t *item)
     return partition_find(s, (tu_span){item->topic, strlen(item->topic)}, item->partition);
 }
 
-tu_status group_look(source *s, bool reloads, tu_error *err)
+tu_status group_read_offsets(source *s, bool reloads, tu_error *err)
 {
     rd_kafka_topic_partition_list_t *list = partitions_list(s);
     rd_kafka_resp_err_t code =
@@ -23,7 +23,7 @@ tu_status group_look(source *s, bool reloads, tu_error *err)
     for (const rd_kafka_topic_partition_t *item = list->elems;
          !code && item < list->elems + list->cnt; item++)
         partition_at(s, item)->committed =
-            mark_read(item->offset, item->metadata, item->metadata_size);
+            metadata_read(item->offset, item->metadata, item->metadata_size);
     rd_kafka_topic_partition_list_destroy(list);
     return code ? kafka_fail(&s->client, code, "read the group's offsets", err)
                 : resume_reconcile(s, reloads, err);
@@ -54,9 +54,9 @@ static tu_status check_offsets(const source *s, tu_error *err)
     return tu_error_hint(err, "After `trueup drop`, the topics are read from the start.");
 }
 
-/* A pause outlasts the assignment, and librdkafka drops a resumption that a rebalance overtakes. So
- * in a group every partition is resumed, whether it waits or not. */
-static void give_up_all(source *s)
+/* A pause outlasts the assignment, and librdkafka drops a resume that a rebalance overtakes. So in
+ * a group every partition is resumed, whether it is paused or not. */
+static void revoke_all(source *s)
 {
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count; j++) {
@@ -67,11 +67,11 @@ static void give_up_all(source *s)
         }
 }
 
-static void take(partition *p, const mark *from)
+static void take(partition *p, const partition_state *from)
 {
     p->owned = true;
     p->now = *from;
-    /* It meets that event again. */
+    /* The truncate event is read again. */
     p->now.waits = 0;
     p->emitted_serial = p->now.serial;
     resume_adopt(p);
@@ -81,7 +81,7 @@ static tu_status take_assigned(source *s, rd_kafka_topic_partition_list_t *list,
 {
     bool changed = false;
     TU_TRY(topics_refresh(s, &changed, err));
-    TU_TRY(group_look(s, true, err));
+    TU_TRY(group_read_offsets(s, true, err));
     TU_TRY(check_offsets(s, err));
     for (rd_kafka_topic_partition_t *item = list->elems; item < list->elems + list->cnt; item++) {
         partition *p = partition_at(s, item);
@@ -104,27 +104,27 @@ void group_on_rebalance(rd_kafka_t *rk, rd_kafka_resp_err_t code,
                         rd_kafka_topic_partition_list_t *list, void *opaque)
 {
     source *s = ((kafka *)opaque)->owner;
-    give_up_all(s);
+    revoke_all(s);
     bool takes = code == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && s->emitter && !s->failure.status &&
                  take_assigned(s, list, &s->failure) == TU_OK;
-    /* A sink may leave an error there that it has overcome. */
+    /* A sink may have left an error there from which it has recovered. */
     if (takes)
         s->failure.status = TU_OK;
     rd_kafka_assign(rk, takes ? list : NULL);
 }
 
-/* The sink's state has its place. Only for a partition that it lacks do the group's offsets count.
- */
+/* Offsets come from the checkpoint. The group's offsets count only for a partition that it
+ * lacks. */
 static tu_status take_all(source *s, tu_error *err)
 {
     position_entry entry;
-    TU_TRY(group_look(s, true, err));
+    TU_TRY(group_read_offsets(s, true, err));
     for (const char *at = s->start; position_next(&at, &entry);) {
         partition *p = partition_find(s, entry.topic, entry.partition);
         if (p && p->now.offset < 0)
-            p->now = entry.mark;
+            p->now = entry.state;
     }
-    give_up_all(s);
+    revoke_all(s);
     rd_kafka_topic_partition_list_t *list = partitions_list(s);
     for (rd_kafka_topic_partition_t *item = list->elems; item < list->elems + list->cnt; item++) {
         partition *p = partition_at(s, item);
@@ -151,7 +151,7 @@ tu_status group_join(source *s, tu_error *err)
     return code ? kafka_fail(&s->client, code, "join the group", err) : TU_OK;
 }
 
-/* So that the others need not wait for `session_timeout`. */
+/* Leaves explicitly, so that the other members need not wait for `session_timeout`. */
 void group_leave(source *s)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_new(s->client.rk);
@@ -165,12 +165,12 @@ void group_leave(source *s)
     rd_kafka_queue_destroy(queue);
 }
 
-void commit_add(rd_kafka_topic_partition_list_t *list, const partition *p, const mark *m)
+void commit_add(rd_kafka_topic_partition_list_t *list, const partition *p, const partition_state *m)
 {
     rd_kafka_topic_partition_t *item =
         rd_kafka_topic_partition_list_add(list, p->topic->name, p->id);
     tu_buffer text = {0};
-    mark_print(&text, m);
+    metadata_print(&text, m);
     item->offset = m->offset;
     item->metadata_size = text.size;
     item->metadata = tu_buffer_take(&text);
@@ -203,7 +203,7 @@ tu_status group_commit(source *s, rd_kafka_topic_partition_list_t *list, bool *i
     for (const rd_kafka_topic_partition_t *item = list->elems;
          !code && item < list->elems + list->cnt; item++) {
         partition *p = partition_at(s, item);
-        p->committed = mark_read(item->offset, item->metadata, item->metadata_size);
+        p->committed = metadata_read(item->offset, item->metadata, item->metadata_size);
         p->is_overruled = false;
         if (p->committed.serial > p->saved.serial) {
             p->saved = p->committed;
@@ -221,10 +221,10 @@ tu_status group_commit(source *s, rd_kafka_topic_partition_list_t *list, bool *i
     return kafka_fail(&s->client, code, "commit offsets", err);
 }
 
-/* An offset must never go back, for the rows before a truncation would come again. */
-static bool is_news(const mark *m, const partition *p)
+/* An offset must never go back, or the rows before a truncation would be delivered again. */
+static bool is_newer(const partition_state *m, const partition *p)
 {
-    const mark *committed = &p->committed;
+    const partition_state *committed = &p->committed;
     if (m->serial != committed->serial)
         return m->serial > committed->serial;
     return m->offset > committed->offset ||
@@ -234,13 +234,13 @@ static bool is_news(const mark *m, const partition *p)
 
 static bool covers_all_rows(const source *s, const char *position)
 {
-    return !s->has_news && position_serial(position) >= s->serial_of_rows;
+    return !s->has_emitted && position_serial(position) >= s->serial_of_rows;
 }
 
 void group_note_written(void *handle, const char *position)
 {
     source *s = handle;
-    s->is_settled = covers_all_rows(s, position);
+    s->is_drained = covers_all_rows(s, position);
 }
 
 tu_status group_acknowledge(void *handle, const char *position, tu_error *err)
@@ -250,13 +250,13 @@ tu_status group_acknowledge(void *handle, const char *position, tu_error *err)
     position_entry entry;
     bool is_taken;
     position = position ? position : "";
-    /* With no rows on their way, what was passed over since is safe too. */
-    s->is_settled = covers_all_rows(s, position);
-    position = s->is_settled ? tu_buffer_text(&s->emitted) : s->drains ? "" : position;
+    /* With no rows in flight, the offsets that were skipped since can be committed too. */
+    s->is_drained = covers_all_rows(s, position);
+    position = s->is_drained ? tu_buffer_text(&s->emitted) : s->drains ? "" : position;
     while (position_next(&position, &entry)) {
         const partition *p = partition_find(s, entry.topic, entry.partition);
-        if (p && p->owned && p->topic->exists && is_news(&entry.mark, p))
-            commit_add(list, p, &entry.mark);
+        if (p && p->owned && p->topic->exists && is_newer(&entry.state, p))
+            commit_add(list, p, &entry.state);
     }
     return group_commit(s, list, &is_taken, err);
 }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-const char *const about_names[ABOUTS] = {"key", "topic", "partition", "offset", "timestamp"};
+const char *const meta_names[META_COUNT] = {"key", "topic", "partition", "offset", "timestamp"};
 
 bool layout_is_key(const layout *l, const char *name)
 {
@@ -38,19 +38,20 @@ static tu_column *add(layout *l, const char *name, tu_type type, reading how)
     return column;
 }
 
-static void add_abouts(layout *l, const tu_node *wanted)
+static void add_meta_columns(layout *l, const tu_node *wanted)
 {
-    static const tu_type_id types[ABOUTS] = {TU_TEXT, TU_TEXT, TU_INT32, TU_INT64, TU_TIMESTAMPTZ};
-    for (int about = 0; about < ABOUTS; about++)
+    static const tu_type_id types[META_COUNT] = {TU_TEXT, TU_TEXT, TU_INT32, TU_INT64,
+                                                 TU_TIMESTAMPTZ};
+    for (int about = 0; about < META_COUNT; about++)
         for (size_t i = 0; wanted && i < wanted->count; i++)
-            if (strcmp(wanted->items[i]->key, about_names[about]) == 0) {
+            if (strcmp(wanted->items[i]->key, meta_names[about]) == 0) {
                 add(l, wanted->items[i]->text, tu_type_of(types[about]), (reading){0})->flags |=
                     TU_COLUMN_PROVENANCE;
-                l->abouts[l->about_count++] = about;
+                l->meta_columns[l->meta_count++] = about;
             }
 }
 
-/* The text of a default, for the rows that are older than its column. */
+/* The text of a default, for the rows from before its column was added. */
 static char *print_default(const json_t *value, const reading *how, tu_type type)
 {
     char *json = value && !json_is_null(value) && !type.array
@@ -82,8 +83,8 @@ static tu_status add_fields(layout *l, const json_t *list, bool of_key, tu_arena
     json_array_foreach (list, i, node) {
         const char *name = text_in(node, "field");
         int64_t known = tu_map_get_text(&l->index, name);
-        if (of_key ? known >= (int64_t)l->about_count || !layout_is_key(l, name)
-                   : l->genre == GENRE_FLATTENED && l->key_count && strcmp(name, "__deleted") == 0)
+        if (of_key ? known >= (int64_t)l->meta_count || !layout_is_key(l, name)
+                   : l->kind == PAYLOAD_FLATTENED && l->key_count && strcmp(name, "__deleted") == 0)
             continue;
         if (known >= 0 || !*name)
             return tu_error_set(err, TU_E_TABLE,
@@ -93,7 +94,8 @@ static tu_status add_fields(layout *l, const json_t *list, bool of_key, tu_arena
         tu_type type;
         reading how = reading_for(node, &type);
         tu_column *column = add(l, name, type, how);
-        /* A row without a key is known by its values, so they must not depend on who reads it. */
+        /* A row without a key is identified by its values, so they must not depend on who reads
+         * it. */
         char *fill = l->key_count && !layout_is_key(l, name)
                          ? print_default(json_object_get(node, "default"), &how, type)
                          : NULL;
@@ -105,16 +107,16 @@ static tu_status add_fields(layout *l, const json_t *list, bool of_key, tu_arena
 
 tu_status layout_make(layout *l, const decoding *d, const tu_schema *table, tu_error *err)
 {
-    uint32_t flags = l->key_count                 ? 0
-                     : l->genre == GENRE_ENVELOPE ? TU_SCHEMA_FULL_BEFORE
-                                                  : TU_SCHEMA_INSERTS_ONLY;
+    uint32_t flags = l->key_count                  ? 0
+                     : l->kind == PAYLOAD_ENVELOPE ? TU_SCHEMA_FULL_BEFORE
+                                                   : TU_SCHEMA_INSERTS_ONLY;
     tu_arena *arena = tu_arena_new();
     l->schema = tu_schema_new(table->space, table->name, table->flags | flags);
-    add_abouts(l, d->add_columns);
+    add_meta_columns(l, d->add_columns);
     tu_status st = add_fields(l, l->row, false, arena, err);
     if (st == TU_OK)
         st = add_fields(l, l->key, true, arena, err);
-    /* A copy owns the texts that were lent. */
+    /* A copy of the schema owns the strings that were borrowed. */
     tu_schema *draft = l->schema;
     l->schema = tu_schema_copy(draft, NULL);
     tu_schema_unref(draft);

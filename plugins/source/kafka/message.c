@@ -1,4 +1,4 @@
-/* Tells what a message is: its wrapping, its genre, its key and its operation. */
+/* Classifies a message: its serialization, its kind, its key and its operation. */
 #include "source/kafka/message.h"
 
 #include "common/kafka/debezium.h"
@@ -19,8 +19,8 @@ static bool is_framed(tu_span bytes)
     return bytes.data && bytes.size >= AVRO_FRAME_BYTES && !*bytes.data;
 }
 
-/* The bytes that name its schema: a zero and an id, or in a header also a one and a GUID. They have
- * no data if it names none. */
+/* The bytes that name its schema: a zero and an id, or in a header also a one and a GUID. `data` is
+ * NULL if it names none. */
 static tu_span frame_of(const part *p)
 {
     if (p->header.data && p->header.size >= GUID_FRAME_BYTES && *p->header.data == 1)
@@ -70,12 +70,12 @@ static tu_status find_avro(decoder *d, const part *p, const avro_schema **found,
     return st;
 }
 
-static part value_of(const letter *l)
+static part value_of(const raw_message *l)
 {
     return (part){l->topic, "value", l->value, l->value_schema_id};
 }
 
-tu_status decoder_find_schema(decoder *d, const letter *l, bool *names_schema, tu_error *err)
+tu_status decoder_find_schema(decoder *d, const raw_message *l, bool *names_schema, tu_error *err)
 {
     const part value = value_of(l);
     const avro_schema *unused;
@@ -83,7 +83,7 @@ tu_status decoder_find_schema(decoder *d, const letter *l, bool *names_schema, t
     return *names_schema ? find_avro(d, &value, &unused, err) : TU_OK;
 }
 
-/* Takes `schema` over. */
+/* Takes ownership of `schema`. */
 static void set_wrapping(wrapping *s, tu_span start, json_t *schema, const avro_schema *avro)
 {
     json_decref(s->schema);
@@ -196,42 +196,44 @@ static bool is_object(tu_span value)
     return value.data && *value.data == '{';
 }
 
-/* A key may be there only to choose a partition, so it is a row's key only if Debezium wrote it. */
-static tu_status choose_genre(const decoder *d, const rows *r, const outline *o, genre *g,
-                              tu_error *err)
+/* A key may serve only to choose a partition, so it is the row's key only if Debezium wrote it. */
+static tu_status choose_kind(const decoder *d, const rows *r, const outline *o, payload_kind *g,
+                             tu_error *err)
 {
     int format = d->config->format;
     bool is_envelope = o->op.size == 3 && *o->op.data == '"' && is_object(o->source) &&
                        (o->before.data || o->after.data || strchr("tm", o->op.data[1]));
     if (format == FORMAT_DEBEZIUM && !is_envelope)
         return tu_error_set(err, TU_E_TABLE, "it has no Debezium envelope");
-    *g = format <= FORMAT_DEBEZIUM && is_envelope ? GENRE_ENVELOPE
+    *g = format <= FORMAT_DEBEZIUM && is_envelope ? PAYLOAD_ENVELOPE
          : format == FORMAT_FLATTENED ||
                  (format == FORMAT_AUTO && (o->deleted.data || is_named(&r->value, "Value")))
-             ? GENRE_FLATTENED
-             : GENRE_RECORD;
+             ? PAYLOAD_FLATTENED
+             : PAYLOAD_RECORD;
     return TU_OK;
 }
 
-static const json_t *fields_of_row(const wrapping *value, genre g)
+static const json_t *fields_of_row(const wrapping *value, payload_kind g)
 {
     const json_t *list = json_object_get(value->schema, "fields"), *node;
     size_t i;
-    json_array_foreach (g == GENRE_ENVELOPE ? list : NULL, i, node)
+    json_array_foreach (g == PAYLOAD_ENVELOPE ? list : NULL, i, node)
         if (strcmp(text_in(node, "field"), "after") == 0 ||
             strcmp(text_in(node, "field"), "before") == 0)
             return json_object_get(node, "fields");
-    return g == GENRE_ENVELOPE ? NULL : list;
+    return g == PAYLOAD_ENVELOPE ? NULL : list;
 }
 
-static tu_status list_key(decoder *d, genre g, const content *c, size_t *count, tu_error *err)
+static tu_status list_key(decoder *d, payload_kind g, const content *c, size_t *count,
+                          tu_error *err)
 {
     const tu_node *chosen = d->config->key;
     d->key_names.size = *count = 0;
     for (; chosen && *count < chosen->count; ++*count)
         tu_buffer_add(&d->key_names, chosen->items[*count]->text,
                       strlen(chosen->items[*count]->text) + 1);
-    if (chosen || g == GENRE_RECORD || !c->letter->key.data || (c->key.data && *c->key.data == 'n'))
+    if (chosen || g == PAYLOAD_RECORD || !c->message->key.data ||
+        (c->key.data && *c->key.data == 'n'))
         return TU_OK;
     tu_json json = tu_json_over(c->key.data ? c->key : (tu_span){"", 0});
     for (tu_span value; tu_json_member(&json, &d->name, &value); ++*count) {
@@ -245,15 +247,15 @@ static tu_status list_key(decoder *d, genre g, const content *c, size_t *count, 
     return tu_error_hint(err, "Name the fields of the key as \"key\".");
 }
 
-/* Makes the layout the one for this message. */
-static tu_status settle_layout(decoder *d, rows *r, genre g, const content *c, tu_error *err)
+/* Updates the layout to match this message. */
+static tu_status update_layout(decoder *d, rows *r, payload_kind g, const content *c, tu_error *err)
 {
     layout *l = &r->layout;
     const json_t *row = fields_of_row(&r->value, g),
                  *key = c->key.data ? json_object_get(r->key.schema, "fields") : NULL;
     size_t count;
     TU_TRY(list_key(d, g, c, &count, err));
-    if (l->schema && l->genre == g && l->row == row && l->key == key &&
+    if (l->schema && l->kind == g && l->row == row && l->key == key &&
         l->key_names.size == d->key_names.size &&
         (!count || memcmp(l->key_names.data, d->key_names.data, d->key_names.size) == 0))
         return TU_OK;
@@ -269,13 +271,13 @@ static tu_status settle_layout(decoder *d, rows *r, genre g, const content *c, t
     return tu_error_status(err);
 }
 
-/* A key that is neither JSON nor Avro is no fault until its fields are needed. */
+/* A key that is neither JSON nor Avro is an error only if its fields are needed. */
 static tu_status read_key(decoder *d, rows *r, bool is_needed, content *c, tu_error *err)
 {
-    tu_span key = c->letter->key;
-    const part p = {c->letter->topic, "key", key, c->letter->key_schema_id};
+    tu_span key = c->message->key;
+    const part p = {c->message->topic, "key", key, c->message->key_schema_id};
     bool is_binary = is_framed(key) && !p.header.data;
-    /* A number in binary looks like Avro too, and the registry is not to be asked about each. */
+    /* A binary number looks like Avro too, and the registry must not be queried for each one. */
     if (!key.size || (!is_needed && !d->config->key && !d->config->add_columns) ||
         (is_binary && !is_needed && (!r->value.avro || r->has_binary_keys)))
         return TU_OK;
@@ -311,12 +313,12 @@ static tu_status add_event(decoder *d, rows *r, content *c, const outline *o, ui
     if (needs_before && !is_object(o->before))
         return tu_error_set(err, TU_E_TABLE,
                             "it changes a row, but has neither its key nor the old row");
-    /* trueup sends all such rows to the first. */
-    if (needs_before && c->letter->partition)
+    /* trueup sends all such rows to partition 0. */
+    if (needs_before && c->message->partition)
         return tu_error_set(
             err, TU_E_TABLE,
             "it changes a row without a key, and such changes cannot be ordered across partitions");
-    /* Debezium makes a delete and an insert only of a change of its own key. */
+    /* Debezium emits a delete and an insert only when its own key changes. */
     needs_before |= has_key && d->config->key && is_object(o->before);
     read_time(d, o->source, c);
     c->may_lack_values = op != 'r';
@@ -328,12 +330,13 @@ static tu_status add_event(decoder *d, rows *r, content *c, const outline *o, ui
     return rows_add(d, r, c, o->after, op == 'u' ? TU_OP_UPDATE : TU_OP_INSERT, version, err);
 }
 
-/* What an insert leaves out is not to be had under its key, so it must be told from an update. */
-static tu_op op_of_row(const rows *r, const outline *o, const letter *l)
+/* A value that an insert omits cannot be looked up by its key, so inserts must be told from
+ * updates. */
+static tu_op op_of_row(const rows *r, const outline *o, const raw_message *l)
 {
     if (!r->layout.key_count)
         return TU_OP_INSERT;
-    if (r->layout.genre == GENRE_FLATTENED &&
+    if (r->layout.kind == PAYLOAD_FLATTENED &&
         (span_is(o->deleted, "\"true\"") || span_is(o->deleted, "true")))
         return TU_OP_DELETE;
     return l->has_new_key || span_is(o->added_op, "\"c\"") || span_is(o->added_op, "\"r\"")
@@ -341,22 +344,24 @@ static tu_op op_of_row(const rows *r, const outline *o, const letter *l)
                : TU_OP_UPDATE;
 }
 
-static tu_status take_tombstone(decoder *d, rows *r, content *c, uint64_t version, news *what,
-                                tu_error *err)
+static tu_status take_tombstone(decoder *d, rows *r, content *c, uint64_t version,
+                                decode_result *what, tu_error *err)
 {
     const decoding *config = d->config;
-    /* It may be the first of a run. If no row with a key came before it, there is none to delete.
-     */
-    bool is_of_debezium = config->format == FORMAT_AUTO ? c->letter->follows_keys && !config->key
+    /* The tombstone may be a run's first message. If no keyed row preceded it, there is nothing to
+     * delete. */
+    bool is_of_debezium = config->format == FORMAT_AUTO ? c->message->follows_keys && !config->key
                                                         : config->format != FORMAT_RECORDS;
-    genre g = r->layout.schema ? r->layout.genre : is_of_debezium ? GENRE_FLATTENED : GENRE_RECORD;
-    if (!c->letter->key.data || (g == GENRE_RECORD && !(config->key && config->key->count)))
+    payload_kind g = r->layout.schema ? r->layout.kind
+                     : is_of_debezium ? PAYLOAD_FLATTENED
+                                      : PAYLOAD_RECORD;
+    if (!c->message->key.data || (g == PAYLOAD_RECORD && !(config->key && config->key->count)))
         return TU_OK;
     TU_TRY(read_key(d, r, true, c, err));
-    TU_TRY(settle_layout(d, r, g, c, err));
+    TU_TRY(update_layout(d, r, g, c, err));
     if (!r->layout.key_count)
         return TU_OK;
-    *what = NEWS_ROWS;
+    *what = DECODED_ROWS;
     size_t first = r->batch ? r->batch->rows : 0;
     tu_status st = rows_add(d, r, c, (tu_span){0}, TU_OP_DELETE, version, err);
     if (st != TU_OK)
@@ -364,15 +369,15 @@ static tu_status take_tombstone(decoder *d, rows *r, content *c, uint64_t versio
     return st;
 }
 
-tu_status decoder_take(decoder *d, rows *r, const letter *l, uint64_t version, uint64_t step,
-                       news *what, tu_error *err)
+tu_status decoder_take(decoder *d, rows *r, const raw_message *l, uint64_t version, uint64_t step,
+                       decode_result *what, tu_error *err)
 {
     content c = {l, .origin = {.commit_time = l->time, .log_offset = (uint64_t)l->offset}, true};
     tu_span payload = {0};
     outline o = {0};
-    genre g;
+    payload_kind g;
     const part value = value_of(l);
-    *what = NEWS_NONE;
+    *what = DECODED_NONE;
     d->lacks_schema = false;
     if (l->value.data)
         TU_TRY(unwrap(d, &r->value, &value, &d->value_json, &payload, err));
@@ -380,20 +385,20 @@ tu_status decoder_take(decoder *d, rows *r, const letter *l, uint64_t version, u
         return take_tombstone(d, r, &c, version, what, err);
     if (d->config->format != FORMAT_RECORDS)
         TU_TRY(read_outline(d, payload, &o, err));
-    TU_TRY(choose_genre(d, r, &o, &g, err));
-    if (g == GENRE_ENVELOPE && strchr("tm", o.op.data[1])) {
-        *what = o.op.data[1] == 't' ? NEWS_TRUNCATE : NEWS_NONE;
+    TU_TRY(choose_kind(d, r, &o, &g, err));
+    if (g == PAYLOAD_ENVELOPE && strchr("tm", o.op.data[1])) {
+        *what = o.op.data[1] == 't' ? DECODED_TRUNCATE : DECODED_NONE;
         return TU_OK;
     }
-    TU_TRY(read_key(d, r, g != GENRE_RECORD, &c, err));
-    TU_TRY(settle_layout(d, r, g, &c, err));
+    TU_TRY(read_key(d, r, g != PAYLOAD_RECORD, &c, err));
+    TU_TRY(update_layout(d, r, g, &c, err));
     size_t first = r->batch ? r->batch->rows : 0;
-    tu_status st = g == GENRE_ENVELOPE
+    tu_status st = g == PAYLOAD_ENVELOPE
                        ? add_event(d, r, &c, &o, version, step, err)
                        : rows_add(d, r, &c, payload, op_of_row(r, &o, l), version, err);
     if (st != TU_OK)
         rows_undo(r, first);
-    *what = NEWS_ROWS;
+    *what = DECODED_ROWS;
     return st;
 }
 

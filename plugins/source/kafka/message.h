@@ -8,8 +8,8 @@
 #include <jansson.h>
 
 enum { FORMAT_AUTO, FORMAT_DEBEZIUM, FORMAT_FLATTENED, FORMAT_RECORDS };
-enum { ABOUT_KEY, ABOUT_TOPIC, ABOUT_PARTITION, ABOUT_OFFSET, ABOUT_TIMESTAMP, ABOUTS };
-extern const char *const about_names[ABOUTS];
+enum { META_KEY, META_TOPIC, META_PARTITION, META_OFFSET, META_TIMESTAMP, META_COUNT };
+extern const char *const meta_names[META_COUNT];
 
 typedef struct decoding {
     int format;
@@ -21,12 +21,12 @@ typedef struct decoding {
 
 typedef struct avro_schema avro_schema;
 
-/* NULL if the text is none. */
+/* NULL if the text is not an Avro schema. */
 avro_schema *avro_parse(const char *text);
 void avro_free(avro_schema *schema);
 /* As a Connect schema, down to the columns of its rows. The caller unrefs it. */
 json_t *avro_describe(const avro_schema *schema);
-/* Appends the value as JSON. False unless the bytes are exactly one. */
+/* Appends the value as JSON. False unless the bytes are exactly one value. */
 bool avro_read(const avro_schema *schema, tu_span bytes, tu_buffer *out);
 
 /* ---- Columns that a schema describes ---- */
@@ -54,7 +54,8 @@ typedef struct room {
 } room;
 
 reading reading_for(const json_t *node, tu_type *type);
-/* Puts one value. False if it is not of that type, and then the vector is good only up to it. */
+/* Puts one value. False if it is not of that type; the vector is then valid only up to that
+ * value. */
 bool reading_put(const reading *r, tu_vector *vector, tu_span value, room *spare);
 
 /* ---- A topic's rows ---- */
@@ -66,19 +67,19 @@ typedef struct wrapping {
     const avro_schema *avro;
 } wrapping;
 
-typedef enum genre { GENRE_RECORD, GENRE_FLATTENED, GENRE_ENVELOPE } genre;
+typedef enum payload_kind { PAYLOAD_RECORD, PAYLOAD_FLATTENED, PAYLOAD_ENVELOPE } payload_kind;
 
 /* The columns that are known before the rows are seen. */
 typedef struct layout {
     const json_t *row, *key; /* the lists of fields that it was made of; NULL for none */
-    genre genre;
+    payload_kind kind;
     tu_buffer key_names; /* each ends with a zero byte */
     size_t key_count;
     tu_schema *schema; /* the added columns come first */
     reading *readings;
     tu_map index;
-    int abouts[ABOUTS];
-    size_t about_count;
+    int meta_columns[META_COUNT];
+    size_t meta_count;
     tu_span *cells;
 } layout;
 
@@ -91,12 +92,12 @@ typedef struct rows {
     fields fields;   /* the others */
 } rows;
 
-/* Makes the rest of it from all up to `key_count`. */
+/* Fills in the rest of the layout from the members up to `key_count`. */
 tu_status layout_make(layout *l, const decoding *d, const tu_schema *table, tu_error *err);
 void layout_free(layout *l);
 bool layout_is_key(const layout *l, const char *name);
 
-typedef struct letter {
+typedef struct raw_message {
     const char *topic;
     int32_t partition;
     int64_t offset, time;
@@ -104,7 +105,7 @@ typedef struct letter {
     bool has_new_key;   /* it is the second half of a change of key */
     bool follows_keys;  /* earlier messages of its partition gave rows with a key */
     tu_span key_schema_id, value_schema_id; /* from its headers; NULL data for none */
-} letter;
+} raw_message;
 
 typedef struct decoder {
     const decoding *config;
@@ -112,7 +113,7 @@ typedef struct decoder {
      * TU_E_TABLE if there is no such schema. */
     tu_status (*fetch_schema)(struct decoder *d, const char *id, const char *subject, char **text,
                               tu_error *err);
-    void (*emit)(struct decoder *d, tu_batch *batch); /* takes it over */
+    void (*emit)(struct decoder *d, tu_batch *batch); /* takes ownership of the batch */
     bool has_registry;
 
     avro_schema **schemas; /* NULL for a JSON Schema */
@@ -124,23 +125,23 @@ typedef struct decoder {
     room spare;
 } decoder;
 
-typedef enum news { NEWS_NONE, NEWS_ROWS, NEWS_TRUNCATE } news;
+typedef enum decode_result { DECODED_NONE, DECODED_ROWS, DECODED_TRUNCATE } decode_result;
 
 /* Adds a message's rows, all or none. TU_E_TABLE if it cannot be read. An old row gets `version`
  * less `step`. */
-tu_status decoder_take(decoder *d, rows *r, const letter *l, uint64_t version, uint64_t step,
-                       news *what, tu_error *err);
+tu_status decoder_take(decoder *d, rows *r, const raw_message *l, uint64_t version, uint64_t step,
+                       decode_result *what, tu_error *err);
 /* Only fetches the schema of its value, if it names one. */
-tu_status decoder_find_schema(decoder *d, const letter *l, bool *names_schema, tu_error *err);
+tu_status decoder_find_schema(decoder *d, const raw_message *l, bool *names_schema, tu_error *err);
 void decoder_free(decoder *d);
-/* What has gathered, or NULL. */
+/* The rows that have been batched, or NULL. */
 tu_batch *rows_take(rows *r);
 size_t rows_bytes(const rows *r);
 void rows_free(rows *r);
 
 /* What one message says, for rows_add. */
 typedef struct content {
-    const letter *letter;
+    const raw_message *message;
     tu_span key; /* its payload; no data if it was not read */
     tu_origin origin;
     bool may_lack_values;

@@ -1,4 +1,4 @@
-/* The source's options, its client, and all that it does without streaming. */
+/* The source's options, its client, and the callbacks that do not stream. */
 #include "source/kafka/source.h"
 
 #include "common/kafka/debezium.h"
@@ -60,9 +60,9 @@ static tu_status validate_columns(const tu_node *added, tu_error *err)
 {
     for (size_t i = 0; added && i < added->count; i++) {
         size_t about = 0;
-        while (about < ABOUTS && strcmp(about_names[about], added->items[i]->key) != 0)
+        while (about < META_COUNT && strcmp(meta_names[about], added->items[i]->key) != 0)
             about++;
-        if (about == ABOUTS) {
+        if (about == META_COUNT) {
             tu_error_fill(err, TU_E_INVALID, "\"add_columns\" has \"%s\"", added->items[i]->key);
             return tu_error_hint(
                 err, "A message has a key, a topic, a partition, an offset and a timestamp.");
@@ -191,11 +191,11 @@ static const char *find_missing(const source *s)
     return s->topic_count ? NULL : s->config->topic_pattern;
 }
 
-static tu_status survey(source *s, bool *has_offsets, tu_error *err)
+static tu_status check_topics(source *s, bool *has_offsets, tu_error *err)
 {
     bool changed = false;
     TU_TRY(topics_refresh(s, &changed, err));
-    TU_TRY(group_look(s, false, err));
+    TU_TRY(group_read_offsets(s, false, err));
     *has_offsets = false;
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count; j++)
@@ -210,7 +210,7 @@ static tu_status check(void *handle, const tu_setup *setup, tu_report *report, t
     TU_TRY(check_start(setup, err));
     TU_TRY(source_connect(s, err));
     TU_TRY(kafka_check(&s->client, report, err));
-    TU_TRY(survey(s, &has_offsets, err));
+    TU_TRY(check_topics(s, &has_offsets, err));
     for (size_t i = 0; i < s->topic_count; i++)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
                       "read the topic %s (%zu partitions) as %s, in the group %s",
@@ -231,7 +231,7 @@ static tu_status prepare(void *handle, const tu_setup *setup, tu_error *err)
     rd_kafka_topic_partition_list_t *ends;
     bool has_offsets, is_taken;
     TU_TRY(check_start(setup, err));
-    TU_TRY(survey(s, &has_offsets, err));
+    TU_TRY(check_topics(s, &has_offsets, err));
     if (find_missing(s) && (setup->flags & TU_SETUP_ONCE))
         return tu_error_set(err, TU_E_FAILED, "there is no topic %s that this user may see",
                             find_missing(s));
@@ -246,10 +246,11 @@ static tu_status prepare(void *handle, const tu_setup *setup, tu_error *err)
         rd_kafka_topic_partition_list_destroy(ends);
         return tu_error_status(err);
     }
-    /* With the serial 0, so that a checkpoint in the sink comes first. */
+    /* With the serial 0, so that a checkpoint in the sink takes precedence. */
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(ends->cnt);
     for (const rd_kafka_topic_partition_t *end = ends->elems; end < ends->elems + ends->cnt; end++)
-        commit_add(list, partition_at(s, end), &(mark){end->offset, .origin = end->offset + 1});
+        commit_add(list, partition_at(s, end),
+                   &(partition_state){end->offset, .origin = end->offset + 1});
     rd_kafka_topic_partition_list_destroy(ends);
     TU_TRY(group_commit(s, list, &is_taken, err));
     return is_taken ? TU_OK
@@ -261,7 +262,7 @@ static tu_status drop(void *handle, bool really, tu_report *report, tu_error *er
 {
     source *s = handle;
     bool has_offsets;
-    TU_TRY(survey(s, &has_offsets, err));
+    TU_TRY(check_topics(s, &has_offsets, err));
     if (has_offsets)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "delete the consumer group %s",
                       s->group);
@@ -281,7 +282,7 @@ static tu_status locate(void *handle, const char *stream, tu_place place, char *
     tu_status st = partitions_ends(s, &ends, err);
     for (int i = 0; i < ends->cnt && st == TU_OK; i++)
         position_add(&text, ends->elems[i].topic, ends->elems[i].partition,
-                     &(mark){ends->elems[i].offset});
+                     &(partition_state){ends->elems[i].offset});
     rd_kafka_topic_partition_list_destroy(ends);
     *position = st == TU_OK ? tu_buffer_take(&text) : NULL;
     return st;
@@ -296,11 +297,11 @@ const tu_plugin *tu_plugin_describe(void)
         .drop = drop,
         .locate = locate,
         .compare = position_compare,
-        .start = follow_start,
-        .poll = follow_poll,
+        .start = stream_start,
+        .poll = stream_poll,
         .acknowledge = group_acknowledge,
         .written = group_note_written,
-        .stop = follow_stop,
+        .stop = stream_stop,
         .shares = true,
     };
     static const tu_plugin plugin = {

@@ -1,51 +1,51 @@
-/* Marks and positions as text. Both are stored, so later releases must read them. */
+/* Partition states and positions as text. Both are stored, so later releases must read them. */
 #include "source/kafka/source.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MARK_START "trueup1"
+#define METADATA_PREFIX "trueup1"
 
-void mark_print(tu_buffer *out, const mark *m)
+void metadata_print(tu_buffer *out, const partition_state *m)
 {
     tu_buffer_printf(
-        out, MARK_START ",%d,%" PRIu64 ",%d,%" PRId64 ",%" PRId64 ",%" PRIu64 ",%" PRIu32,
+        out, METADATA_PREFIX ",%d,%" PRIu64 ",%d,%" PRId64 ",%" PRId64 ",%" PRIu64 ",%" PRIu32,
         m->has_base, m->base, m->partitions, m->waits, m->passed, m->floor, m->key_form);
     tu_buffer_printf(out, ",%" PRIu64 ",%" PRId64 ",%" PRId64 ",%" PRIu32, m->serial, m->origin,
                      m->last, m->last_hash);
 }
 
-mark mark_read(int64_t offset, const char *text, size_t size)
+partition_state metadata_read(int64_t offset, const char *text, size_t size)
 {
     uint64_t numbers[11] = {0};
-    size_t count = 0, start = strlen(MARK_START);
-    bool is_ours = size > start && memcmp(text, MARK_START ",", start + 1) == 0;
+    size_t count = 0, start = strlen(METADATA_PREFIX);
+    bool is_ours = size > start && memcmp(text, METADATA_PREFIX ",", start + 1) == 0;
     for (size_t i = start + 1; is_ours && i < size && count < TU_COUNT(numbers); i++)
         if (text[i] == ',')
             count++;
         else
             numbers[count] = 10 * numbers[count] + (uint64_t)(text[i] - '0');
-    return (mark){.offset = TU_MAX(offset, -1),
-                  .has_base = numbers[0] != 0,
-                  .base = numbers[1],
-                  .partitions = (int)numbers[2],
-                  .waits = (int64_t)numbers[3],
-                  .passed = (int64_t)numbers[4],
-                  .floor = numbers[5],
-                  .key_form = (uint32_t)numbers[6],
-                  .serial = numbers[7],
-                  .origin = is_ours ? (int64_t)numbers[8] : TU_MAX(offset, -1) + 1,
-                  .last = (int64_t)numbers[9],
-                  .last_hash = (uint32_t)numbers[10],
-                  .has_serial = count >= 7};
+    return (partition_state){.offset = TU_MAX(offset, -1),
+                             .has_base = numbers[0] != 0,
+                             .base = numbers[1],
+                             .partitions = (int)numbers[2],
+                             .waits = (int64_t)numbers[3],
+                             .passed = (int64_t)numbers[4],
+                             .floor = numbers[5],
+                             .key_form = (uint32_t)numbers[6],
+                             .serial = numbers[7],
+                             .origin = is_ours ? (int64_t)numbers[8] : TU_MAX(offset, -1) + 1,
+                             .last = (int64_t)numbers[9],
+                             .last_hash = (uint32_t)numbers[10],
+                             .has_serial = count >= 7};
 }
 
-void position_add(tu_buffer *out, const char *name, int id, const mark *m)
+void position_add(tu_buffer *out, const char *name, int id, const partition_state *m)
 {
     if (m->offset < 0)
         return;
     tu_buffer_printf(out, " %s:%d:%" PRId64 ":", name, id, m->offset);
-    mark_print(out, m);
+    metadata_print(out, m);
 }
 
 uint64_t position_serial(const char *position)
@@ -64,7 +64,7 @@ bool position_next(const char **at, position_entry *entry)
     int64_t offset = strtoll(end + (*end == ':'), &end, 10);
     end += *end == ':';
     *at = end + strcspn(end, " ");
-    entry->mark = mark_read(offset, end, (size_t)(*at - end));
+    entry->state = metadata_read(offset, end, (size_t)(*at - end));
     return true;
 }
 
@@ -83,9 +83,9 @@ static bool is_behind(const char *a, const char *b)
     position_entry e;
     bool behind = false;
     while (position_next(&a, &e))
-        *offset_in(&offsets, &key, &e) = e.mark.offset;
+        *offset_in(&offsets, &key, &e) = e.state.offset;
     while (!behind && position_next(&b, &e))
-        behind = e.mark.offset > 0 && *offset_in(&offsets, &key, &e) < e.mark.offset;
+        behind = e.state.offset > 0 && *offset_in(&offsets, &key, &e) < e.state.offset;
     tu_map_free(&offsets);
     tu_buffer_free(&key);
     return behind;

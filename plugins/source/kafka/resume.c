@@ -1,5 +1,5 @@
-/* Where a partition goes on. The group's offset says how far it was read, the sink's checkpoint
- * whether the sink still holds those rows, and the last message whether it is still that topic. */
+/* Where a partition resumes. The group's offset says how far it was read, the sink's checkpoint
+ * whether the sink still holds those rows, and the last message whether the topic was recreated. */
 #include "source/kafka/source.h"
 
 #include "common/kafka/debezium.h"
@@ -25,7 +25,7 @@ static void add_saved(tu_checkpoints *found, const tu_checkpoint *checkpoint)
     position_entry entry;
     if (!p)
         return;
-    p->saved = at && position_next(&at, &entry) ? entry.mark : NO_MARK;
+    p->saved = at && position_next(&at, &entry) ? entry.state : NO_STATE;
     p->saved.serial = checkpoint->serial;
     p->is_dropped = checkpoint->dropped;
     p->topic->is_keyless |= checkpoint->keyless && checkpoint->position;
@@ -38,26 +38,26 @@ static bool is_ahead_of_sink(const partition *p)
 
 /* For a sink that holds nothing of the partition. Under the same base, a row without a key that is
  * there after all gets the same identity again. */
-static mark rewind_to_origin(const partition *p)
+static partition_state rewind_to_origin(const partition *p)
 {
-    const mark *group = &p->committed;
-    mark m = {TU_MAX(group->origin - 1, 0), .base = group->base, .serial = p->saved.serial,
-              .origin = group->origin};
+    const partition_state *group = &p->committed;
+    partition_state m = {TU_MAX(group->origin - 1, 0), .base = group->base,
+                         .serial = p->saved.serial, .origin = group->origin};
     m.has_base = group->has_base && !group->passed && (int64_t)version_at(&m) > 0;
     m.offset = group->origin - 1;
     return m;
 }
 
-static mark reconcile(const partition *p)
+static partition_state reconcile(const partition *p)
 {
-    mark group = p->committed;
+    partition_state group = p->committed;
     if (is_ahead_of_sink(p))
         return p->saved.offset < 0 ? rewind_to_origin(p) : p->saved;
     if (p->saved.offset >= 0 && (group.offset < 0 || (group.has_serial && !group.serial)))
         return p->saved;
     if (p->saved.offset >= 0 && group.has_serial)
         return group;
-    /* Someone has set the offset. */
+    /* Someone has reset the offset. */
     if (p->topic->is_keyless && group.offset < p->saved.offset)
         return p->saved;
     group.serial = p->saved.serial;
@@ -72,14 +72,14 @@ tu_status resume_reconcile(source *s, bool reloads, tu_error *err)
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count; j++)
             reloads |= is_ahead_of_sink(s->topics[i]->partitions[j]);
-    /* After the offsets, which are committed after the checkpoints. */
+    /* Read after the offsets, because offsets are committed after checkpoints. */
     tu_status st = reloads ? s->emitter->checkpoints(s->emitter, &l.public, err) : TU_OK;
     if (st != TU_OK)
         return st == TU_E_UNABLE ? TU_OK : st;
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count && s->topics[i]->exists; j++) {
             partition *p = s->topics[i]->partitions[j];
-            mark m = reconcile(p);
+            partition_state m = reconcile(p);
             p->is_overruled = m.offset != p->committed.offset || m.serial != p->committed.serial;
             if (m.offset < p->committed.offset && !p->was_rewound)
                 tu_log(s->host, TU_LOG_WARNING,
@@ -116,12 +116,13 @@ void resume_emit(source *s, partition *p)
                                             tu_buffer_text(&position), p->now.serial,
                                             p->topic->is_keyless});
     p->emitted_serial = p->now.serial;
-    s->has_news = true;
+    s->has_emitted = true;
     tu_buffer_free(&position);
     free(name);
 }
 
-/* `trueup drop` is the way out of a lost position, so what it has kept must not be lost again. */
+/* `trueup drop` is the remedy for a lost position, so a checkpoint that it has kept must not count
+ * as lost again. */
 static bool may_start_over(const partition *p)
 {
     return p->is_dropped && p->now.serial == p->saved.serial;
@@ -132,7 +133,7 @@ static void start_over(const source *s, partition *p)
     tu_log(s->host, TU_LOG_WARNING,
            "topic %s, partition %d no longer has offset %" PRId64 ", and is read from its start",
            p->topic->name, p->id, p->now.offset);
-    p->now = (mark){.offset = -1, .serial = p->now.serial};
+    p->now = (partition_state){.offset = -1, .serial = p->now.serial};
 }
 
 static int64_t first_fetch(const partition *p)
@@ -172,8 +173,8 @@ bool resume_rechecks(const partition *p)
     return p && p->owned && p->topic->exists && !p->now.waits && p->has_last && p->now.last;
 }
 
-/* While nothing is fetched, a topic can be made anew or cut back, and then grow past the offset
- * that is fetched next. librdkafka 2.0 does not notice that. */
+/* While nothing is fetched, a topic can be recreated or truncated, and then grow past the next
+ * offset to fetch. librdkafka 2.0 does not notice that. */
 tu_status resume_recheck(source *s, tu_error *err)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(0);

@@ -1,11 +1,11 @@
-/* Gathers a topic's rows: described columns in a batch, and all others as fields. */
+/* Batches a topic's rows: columns with a schema in a batch, and all others as fields. */
 #include "source/kafka/message.h"
 
 #include "common/kafka/debezium.h"
 
 #include <stdlib.h>
 
-enum { MOST_FIELDS = 2000, CELL_BYTES = 24 };
+enum { MAX_FIELDS = 2000, CELL_BYTES = 24 };
 
 static void spell_placeholders(decoder *d)
 {
@@ -61,10 +61,10 @@ static tu_status add_member(adding *a, tu_span value, bool of_key, tu_error *err
     int64_t index = find_column(a, name);
     bool is_key = index >= 0 ? !(l->schema->columns[index]->flags & TU_COLUMN_NULLABLE)
                              : layout_is_key(l, name);
-    if (((of_key || a->only_key) && !is_key) || (index < 0 && l->genre == GENRE_FLATTENED &&
+    if (((of_key || a->only_key) && !is_key) || (index < 0 && l->kind == PAYLOAD_FLATTENED &&
                                                  l->key_count && strcmp(name, "__deleted") == 0))
         return TU_OK;
-    if (strlen(name) != d->name.size || (index >= 0 && (size_t)index < l->about_count))
+    if (strlen(name) != d->name.size || (index >= 0 && (size_t)index < l->meta_count))
         return tu_error_set(
             err, TU_E_TABLE,
             "the field \"%.100s\" has U+0000 in its name, or has the name of an added column",
@@ -93,10 +93,10 @@ static tu_status add_member(adding *a, tu_span value, bool of_key, tu_error *err
 static tu_status add_members(adding *a, tu_span object, bool of_key, tu_error *err)
 {
     tu_json json = tu_json_over(object);
-    a->next = a->rows->layout.about_count;
+    a->next = a->rows->layout.meta_count;
     for (tu_span value; tu_json_member(&json, &a->decoder->name, &value);) {
-        if (json.members > MOST_FIELDS)
-            return tu_error_set(err, TU_E_TABLE, "it has more than %d fields", MOST_FIELDS);
+        if (json.members > MAX_FIELDS)
+            return tu_error_set(err, TU_E_TABLE, "it has more than %d fields", MAX_FIELDS);
         TU_TRY(add_member(a, value, of_key, err));
     }
     return json.fault
@@ -104,33 +104,33 @@ static tu_status add_members(adding *a, tu_span object, bool of_key, tu_error *e
                : TU_OK;
 }
 
-static void put_about(adding *a, int about, tu_vector *vector)
+static void put_meta(adding *a, int about, tu_vector *vector)
 {
     const content *c = a->content;
     tu_buffer *text = &a->decoder->spare.text;
     text->size = 0;
-    if (about == ABOUT_KEY && c->key.data)
+    if (about == META_KEY && c->key.data)
         tu_json_add_text(text, c->key);
-    if (about == ABOUT_KEY && !c->letter->key.data)
+    if (about == META_KEY && !c->message->key.data)
         tu_vector_put_null(vector);
-    else if (about == ABOUT_KEY && c->key.data)
+    else if (about == META_KEY && c->key.data)
         tu_vector_put_bytes(vector, tu_buffer_text(text), text->size);
-    else if (about == ABOUT_KEY)
-        tu_vector_put_bytes(vector, c->letter->key.data, c->letter->key.size);
-    else if (about == ABOUT_TOPIC)
-        tu_vector_put_bytes(vector, c->letter->topic, strlen(c->letter->topic));
+    else if (about == META_KEY)
+        tu_vector_put_bytes(vector, c->message->key.data, c->message->key.size);
+    else if (about == META_TOPIC)
+        tu_vector_put_bytes(vector, c->message->topic, strlen(c->message->topic));
     else
-        tu_vector_put_int(vector, about == ABOUT_PARTITION ? c->letter->partition
-                                  : about == ABOUT_OFFSET  ? c->letter->offset
-                                                           : c->letter->time);
+        tu_vector_put_int(vector, about == META_PARTITION ? c->message->partition
+                                  : about == META_OFFSET  ? c->message->offset
+                                                          : c->message->time);
     a->keys += !(vector->column->flags & TU_COLUMN_NULLABLE) &&
-               (about != ABOUT_KEY || c->letter->key.data);
+               (about != META_KEY || c->message->key.data);
 }
 
 static tu_status put_cells(adding *a, tu_error *err)
 {
     const layout *l = &a->rows->layout;
-    for (size_t i = l->about_count; i < l->schema->column_count; i++) {
+    for (size_t i = l->meta_count; i < l->schema->column_count; i++) {
         tu_vector *vector = a->rows->batch->vectors[i];
         if (!l->cells[i].data)
             tu_vector_put_null(vector);
@@ -151,8 +151,8 @@ tu_status rows_add(decoder *d, rows *r, const content *c, tu_span row, tu_op op,
     r->batch = r->batch ? r->batch : tu_batch_new(l->schema);
     tu_batch_add_row(r->batch, op, version, &c->origin);
     memset(l->cells, 0, l->schema->column_count * sizeof *l->cells);
-    for (size_t i = 0; i < l->about_count; i++)
-        put_about(&a, l->abouts[i], r->batch->vectors[i]);
+    for (size_t i = 0; i < l->meta_count; i++)
+        put_meta(&a, l->meta_columns[i], r->batch->vectors[i]);
     /* In a delete's row, even a column of the key may be only a zero. */
     bool has_key = c->key.data && *c->key.data == '{';
     if (a.only_key && has_key && op == TU_OP_DELETE)
@@ -182,9 +182,9 @@ size_t rows_bytes(const rows *r)
 {
     if (!r->batch)
         return 0;
-    return r->fields.count > MOST_FIELDS ? SIZE_MAX
-                                         : tu_batch_bytes(r->batch) + r->fields.bytes +
-                                               r->batch->rows * r->fields.count * CELL_BYTES;
+    return r->fields.count > MAX_FIELDS ? SIZE_MAX
+                                        : tu_batch_bytes(r->batch) + r->fields.bytes +
+                                              r->batch->rows * r->fields.count * CELL_BYTES;
 }
 
 tu_batch *rows_take(rows *r)

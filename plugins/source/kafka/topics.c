@@ -94,7 +94,7 @@ static tu_status note_topic(source *s, const rd_kafka_metadata_topic_t *found, b
     t->exists = true;
     while (t->count < (size_t)found->partition_cnt) {
         partition *p = tu_alloc(sizeof *p);
-        *p = (partition){t, (int)t->count, false, NO_MARK, NO_MARK, NO_MARK};
+        *p = (partition){t, (int)t->count, false, NO_STATE, NO_STATE, NO_STATE};
         TU_PUSH(t->partitions, t->count, p);
     }
     return TU_OK;

@@ -1,5 +1,5 @@
-/* A truncate event stands in every partition. Each partition waits at it; when all do, the owner of
- * the first has the target emptied, and then all go on above its floor. */
+/* A truncate event is written to every partition. Each partition waits at it; when all do, the
+ * owner of partition 0 has the target emptied, and then all continue above that fencing version. */
 #include "source/kafka/source.h"
 
 #include "common/kafka/debezium.h"
@@ -16,7 +16,7 @@ void partition_pause(source *s, const partition *p, bool pauses)
     rd_kafka_topic_partition_list_destroy(list);
 }
 
-tu_status truncation_meet(source *s, partition *p, const rd_kafka_message_t *m, tu_error *err)
+tu_status truncation_on_event(source *s, partition *p, const rd_kafka_message_t *m, tu_error *err)
 {
     rd_kafka_headers_t *headers;
     const void *text;
@@ -37,7 +37,7 @@ tu_status truncation_meet(source *s, partition *p, const rd_kafka_message_t *m, 
     }
     if (s->shared && !p->now.has_base) {
         tu_batch *empty = tu_batch_new(p->topic->rows.table);
-        tu_status st = follow_choose_base(s, p, empty, err);
+        tu_status st = stream_choose_base(s, p, empty, err);
         tu_batch_free(empty);
         TU_TRY(st);
     }
@@ -47,14 +47,14 @@ tu_status truncation_meet(source *s, partition *p, const rd_kafka_message_t *m, 
     return TU_OK;
 }
 
-/* Among processes only what is committed counts: else rows from before the event could come again.
- */
-static const mark *seen(const source *s, const partition *p)
+/* Between processes only committed state counts, or rows from before the event could be delivered
+ * again. */
+static const partition_state *seen(const source *s, const partition *p)
 {
     return s->shared ? &p->committed : &p->now;
 }
 
-static void go_on(source *s, partition *p)
+static void resume_partition(source *s, partition *p)
 {
     p->now.offset++;
     p->now.waits = 0;
@@ -67,7 +67,7 @@ static void pass(source *s, partition *p, uint64_t floor)
     p->now.floor = floor;
     p->now.key_form = 0;
     p->now.serial++;
-    go_on(s, p);
+    resume_partition(s, p);
     if (s->shared)
         rebase(&p->now, floor);
 }
@@ -78,19 +78,19 @@ static tu_status truncate_table(source *s, partition *first, tu_error *err)
     uint64_t floor = 0;
     for (size_t i = 0; s->shared && i < t->count; i++)
         floor = TU_MAX(floor, version_at(&t->partitions[i]->committed));
-    TU_TRY(follow_emit(s, err));
+    TU_TRY(stream_emit(s, err));
     s->emitter->change(s->emitter,
                        &(tu_change){sizeof(tu_change), TU_CHANGE_TRUNCATE, t->rows.table->qualified,
                                     .after = t->rows.table, .floor = floor});
-    s->has_news = true;
+    s->has_emitted = true;
     pass(s, first, floor);
-    return follow_emit(s, err);
+    return stream_emit(s, err);
 }
 
-static tu_status tend(source *s, partition *p, tu_error *err)
+static tu_status advance_topic(source *s, partition *p, tu_error *err)
 {
     const topic *t = p->topic;
-    const mark *first = seen(s, t->partitions[0]);
+    const partition_state *first = seen(s, t->partitions[0]);
     const partition *late = NULL;
     bool is_overtaken = false;
     for (size_t i = 0; i < t->count; i++) {
@@ -100,8 +100,8 @@ static tu_status tend(source *s, partition *p, tu_error *err)
     }
     if (p->id && first->passed == p->now.waits)
         pass(s, p, first->floor);
-    else if (is_overtaken) /* it did not reach every partition, and a later one stands for it */
-        go_on(s, p);
+    else if (is_overtaken) /* it did not reach every partition, and a later event replaces it */
+        resume_partition(s, p);
     else if (!late && !p->id)
         return truncate_table(s, p, err);
     if (p->now.waits && late && tu_clock_ms() > p->warn_at) {
@@ -114,12 +114,12 @@ static tu_status tend(source *s, partition *p, tu_error *err)
     return TU_OK;
 }
 
-tu_status truncations_tend(source *s, tu_error *err)
+tu_status truncations_advance(source *s, tu_error *err)
 {
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count; j++)
             if (s->topics[i]->partitions[j]->owned && s->topics[i]->partitions[j]->now.waits)
-                TU_TRY(tend(s, s->topics[i]->partitions[j], err));
+                TU_TRY(advance_topic(s, s->topics[i]->partitions[j], err));
     return TU_OK;
 }
 

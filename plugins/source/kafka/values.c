@@ -1,4 +1,4 @@
-/* Which logical type stands for which of Kafka Connect's, and how its JSON is read. */
+/* Maps Kafka Connect's types to logical types, and reads their JSON. */
 #include "source/kafka/message.h"
 
 #include "common/kafka/debezium.h"
@@ -98,7 +98,8 @@ static bool put_text(tu_vector *vector, const tu_buffer *text)
     return tu_value_put_text(vector, text->data, text->size, &unwanted) == TU_OK;
 }
 
-/* Through its text, so that digits beyond the microsecond are settled as any that do not fit. */
+/* Through its text, so that digits beyond the microsecond are handled like any value that does not
+ * fit. */
 static bool put_nanoseconds(tu_vector *vector, int64_t value)
 {
     enum { BILLION = 1000000000 };

@@ -27,20 +27,21 @@ const char *offset_column_of(const source_config *c, const char *qualified)
     return c->offset_column;
 }
 
-char *mark_of(const query *q)
+char *descriptor_of(const query *q)
 {
-    tu_buffer mark = {0};
-    sweep_add_word(&mark, q->offset < 0 ? "" : q->schema->columns[q->offset]->name);
+    tu_buffer descriptor = {0};
+    sweep_add_word(&descriptor, q->offset < 0 ? "" : q->schema->columns[q->offset]->name);
     for (size_t i = 0; i < q->schema->column_count; i++) {
         const tu_column *column = q->schema->columns[i];
-        sweep_add_word(&mark, column->name);
-        sweep_add_word(&mark, tu_type_print(column->type).text);
+        sweep_add_word(&descriptor, column->name);
+        sweep_add_word(&descriptor, tu_type_print(column->type).text);
     }
-    return tu_buffer_take(&mark);
+    return tu_buffer_take(&descriptor);
 }
 
-/* The poll tells what it can make out; what only a survey has seen may be anything. */
-uint32_t catalog_judge(const char *before, const char *after)
+/* The stream reports the changes that it can classify. One that only a catalog poll has seen may be
+ * anything. */
+uint32_t catalog_diff(const char *before, const char *after)
 {
     return strcmp(before, after) == 0 ? 0U : TU_UNSEEN_GAP;
 }
@@ -134,10 +135,11 @@ static tu_status visit(source *s, const tu_schema *bare, tu_table_visitor *visit
     tu_schema *schema = NULL;
     tu_status st = query_open(s, &q, bare, (range){ROWS_NONE}, err);
     if (st == TU_OK && (st = catalog_describe(s, &q, &schema, err)) == TU_OK) {
-        char *mark = mark_of(&q);
-        visitor->found(visitor, &(tu_table_info){
-                                    .size = sizeof(tu_table_info), .schema = schema, .mark = mark});
-        free(mark);
+        char *descriptor = descriptor_of(&q);
+        visitor->found(
+            visitor,
+            &(tu_table_info){.size = sizeof(tu_table_info), .schema = schema, .mark = descriptor});
+        free(descriptor);
     }
     tu_schema_unref(schema);
     query_close(&q);
@@ -158,7 +160,7 @@ static bool is_internal(const char *space, const char *name)
            strncmp(name, "_trueup_", strlen("_trueup_")) == 0 || strcmp(space, "trueup_ddl") == 0;
 }
 
-/* The names are taken for patterns, so other tables' columns may come too. */
+/* The driver treats the names as patterns, so other tables' columns may come too. */
 static tu_status list_columns(source *s, const char *space, const char *name, const char *qualified,
                               tu_inventory *inventory, tu_error *err)
 {
@@ -211,13 +213,13 @@ tu_status catalog_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
     return link_conclude(s, st);
 }
 
-/* The type of the offset column, which the mark names first; 0 if there is none. */
-static int offset_type(const char *mark)
+/* The type of the offset column, which the descriptor names first; 0 if there is none. */
+static int offset_type(const char *descriptor)
 {
     tu_type type = {0};
-    char *offset = sweep_take_word(&mark);
-    while (*mark) {
-        char *name = sweep_take_word(&mark), *text = sweep_take_word(&mark);
+    char *offset = sweep_take_word(&descriptor);
+    while (*descriptor) {
+        char *name = sweep_take_word(&descriptor), *text = sweep_take_word(&descriptor);
         if (*offset && strcmp(name, offset) == 0)
             tu_type_parse(text, &type, &(tu_error){0});
         free(name);

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-static tu_status has_values(source *s, const place *p, const char *column, bool *has, tu_error *err)
+static tu_status has_values(source *s, const table_state *p, const char *column, bool *has,
+                            tu_error *err)
 {
     query q = {0};
     tu_status st = query_open(s, &q, p->table->schema,
@@ -14,13 +15,13 @@ static tu_status has_values(source *s, const place *p, const char *column, bool 
     return st;
 }
 
-/* Whether the rows that have been read are still as they were: the offset is the same column, no
- * column has another type but a wider one, and new ones are empty. */
-static tu_status judge(source *s, const place *p, const char *mark, const tu_schema *after,
-                       bool *is_unseen, tu_error *err)
+/* Whether the rows that were read are still valid: the offset is the same column, types have only
+ * been widened, and new columns are empty. */
+static tu_status check_old_rows(source *s, const table_state *p, const char *descriptor,
+                                const tu_schema *after, bool *is_unseen, tu_error *err)
 {
     const char *old = p->table->mark;
-    char *was = sweep_take_word(&old), *now = sweep_take_word(&mark);
+    char *was = sweep_take_word(&old), *now = sweep_take_word(&descriptor);
     tu_map types = {0};
     tu_status st = TU_OK;
     *is_unseen = strcmp(was, now) != 0;
@@ -44,25 +45,25 @@ static tu_status judge(source *s, const place *p, const char *mark, const tu_sch
     return st;
 }
 
-tu_status changes_tell(source *s, const place *p, tu_emitter *emitter, bool *has_changed,
+tu_status changes_emit(source *s, const table_state *p, tu_emitter *emitter, bool *has_changed,
                        tu_error *err)
 {
     tu_schema *after = NULL;
     bool is_unseen = false;
-    char *mark = mark_of(&s->query);
-    *has_changed = !tu_text_equal(mark, p->table->mark);
+    char *descriptor = descriptor_of(&s->query);
+    *has_changed = !tu_text_equal(descriptor, p->table->mark);
     tu_status st = *has_changed ? catalog_describe(s, &s->query, &after, err) : TU_OK;
-    if (after && (st = judge(s, p, mark, after, &is_unseen, err)) == TU_OK) {
-        places_emit(s, emitter);
+    if (after && (st = check_old_rows(s, p, descriptor, after, &is_unseen, err)) == TU_OK) {
+        states_emit(s, emitter);
         emitter->change(emitter, &(tu_change){.size = sizeof(tu_change),
                                               .kind = TU_CHANGE_ALTER,
                                               .table = after->qualified,
                                               .after = after,
                                               .unseen = is_unseen ? TU_UNSEEN_VALUES : 0U,
-                                              .mark = mark});
-        places_emit(s, emitter);
+                                              .mark = descriptor});
+        states_emit(s, emitter);
     }
     tu_schema_unref(after);
-    free(mark);
+    free(descriptor);
     return st;
 }

@@ -1,5 +1,5 @@
-/* What trueup knows of single databases and their drivers: the settings without which memory is
- * unbounded or values are wrong, and how to read a value so that the driver cannot change it. */
+/* What is specific to a database and its driver: the settings without which memory is unbounded or
+ * values are wrong, and how to read a value so that the driver cannot change it. */
 #include "source/odbc/source.h"
 
 #include <stdlib.h>
@@ -49,7 +49,7 @@ tu_status dialect_is_unlimited(source *s, const tu_schema *table, const char *na
 {
     enum { USUAL_PRECISION = 28, USUAL_SCALE = 6 };
     bool is_postgres = s->dialect->product == PRODUCT_POSTGRES;
-    /* Oracle's NUMBER without limits, and PostgreSQL's money, pass for floats. */
+    /* Oracle's unconstrained NUMBER and PostgreSQL's money are reported as floats. */
     if (c->type == SQL_FLOAT || c->type == SQL_DOUBLE)
         *is = strncasecmp(native, "num", strlen("num")) == 0 ||
               (is_postgres && strcmp(native, "money") == 0);

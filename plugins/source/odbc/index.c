@@ -13,9 +13,9 @@
 
 enum { LOCK_MS = 10000, NAME_BYTES = 32 };
 
-/* Entries lie in the order in which they were first met, so a scan notes them page after page. A
- * NULL hash is that of a row whose state in the sink is not known. `twins` counts the equal rows
- * that a pass has met, which have entries of their own. */
+/* Entries are stored in the order in which they were first seen, so a scan updates them page by
+ * page. A NULL hash means that the row's state in the sink is unknown. `twins` counts the identical
+ * rows that a pass has seen, which have entries of their own. */
 static const char create_sql[] =
     "CREATE TABLE about (state, snapshot, serial, oldest, pass, scanned_at, cost, key_types, "
     "columns); INSERT INTO about DEFAULT VALUES;"
@@ -30,7 +30,7 @@ static const char *const statement_sql[INDEX_STATEMENTS] = {
                 "UPDATE SET hash = ?2, serial = ?3, pass = ?4, twins = 0, given = ?5, deleted = 0",
     [FIND_UNSEEN] = "SELECT id, key, given FROM entries WHERE id > ?1 AND pass <> ?2 AND NOT "
                     "deleted ORDER BY id LIMIT 1",
-    [BURY_ROW] = "UPDATE entries SET deleted = 1, serial = ?2 WHERE id = ?1",
+    [DELETE_ROW] = "UPDATE entries SET deleted = 1, serial = ?2 WHERE id = ?1",
 };
 
 static bool is_damage(int code)
@@ -143,12 +143,12 @@ static int read_about(row_index *x)
     if (code == SQLITE_OK && (code = sqlite3_step(about)) == SQLITE_ROW) {
         int64_t *numbers[] = {&x->snapshot, &x->serial,     &x->oldest,
                               &x->pass,     &x->scanned_at, &x->cost};
-        int place = 0;
-        x->state = (index_state)sqlite3_column_int(about, place++);
+        int column = 0;
+        x->state = (index_state)sqlite3_column_int(about, column++);
         for (size_t i = 0; i < TU_COUNT(numbers); i++)
-            *numbers[i] = sqlite3_column_int64(about, place++);
-        x->key_types = tu_strdup((const char *)sqlite3_column_text(about, place++));
-        x->columns = tu_strdup((const char *)sqlite3_column_text(about, place));
+            *numbers[i] = sqlite3_column_int64(about, column++);
+        x->key_types = tu_strdup((const char *)sqlite3_column_text(about, column++));
+        x->columns = tu_strdup((const char *)sqlite3_column_text(about, column));
         x->pass++;
         code = x->key_types && x->columns ? SQLITE_OK : SQLITE_CORRUPT;
     }
@@ -168,7 +168,7 @@ tu_status index_open(row_index *x, const tu_host *host, const tu_schema *table, 
         code = prepare(x);
     if (code == SQLITE_BUSY && !for_snapshot)
         x->state = INDEX_LOCKED;
-    else if (is_damage(code) || code == SQLITE_ERROR) /* the latter: it lacks its tables */
+    else if (is_damage(code) || code == SQLITE_ERROR) /* the latter if the file lacks its tables */
         x->state = INDEX_MISSING;
     else
         return check(x, code, err);
@@ -233,7 +233,7 @@ bool index_has_key_of(const row_index *x, const tu_schema *table)
     return has;
 }
 
-/* NULLs add nothing to a hash, so only a column that leaves changes them all. */
+/* NULLs add nothing to a hash, so only a dropped column changes all hashes. */
 bool index_has_columns_of(const row_index *x, const tu_schema *table)
 {
     for (const char *at = x->columns; *at;)
@@ -283,8 +283,8 @@ static tu_status find(row_index *x, const void *key, size_t size, int64_t hash, 
     return check(x, sqlite3_reset(s), err);
 }
 
-tu_status index_meet(row_index *x, const tu_buffer *key, const uint8_t hash[16], index_entry entry,
-                     bool *is_news, tu_error *err)
+tu_status index_record_row(row_index *x, const tu_buffer *key, const uint8_t hash[16],
+                           index_entry entry, bool *is_changed, tu_error *err)
 {
     int64_t twin[3]; /* the hash, and which of the equal rows it is */
     memcpy(twin, hash, 2 * sizeof *twin);
@@ -299,7 +299,7 @@ tu_status index_meet(row_index *x, const tu_buffer *key, const uint8_t hash[16],
         TU_TRY(update(x, COUNT_ROW, f.id, twin[2], err));
         TU_TRY(find(x, name, size, twin[0], &f, err));
     }
-    *is_news = !f.is_same;
+    *is_changed = !f.is_same;
     if (f.is_same)
         return update(x, TOUCH_ROW, f.id, x->pass, err);
     sqlite3_stmt *s = x->statements[PUT_ROW];
@@ -329,7 +329,7 @@ tu_status index_take_unseen(row_index *x, tu_buffer *key, bool *is_found, bool *
         x->has_changes = x->is_dirty = true;
     }
     TU_TRY(check(x, sqlite3_reset(s), err));
-    return *is_found ? update(x, BURY_ROW, x->unseen_after, x->serial + 1, err) : TU_OK;
+    return *is_found ? update(x, DELETE_ROW, x->unseen_after, x->serial + 1, err) : TU_OK;
 }
 
 tu_status index_rewind(row_index *x, int64_t serial, tu_error *err)

@@ -1,10 +1,10 @@
 /* The row index of a table: for each row that the sink was given, its key and a hash of its values.
- * Rows that a poll reads are held against it, so each change is emitted once, and the keys that a
- * whole scan has not met are the deletes. A row without a key is known by its hash.
+ * Polled rows are compared with it, so each change is emitted once, and the keys that a full scan
+ * has not seen are the deletes. A row without a key is identified by its hash.
  *
  * It is an SQLite file in STATE_DIR/odbc. It is committed before the changes are emitted, with a
- * serial number that the position then holds, so after a crash it is ahead of the sink by entries
- * that can be found. One that is missing, or does not fit the position, is made anew. */
+ * serial number that the position then holds, so after a crash the entries by which it is ahead of
+ * the sink can be found. An index that is missing, or does not match the position, is rebuilt. */
 #ifndef ODBC_INDEX_H
 #define ODBC_INDEX_H
 
@@ -14,12 +14,12 @@
 typedef enum index_state {
     INDEX_MISSING,
     INDEX_PLANNED, /* its snapshot has not begun */
-    INDEX_BEGUN,   /* its snapshot was cut short */
+    INDEX_BEGUN,   /* its snapshot was interrupted */
     INDEX_WHOLE,
     INDEX_LOCKED /* its snapshot is being read */
 } index_state;
 
-enum { FIND_ROW, TOUCH_ROW, COUNT_ROW, PUT_ROW, FIND_UNSEEN, BURY_ROW, INDEX_STATEMENTS };
+enum { FIND_ROW, TOUCH_ROW, COUNT_ROW, PUT_ROW, FIND_UNSEEN, DELETE_ROW, INDEX_STATEMENTS };
 
 /* It is inside a transaction for as long as it is open. A zeroed struct is closed. */
 typedef struct row_index {
@@ -28,12 +28,12 @@ typedef struct row_index {
     index_state state;
     int64_t snapshot;          /* the one that filled it, or 0 for none */
     int64_t serial;            /* of the last changes that were committed */
-    int64_t oldest;            /* no position with a lower serial can be gone back to */
-    int64_t pass;              /* each opening is one, and meets a row once */
-    int64_t scanned_at, cost;  /* of the last whole scan: tu_wall_micros, and milliseconds */
+    int64_t oldest;            /* it cannot be rewound to a lower serial */
+    int64_t pass;              /* counts openings; each pass sees a row once */
+    int64_t scanned_at, cost;  /* of the last full scan: tu_wall_micros, and milliseconds */
     char *key_types, *columns; /* what its keys and hashes were made of */
     bool has_changes;          /* which the next commit gives a serial number */
-    bool is_dirty;             /* it has more to commit than the notes of this pass */
+    bool is_dirty;             /* it has more to commit than which rows this pass has seen */
     int64_t unseen_after;
 } row_index;
 
@@ -46,8 +46,8 @@ typedef enum index_entry {
 /* Replaces the table's index with an empty one, and leaves that open. */
 tu_status index_create(row_index *x, const tu_host *host, const tu_schema *table, int64_t snapshot,
                        tu_error *err);
-/* `for_snapshot` waits for the lock, and keeps it through commits. Whatever the result, and the
- * state, index_close follows. */
+/* `for_snapshot` waits for the lock, and keeps it through commits. Call index_close whatever the
+ * result and the state. */
 tu_status index_open(row_index *x, const tu_host *host, const tu_schema *table, bool for_snapshot,
                      tu_error *err);
 tu_status index_commit(row_index *x, tu_error *err);
@@ -62,14 +62,14 @@ bool index_has_key_of(const row_index *x, const tu_schema *table);
 bool index_has_columns_of(const row_index *x, const tu_schema *table);
 void index_take_columns(row_index *x, const tu_schema *table);
 
-/* Notes a row that this pass has met. `key` is NULL for a table without one. `*is_news` says that
- * the sink may lack it, or have other values. */
-tu_status index_meet(row_index *x, const tu_buffer *key, const uint8_t hash[16], index_entry entry,
-                     bool *is_news, tu_error *err);
-/* After a pass over all rows: marks the next entry that it has not met as deleted. */
+/* Records a row that this pass has read. `key` is NULL for a table without one. `*is_changed` is
+ * set if the sink may lack the row, or have other values. */
+tu_status index_record_row(row_index *x, const tu_buffer *key, const uint8_t hash[16],
+                           index_entry entry, bool *is_changed, tu_error *err);
+/* After a pass over all rows: marks the next entry that it has not seen as deleted. */
 tu_status index_take_unseen(row_index *x, tu_buffer *key, bool *is_found, bool *was_given,
                             tu_error *err);
-/* The sink may or may not have the changes after `serial`, so their rows count as news. */
+/* The sink may or may not have the changes after `serial`, so their rows count as changed. */
 tu_status index_rewind(row_index *x, int64_t serial, tu_error *err);
 /* Forgets the deleted rows up to `serial`, which the sink has saved. */
 tu_status index_purge(row_index *x, int64_t serial, tu_error *err);

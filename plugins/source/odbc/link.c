@@ -7,10 +7,10 @@
 
 static tu_status status_of(const char *state)
 {
-    static const char *const lasting[] = {"IM", "28", "01000"};
+    static const char *const permanent[] = {"IM", "28", "01000"};
     static const char *const of_a_table[] = {"42", "22", "07", "S0"};
-    for (size_t i = 0; i < TU_COUNT(lasting); i++)
-        if (strncmp(state, lasting[i], strlen(lasting[i])) == 0)
+    for (size_t i = 0; i < TU_COUNT(permanent); i++)
+        if (strncmp(state, permanent[i], strlen(permanent[i])) == 0)
             return TU_E_FAILED;
     for (size_t i = 0; i < TU_COUNT(of_a_table); i++)
         if (strncmp(state, of_a_table[i], strlen(of_a_table[i])) == 0)
@@ -115,7 +115,7 @@ static tu_status dial(source *s, tu_error *err)
                            : tu_error_set(err, TU_E_FAILED, "the driver cannot quote names");
 }
 
-/* Only a connection tells which database it is, so the first may have to be made twice. */
+/* Only a connection tells which database it is, so the first one may have to be opened twice. */
 static tu_status set_up(source *s, tu_error *err)
 {
     TU_TRY(dial(s, err));
@@ -131,7 +131,7 @@ static tu_status set_up(source *s, tu_error *err)
             TU_TRY(dial(s, err));
         }
     }
-    /* Instants come without their zone, and in local time some hours are there twice. */
+    /* Timestamps come without their zone, and in local time some hours occur twice. */
     TU_TRY(run_setting(s, s->dialect->to_utc, "setting the time zone to UTC", err));
     return run_setting(s, s->config->on_connect, "\"on_connect\"", err);
 }

@@ -38,7 +38,8 @@ static tu_status pack_key(pass *p, const query *q, tu_error *err)
     return TU_OK;
 }
 
-tu_status pass_meet(pass *p, const query *q, index_entry entry, bool *is_news, tu_error *err)
+tu_status pass_compare_row(pass *p, const query *q, index_entry entry, bool *is_changed,
+                           tu_error *err)
 {
     XXH128_canonical_t hash;
     p->values.size = 0;
@@ -53,7 +54,8 @@ tu_status pass_meet(pass *p, const query *q, index_entry entry, bool *is_news, t
     XXH128_canonicalFromHash(&hash, XXH3_128bits(p->values.data, p->values.size));
     if (p->keys)
         TU_TRY(pack_key(p, q, err));
-    return index_meet(&p->index, p->keys ? &p->key : NULL, hash.digest, entry, is_news, err);
+    return index_record_row(&p->index, p->keys ? &p->key : NULL, hash.digest, entry, is_changed,
+                            err);
 }
 
 tu_status pass_put_delete(pass *p, tu_error *err)

@@ -60,27 +60,27 @@ static tu_status drop(void *handle, bool really, tu_report *report, tu_error *er
 
 const tu_plugin *tu_plugin_describe(void)
 {
-    static const tu_reader_ops reader = {.size = sizeof reader, .scan = copy_scan};
+    static const tu_reader_ops reader = {.size = sizeof reader, .scan = snapshot_scan};
     static const tu_source_ops ops = {
         .size = sizeof ops,
         .tables = catalog_tables,
-        .judge = catalog_judge,
+        .judge = catalog_diff,
         .check = catalog_check,
         .prepare = catalog_prepare,
         .drop = drop,
         .inventory = catalog_inventory,
-        .locate = copy_locate,
+        .locate = snapshot_locate,
         .compare = sweep_compare,
         .peek_head = sweep_peek_head,
-        .begin_snapshot = copy_begin,
-        .end_snapshot = copy_end,
-        .split = copy_split,
-        .locate_table = copy_locate_table,
+        .begin_snapshot = snapshot_begin,
+        .end_snapshot = snapshot_end,
+        .split = snapshot_split,
+        .locate_table = snapshot_locate_table,
         .reader = &reader,
-        .start = follow_start,
-        .poll = follow_poll,
-        .acknowledge = follow_acknowledge,
-        .stop = follow_stop,
+        .start = stream_start,
+        .poll = stream_poll,
+        .acknowledge = stream_acknowledge,
+        .stop = stream_stop,
     };
     static const tu_plugin plugin = {
         TU_PLUGIN_HEADER,

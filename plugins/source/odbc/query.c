@@ -97,7 +97,7 @@ static tu_status describe_column(query *q, size_t index, tu_error *err)
                       SQL_HANDLE_STMT, q->handle, err));
     SQLColAttribute(q->handle, number, SQL_DESC_TYPE_NAME, native, sizeof native, &size, NULL);
     SQLColAttribute(q->handle, number, SQL_DESC_UNSIGNED, NULL, 0, NULL, &is_unsigned);
-    /* Only its name tells a column from others. */
+    /* A column is identified only by its name. */
     uint32_t id = XXH32(name, strlen(name), 0) % TU_COLUMN_ID_TRANSFORM;
     while (tu_schema_find_id(q->schema, id) >= 0)
         id = (id + 1) % TU_COLUMN_ID_TRANSFORM;
@@ -185,7 +185,7 @@ static tu_status need_offset(const query *q, tu_error *err)
     return q->offset >= 0 ? TU_OK : tu_error_set(err, TU_E_RECOPY, "its offset column is gone");
 }
 
-/* An offset is a parameter of its column's type, which only a look at the table tells. */
+/* An offset is bound with its column's type, which is known only once the table is described. */
 static tu_status add_bound(source *s, query *q, const char *sign, const char *offset,
                            SQLUSMALLINT number, tu_buffer *sql, tu_error *err)
 {
@@ -238,7 +238,7 @@ static void add_select_list(const source *s, query *q, const tu_schema *table, t
     q->is_tagged = s->dialect->product == PRODUCT_SQLITE;
 }
 
-/* A column may have gone between the look at the table and the statement that names it. */
+/* A column may have been dropped between describing the table and the statement that names it. */
 static tu_status blame_race(source *s, const query *q, const tu_schema *table, tu_error *err)
 {
     query look = {0};

@@ -1,6 +1,6 @@
-/* When a table is read whole. A table whose scan takes c waits REST * sqrt(c) * W, where W is the
- * sum of sqrt(c) over all tables. Together the scans then take 1 / REST of the time, and no other
- * division of that time leaves the tables less stale on average. */
+/* Schedules full scans. A table whose scan takes c waits REST * sqrt(c) * W, where W is the sum of
+ * sqrt(c) over all tables. Together the scans then take 1 / REST of the time, and no other division
+ * of that time leaves the tables less stale on average. */
 #include "source/odbc/source.h"
 
 #include <math.h>
@@ -24,7 +24,7 @@ int64_t schedule_planned_moment(void)
     return planned_moment;
 }
 
-static double weight_of(const place *p)
+static double weight_of(const table_state *p)
 {
     return sqrt((double)TU_MAX(p->cost, 1));
 }
@@ -32,11 +32,11 @@ static double weight_of(const place *p)
 void schedule_weigh(source *s)
 {
     s->weight = 0;
-    for (size_t i = 0; i < s->place_count; i++)
-        s->weight += weight_of(&s->places[i]);
+    for (size_t i = 0; i < s->state_count; i++)
+        s->weight += weight_of(&s->states[i]);
 }
 
-bool schedule_is_due(const source *s, const place *p)
+bool schedule_is_due(const source *s, const table_state *p)
 {
     const source_config *c = s->config;
     int64_t rested = (tu_wall_micros() - p->scanned_at) / 1000;

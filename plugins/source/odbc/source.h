@@ -26,13 +26,13 @@ typedef struct result_column {
     SQLSMALLINT type, digits;
     SQLULEN size;
     bool is_wanted;
-    /* In the row in hand. The form is SQL_C_CHAR, SQL_C_BINARY or SQL_C_DOUBLE. */
+    /* In the current row. The form is SQL_C_CHAR, SQL_C_BINARY or SQL_C_DOUBLE. */
     tu_buffer value;
     SQLSMALLINT form;
     bool is_null;
 } result_column;
 
-/* A statement, and the shape of its result. A zeroed struct is closed. */
+/* A statement, and the schema of its result. A zeroed struct is closed. */
 typedef struct query {
     SQLHSTMT handle;
     tu_schema *schema; /* without a key */
@@ -41,29 +41,29 @@ typedef struct query {
     bool is_tagged; /* see dialect_untag */
 } query;
 
-/* Where a table's polling stands. */
-typedef struct place {
+/* The polling state of a table. */
+typedef struct table_state {
     const tu_source_table *table;
     char *offset;      /* the highest that has been read, or NULL */
-    char *highest;     /* that was there when the cycle began, or NULL */
-    bool is_set;       /* else it begins with what comes after the first look */
+    char *highest;     /* the highest when the cycle began, or NULL */
+    bool is_set;       /* else polling starts after the first highest offset that is read */
     bool has_failed;   /* it is parked or waits for a snapshot, so it is read no more */
-    bool is_out;       /* that, or it is gone: nothing waits for it in this cycle */
-    bool is_known;     /* its index was found to fit the position */
+    bool is_out;       /* failed or dropped, so this cycle does not wait for it */
+    bool is_known;     /* its index was found to match the position */
     bool has_lost_row; /* it has no key, so the end of the cycle asks for a re-snapshot */
     bool has_serial;
     int64_t serial, saved_serial; /* of its index: as emitted, and as the sink has saved it */
-    int64_t reconciled;           /* the moment in which its last whole scan began */
+    int64_t reconciled;           /* the moment in which its last full scan began */
     int64_t scanned_at, cost;     /* as in its index */
-} place;
+} table_state;
 
 typedef enum pass_kind {
-    PASS_OF_NEWS,  /* the rows whose offset has risen */
-    PASS_OF_ALL,   /* a reconciliation: all rows, and then the deletes */
-    PASS_BASELINE, /* the rows that are older than the index; it emits none */
+    PASS_INCREMENTAL, /* the rows whose offset has risen */
+    PASS_FULL,        /* a reconciliation: all rows, and then the deletes */
+    PASS_BASELINE,    /* the rows that are older than the index; it emits none */
 } pass_kind;
 
-/* One reading of one table against its index. A zeroed struct is closed. */
+/* One scan of one table, compared with its index. A zeroed struct is closed. */
 typedef struct pass {
     pass_kind kind;
     row_index index;
@@ -82,11 +82,11 @@ typedef struct source {
     char quote[4], user[256];
     int64_t snapshot; /* its moment */
 
-    place *places;
-    size_t place_count;
-    int64_t reached, sweeping; /* moments: of the last whole cycle, and of the one in hand */
+    table_state *states;
+    size_t state_count;
+    int64_t reached, sweeping; /* moments: of the last complete cycle, and of the current one */
     int64_t hurried;           /* the last moment for which a cycle has not waited */
-    int64_t looked_at, began;  /* the cycle in hand: by tu_clock_ms, and by tu_wall_micros */
+    int64_t looked_at, began;  /* of the current cycle: by tu_clock_ms, and by tu_wall_micros */
     double weight;             /* see schedule.c */
     char *acknowledged;
     size_t next;
@@ -101,7 +101,7 @@ void link_close(source *s);
 /* TU_OK unless the result is a failure. */
 tu_status link_check(SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle, tu_error *err);
 tu_status link_statement(source *s, SQLHSTMT *handle, tu_error *err);
-/* The end of every call: the connection is made anew after a failure that may pass. */
+/* Ends every call: the connection is closed after a transient failure, to be reopened. */
 tu_status link_conclude(source *s, tu_status st);
 void link_add_name(const source *s, tu_buffer *sql, const char *name);
 /* The column of the table `t`. */
@@ -118,13 +118,13 @@ tu_status dialect_is_unlimited(source *s, const tu_schema *table, const char *na
 /* Adds the expression by which the column is selected. */
 void dialect_add_reading(const source *s, tu_buffer *sql, const tu_column *column,
                          const result_column *c);
-/* Makes the value and its form of what SQLite has given for that expression. */
+/* Decodes the value and its form from what SQLite has returned for that expression. */
 void dialect_untag(result_column *c, tu_type type);
 
 /* ---- query.c ---- */
 
 void cell_from_utf16(tu_buffer *value, bool is_big_endian);
-/* Replaces `value` with a column of the row in hand, as UTF-8 or as bytes. */
+/* Replaces `value` with a column of the current row, as UTF-8 or as bytes. */
 tu_status cell_read(SQLHSTMT handle, size_t index, SQLSMALLINT form, tu_buffer *value,
                     bool *is_null, tu_error *err);
 
@@ -135,8 +135,7 @@ typedef struct range {
     const char *filled;       /* only rows with a value in this column; may be NULL */
 } range;
 
-/* Describes every column, and selects those of `table`. Whatever the result, query_close follows.
- */
+/* Describes every column, and selects those of `table`. Call query_close whatever the result. */
 tu_status query_open(source *s, query *q, const tu_schema *table, range rows, tu_error *err);
 tu_status query_next(query *q, bool *has_row, tu_error *err);
 tu_status query_put_row(const query *q, tu_batch *batch, tu_op op, tu_error *err);
@@ -147,83 +146,85 @@ tu_status query_highest(source *s, const tu_schema *table, char **highest, tu_er
 /* ---- catalog.c ---- */
 
 const char *offset_column_of(const source_config *c, const char *qualified);
-/* The caller frees it. It changes with the columns. */
-char *mark_of(const query *q);
+/* The result's schema descriptor, which changes with the columns. The caller frees it. */
+char *descriptor_of(const query *q);
 /* The result's schema, with the table's key. */
 tu_status catalog_describe(source *s, const query *q, tu_schema **schema, tu_error *err);
 /* After a failure: TU_E_UNABLE if that is because the table is gone, else the failure. */
 tu_status catalog_explain(source *s, const tu_schema *table, tu_error *err);
 tu_status catalog_tables(void *handle, tu_table_visitor *visitor, tu_error *err);
 tu_status catalog_inventory(void *handle, tu_inventory *inventory, tu_error *err);
-uint32_t catalog_judge(const char *before, const char *after);
+uint32_t catalog_diff(const char *before, const char *after);
 tu_status catalog_prepare(void *handle, const tu_setup *setup, tu_error *err);
 tu_status catalog_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
 
-/* ---- copy.c ---- */
+/* ---- snapshot.c ---- */
 
 /* `locate_table` gives a time that names the snapshot, and the table's highest offset then. */
 char *after_offset(const char *after);
-tu_status copy_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name, tu_error *err);
-void copy_end(void *handle);
-tu_status copy_locate(void *handle, const char *stream, tu_place where, char **position,
-                      tu_error *err);
-tu_status copy_locate_table(void *handle, const tu_source_table *table, char **after,
-                            tu_error *err);
-tu_status copy_split(void *handle, const tu_source_table *table, uint64_t rows, tu_texts *chunks,
-                     tu_error *err);
-tu_status copy_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
+tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
+                         tu_error *err);
+void snapshot_end(void *handle);
+tu_status snapshot_locate(void *handle, const char *stream, tu_place where, char **position,
+                          tu_error *err);
+tu_status snapshot_locate_table(void *handle, const tu_source_table *table, char **after,
+                                tu_error *err);
+tu_status snapshot_split(void *handle, const tu_source_table *table, uint64_t rows,
+                         tu_texts *chunks, tu_error *err);
+tu_status snapshot_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 
 /* ---- pass.c ---- */
 
 /* Readies a pass whose index is open. */
 void pass_begin(pass *p, const tu_schema *table, pass_kind kind);
-/* Holds the query's row against the index. */
-tu_status pass_meet(pass *p, const query *q, index_entry entry, bool *is_news, tu_error *err);
+/* Compares the query's current row with the index. */
+tu_status pass_compare_row(pass *p, const query *q, index_entry entry, bool *is_changed,
+                           tu_error *err);
 /* Adds the delete of the key in `p->key` to the batch. */
 tu_status pass_put_delete(pass *p, tu_error *err);
 void pass_end(pass *p);
 
-/* ---- places.c: the tables of the stream, and their part of a position ---- */
+/* ---- table_state.c: the tables of the stream, and their part of a position ---- */
 
-void places_make(source *s, const tu_setup *setup, const char *position);
-void places_free(source *s);
+void states_make(source *s, const tu_setup *setup, const char *position);
+void states_free(source *s);
 /* Sets each `saved_serial`. */
-void places_acknowledge(source *s, const char *position);
-void places_emit(const source *s, tu_emitter *emitter);
+void states_acknowledge(source *s, const char *position);
+void states_emit(const source *s, tu_emitter *emitter);
 /* The snapshot that the table follows, or 0 for none. */
-int64_t place_snapshot(const place *p);
+int64_t state_snapshot(const table_state *p);
 
 /* ---- schedule.c ---- */
 
-/* A plan ends the session, so nobody waits for the moments so far, and they need no whole scan. */
+/* Planning ends the session, so nobody waits for the moments so far, and they need no full scan. */
 void schedule_note_plan(void);
 int64_t schedule_planned_moment(void);
-/* Before a cycle asks the next. */
+/* Call it in each cycle before schedule_is_due. */
 void schedule_weigh(source *s);
-bool schedule_is_due(const source *s, const place *p);
+bool schedule_is_due(const source *s, const table_state *p);
 
 /* ---- reconcile.c ---- */
 
-/* Opens the table's index and query, and begins the pass that is due, if any is. It begins none if
- * the table has changed, which it tells. */
-tu_status reconcile_begin(source *s, place *p, tu_emitter *emitter, tu_error *err);
-/* Goes on with that pass for a short while. `s->pass` is closed once it is done. */
-tu_status reconcile_some(source *s, place *p, tu_emitter *emitter, tu_error *err);
+/* Opens the table's index and query, and begins the pass that is due, if any. If the table's schema
+ * has changed, it emits that change instead. */
+tu_status reconcile_begin(source *s, table_state *p, tu_emitter *emitter, tu_error *err);
+/* Continues that pass for a short while. `s->pass` is closed once it is done. */
+tu_status reconcile_some(source *s, table_state *p, tu_emitter *emitter, tu_error *err);
 void reconcile_end(source *s);
 
 /* ---- changes.c ---- */
 
-/* Emits the difference between the table's mark and the query's, if there is one. */
-tu_status changes_tell(source *s, const place *p, tu_emitter *emitter, bool *has_changed,
+/* Emits the difference between the table's descriptor and the query's, if there is one. */
+tu_status changes_emit(source *s, const table_state *p, tu_emitter *emitter, bool *has_changed,
                        tu_error *err);
 
-/* ---- follow.c ---- */
+/* ---- stream.c ---- */
 
-tu_status follow_start(void *handle, const char *stream, const char *position,
+tu_status stream_start(void *handle, const char *stream, const char *position,
                        const tu_setup *setup, tu_error *err);
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err);
-tu_status follow_acknowledge(void *handle, const char *position, tu_error *err);
-void follow_stop(void *handle);
+tu_status stream_acknowledge(void *handle, const char *position, tu_error *err);
+void stream_stop(void *handle);
 
 #endif

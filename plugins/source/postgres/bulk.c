@@ -100,7 +100,7 @@ static const char *advance_query(tu_arena *arena, const source *s, uint64_t save
 void bulk_leave(bulk *b, uint64_t saved)
 {
     const source *s = b->source;
-    pg_link errand = {.host = s->host, .is_errand = true, .may_share = true};
+    pg_link errand = {.host = s->host, .is_short_lived = true, .may_share = true};
     pg_address address = s->config->address;
     tu_error err;
     if (b->phase == BULK_CLOSED)

@@ -1,5 +1,5 @@
-/* The snapshot. None spans two connections, so a table is one chunk. Reading it fills the table's
- * index, and the poll goes on from the highest offset that the table had before. */
+/* The snapshot. No ODBC snapshot spans two connections, so a table is one chunk. Reading it fills
+ * the table's index, and polling continues from the highest offset that the table had before. */
 #include "source/odbc/source.h"
 
 #include <inttypes.h>
@@ -11,7 +11,8 @@ char *after_offset(const char *after)
     return *after ? sweep_take_word(&after) : NULL;
 }
 
-tu_status copy_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name, tu_error *err)
+tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **name,
+                         tu_error *err)
 {
     source *s = handle;
     (void)flags;
@@ -22,13 +23,13 @@ tu_status copy_begin(void *handle, uint32_t flags, tu_waiting *waiting, char **n
     return TU_OK;
 }
 
-void copy_end(void *handle)
+void snapshot_end(void *handle)
 {
     ((source *)handle)->snapshot = NO_MOMENT;
 }
 
-tu_status copy_locate(void *handle, const char *stream, tu_place where, char **position,
-                      tu_error *err)
+tu_status snapshot_locate(void *handle, const char *stream, tu_place where, char **position,
+                          tu_error *err)
 {
     if (where == TU_PLACE_HEAD)
         return sweep_locate(handle, stream, where, position, err);
@@ -43,7 +44,8 @@ static tu_status explain(source *s, const tu_schema *table, tu_error *err)
     return link_conclude(s, tu_error_status(err));
 }
 
-tu_status copy_locate_table(void *handle, const tu_source_table *table, char **after, tu_error *err)
+tu_status snapshot_locate_table(void *handle, const tu_source_table *table, char **after,
+                                tu_error *err)
 {
     tu_buffer text = {0};
     char *highest;
@@ -58,8 +60,8 @@ tu_status copy_locate_table(void *handle, const tu_source_table *table, char **a
     return TU_OK;
 }
 
-tu_status copy_split(void *handle, const tu_source_table *table, uint64_t rows, tu_texts *chunks,
-                     tu_error *err)
+tu_status snapshot_split(void *handle, const tu_source_table *table, uint64_t rows,
+                         tu_texts *chunks, tu_error *err)
 {
     const source *s = handle;
     const char *after = table->after;
@@ -80,7 +82,7 @@ static tu_status pass_rows(source *s, query *q, tu_batch *batch, tu_rows *rows, 
     for (bool has_row = true; has_row;) {
         TU_TRY(query_next(q, &has_row, err));
         if (has_row && s->pass.index.db)
-            TU_TRY(pass_meet(&s->pass, q, ENTRY_OF_SNAPSHOT, &(bool){false}, err));
+            TU_TRY(pass_compare_row(&s->pass, q, ENTRY_OF_SNAPSHOT, &(bool){false}, err));
         if (has_row)
             TU_TRY(query_put_row(q, batch, TU_OP_COPY, err));
         if (has_row ? tu_batch_bytes(batch) < s->host->memory_budget : !batch->rows)
@@ -99,9 +101,9 @@ static tu_status scan(source *s, const tu_read *read, tu_rows *rows, tu_error *e
     int64_t began = tu_clock_ms();
     if (query_open(s, q, read->schema, (range){ROWS_ALL}, err) != TU_OK)
         return explain(s, read->schema, err);
-    char *mark = mark_of(q);
-    bool is_same = tu_text_equal(mark, read->mark);
-    free(mark);
+    char *descriptor = descriptor_of(q);
+    bool is_same = tu_text_equal(descriptor, read->mark);
+    free(descriptor);
     if (!is_same)
         return tu_error_set(err, TU_E_RECOPY, "its columns have changed");
     x->state = INDEX_BEGUN;
@@ -125,11 +127,11 @@ static tu_status open_index(source *s, const tu_read *read, tu_error *err)
     return tu_error_set(err, TU_E_RECOPY, "its snapshot was interrupted");
 }
 
-tu_status copy_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
+tu_status snapshot_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err)
 {
     source *s = handle;
     tu_status st = *read->chunk ? open_index(s, read, err) : TU_OK;
-    pass_begin(&s->pass, read->schema, PASS_OF_ALL);
+    pass_begin(&s->pass, read->schema, PASS_FULL);
     if (st == TU_OK)
         st = scan(s, read, rows, err);
     reconcile_end(s);

@@ -1,4 +1,4 @@
-/* Reads the partitions that are this process's, and emits their rows. */
+/* Consumes the partitions that are assigned to this process, and emits their rows. */
 #include "source/kafka/source.h"
 
 #include "common/kafka/debezium.h"
@@ -7,19 +7,19 @@
 #include <stdlib.h>
 
 enum {
-    LOOK_MS = 500,        /* how often the other processes' offsets are read */
-    WAITING_LOOK_MS = 50, /* the same at a truncate event */
+    OFFSETS_POLL_MS = 500, /* how often the other processes' offsets are read */
+    WAITING_POLL_MS = 50,  /* the same at a truncate event */
     DRAIN_MS = 20,
     GATHER_MS = 5,
-    GAP_MS = 3000, /* so long without a poll, and the fetches may have stopped too */
-    MOST_UNKNOWN_SCHEMAS = 100,
+    GAP_MS = 3000, /* after this long without a poll, fetching may have stopped too */
+    MAX_UNKNOWN_SCHEMAS = 100,
     CHECK_EVERY = 64 /* messages */
 };
 
 static void emit_batch(decoder *d, tu_batch *batch)
 {
     source *s = (source *)d;
-    s->has_news = true;
+    s->has_emitted = true;
     s->emitter->batch(s->emitter, batch);
 }
 
@@ -30,7 +30,7 @@ static void emit_rows(source *s, topic *t)
         emit_batch(&s->decoder, batch);
 }
 
-tu_status follow_emit(source *s, tu_error *err)
+tu_status stream_emit(source *s, tu_error *err)
 {
     tu_buffer text = {0};
     TU_TRY(dead_letters_flush(s, err));
@@ -43,26 +43,26 @@ tu_status follow_emit(source *s, tu_error *err)
             position_add(&text, t->name, p->id, p->owned || !s->shared ? &p->now : &p->committed);
         }
     }
-    /* A topic that is out of sight keeps its place. */
+    /* A topic that is currently not visible keeps its offsets. */
     position_entry entry;
     for (const char *at = s->start; !s->shared && position_next(&at, &entry);)
         if (!partition_find(s, entry.topic, entry.partition))
             tu_buffer_add(&text, entry.topic.data - 1, (size_t)(at - entry.topic.data + 1));
-    if (s->has_news || strcmp(tu_buffer_text(&text), tu_buffer_text(&s->emitted)) != 0) {
+    if (s->has_emitted || strcmp(tu_buffer_text(&text), tu_buffer_text(&s->emitted)) != 0) {
         char *position = tu_format("%" PRIu64 "%s", ++s->serial, tu_buffer_text(&text));
         s->emitter->position(s->emitter, position, true);
-        s->serial_of_rows = s->has_news ? s->serial : s->serial_of_rows;
-        s->is_settled &= !s->has_news;
+        s->serial_of_rows = s->has_emitted ? s->serial : s->serial_of_rows;
+        s->is_drained &= !s->has_emitted;
         free(position);
     }
     tu_buffer_free(&s->emitted);
     s->emitted = text;
-    s->has_news = false;
+    s->has_emitted = false;
     s->version = 0;
     return TU_OK;
 }
 
-tu_status follow_choose_base(source *s, partition *p, const tu_batch *sample, tu_error *err)
+tu_status stream_choose_base(source *s, partition *p, const tu_batch *sample, tu_error *err)
 {
     uint64_t highest;
     bool is_taken;
@@ -70,19 +70,19 @@ tu_status follow_choose_base(source *s, partition *p, const tu_batch *sample, tu
     if (s->emitter->highest(s->emitter, sample, &highest, err) != TU_OK)
         return err->status = err->status == TU_E_TABLE ? TU_E_FAILED : tu_error_status(err);
     rebase(&p->now, ((highest >> VERSION_SHIFT) + 1) << VERSION_SHIFT);
-    /* Before any row has it, so that a replay gives the same versions. */
+    /* Committed before any row uses it, so that a replay gives the same versions. */
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
     commit_add(list, p, &p->now);
     TU_TRY(group_commit(s, list, &is_taken, err));
     return is_taken ? TU_OK : tu_error_set(err, TU_E_RETRY, "the consumer group is rebalancing");
 }
 
-/* The first rows of a partition say which targets its versions must rise above. */
+/* A partition's first rows determine the targets whose versions its own must exceed. */
 static tu_status emit_first_rows(source *s, partition *p, tu_error *err)
 {
     tu_batch *batch = rows_take(&p->topic->rows);
     uint64_t before = version_at(&p->now);
-    if (follow_choose_base(s, p, batch, err) != TU_OK) {
+    if (stream_choose_base(s, p, batch, err) != TU_OK) {
         tu_batch_free(batch);
         return tu_error_status(err);
     }
@@ -104,17 +104,17 @@ bool has_header(const rd_kafka_message_t *m, const char *name)
     return find_header(m, name, &(tu_span){0});
 }
 
-static letter letter_of(const partition *p, const rd_kafka_message_t *m)
+static raw_message raw_message_of(const partition *p, const rd_kafka_message_t *m)
 {
     int64_t milliseconds = rd_kafka_message_timestamp(m, NULL);
     bool has_time = milliseconds > 0 && milliseconds < INT64_MAX / 1000;
-    letter l = {p->topic->name,
-                p->id,
-                m->offset,
-                has_time ? milliseconds * 1000 : 0,
-                {m->key, m->key_len},
-                {m->payload, m->len},
-                .follows_keys = p->now.partitions != 0};
+    raw_message l = {p->topic->name,
+                     p->id,
+                     m->offset,
+                     has_time ? milliseconds * 1000 : 0,
+                     {m->key, m->key_len},
+                     {m->payload, m->len},
+                     .follows_keys = p->now.partitions != 0};
     rd_kafka_headers_t *headers;
     if (rd_kafka_message_headers(m, &headers))
         return l;
@@ -124,18 +124,18 @@ static letter letter_of(const partition *p, const rd_kafka_message_t *m)
     return l;
 }
 
-/* A missing schema is the message's fault only among messages that can be read. Otherwise it is
- * more likely the configuration's, and every message would become a dead letter. */
+/* A missing schema is blamed on the message only if other messages can be read. Otherwise the
+ * configuration is the more likely cause, and every message would become a dead letter. */
 static bool is_registry_in_doubt(const source *s, const partition *p)
 {
-    return s->decoder.lacks_schema && (p->unknown_schemas > MOST_UNKNOWN_SCHEMAS ||
+    return s->decoder.lacks_schema && (p->unknown_schemas > MAX_UNKNOWN_SCHEMAS ||
                                        (!s->decoder.schema_count && !p->topic->has_json));
 }
 
-/* The last message of an earlier run counts for that too. */
+/* The last message of an earlier run also counts as a readable one. */
 static tu_status learn_format(source *s, partition *p, const rd_kafka_message_t *m, tu_error *err)
 {
-    const letter l = letter_of(p, m);
+    const raw_message l = raw_message_of(p, m);
     bool names_schema;
     if (!s->config->dead_letter_topic || !m->payload)
         return TU_OK;
@@ -170,10 +170,10 @@ static bool is_superseded(const source *s, const rd_kafka_message_t *m)
 
 static tu_status take_message(source *s, partition *p, const rd_kafka_message_t *m, tu_error *err)
 {
-    const letter l = letter_of(p, m);
+    const raw_message l = raw_message_of(p, m);
     bool lacks_base = s->shared && !p->now.has_base;
     uint64_t own_bits = ((uint64_t)p->id << 1 | 1) % (1 << VERSION_SHIFT);
-    news what;
+    decode_result what;
     resume_note(p, m);
     if (is_superseded(s, m)) {
         p->now.offset++;
@@ -184,13 +184,13 @@ static tu_status take_message(source *s, partition *p, const rd_kafka_message_t 
     tu_status st = decoder_take(&s->decoder, &p->topic->rows, &l,
                                 s->shared ? version_at(&p->now) + own_bits : s->version++,
                                 s->shared, &what, err);
-    if (st == TU_OK && what == NEWS_TRUNCATE && !s->config->skips_truncates)
-        st = truncation_meet(s, p, m, err);
-    else if (st == TU_OK && what == NEWS_ROWS && p->topic->rows.layout.key_count)
+    if (st == TU_OK && what == DECODED_TRUNCATE && !s->config->skips_truncates)
+        st = truncation_on_event(s, p, m, err);
+    else if (st == TU_OK && what == DECODED_ROWS && p->topic->rows.layout.key_count)
         moves_note(s, p, m);
-    if (st == TU_OK && what == NEWS_ROWS && lacks_base)
+    if (st == TU_OK && what == DECODED_ROWS && lacks_base)
         st = emit_first_rows(s, p, err);
-    if (st == TU_OK && what == NEWS_ROWS) {
+    if (st == TU_OK && what == DECODED_ROWS) {
         p->now.serial++;
         p->topic->is_keyless = !p->topic->rows.layout.key_count;
     }
@@ -227,7 +227,7 @@ static tu_status take_event(source *s, const rd_kafka_message_t *m, size_t *byte
         TU_TRY(moves_check_key(s, p, m, err));
         return s->drains ? TU_OK : take_message(s, p, m, err);
     case RD_KAFKA_RESP_ERR__PARTITION_EOF:
-        /* The ends of transactions have offsets too. */
+        /* Transaction markers have offsets too. */
         if (is_read)
             p->now.offset = TU_MAX(p->now.offset, m->offset);
         return TU_OK;
@@ -251,7 +251,8 @@ static tu_status take_event(source *s, const rd_kafka_message_t *m, size_t *byte
     }
 }
 
-/* Takes it over. One that comes, or shows, that the sink must first have all others is kept. */
+/* Takes ownership of the message. It is held back if the sink must first commit all earlier
+ * ones. */
 static tu_status offer(source *s, rd_kafka_message_t *m, size_t *bytes, tu_error *err)
 {
     tu_status st = s->drains ? TU_OK : take_event(s, m, bytes, err);
@@ -269,8 +270,8 @@ static size_t gathered(const source *s)
     return bytes;
 }
 
-/* After a poll: whether fetching may have stood still before it. If every round is that slow, the
- * limit grows, so that messages are still read. */
+/* After a poll: whether fetching may have stalled before it. If every round is that slow, the limit
+ * grows, so that messages are still read. */
 static bool had_gap(source *s, int wait_ms, bool begins_round)
 {
     int64_t now = tu_clock_ms(), gap = now - s->polled_at - wait_ms;
@@ -324,36 +325,36 @@ static tu_status keep_up(source *s, tu_error *err)
     for (size_t i = 0; i < s->topic_count; i++)
         for (size_t j = 0; j < s->topics[i]->count; j++)
             TU_TRY(moves_check_count(s, s->topics[i]->partitions[j], err));
-    if (s->shared &&
-        tu_clock_ms() - s->looked_at >= (truncations_wait(s) ? WAITING_LOOK_MS : LOOK_MS)) {
-        TU_TRY(group_look(s, false, err));
-        s->looked_at = tu_clock_ms();
+    if (s->shared && tu_clock_ms() - s->offsets_read_at >=
+                         (truncations_wait(s) ? WAITING_POLL_MS : OFFSETS_POLL_MS)) {
+        TU_TRY(group_read_offsets(s, false, err));
+        s->offsets_read_at = tu_clock_ms();
     }
-    return truncations_tend(s, err);
+    return truncations_advance(s, err);
 }
 
 static tu_status poll_group(source *s, int wait_ms, tu_error *err)
 {
     size_t bytes = 0;
-    s->drains &= !s->is_settled;
+    s->drains &= !s->is_drained;
     TU_TRY(keep_up(s, err));
     if (s->drains) {
-        TU_TRY(follow_emit(s, err));
+        TU_TRY(stream_emit(s, err));
         return tu_sleep(s->host, DRAIN_MS, err);
     }
     tu_status st = s->held ? offer(s, s->held, &bytes, err) : TU_OK;
     if (st == TU_OK)
         st =
-            read_messages(s, truncations_wait(s) ? TU_MIN(wait_ms, WAITING_LOOK_MS) : wait_ms, err);
+            read_messages(s, truncations_wait(s) ? TU_MIN(wait_ms, WAITING_POLL_MS) : wait_ms, err);
     if (st == TU_OK && s->failure.status)
         st = (*err = s->failure).status;
     /* The rows before a message that ends the run still reach the sink. */
     if (st == TU_E_FAILED)
-        follow_emit(s, &(tu_error){0});
-    return st == TU_OK ? follow_emit(s, err) : st;
+        stream_emit(s, &(tu_error){0});
+    return st == TU_OK ? stream_emit(s, err) : st;
 }
 
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err)
 {
     source *s = handle;
@@ -362,11 +363,11 @@ tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int 
     tu_status st = poll_group(s, wait_ms, err);
     s->emitter = NULL;
     /* What is in memory now is ahead of what was emitted, and must not be committed. */
-    s->has_news |= st != TU_OK;
+    s->has_emitted |= st != TU_OK;
     return st;
 }
 
-tu_status follow_start(void *handle, const char *stream, const char *position,
+tu_status stream_start(void *handle, const char *stream, const char *position,
                        const tu_setup *setup, tu_error *err)
 {
     source *s = handle;
@@ -375,17 +376,17 @@ tu_status follow_start(void *handle, const char *stream, const char *position,
     s->shared = setup->flags & TU_SETUP_SHARED;
     s->start = tu_strdup(position);
     s->serial = s->serial_of_rows = position_serial(position);
-    s->refresh_at = s->looked_at = 0;
+    s->refresh_at = s->offsets_read_at = 0;
     s->polled_at = tu_clock_ms();
     s->longest_gap = GAP_MS;
     s->version = 0;
-    s->has_news = s->is_settled = false;
+    s->has_emitted = s->is_drained = false;
     s->drains = s->is_stale = true;
     s->failure.status = TU_OK;
     return source_connect(s, err);
 }
 
-void follow_stop(void *handle)
+void stream_stop(void *handle)
 {
     source *s = handle;
     if (s->held)

@@ -1,4 +1,4 @@
-/* The marks of all files, which are the position. */
+/* The offsets of all files, which together are the position. */
 #include "source/jsonl/source.h"
 
 #include <fcntl.h>
@@ -9,10 +9,10 @@
 
 enum { SAMPLE_BYTES = 1024 };
 
-/* Starts the part of a mark that release 1.0 did not have. No path is written so. */
+/* Starts the fields that release 1.0 did not write. No encoded path starts like this. */
 #define MORE " %+"
 
-static void read_more(mark *m, const char **text)
+static void read_more(file_state *m, const char **text)
 {
     *text += strlen(MORE);
     m->read.records = sweep_take_number(text);
@@ -24,7 +24,7 @@ static void read_more(mark *m, const char **text)
     m->changed_at = sweep_take_number(text);
 }
 
-static void print_more(const mark *m, tu_buffer *out)
+static void print_more(const file_state *m, tu_buffer *out)
 {
     tu_buffer_printf(out, "%s %" PRId64 " %" PRId64, MORE, m->read.records,
                      (int64_t)m->read.digest);
@@ -33,10 +33,10 @@ static void print_more(const mark *m, tu_buffer *out)
     tu_buffer_printf(out, " %d %d %" PRId64, m->is_copy, m->is_prefix, m->changed_at);
 }
 
-void marks_read(mark_list *marks, const char *text)
+void files_read(file_list *files, const char *text)
 {
     while (*text) {
-        mark m = {.path = sweep_take_word(&text), .size = -1};
+        file_state m = {.path = sweep_take_word(&text), .size = -1};
         m.offset = sweep_take_number(&text);
         m.lines = sweep_take_number(&text);
         m.head = (uint32_t)sweep_take_number(&text);
@@ -46,14 +46,14 @@ void marks_read(mark_list *marks, const char *text)
         m.is_rotated = sweep_take_number(&text);
         if (strncmp(text, MORE, strlen(MORE)) == 0)
             read_more(&m, &text);
-        TU_PUSH(marks->items, marks->count, m);
+        TU_PUSH(files->items, files->count, m);
     }
 }
 
-void marks_print(const mark_list *marks, tu_buffer *out)
+void files_print(const file_list *files, tu_buffer *out)
 {
-    for (size_t i = 0; i < marks->count; i++) {
-        const mark *m = &marks->items[i];
+    for (size_t i = 0; i < files->count; i++) {
+        const file_state *m = &files->items[i];
         if (!m->offset)
             continue;
         sweep_add_word(out, m->path);
@@ -63,15 +63,15 @@ void marks_print(const mark_list *marks, tu_buffer *out)
     }
 }
 
-void marks_free(mark_list *marks)
+void files_free(file_list *files)
 {
-    for (size_t i = 0; i < marks->count; i++)
-        free(marks->items[i].path);
-    free(marks->items);
-    *marks = (mark_list){0};
+    for (size_t i = 0; i < files->count; i++)
+        free(files->items[i].path);
+    free(files->items);
+    *files = (file_list){0};
 }
 
-static uint32_t sample(const mark *m, int fd, bool is_head)
+static uint32_t sample(const file_state *m, int fd, bool is_head)
 {
     char bytes[SAMPLE_BYTES];
     int64_t wanted = TU_MAX(TU_MIN(m->offset, SAMPLE_BYTES), 0);
@@ -81,23 +81,23 @@ static uint32_t sample(const mark *m, int fd, bool is_head)
     return XXH32(bytes, end ? (size_t)(end - bytes) : size, 0);
 }
 
-void mark_seal(mark *m, int fd)
+void file_hash_ends(file_state *m, int fd)
 {
     m->head = sample(m, fd, true);
     m->tail = sample(m, fd, false);
 }
 
-bool mark_has_head(const mark *m, int fd)
+bool file_has_head(const file_state *m, int fd)
 {
     return !m->offset || m->head == sample(m, fd, true);
 }
 
-bool mark_fits(const mark *m, int fd)
+bool file_fits(const file_state *m, int fd)
 {
-    return !m->offset || (mark_has_head(m, fd) && m->tail == sample(m, fd, false));
+    return !m->offset || (file_has_head(m, fd) && m->tail == sample(m, fd, false));
 }
 
-uint32_t mark_inode(const struct statx *about)
+uint32_t file_inode(const struct statx *about)
 {
     bool is_dated = about->stx_mask & STATX_BTIME;
     const int64_t birth[] = {(int64_t)about->stx_ino, is_dated ? about->stx_btime.tv_sec : 0,
@@ -105,9 +105,9 @@ uint32_t mark_inode(const struct statx *about)
     return XXH32(birth, sizeof birth, 0);
 }
 
-bool mark_is_of(const mark *m, int fd)
+bool file_is_of(const file_state *m, int fd)
 {
     struct statx about;
     return statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &about) == 0 &&
-           mark_inode(&about) == m->inode && mark_fits(m, fd);
+           file_inode(&about) == m->inode && file_fits(m, fd);
 }

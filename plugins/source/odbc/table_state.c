@@ -1,5 +1,5 @@
 /* For each table, a position has its name, the snapshot that it follows, flags that say which of
- * the next two it has, the offset, and the serial number of its index. */
+ * the next two are present, the offset, and the serial number of its index. */
 #include "source/odbc/source.h"
 
 #include <inttypes.h>
@@ -7,31 +7,31 @@
 
 enum { HAS_OFFSET = 1 << 0, HAS_SERIAL = 1 << 1 };
 
-int64_t place_snapshot(const place *p)
+int64_t state_snapshot(const table_state *p)
 {
     const char *after = p->table->after;
     return after ? sweep_take_number(&after) : 0;
 }
 
-static void read_marks(source *s, const char *position, bool is_start)
+static void read_offsets(source *s, const char *position, bool is_start)
 {
     tu_map names = {0};
-    for (size_t i = 0; i < s->place_count; i++)
-        tu_map_set_text(&names, s->places[i].table->schema->qualified, i);
-    for (const char *marks = sweep_marks(position); *marks;) {
+    for (size_t i = 0; i < s->state_count; i++)
+        tu_map_set_text(&names, s->states[i].table->schema->qualified, i);
+    for (const char *marks = sweep_offsets(position); *marks;) {
         char *name = sweep_take_word(&marks);
         int64_t index = tu_map_get_text(&names, name), snapshot = sweep_take_number(&marks);
         int64_t flags = sweep_take_number(&marks);
         char *offset = flags & HAS_OFFSET ? sweep_take_word(&marks) : NULL;
         int64_t serial = flags & HAS_SERIAL ? sweep_take_number(&marks) : 0;
-        place *p = index >= 0 ? &s->places[index] : NULL;
-        if (p && snapshot == place_snapshot(p) && is_start) {
+        table_state *p = index >= 0 ? &s->states[index] : NULL;
+        if (p && snapshot == state_snapshot(p) && is_start) {
             free(p->offset);
             p->offset = tu_strdup(offset);
             p->is_set = true;
             p->has_serial = flags & HAS_SERIAL;
             p->serial = serial;
-        } else if (p && snapshot == place_snapshot(p)) {
+        } else if (p && snapshot == state_snapshot(p)) {
             p->saved_serial = serial;
         }
         free(offset);
@@ -40,43 +40,43 @@ static void read_marks(source *s, const char *position, bool is_start)
     tu_map_free(&names);
 }
 
-void places_make(source *s, const tu_setup *setup, const char *position)
+void states_make(source *s, const tu_setup *setup, const char *position)
 {
     s->reached = TU_MAX(sweep_moment(position), 0);
-    s->places = tu_alloc(setup->table_count * sizeof *s->places);
-    for (; s->place_count < setup->table_count; s->place_count++) {
-        const tu_source_table *t = setup->tables[s->place_count];
-        s->places[s->place_count] =
-            (place){t, t->after ? after_offset(t->after) : NULL, .is_set = t->after != NULL,
-                    .reconciled = TU_MAX(s->reached, schedule_planned_moment())};
+    s->states = tu_alloc(setup->table_count * sizeof *s->states);
+    for (; s->state_count < setup->table_count; s->state_count++) {
+        const tu_source_table *t = setup->tables[s->state_count];
+        s->states[s->state_count] =
+            (table_state){t, t->after ? after_offset(t->after) : NULL, .is_set = t->after != NULL,
+                          .reconciled = TU_MAX(s->reached, schedule_planned_moment())};
     }
-    read_marks(s, position, true);
+    read_offsets(s, position, true);
 }
 
-void places_free(source *s)
+void states_free(source *s)
 {
-    for (size_t i = 0; i < s->place_count; i++) {
-        free(s->places[i].offset);
-        free(s->places[i].highest);
+    for (size_t i = 0; i < s->state_count; i++) {
+        free(s->states[i].offset);
+        free(s->states[i].highest);
     }
-    free(s->places);
-    s->places = NULL;
-    s->place_count = 0;
+    free(s->states);
+    s->states = NULL;
+    s->state_count = 0;
 }
 
-void places_acknowledge(source *s, const char *position)
+void states_acknowledge(source *s, const char *position)
 {
-    read_marks(s, position, false);
+    read_offsets(s, position, false);
 }
 
-void places_emit(const source *s, tu_emitter *emitter)
+void states_emit(const source *s, tu_emitter *emitter)
 {
     tu_buffer marks = {0};
-    for (const place *p = s->places; p < s->places + s->place_count; p++) {
+    for (const table_state *p = s->states; p < s->states + s->state_count; p++) {
         if (!p->is_set)
             continue;
         sweep_add_word(&marks, p->table->schema->qualified);
-        tu_buffer_printf(&marks, " %" PRId64 " %d", place_snapshot(p),
+        tu_buffer_printf(&marks, " %" PRId64 " %d", state_snapshot(p),
                          (p->offset ? HAS_OFFSET : 0) | (p->has_serial ? HAS_SERIAL : 0));
         if (p->offset)
             sweep_add_word(&marks, p->offset);

@@ -1,8 +1,8 @@
-/* The poll. A cycle looks at each table's highest offset, waits for `interval`, and reads the rows
- * up to there, or the whole table if that is due. The wait lets most transactions that commit after
- * one with a higher offset be seen without a whole scan.
+/* Polling. A cycle reads each table's highest offset, waits for `interval`, and reads the rows up
+ * to that offset, or the whole table if a full scan is due. The wait catches most transactions that
+ * commit after one with a higher offset, without a full scan.
  *
- * A moment is reached only when every table has been read whole in it, so a flush is exact. */
+ * A moment is reached only when every table has been fully scanned in it, so a flush is exact. */
 #include "source/odbc/source.h"
 
 #include <stdlib.h>
@@ -10,28 +10,28 @@
 /* The longest wait while a flush waits for a table's snapshot. */
 enum { HURRIED_MS = 500 };
 
-tu_status follow_start(void *handle, const char *stream, const char *position,
+tu_status stream_start(void *handle, const char *stream, const char *position,
                        const tu_setup *setup, tu_error *err)
 {
     source *s = handle;
     (void)stream;
-    places_make(s, setup, position);
+    states_make(s, setup, position);
     index_remove_others(s->host, setup, true);
     s->sweeping = NO_MOMENT;
     s->hurried = s->reached;
     return link_open(s, err);
 }
 
-void follow_stop(void *handle)
+void stream_stop(void *handle)
 {
     source *s = handle;
     reconcile_end(s);
-    places_free(s);
+    states_free(s);
     free(s->acknowledged);
     s->acknowledged = NULL;
 }
 
-tu_status follow_acknowledge(void *handle, const char *position, tu_error *err)
+tu_status stream_acknowledge(void *handle, const char *position, tu_error *err)
 {
     source *s = handle;
     (void)err;
@@ -39,12 +39,12 @@ tu_status follow_acknowledge(void *handle, const char *position, tu_error *err)
         return TU_OK;
     free(s->acknowledged);
     s->acknowledged = tu_strdup(position);
-    places_acknowledge(s, position);
+    states_acknowledge(s, position);
     return TU_OK;
 }
 
-/* A catalog poll finds out what has become of a table that is gone. */
-static tu_status absorb(source *s, place *p, tu_emitter *emitter, tu_error *err)
+/* If the table is gone, the next catalog poll finds out what has become of it. */
+static tu_status on_table_error(source *s, table_state *p, tu_emitter *emitter, tu_error *err)
 {
     reconcile_end(s);
     tu_status st = catalog_explain(s, p->table->schema, err);
@@ -55,33 +55,33 @@ static tu_status absorb(source *s, place *p, tu_emitter *emitter, tu_error *err)
     return p->is_out ? TU_OK : st;
 }
 
-static tu_status look(source *s, tu_emitter *emitter, tu_error *err)
+static tu_status read_highest_offsets(source *s, tu_emitter *emitter, tu_error *err)
 {
     bool has_moved = false;
     s->sweeping = sweep_now();
     s->began = tu_wall_micros();
     s->next = 0;
     schedule_weigh(s);
-    for (place *p = s->places; p < s->places + s->place_count; p++) {
+    for (table_state *p = s->states; p < s->states + s->state_count; p++) {
         free(p->highest);
         p->highest = NULL;
         p->is_out = p->has_failed;
         if (p->is_out)
             continue;
         if (query_highest(s, p->table->schema, &p->highest, err) != TU_OK) {
-            TU_TRY(absorb(s, p, emitter, err));
+            TU_TRY(on_table_error(s, p, emitter, err));
         } else if (!p->is_set) {
             p->offset = tu_strdup(p->highest);
             p->is_set = has_moved = true;
         }
     }
     if (has_moved)
-        places_emit(s, emitter);
+        states_emit(s, emitter);
     s->looked_at = tu_clock_ms();
     return TU_OK;
 }
 
-/* How long the cycle is still to wait. Whole scans need no wait, and serve any earlier moment. */
+/* How much longer the cycle must wait. Full scans need no wait, and satisfy any earlier moment. */
 static int64_t time_left(source *s)
 {
     int64_t wait = s->config->interval, now = sweep_now();
@@ -94,14 +94,14 @@ static int64_t time_left(source *s)
     return s->next || s->pass.batch ? 0 : s->looked_at + wait - tu_clock_ms();
 }
 
-/* Not before the cycle's end, or a busy table would keep the others from their turns. */
+/* Not before the cycle's end, or a busy table would starve the others. */
 static void ask_for_snapshots(source *s, tu_emitter *emitter)
 {
     tu_error why;
     tu_error_fill(&why, TU_E_RECOPY,
                   "a row was updated or deleted, and the table has no primary key");
     tu_error_advise(&why, "With a primary key, only that row would be replicated.");
-    for (place *p = s->places; p < s->places + s->place_count; p++) {
+    for (table_state *p = s->states; p < s->states + s->state_count; p++) {
         if (p->has_lost_row)
             emitter->fault(emitter, p->table->schema->qualified, &why);
         p->has_lost_row = false;
@@ -112,12 +112,13 @@ static void end_cycle(source *s, tu_emitter *emitter, const char *until)
 {
     ask_for_snapshots(s, emitter);
     int64_t moment = until ? TU_MIN(s->sweeping, sweep_moment(until)) : s->sweeping;
-    for (const place *p = s->places; p < s->places + s->place_count && s->config->reconcile; p++)
+    for (const table_state *p = s->states; p < s->states + s->state_count && s->config->reconcile;
+         p++)
         moment = p->is_out ? moment : TU_MIN(moment, p->reconciled);
     s->sweeping = NO_MOMENT;
     if (moment > s->reached) {
         s->reached = moment;
-        places_emit(s, emitter);
+        states_emit(s, emitter);
     }
     sweep_report_end(emitter, s->began);
 }
@@ -125,27 +126,27 @@ static void end_cycle(source *s, tu_emitter *emitter, const char *until)
 static tu_status step(source *s, tu_emitter *emitter, const char *until, int wait_ms, tu_error *err)
 {
     if (s->sweeping == NO_MOMENT)
-        return look(s, emitter, err);
+        return read_highest_offsets(s, emitter, err);
     int64_t left = time_left(s);
     if (left > 0)
         return tu_sleep(s->host, TU_MIN(left, wait_ms), err);
-    if (s->next == s->place_count) {
+    if (s->next == s->state_count) {
         end_cycle(s, emitter, until);
         return TU_OK;
     }
-    place *p = &s->places[s->next];
+    table_state *p = &s->states[s->next];
     bool was_baseline = s->pass.batch && s->pass.kind == PASS_BASELINE;
     tu_status st = p->is_out       ? TU_OK
                    : s->pass.batch ? reconcile_some(s, p, emitter, err)
                                    : reconcile_begin(s, p, emitter, err);
     if (st != TU_OK)
-        st = absorb(s, p, emitter, err);
-    /* A baseline only makes the index, so the table has its turn still. */
+        st = on_table_error(s, p, emitter, err);
+    /* A baseline only builds the index, so the table is still due. */
     s->next += !s->pass.batch && !was_baseline;
     return st;
 }
 
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err)
 {
     return link_conclude(handle, step(handle, emitter, until, wait_ms, err));

@@ -1,4 +1,4 @@
-/* Types that users define, and schemas: statements that reach tables without naming them. */
+/* User-defined types, and schemas: statements that affect tables without naming them. */
 #include "parser/postgres/parser.h"
 
 #include <stdlib.h>
@@ -32,7 +32,7 @@ static tu_status read_attributes(pg_parser *p, const pg_statement *s, tu_schema 
     ddl_draft d = ddl_draft_create(&p->call, &scratch.note);
     tu_status st = pg_apply_actions(p, &d, s, false);
     if (st == TU_OK)
-        *attributes = ddl_draft_shape(&d);
+        *attributes = ddl_draft_schema(&d);
     ddl_draft_free(&d);
     return st;
 }
@@ -109,10 +109,10 @@ static tu_status revise_tables(pg_parser *p, const revision *v)
 {
     for (ddl_note **note = ddl_all_tables(&p->call); *note; note++) {
         pg_relation *table = (pg_relation *)*note;
-        if (table->whole || table->note.gone)
+        if (table->partition_of || table->note.gone)
             continue;
         if (v->drops && table->of_type && is_revised(v, table->of_type)) {
-            TU_TRY(ddl_report_emptied(&p->call, TU_CHANGE_DROP, *note));
+            TU_TRY(ddl_report_drop_or_truncate(&p->call, TU_CHANGE_DROP, *note));
             continue;
         }
         ddl_draft d = pg_open_table(p, table);
