@@ -246,7 +246,7 @@ static void what_touches_no_table_is_passed_over(void **state)
          "TRUNCATE t"},
         {"SET sql_mode = 'NO_BACKSLASH_ESCAPES'; SELECT '\\'; DROP TABLE t", "DROP t"},
         {"PREPARE s FROM @ddl",
-         "line 1: a prepared statement is passed over; what it does to tables cannot be known\n"},
+         "line 1: a prepared statement is skipped; what it does to tables cannot be known\n"},
     };
     (void)state;
     EXPECT_OUTCOMES("mysql", KNOWN, cases);

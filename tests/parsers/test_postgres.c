@@ -207,7 +207,7 @@ static void what_touches_no_table_is_passed_over(void **state)
         {"WITH x AS (SELECT 1) INSERT INTO t SELECT * FROM x", ""},
         {"SET standard_conforming_strings = off; SELECT 'a\\'; DROP TABLE t; '", ""},
         {"DO $$ BEGIN NULL; END $$;\nDO $$ BEGIN drop table t; END $$",
-         "line 2: a DO block is passed over; what it does to tables cannot be known\n"},
+         "line 2: a DO block is skipped; what it does to tables cannot be known\n"},
     };
     (void)state;
     EXPECT_OUTCOMES("postgres", KNOWN, cases);
