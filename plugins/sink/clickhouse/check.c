@@ -126,7 +126,10 @@ static tu_status check_grants(const audit *a, bool exists, tu_error *err)
     TU_TRY(check_database_grants(a, exists, err));
     if (s->topology.cluster)
         TU_TRY(check_cluster_grants(a, err));
-    if (s->config->replicated || (s->host->flags & TU_HOST_SHARED))
+    else if (s->topology.is_cloud)
+        TU_TRY(require(a, "REMOTE", "*.*", NULL, "to read the other nodes", err));
+    if (s->config->replicated || s->topology.nodes > 1 || s->topology.is_cloud ||
+        (s->host->flags & TU_HOST_SHARED))
         TU_TRY(require_system_table(a, "processes", "to wait for running inserts", err));
     return TU_OK;
 }

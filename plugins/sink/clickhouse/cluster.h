@@ -22,9 +22,10 @@ typedef struct cluster_state {
     struct cluster_state *next;
     char *key;
 
-    pthread_mutex_t lock; /* for the next two */
+    pthread_mutex_t lock; /* for the next three */
     node_id node;         /* the node that gets all requests */
     uint64_t admitted_at; /* `unknown_outcomes` when that node was last found up to date */
+    node_id unanswered;   /* it got DDL and gave no reply; see distributed.c */
 
     /* DDL holds it shared, and resending the views holds it exclusively. */
     pthread_rwlock_t ddl_lock;
@@ -80,6 +81,8 @@ void route_start(sink *s);
 tu_status route_discover(sink *s, tu_error *err);
 /* NULL unless requests are routed. */
 cluster_state *route_cluster(const sink *s);
+/* The node of the handle's last request, which must have been routed. */
+node_id route_node(const sink *s);
 /* Whether the last failure may come of a node that lags. If so, the node is checked before the next
  * request, and the same failure is then believed. */
 bool route_suspects_lag(const sink *s);
@@ -93,8 +96,8 @@ tu_status distributed_run(sink *s, const char *id, tu_error *err, const char *fo
 tu_status distributed_try(sink *s, const char *sql, size_t *failures, tu_error *err);
 /* Returns once the node has carried out all DDL that was queued before. */
 tu_status distributed_await_node(sink *s, tu_error *err);
-/* The same for all nodes, unless they are replicas of one shard. A change of a table starts with
- * this. */
+/* The same for all nodes, or among the replicas of one shard for a node that has left DDL
+ * unanswered. A change of a table starts with this. */
 tu_status distributed_await_shards(sink *s, tu_error *err);
 /* Returns once the node, or every node, has the columns that other replicas have given the table
  * or the one behind it. */
@@ -113,6 +116,8 @@ tu_status repair_label(sink *s, tu_arena *arena, const char *table, const char *
                        tu_error *err);
 /* TU_E_RETRY if the node lacks a table that the other replicas may have. */
 tu_status repair_check_node(sink *s, tu_error *err);
+/* TU_E_RETRY unless every node answers, and none has the state table. */
+tu_status repair_confirm_no_state(sink *s, tu_arena *arena, tu_error *err);
 /* Gives replicas the tables that they have missed. It is cheap when called often, and only logs
  * its failures. */
 void repair_replicas(sink *s);

@@ -6,13 +6,7 @@
 
 #include <stdlib.h>
 
-enum {
-    POLL_MS = 50,
-    CATCH_UP_S = 10,
-    STATEMENT_WAIT_MS = 2000,
-    /* Twice as long as Keeper usually takes to end the session of a node that is gone. */
-    SILENT_NODE_WAIT_MS = 60000
-};
+enum { POLL_MS = 50, CATCH_UP_S = 10, STATEMENT_WAIT_MS = 2000, SILENT_NODE_WAIT_MS = 15000 };
 
 /* The cells of a row about one node's replica of a table. */
 enum { NODE, PATH, IS_READ_ONLY, LOG_POINTER, LOG_END, ACTIVE, PARTS_DUE, CHANGES_DUE, CELLS };
@@ -172,19 +166,6 @@ tu_status consistent_select(sink *s, tu_arena *arena, const ch_table *table, siz
     return consistent_read_end(s, arena, table, &nodes, err);
 }
 
-/* Replicas need no login of each other, so a cluster may work without one. */
-static tu_status ignore_unreachable_peers(sink *s, tu_status st, const tu_error *err)
-{
-    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    if (st != TU_E_FAILED)
-        return st;
-    if (!atomic_flag_test_and_set(&has_warned))
-        tu_log(s->host, TU_LOG_WARNING,
-               "cannot ask the other nodes of ClickHouse for statements that still run there: %s",
-               err->message);
-    return TU_OK;
-}
-
 /* Whether each replica that could still commit an insert answers, and has the table's constraints.
  */
 static bool are_fenced(const result *first, const result *before, const result *now)
@@ -217,9 +198,12 @@ static tu_status await_replicas(sink *s, tu_arena *arena, const ch_table *table,
             return TU_OK;
         TU_TRY(tu_sleep(s->host, 4 * POLL_MS, err));
     }
-    return tu_error_set(err, TU_E_FAILED,
-                        "an active replica of \"%s\" does not answer, or does not apply its ALTERs",
-                        table->storage);
+    tu_error_fill(err, TU_E_RETRY,
+                  "an active replica of \"%s\" does not answer or does not apply its ALTERs, so it "
+                  "could still commit an earlier insert",
+                  table->storage);
+    return tu_error_hint(err, "The wait ends when that replica catches up or its Keeper session "
+                              "expires. The cluster must list every replica of the table.");
 }
 
 /* The ids that are running and meet the condition, as a list in SQL; NULL if there is none. */
@@ -272,11 +256,20 @@ static tu_status await_peers(sink *s, const ch_table *table, const char *functio
         tu_arena_format(arena, "%s(initial_query_id, %s)", function, sql_literal(arena, id));
     tu_status st = TU_OK;
     if (table && table_is_replicated(table) && s->topology.cluster)
-        st = ignore_unreachable_peers(s, await_replicas(s, arena, table, err), err);
+        st = await_replicas(s, arena, table, err);
     if (st == TU_OK)
-        st = ignore_unreachable_peers(s, await_statements(s, arena, condition, err), err);
+        st = await_statements(s, arena, condition, err);
     tu_arena_free(arena);
-    return st;
+    if (st != TU_E_FAILED)
+        return st;
+    /* A user who may only read writes nothing that an earlier statement could overtake. */
+    if (s->transport->code == CH_READ_ONLY)
+        return TU_OK;
+    s->transport->blames_table = false;
+    tu_error_prefix(err, "cannot ask the other nodes of ClickHouse whether they still run an "
+                         "earlier statement");
+    return tu_error_hint(err, "Give the user the grants that `trueup check` lists, and let the "
+                              "nodes log in to each other, as with the cluster's <secret>.");
 }
 
 tu_status cluster_await_statement(sink *s, const char *id, tu_error *err)

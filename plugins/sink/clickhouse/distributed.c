@@ -10,6 +10,8 @@
 #include <xxhash.h>
 
 #define BARRIER "_trueup_barrier"
+/* The plugin's record of `unanswered`, for the next process. */
+#define UNANSWERED "unanswered_ddl"
 
 enum {
     PEER_WAIT_S = 5,
@@ -149,6 +151,28 @@ static tu_status check_own_node(sink *s, const outcome *o, tu_error *err)
     return TU_OK;
 }
 
+static void set_unanswered(sink *s, node_id node)
+{
+    cluster_state *c = route_cluster(s);
+    pthread_mutex_lock(&c->lock);
+    c->unanswered = node;
+    pthread_mutex_unlock(&c->lock);
+    s->host->remember(s->host, UNANSWERED, *node.text ? node.text : NULL);
+}
+
+static node_id get_unanswered(const sink *s)
+{
+    cluster_state *c = route_cluster(s);
+    pthread_mutex_lock(&c->lock);
+    node_id node = c->unanswered;
+    pthread_mutex_unlock(&c->lock);
+    char *saved = *node.text ? NULL : s->host->recall(s->host, UNANSWERED);
+    if (saved)
+        snprintf(node.text, sizeof node.text, "%s", saved);
+    free(saved);
+    return node;
+}
+
 static tu_status run(sink *s, const char *id, const char *sql, bool needs_all, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
@@ -156,6 +180,8 @@ static tu_status run(sink *s, const char *id, const char *sql, bool needs_all, t
     tu_status st = send_statement(s, arena, id, sql, needs_all, &o, err);
     if (st == TU_OK)
         st = (needs_all ? check_all_nodes : check_own_node)(s, &o, err);
+    else if (id && !needs_all && !s->transport->code && st != TU_E_FAILED)
+        set_unanswered(s, route_node(s));
     tu_arena_free(arena);
     return st;
 }
@@ -222,12 +248,46 @@ tu_status distributed_await_node(sink *s, tu_error *err)
     return st != TU_OK && only_reads ? TU_OK : st;
 }
 
+/* A stalled node runs the statement that it holds when it wakes, which would undo later DDL of the
+ * other replicas. Once it answers, the statement has ended or shows in system.processes. If every
+ * node answers and none is that one, it was replaced. */
+static tu_status await_unanswered(sink *s, tu_error *err)
+{
+    node_id node = get_unanswered(s);
+    result r;
+    if (!*node.text)
+        return TU_OK;
+    tu_arena *arena = tu_arena_new();
+    tu_status st =
+        sink_select(s, arena, 1, &r, err, "SELECT toString(serverUUID()) FROM %s " SKIP_DEAD_NODES,
+                    topology_all_nodes(s, arena, "system.one"));
+    bool answers = r.rows >= s->topology.nodes;
+    for (size_t i = 0; i < r.rows; i++)
+        answers |= strcmp(r.cells[i], node.text) == 0;
+    tu_arena_free(arena);
+    TU_TRY(st);
+    if (!answers) {
+        tu_error_fill(err, TU_E_RETRY,
+                      "the node of ClickHouse with the UUID %s stopped answering during a DDL "
+                      "statement and may still run it, so further DDL waits for that node",
+                      node.text);
+        return tu_error_hint(err, "Restart the node. If it is lost for good, replace it or remove "
+                                  "it from the cluster.");
+    }
+    set_unanswered(s, (node_id){0});
+    /* The statement may have reached the DDL queue just now. */
+    route_cluster(s)->unknown_outcomes++;
+    return TU_OK;
+}
+
 tu_status distributed_await_shards(sink *s, tu_error *err)
 {
     cluster_state *c = route_cluster(s);
     result r;
-    if (s->topology.nodes < 2 || topology_is_mirrored(&s->topology))
+    if (s->topology.nodes < 2)
         return TU_OK;
+    if (topology_is_mirrored(&s->topology))
+        return await_unanswered(s, err);
     /* Asked first, so that nothing is queued while a node is down. */
     tu_arena *arena = tu_arena_new();
     uint64_t unknown_outcomes = c->unknown_outcomes;

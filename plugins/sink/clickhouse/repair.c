@@ -290,6 +290,20 @@ static tu_status check_state_table(sink *s, tu_arena *arena, tu_error *err)
     return tu_error_hint(err, "Restore them from another replica, or take the node out of use.");
 }
 
+tu_status repair_confirm_no_state(sink *s, tu_arena *arena, tu_error *err)
+{
+    size_t answering, holders;
+    if (s->topology.nodes < 2)
+        return TU_OK;
+    TU_TRY(ask_peers(s, arena, name_of_state(s, arena), &answering, &holders, err));
+    if (!holders && answering >= s->topology.nodes)
+        return TU_OK;
+    tu_error_fill(err, TU_E_RETRY, "this node of ClickHouse has no state of the pipeline, and %s",
+                  holders ? "another node has" : "a node that may have it does not answer");
+    return tu_error_hint(err, "A new pipeline needs every node for its first start. If this node "
+                              "has lost its disk, restore its tables from another replica.");
+}
+
 static tu_status check_targets(sink *s, tu_arena *arena, tu_error *err)
 {
     size_t answering, holders;

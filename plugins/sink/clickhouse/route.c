@@ -200,6 +200,11 @@ cluster_state *route_cluster(const sink *s)
     return s->transport && s->transport->router ? ((route *)s->transport->router)->cluster : NULL;
 }
 
+node_id route_node(const sink *s)
+{
+    return ((const route *)s->transport->router)->node;
+}
+
 bool route_suspects_lag(const sink *s)
 {
     /* A table, a column or a replica is missing, or is there already. */

@@ -45,7 +45,7 @@ static tu_status load(sink *s, tu_arena *arena, tu_records *records, tu_error *e
     TU_TRY(read_table(s, arena, &table, err));
     s->state_is_new = !table.engine;
     if (s->state_is_new)
-        return TU_OK;
+        return repair_confirm_no_state(s, arena, err);
     /* Processes that share a pipeline write no records under that id. */
     if (!(s->host->flags & TU_HOST_SHARED)) {
         TU_TRY(sink_run(s, statement_id(s, arena), err, "SELECT 1"));
