@@ -98,6 +98,7 @@ CHECK_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-
 CHECK_CFLAGS="$CHECK_CFLAGS -Wmissing-prototypes -Wvla -Wno-missing-field-initializers"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS], [$CHECK_CFLAGS])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
     [build with these sanitizers (default list: address,undefined)])], [], [enable_sanitizers=no])
 AS_IF([test "$enable_sanitizers" = yes], [enable_sanitizers=address,undefined])
