@@ -212,15 +212,15 @@ static tu_status ask_peers(sink *s, tu_arena *arena, const char *name, size_t *a
                            size_t *holders, tu_error *err)
 {
     result r;
-    TU_TRY(sink_select(s, arena, 2, &r, err,
-                       "SELECT toString(countIf(database = 'system' AND name = 'one')), "
-                       "toString(countIf(database = %s AND name = %s)) FROM %s WHERE database IN "
-                       "('system', %s) " SKIP_DEAD_NODES,
-                       sql_literal(arena, s->database), sql_literal(arena, name),
-                       topology_all_nodes(s, arena, "system.tables"),
-                       sql_literal(arena, s->database)));
-    *answering = r.rows ? strtoul(r.cells[0], NULL, 10) : 0;
-    *holders = r.rows ? strtoul(r.cells[1], NULL, 10) : 0;
+    TU_TRY(sink_select(s, arena, 1, &r, err, "SELECT '' FROM %s " SKIP_DEAD_NODES,
+                       topology_all_nodes(s, arena, "system.one")));
+    *answering = r.rows;
+    /* A node that fails between the two queries must not pass for one without the table. */
+    TU_TRY(sink_select(
+        s, arena, 1, &r, err, "SELECT '' FROM %s WHERE database = %s AND name = %s %s",
+        topology_all_nodes(s, arena, "system.tables"), sql_literal(arena, s->database),
+        sql_literal(arena, name), *answering < s->topology.nodes ? SKIP_DEAD_NODES : ""));
+    *holders = r.rows;
     return TU_OK;
 }
 
@@ -298,8 +298,11 @@ tu_status repair_confirm_no_state(sink *s, tu_arena *arena, tu_error *err)
     TU_TRY(ask_peers(s, arena, name_of_state(s, arena), &answering, &holders, err));
     if (!holders && answering >= s->topology.nodes)
         return TU_OK;
+    /* The node is then checked again, and left for another. */
+    if (holders)
+        route_cluster(s)->unknown_outcomes++;
     tu_error_fill(err, TU_E_RETRY, "this node of ClickHouse has no state of the pipeline, and %s",
-                  holders ? "another node has" : "a node that may have it does not answer");
+                  holders ? "another node has it" : "a node that may have it does not answer");
     return tu_error_hint(err, "A new pipeline needs every node for its first start. If this node "
                               "has lost its disk, restore its tables from another replica.");
 }
