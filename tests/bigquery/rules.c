@@ -124,9 +124,9 @@ unsigned rules_before(exchange *x, json_t *request)
     if (is_strict && strstr(x->address, "uploadType=resumable") && request &&
         !exchange_header(x, "X-Upload-Content-Type"))
         return refuse_with(x, 400, "invalid", "The upload does not name its media type");
-    /* A page may have fewer items than were asked for, or none, and yet not be the last. */
-    if (is_strict && strstr(x->address, "/data?maxResults=1&") && !strstr(x->address, "pageToken="))
-        return answer(x, 200, json_pack("{ss}", "pageToken", "0"));
+    /* Google does not say that a list of rows shows at once what DML has written. */
+    if (is_strict && strstr(x->address, "/_trueup_changes_") && strstr(x->address, "/data?"))
+        return answer(x, 200, json_pack("{ss}", "totalRows", "0"));
     if (hides_policies && strstr(x->address, "/rowAccessPolicies"))
         return refuse_with(x, 403, "accessDenied",
                            "Permission bigquery.rowAccessPolicies.list denied on table");

@@ -62,17 +62,14 @@ static tu_status label(sink *s, tu_arena *arena, const table *changes, int64_t m
 
 tu_status changes_merge(sink *s, tu_arena *arena, const storage *of, tu_error *err)
 {
-    json_t *page;
+    const char *count;
     if (!of->changes.exists || !of->rows.exists)
         return TU_OK;
-    tu_status st = api_call(s, NULL, NULL, &page, err,
-                            "datasets/%s/tables/%s/data?maxResults=1&selectedFields=" OP_COLUMN,
-                            s->config->dataset, of->changes.name);
-    /* An empty page need not be the last. */
-    bool has_rows = json_array_size(json_object_get(page, "rows")) || *text_at(page, "pageToken");
-    json_decref(page);
-    if (st != TU_OK || !has_rows)
-        return st;
+    /* The caller may drop the table next. Only a query is known to see all committed DML, and this
+     * one is not billed. */
+    TU_TRY(select_one(&s->w, arena, &count, err, "SELECT COUNT(*) FROM %s", of->changes.sql));
+    if (tu_text_equal(count, "0"))
+        return TU_OK;
     TU_TRY(run_statement(s, err, "%s", merge_script(s, arena, of)));
     return label(s, arena, &of->changes, wall_ms(), err);
 }

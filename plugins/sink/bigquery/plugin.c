@@ -107,7 +107,6 @@ static void close_sink(void *handle)
     http_free(s->http);
     http_body_free(&s->body);
     tu_buffer_free(&s->pending);
-    tu_map_free(&s->reconciled_until);
     tu_map_free(&s->spent_until);
     tu_map_free(&s->warned);
     free(s->token);

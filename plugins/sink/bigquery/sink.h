@@ -80,9 +80,8 @@ typedef struct sink {
     unsigned saves;
     size_t state_rows; /* when they were last read */
 
-    /* Until when, by tu_clock_ms: a layout's flushes go to its change table without a new check,
-     * and a table's quota of load jobs is assumed to be exhausted. */
-    tu_map reconciled_until, spent_until;
+    /* Until when, by tu_clock_ms, a table's quota of load jobs is assumed to be exhausted. */
+    tu_map spent_until;
     tu_map warned; /* the targets that are known to cost much */
 } sink;
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { LOAD_BYTES = 1 << 30, LARGEST_ROW = 100 * 1000 * 1000, JOBS_AT_ONCE = 50 };
-enum { FLUSHES_BETWEEN_LOOKS = 10, QUOTA_FLUSHES = 60 };
+enum { QUOTA_FLUSHES = 60 };
 
 tu_status sink_begin(void *handle, tu_error *err)
 {
@@ -72,21 +72,11 @@ json_t *load_configuration(const sink *s, const char *name, json_t *fields)
                      "writeDisposition", "WRITE_APPEND", "createDisposition", "CREATE_NEVER");
 }
 
-static bool is_within(const tu_map *deadlines, const char *key)
-{
-    return tu_clock_ms() < tu_map_get_text(deadlines, key);
-}
-
-static void set_deadline(const sink *s, tu_map *deadlines, const char *key, int64_t flushes)
-{
-    tu_map_set_text(deadlines, key, (size_t)(tu_clock_ms() + flushes * s->config->flush_interval));
-}
-
 /* The rows have members for which only a stage has columns. TU_E_UNABLE if the table's daily quota
  * of load jobs or of changed partitions is spent; no statement is held to those. */
 static tu_status load_directly(sink *s, const table *into, tu_error *err)
 {
-    if (is_within(&s->spent_until, into->name))
+    if (tu_clock_ms() < tu_map_get_text(&s->spent_until, into->name))
         return TU_E_UNABLE;
     json_t *resource = json_loads(into->text, 0, NULL);
     json_t *load = load_configuration(
@@ -99,7 +89,8 @@ static tu_status load_directly(sink *s, const table *into, tu_error *err)
         return st;
     tu_log(s->w.host, TU_LOG_INFO, "the snapshot goes into %s by INSERT for a while: %s", into->sql,
            err->message);
-    set_deadline(s, &s->spent_until, into->name, QUOTA_FLUSHES);
+    tu_map_set_text(&s->spent_until, into->name,
+                    (size_t)(tu_clock_ms() + QUOTA_FLUSHES * s->config->flush_interval));
     s->quota_until = 0;
     return TU_E_UNABLE;
 }
@@ -151,29 +142,18 @@ static tu_status place_chunk(sink *s, stage *to, tu_error *err)
     return st;
 }
 
-/* The target is checked again now and then, since someone may restrict it or drop its view. */
+/* The target is checked before every flush, since someone may restrict it or drop its view. */
 static tu_status place_changes(sink *s, stage *to, tu_error *err)
 {
     const layout *l = to->layout;
     storage found;
     changes_plan(s, s->epoch, &l->table, l->stored, &to->table);
-    if (!is_within(&s->reconciled_until, l->id)) {
-        TU_TRY(storage_reconcile(s, s->epoch, to->target, &found, err));
-        if (!found.takes_changes) {
-            to->into = l->table;
-            to->into.name = found.rows.name;
-            to->into.sql = found.rows.sql;
-            to->is_merged = !s->w.appends;
-            return TU_OK;
-        }
-        set_deadline(s, &s->reconciled_until, l->id, FLUSHES_BETWEEN_LOOKS);
-    }
-    to->into =
-        table_named(&s->w, s->epoch,
-                    tu_arena_format(s->epoch, CHANGES_PREFIX "%s",
-                                    table_for(&s->w, s->epoch, to->target->name, false).name));
-    to->into.fields = to->table.fields;
-    to->into.count = to->table.count;
+    TU_TRY(storage_reconcile(s, s->epoch, to->target, &found, err));
+    const table *into = found.takes_changes ? &found.changes : &found.rows;
+    to->into = found.takes_changes ? to->table : l->table;
+    to->into.name = into->name;
+    to->into.sql = into->sql;
+    to->is_merged = !found.takes_changes && !s->w.appends;
     return TU_OK;
 }
 
