@@ -214,12 +214,13 @@ static tu_status ask_peers(sink *s, tu_arena *arena, const char *name, size_t *a
     result r;
     TU_TRY(sink_select(s, arena, 1, &r, err, "SELECT '' FROM %s " SKIP_DEAD_NODES,
                        topology_all_nodes(s, arena, "system.one")));
-    *answering = r.rows;
+    size_t nodes = r.rows;
     /* A node that fails between the two queries must not pass for one without the table. */
-    TU_TRY(sink_select(
-        s, arena, 1, &r, err, "SELECT '' FROM %s WHERE database = %s AND name = %s %s",
-        topology_all_nodes(s, arena, "system.tables"), sql_literal(arena, s->database),
-        sql_literal(arena, name), *answering < s->topology.nodes ? SKIP_DEAD_NODES : ""));
+    TU_TRY(
+        sink_select(s, arena, 1, &r, err, "SELECT '' FROM %s WHERE database = %s AND name = %s %s",
+                    topology_all_nodes(s, arena, "system.tables"), sql_literal(arena, s->database),
+                    sql_literal(arena, name), nodes < s->topology.nodes ? SKIP_DEAD_NODES : ""));
+    *answering = nodes;
     *holders = r.rows;
     return TU_OK;
 }
