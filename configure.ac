@@ -40,8 +40,8 @@ summary="$summary$(printf '\n  %-22s %s' '$1' "$built")"
 
 summary=
 TRUEUP_PLUGIN([source-postgres], [SOURCE_POSTGRES], [libpq >= 14], [libpq-dev])
-TRUEUP_PLUGIN([source-mysql], [SOURCE_MYSQL], [libmariadb >= 3.3 libzstd zlib],
-              [libmariadb-dev, libzstd-dev and zlib1g-dev])
+TRUEUP_PLUGIN([source-mysql], [SOURCE_MYSQL], [libmariadb >= 3.3 libcurl >= 7.84 libzstd zlib],
+              [libmariadb-dev, libcurl4-openssl-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([source-kafka], [SOURCE_KAFKA], [rdkafka >= 2.0 libcurl >= 7.84 libzstd >= 1.4 zlib],
     [librdkafka-dev, libcurl4-openssl-dev, libzstd-dev and zlib1g-dev])
 TRUEUP_PLUGIN([source-jsonl], [SOURCE_JSONL])

@@ -100,11 +100,13 @@ tests_bin_model_LDADD = tests/libsupport.la
 include tests/kit.am
 include tests/sim.am
 
+if SOURCE_MYSQL
 test_programs += tests/bin/mysql-places
 tests_bin_mysql_places_SOURCES = tests/unit/test_mysql_places.c plugins/source/mysql/gtid.c \
 	plugins/source/mysql/position.c plugins/source/mysql/url.c
 tests_bin_mysql_places_CPPFLAGS = $(test_cppflags)
-tests_bin_mysql_places_LDADD = tests/libsupport.la
+tests_bin_mysql_places_LDADD = tests/libsupport.la $(SOURCE_MYSQL_LIBS)
+endif
 
 if SOURCE_POSTGRES
 if SOURCE_MYSQL

@@ -17,10 +17,16 @@ static void a_url_is_taken_apart(void **state)
         "a@b|p/:w|::1|3307|my db");
     assert_int_equal(url_parse(arena, "mysql://u@db", &url, &err), 0);
     assert_true(url.port == 3306 && !url.password && !*url.database);
+    assert_int_equal(url_parse(arena, "mysql://u;v:1% +;é@my_db.1/ü..", &url, &err), 0);
+    assert_string_equal(textf("%s|%s|%s|%s", url.user, url.password, url.host, url.database),
+                        "u;v|1% +;é|my_db.1|ü..");
+    assert_int_equal(url_parse(arena, "mysql://u:@[fe80::1%25eth0]/", &url, &err), 0);
+    assert_string_equal(textf("%s|%s", url.host, url.database), "fe80::1%eth0|");
     static const char *const wrong[] = {
         "mysql://db/secret",        "mysql://u:secret@/d",    "mysql://u:secret@h:0/d",
-        "mysql://u:secret@h:7x/d",  "mysql://u:secret@[h/d",  "mysql://u:secret%0@h/d",
-        "mysql://u:secret@h/d?a=b", "mysql://u:secret@h/%00", "http://u:secret@h/d"};
+        "mysql://u:secret@h:7x/d",  "mysql://u:secret@[h/d",  "mysql://u:secret%00@h/d",
+        "mysql://u:secret@h/d?a=b", "mysql://u:secret@h/%00", "http://u:secret@h/d",
+        "mysql://u:secret@x@h/d",   "mysql://u:secret@h/d#2", "mysql://:secret@h/d"};
     for (size_t i = 0; i < TU_COUNT(wrong); i++) {
         assert_int_equal(url_parse(arena, wrong[i], &url, &err), TU_E_INVALID);
         expect_no_text(err.message, "secret");

@@ -1,6 +1,5 @@
 #include "common/http/client.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <pthread.h>
@@ -230,13 +229,11 @@ void http_free(http_client *client)
 
 void http_add_parameter(tu_buffer *query, const char *name, const char *value)
 {
-    tu_buffer_printf(query, "%s%s=", query->size ? "&" : "", name);
-    for (; *value; value++) {
-        if (isalnum((uint8_t)*value) || strchr("-._", *value))
-            tu_buffer_add_char(query, *value);
-        else
-            tu_buffer_printf(query, "%%%02X", (uint8_t)*value);
-    }
+    char *escaped = curl_easy_escape(NULL, value, 0);
+    if (!escaped)
+        abort(); /* out of memory */
+    tu_buffer_printf(query, "%s%s=%s", query->size ? "&" : "", name, escaped);
+    curl_free(escaped);
 }
 
 static tu_status explain(const http_client *client, CURLcode code, tu_error *err)

@@ -1,73 +1,69 @@
 #include "source/mysql/url.h"
 
-#include <ctype.h>
+#include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL_PORT = 3306 };
-
-/* NULL for a % that stands for no character. */
-static const char *decoded(tu_arena *arena, const char *at, const char *end)
-{
-    char *text = tu_arena_alloc(arena, (size_t)(end - at) + 1);
-    for (char *out = text; at < end; out++) {
-        *out = *at++;
-        if (*out != '%')
-            continue;
-        if (end - at < 2 || !isxdigit((uint8_t)at[0]) || !isxdigit((uint8_t)at[1]))
-            return NULL;
-        *out = (char)strtol((char[]){at[0], at[1], 0}, NULL, 16);
-        if (!*out)
-            return NULL;
-        at += 2;
-    }
-    return text;
-}
+enum { DEFAULT_PORT = 3306 };
 
 static tu_status refuse(const char *why, tu_error *err)
 {
     tu_error_fill(err, TU_E_INVALID, "the URL %s", why);
     return tu_error_hint(err, "Write it as mysql://USER@HOST:PORT/DATABASE, with %%XX for each of "
-                              "@ : / ? %% within a part.");
+                              "@ : / ? # %% within a part.");
 }
 
-static tu_status read_host(tu_arena *arena, const char *at, const char *end, url_parts *parts,
-                           tu_error *err)
+/* NULL if the URL has no such part. `*is_malformed` is set if it cannot be decoded. */
+static const char *get_part(tu_arena *arena, CURLU *url, CURLUPart part, bool *is_malformed)
 {
-    bool is_bracketed = *at == '[';
-    const char *stop = memchr(at, is_bracketed ? ']' : ':', (size_t)(end - at));
-    if (is_bracketed && !stop)
-        return refuse("has no ] after its host", err);
-    stop = stop ? stop : end;
-    parts->host = decoded(arena, at + is_bracketed, stop);
-    if (!parts->host || !*parts->host)
-        return refuse("has no host", err);
-    at = stop + is_bracketed;
-    char *past = NULL;
-    unsigned long port = at == end ? USUAL_PORT : strtoul(at + 1, &past, 10);
-    if (at < end && (*at != ':' || past != end || !port || port > UINT16_MAX))
-        return refuse("has a port that is not a number from 1 to 65535", err);
-    parts->port = (unsigned)port;
+    char *text = NULL;
+    *is_malformed |= curl_url_get(url, part, &text, CURLU_URLDECODE) == CURLUE_URLDECODE;
+    const char *kept = text ? tu_arena_strdup(arena, text) : NULL;
+    curl_free(text);
+    return kept;
+}
+
+static tu_status get_parts(tu_arena *arena, CURLU *url, url_parts *parts, tu_error *err)
+{
+    bool is_malformed = false;
+    const char *port = get_part(arena, url, CURLUPART_PORT, &is_malformed),
+               *zone = get_part(arena, url, CURLUPART_ZONEID, &is_malformed),
+               *path = get_part(arena, url, CURLUPART_PATH, &is_malformed),
+               *host = get_part(arena, url, CURLUPART_HOST, &is_malformed);
+    parts->user = get_part(arena, url, CURLUPART_USER, &is_malformed);
+    parts->password = get_part(arena, url, CURLUPART_PASSWORD, &is_malformed);
+    if (is_malformed || !host || !path)
+        return refuse("has a %XX that stands for a control character", err);
+    if (!parts->user || !*parts->user)
+        return refuse("names no user", err);
+    parts->port = port ? (unsigned)strtoul(port, NULL, 10) : DEFAULT_PORT;
+    if (!parts->port)
+        return refuse("has the port 0", err);
+    parts->database = path + 1;
+    /* The client library takes an IPv6 address without its brackets. */
+    parts->host = *host != '[' ? host
+                               : tu_arena_format(arena, "%.*s%s%s", (int)strlen(host) - 2, host + 1,
+                                                 zone ? "%" : "", zone ? zone : "");
     return TU_OK;
 }
 
-tu_status url_parse(tu_arena *arena, const char *url, url_parts *parts, tu_error *err)
+tu_status url_parse(tu_arena *arena, const char *text, url_parts *parts, tu_error *err)
 {
-    if (strncmp(url, "mysql://", 8) != 0 && strncmp(url, "mariadb://", 10) != 0)
+    if (strncmp(text, "mysql://", 8) != 0 && strncmp(text, "mariadb://", 10) != 0)
         return refuse("does not begin with mysql:// or mariadb://", err);
-    if (strchr(url, '?')) {
+    if (strchr(text, '?')) {
         tu_error_fill(err, TU_E_INVALID, "the URL has parameters");
         return tu_error_hint(err, "Give them as separate options, such as `tls: verify`.");
     }
-    const char *at = strchr(url, '/') + 2, *end = at + strcspn(at, "/");
-    const char *sign = memrchr(at, '@', (size_t)(end - at));
-    const char *colon = sign ? memchr(at, ':', (size_t)(sign - at)) : NULL;
-    if (!sign || (colon ? colon : sign) == at)
-        return refuse("names no user", err);
-    parts->user = decoded(arena, at, colon ? colon : sign);
-    parts->password = colon ? decoded(arena, colon + 1, sign) : NULL;
-    parts->database = decoded(arena, end + (*end == '/'), end + strlen(end));
-    if (!parts->user || !parts->database || (colon && !parts->password))
-        return refuse("has a % without the two hex digits of a character", err);
-    return read_host(arena, sign + 1, end, parts, err);
+    if (strchr(text, '#'))
+        return refuse("has a #, which would cut off the rest of it", err);
+    CURLU *url = curl_url();
+    CURLUcode code = curl_url_set(url, CURLUPART_URL, text,
+                                  CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS | CURLU_ALLOW_SPACE);
+    tu_status st =
+        code == CURLUE_OK
+            ? get_parts(arena, url, parts, err)
+            : refuse(tu_arena_format(arena, "is malformed: %s", curl_url_strerror(code)), err);
+    curl_url_cleanup(url);
+    return st;
 }

@@ -11,6 +11,6 @@ typedef struct url_parts {
 } url_parts;
 
 /* An error quotes no part of the URL. */
-tu_status url_parse(tu_arena *arena, const char *url, url_parts *parts, tu_error *err);
+tu_status url_parse(tu_arena *arena, const char *text, url_parts *parts, tu_error *err);
 
 #endif
