@@ -73,6 +73,11 @@ AS_IF([test "$FLEX" = false], [generators=false])
 TRUEUP_PLUGIN([parser-postgres], [PARSER_POSTGRES], [], [bison 3.8 and flex], [$generators])
 TRUEUP_PLUGIN([parser-mysql], [PARSER_MYSQL], [], [bison 3.8 and flex], [$generators])
 
+AC_CHECK_PROGS([LOWDOWN], [lowdown], [false])
+AS_IF([test "$LOWDOWN" = false], [built="no (needs lowdown)"], [built=yes])
+AM_CONDITIONAL([MAN_PAGES], [test "$built" = yes])
+summary="$summary$(printf '\n  %-22s %s' 'man pages' "$built")"
+
 AC_ARG_WITH([chdb],
     [AS_HELP_STRING([--with-chdb=FILE],
         [the libchdb.so to install as embedded ClickHouse (default: the one from scripts/setup)])],

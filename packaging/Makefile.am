@@ -34,24 +34,22 @@ completionsdir = $(datadir)/bash-completion/completions
 completions_DATA = packaging/trueup
 
 # The man pages are made of the manual and of the program's own help, so they cannot fall behind.
+if MAN_PAGES
 nodist_man_MANS = packaging/trueup.1 packaging/trueup-fetch-clickhouse.1 packaging/trueup.yaml.5 \
 	packaging/trueup@.service.8
-roff = $(AWK) -f $(srcdir)/packaging/man/roff.awk -v page=$(@F) -v version=$(VERSION) -v docdir='$(docdir)' \
-	-v date=$$(date -u +%F -d @$${SOURCE_DATE_EPOCH:-$$(date +%s)})
-$(nodist_man_MANS): packaging/man/roff.awk Makefile
+$(nodist_man_MANS): packaging/man/page packaging/man/prepare.sed Makefile
+endif
+man_page = $(MKDIR_P) packaging && LOWDOWN='$(LOWDOWN)' $(srcdir)/packaging/man/page $@ $(VERSION) '$(docdir)'
 
 packaging/trueup.1: trueup$(EXEEXT) docs/commands.md
-	$(AM_V_GEN)$(MKDIR_P) packaging && help=$$(./trueup --help) && printf '%s\n' "$$help" | \
-		$(roff) -v summary='keep a warehouse equal to a live database' - $(srcdir)/docs/commands.md >$@
+	$(AM_V_GEN)SYNOPSIS=$$(./trueup --help) && export SYNOPSIS && \
+		$(man_page) 'keep a warehouse equal to a live database' $(srcdir)/docs/commands.md
 packaging/trueup-fetch-clickhouse.1: packaging/man/fetch-clickhouse.md
-	$(AM_V_GEN)$(MKDIR_P) packaging && \
-		$(roff) -v summary='install embedded ClickHouse' $(srcdir)/packaging/man/fetch-clickhouse.md >$@
+	$(AM_V_GEN)$(man_page) 'install embedded ClickHouse' $(srcdir)/packaging/man/fetch-clickhouse.md
 packaging/trueup.yaml.5: docs/configuration.md docs/options.md
-	$(AM_V_GEN)$(MKDIR_P) packaging && $(roff) -v summary='the configuration of a pipeline' \
-		$(srcdir)/docs/configuration.md $(srcdir)/docs/options.md >$@
+	$(AM_V_GEN)$(man_page) 'the configuration of a pipeline' $(srcdir)/docs/configuration.md $(srcdir)/docs/options.md
 packaging/trueup@.service.8: docs/service.md
-	$(AM_V_GEN)$(MKDIR_P) packaging && \
-		$(roff) -v summary='run a pipeline as a service' $(srcdir)/docs/service.md >$@
+	$(AM_V_GEN)$(man_page) 'run a pipeline as a service' $(srcdir)/docs/service.md
 
 MOSTLYCLEANFILES += $(bin_SCRIPTS) $(nodist_man_MANS) packaging/trueup packaging/trueup.conf \
 	packaging/trueup@.service

@@ -84,6 +84,7 @@ static const char *man(const char *page)
                     WORDS("MANWIDTH=400", "LC_ALL=C.UTF-8")});
     assert_string_equal(o.errors, "");
     expect_no_text(o.output, "](");
+    expect_no_text(o.output, "| |");
     return o.output;
 }
 
