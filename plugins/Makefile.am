@@ -55,30 +55,23 @@ plugins_source_postgres_la_LDFLAGS = $(plugin_ldflags)
 plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/bulk.c \
 	plugins/source/postgres/bulk.h \
-	plugins/source/postgres/capture.c \
-	plugins/source/postgres/capture.h \
-	plugins/source/postgres/capture_script.c \
 	plugins/source/postgres/catalog.c \
 	plugins/source/postgres/catalog.h \
 	plugins/source/postgres/changes.c \
+	plugins/source/postgres/descriptor.c \
+	plugins/source/postgres/descriptor.h \
+	plugins/source/postgres/descriptor_diff.c \
+	plugins/source/postgres/descriptor_query.c \
 	plugins/source/postgres/digest.c \
 	plugins/source/postgres/echo.c \
 	plugins/source/postgres/echo.h \
-	plugins/source/postgres/follow.c \
-	plugins/source/postgres/inventory.c \
 	plugins/source/postgres/guard.c \
 	plugins/source/postgres/guard.h \
-	plugins/source/postgres/judge.c \
-	plugins/source/postgres/ledger.c \
-	plugins/source/postgres/ledger.h \
+	plugins/source/postgres/inventory.c \
 	plugins/source/postgres/names.c \
 	plugins/source/postgres/names.h \
-	plugins/source/postgres/needs.c \
 	plugins/source/postgres/pgoutput.c \
 	plugins/source/postgres/pgoutput.h \
-	plugins/source/postgres/picture.c \
-	plugins/source/postgres/picture.h \
-	plugins/source/postgres/picture_query.c \
 	plugins/source/postgres/plugin.c \
 	plugins/source/postgres/position.c \
 	plugins/source/postgres/primary.c \
@@ -89,6 +82,7 @@ plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/reading.h \
 	plugins/source/postgres/relations.c \
 	plugins/source/postgres/relations.h \
+	plugins/source/postgres/requirements.c \
 	plugins/source/postgres/script.c \
 	plugins/source/postgres/script.h \
 	plugins/source/postgres/server.c \
@@ -96,8 +90,14 @@ plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/snapshot.c \
 	plugins/source/postgres/source.h \
 	plugins/source/postgres/standby.c \
+	plugins/source/postgres/stream.c \
 	plugins/source/postgres/tables.c \
 	plugins/source/postgres/timeline.c \
+	plugins/source/postgres/trigger.c \
+	plugins/source/postgres/trigger.h \
+	plugins/source/postgres/trigger_script.c \
+	plugins/source/postgres/undo.c \
+	plugins/source/postgres/undo.h \
 	plugins/source/postgres/yield.c
 endif
 
@@ -144,12 +144,13 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/column.h \
 	plugins/source/mysql/ddl.c \
 	plugins/source/mysql/decimal.c \
+	plugins/source/mysql/descriptor.c \
+	plugins/source/mysql/descriptor.h \
 	plugins/source/mysql/digest.c \
 	plugins/source/mysql/dump.c \
 	plugins/source/mysql/dump.h \
 	plugins/source/mysql/event.c \
 	plugins/source/mysql/event.h \
-	plugins/source/mysql/follow.c \
 	plugins/source/mysql/gtid.c \
 	plugins/source/mysql/gtid.h \
 	plugins/source/mysql/json.c \
@@ -160,7 +161,6 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/locks.c \
 	plugins/source/mysql/log.c \
 	plugins/source/mysql/names.c \
-	plugins/source/mysql/needs.c \
 	plugins/source/mysql/payload.c \
 	plugins/source/mysql/payload.h \
 	plugins/source/mysql/plugin.c \
@@ -173,17 +173,17 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/read.c \
 	plugins/source/mysql/reading.c \
 	plugins/source/mysql/reading.h \
+	plugins/source/mysql/requirements.c \
 	plugins/source/mysql/rows.c \
 	plugins/source/mysql/rows.h \
 	plugins/source/mysql/session.c \
-	plugins/source/mysql/shape.c \
-	plugins/source/mysql/shape.h \
 	plugins/source/mysql/snapshot.c \
 	plugins/source/mysql/snapshot.h \
 	plugins/source/mysql/source.h \
 	plugins/source/mysql/spool.c \
 	plugins/source/mysql/spool.h \
 	plugins/source/mysql/statements.c \
+	plugins/source/mysql/stream.c \
 	plugins/source/mysql/stream.h \
 	plugins/source/mysql/tables.c \
 	plugins/source/mysql/transaction.c \

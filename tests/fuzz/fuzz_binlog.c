@@ -8,12 +8,12 @@
 
 #include <trueup/parser.h>
 
-enum { MOST_TABLES = 4 };
+enum { MAX_TABLES = 4 };
 
 typedef struct engine {
     tu_emitter public;
     tu_arena *arena;
-    const char *marks[MOST_TABLES];
+    const char *marks[MAX_TABLES];
     size_t count;
     bool has_changed;
 } engine;
@@ -25,7 +25,7 @@ static bool is_mariadb;
 tu_status link_open(my_link *l, tu_error *err)
 {
     (void)err;
-    l->server = (server_facts){is_mariadb, .name = "1"};
+    l->server = (server_info){is_mariadb, .name = "1"};
     return TU_OK;
 }
 
@@ -164,10 +164,10 @@ static tu_status add_table(tu_parser_output *output, const tu_change *change, tu
 {
     (void)output, (void)err;
     engine *e = the_engine;
-    if (change->kind == TU_CHANGE_CREATE && !change->partial && e->count < MOST_TABLES) {
-        char *mark = mark_print(change->after, false);
-        e->marks[e->count++] = tu_arena_strdup(e->arena, mark);
-        free(mark);
+    if (change->kind == TU_CHANGE_CREATE && !change->partial && e->count < MAX_TABLES) {
+        char *descriptor = descriptor_print(change->after, false);
+        e->marks[e->count++] = tu_arena_strdup(e->arena, descriptor);
+        free(descriptor);
     }
     return TU_OK;
 }
@@ -198,10 +198,10 @@ static void take_change(tu_emitter *emitter, const tu_change *change)
     engine *e = (engine *)emitter;
     REQUIRE(change->table && (change->kind == TU_CHANGE_CREATE || change->mark));
     for (size_t i = 0; change->after && i < e->count; i++) {
-        tu_schema *shape = mark_read(e->marks[i]);
-        if (shape && strcmp(shape->qualified, change->table) == 0)
+        tu_schema *source_schema = descriptor_read(e->marks[i]);
+        if (source_schema && strcmp(source_schema->qualified, change->table) == 0)
             e->marks[i] = tu_arena_strdup(e->arena, change->mark);
-        tu_schema_unref(shape);
+        tu_schema_unref(source_schema);
     }
     e->has_changed |= change->after != NULL;
 }
@@ -215,18 +215,18 @@ static void take_fault(tu_emitter *emitter, const char *qualified, const tu_erro
 /* A name that is no UTF-8 makes a mark that cannot be read; a server allows none. */
 static tu_status follow(engine *e, source *s, const char *from, tu_error *err)
 {
-    tu_source_table tables[MOST_TABLES], *listed[MOST_TABLES];
+    tu_source_table tables[MAX_TABLES], *listed[MAX_TABLES];
     tu_setup setup = {sizeof setup, .tables = listed};
     for (size_t i = 0; i < e->count; i++) {
-        tu_schema *shape = mark_read(e->marks[i]);
+        tu_schema *source_schema = descriptor_read(e->marks[i]);
         tu_source_table *t = listed[setup.table_count] = &tables[i];
-        *t =
-            (tu_source_table){sizeof *t, shape ? shape_adopt(shape, &s->rules) : NULL, e->marks[i]};
-        setup.table_count += shape != NULL;
-        tu_schema_unref(shape);
+        *t = (tu_source_table){
+            sizeof *t, source_schema ? schema_adopt(source_schema, &s->rules) : NULL, e->marks[i]};
+        setup.table_count += source_schema != NULL;
+        tu_schema_unref(source_schema);
     }
     tu_status st =
-        from ? follow_start(s, "main", from, &setup, err) : follow_update(s, &setup, err);
+        from ? stream_start(s, "main", from, &setup, err) : stream_update(s, &setup, err);
     for (size_t i = 0; i < setup.table_count; i++)
         tu_schema_unref(listed[i]->schema);
     e->has_changed = false;
@@ -253,11 +253,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                &(tu_parser_output){sizeof(tu_parser_output), "shop", look_up, list, add_table},
                &err);
     for (tu_status st = follow(&e, &s, from, &err); st == TU_OK;) {
-        st = follow_poll(&s, &e.public, NULL, 1000, &err);
+        st = stream_poll(&s, &e.public, NULL, 1000, &err);
         if (st == TU_OK && e.has_changed)
             st = follow(&e, &s, NULL, &err);
     }
-    follow_stop(&s);
+    stream_stop(&s);
     tu_arena_free(e.arena);
     tu_arena_free(packets.arena);
     return 0;

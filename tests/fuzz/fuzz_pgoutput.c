@@ -51,27 +51,27 @@ tu_status catalog_read_some(pg_link *link, const char *publication, const Oid *o
     REQUIRE(count == 1 && *oids >= 1 && *oids <= TABLES);
     *catalog = tu_alloc(sizeof **catalog);
     (*catalog)->tables = tu_alloc(sizeof(pg_table));
-    (*catalog)->table_count = picture_parse(first_marks[*oids - 1], (*catalog)->tables);
+    (*catalog)->table_count = descriptor_parse(first_marks[*oids - 1], (*catalog)->tables);
     return TU_OK;
 }
 
 void catalog_free(pg_catalog *catalog)
 {
-    picture_free(catalog->tables);
+    descriptor_free(catalog->tables);
     free(catalog->tables);
     free(catalog);
 }
 
 tu_status __wrap_names_admit(pg_link *link, const pg_table *table, const pg_column *column,
-                             const char *value, json_t *mark, tu_error *err);
+                             const char *value, json_t *descriptor, tu_error *err);
 tu_status __wrap_names_admit(pg_link *link, const pg_table *table, const pg_column *column,
-                             const char *value, json_t *mark, tu_error *err)
+                             const char *value, json_t *descriptor, tu_error *err)
 {
     (void)link;
     (void)table;
     (void)column;
     (void)value;
-    (void)mark;
+    (void)descriptor;
     (void)err;
     return TU_OK;
 }
@@ -127,15 +127,15 @@ static void follow(engine *e)
     tu_error err;
     for (size_t i = 0; i < TABLES; i++) {
         pg_table table;
-        REQUIRE(picture_parse(e->marks[i], &table));
+        REQUIRE(descriptor_parse(e->marks[i], &table));
         former[i] = e->schemas[i];
         e->schemas[i] = tu_schema_ref(table.schema);
         tables[i] = (tu_source_table){sizeof tables[i], e->schemas[i], e->marks[i],
                                       i == TABLES - 1 ? "0/80" : NULL};
         list[i] = &tables[i];
-        picture_free(&table);
+        descriptor_free(&table);
     }
-    REQUIRE(relations_follow(&e->set, &(tu_setup){sizeof(tu_setup), 0, TABLES, list}, &err) ==
+    REQUIRE(relations_set_tables(&e->set, &(tu_setup){sizeof(tu_setup), 0, TABLES, list}, &err) ==
             TU_OK);
     for (size_t i = 0; i < TABLES; i++)
         tu_schema_unref(former[i]);
@@ -147,17 +147,18 @@ static bool take(engine *e, decoder *d, fuzz_bytes message)
     tu_host host = fuzz_host;
     host.parse = fuzz_parse;
     for (int attempt = 0; attempt < 2; attempt++) {
-        incident met = {0};
+        schema_event found = {0};
         bool emitted = false;
         tu_error err;
-        if (decoder_take(d, message.data, message.size, &e->public, &emitted, &met, &err) != TU_OK)
+        if (decoder_take(d, message.data, message.size, &e->public, &emitted, &found, &err) !=
+            TU_OK)
             return false;
-        if (!met.kind)
+        if (!found.kind)
             break;
-        REQUIRE(changes_emit(&(source){.host = &host}, &e->set, &met, &e->public, &err) == TU_OK);
+        REQUIRE(changes_emit(&(source){.host = &host}, &e->set, &found, &e->public, &err) == TU_OK);
         decoder_flush(d, &e->public);
         follow(e);
-        if (met.kind == INCIDENT_EVENT)
+        if (found.kind == SCHEMA_TRIGGER_ROW)
             break;
     }
     return true;

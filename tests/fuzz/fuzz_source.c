@@ -159,11 +159,11 @@ void catalog_free(pg_catalog *catalog)
 }
 
 /* The stream follows no table here; the target pgoutput has those. */
-tu_status changes_emit(source *s, relations *set, const incident *met, tu_emitter *emitter,
+tu_status changes_emit(source *s, relations *set, const schema_event *found, tu_emitter *emitter,
                        tu_error *err)
 {
     (void)set, (void)emitter;
-    REQUIRE(met->kind == INCIDENT_EVENT);
+    REQUIRE(found->kind == SCHEMA_TRIGGER_ROW);
     return source_control(s, err);
 }
 
@@ -177,16 +177,16 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
 
 static void try_copy(source *s)
 {
-    static const char mark[] = TABLE(
+    static const char descriptor[] = TABLE(
         3, 3, "", KEY "," COLUMN(2, "n", 1700, ",\"array\":true") "," COLUMN(3, "s", 1186, ""),
         LEAF(3, "d"));
     pg_table table;
     tu_error err;
-    REQUIRE(picture_parse(mark, &table));
-    tu_read read = {sizeof read, table.schema, .mark = mark, .chunk = "3 3 0 0"};
+    REQUIRE(descriptor_parse(descriptor, &table));
+    tu_read read = {sizeof read, table.schema, .mark = descriptor, .chunk = "3 3 0 0"};
     tu_status st = read_scan(s, &read, &(tu_rows){sizeof(tu_rows), take_rows}, &err);
     REQUIRE(st == TU_OK || st == TU_E_TABLE || st == TU_E_RECOPY || st == TU_E_FAILED);
-    picture_free(&table);
+    descriptor_free(&table);
 }
 
 static void try_bulk(source *s)
@@ -220,11 +220,11 @@ static void try_stream(source *s)
 {
     listener l = {{sizeof(tu_emitter), .position = take_position}};
     tu_error err;
-    REQUIRE(follow_start(s, "main", "0/10", &(tu_setup){sizeof(tu_setup)}, &err) == TU_OK);
+    REQUIRE(stream_start(s, "main", "0/10", &(tu_setup){sizeof(tu_setup)}, &err) == TU_OK);
     /* Up to a position, and then on to the end of the input, which fails the poll. */
-    while (follow_poll(s, &l.public, l.last.lsn < 0x200 ? "0/200" : NULL, 1000, &err) == TU_OK)
+    while (stream_poll(s, &l.public, l.last.lsn < 0x200 ? "0/200" : NULL, 1000, &err) == TU_OK)
         continue;
-    follow_stop(s);
+    stream_stop(s);
 }
 
 static void remember(const tu_host *host, const char *key, const char *value)

@@ -8,8 +8,8 @@ enum { MAX_QUOTATION = 64 };
 
 tu_status ddl_reader_open(ddl_reader *r, const char *text, size_t size, tu_error *err)
 {
-    size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    *r = (ddl_reader){.text = size ? text + mark : "", .size = size - mark, .err = err, .line = 1};
+    size_t bom = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    *r = (ddl_reader){.text = size ? text + bom : "", .size = size - bom, .err = err, .line = 1};
     if (size > DDL_MAX_TEXT)
         return ddl_fail_at_offset(r, 0, "the text is longer than %d MiB", DDL_MAX_TEXT >> 20);
     r->copy = memcpy(tu_alloc(r->size + 2), r->text, r->size);

@@ -17,7 +17,7 @@ static tu_status ask_about(const pg_link *link, pg_link *probe, const char *what
         address.connect_timeout = TU_MIN(address.connect_timeout, PROBE_TIMEOUT_MS);
     address.timeout = address.connect_timeout;
     probe->may_share = true;
-    TU_TRY(pg_connect(probe, &address, "errand", false, err));
+    TU_TRY(pg_connect(probe, &address, "probe", false, err));
     TU_TRY(pg_enter(probe, err));
     char *name = pg_application_name(link->host, "");
     char *sql = tu_format("SELECT %s FROM pg_stat_activity WHERE pid = %d AND pid <> "

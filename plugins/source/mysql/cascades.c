@@ -1,5 +1,5 @@
-/* MariaDB hides a foreign key's actions in information_schema from a user who may only read, so
- * they are taken from SHOW CREATE TABLE. That needs no right on the parent table either. */
+/* MariaDB hides a foreign key's actions in information_schema from a read-only user, so they are
+ * taken from SHOW CREATE TABLE. That needs no privilege on the parent table either. */
 #include "source/mysql/cascades.h"
 
 #include <fnmatch.h>
@@ -66,7 +66,7 @@ tu_status cascades_look_up(my_link *l, const tu_schema *table, tu_error *err)
     return is_out_of_reach ? TU_OK : st;
 }
 
-/* Flags the tables that may have one. */
+/* Flags the tables that may have a cascading foreign key. */
 static tu_status flag_children(source *s, const char *space, catalog *c, tu_error *err)
 {
     my_link *l = &s->control;
@@ -82,7 +82,7 @@ static tu_status flag_children(source *s, const char *space, catalog *c, tu_erro
     while (link_next(l)) {
         char *qualified = tu_name_qualify(link_text(l, 0), link_text(l, 1));
         listed_table *t = catalog_find(c, qualified);
-        if (t && t->shape && strcmp(t->space, space) == 0)
+        if (t && t->source_schema && strcmp(t->space, space) == 0)
             t->has_unlogged_cascade = !cascades_are_accepted(s, qualified);
         free(qualified);
     }
@@ -97,7 +97,7 @@ tu_status cascades_note(source *s, const char *space, catalog *c, tu_error *err)
     for (listed_table *t = c->tables; t < c->tables + c->count; t++) {
         if (!t->has_unlogged_cascade || strcmp(t->space, space) != 0)
             continue;
-        tu_status st = cascades_look_up(&s->control, t->shape, err);
+        tu_status st = cascades_look_up(&s->control, t->source_schema, err);
         if (st != TU_OK && st != TU_E_TABLE)
             return st;
         t->has_unlogged_cascade = st == TU_E_TABLE;

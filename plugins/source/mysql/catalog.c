@@ -1,5 +1,5 @@
-/* A table is written as CREATE TABLE and given to the parser, so that a type is spelled alike
- * whether it comes from here or from DDL in the log. */
+/* Each table is written as CREATE TABLE and given to the parser, so that a type is spelled the same
+ * whether it comes from the catalog or from DDL in the binlog. */
 #include "source/mysql/catalog.h"
 
 #include <stdlib.h>
@@ -13,7 +13,7 @@ listed_table *catalog_find(const catalog *c, const char *qualified)
     return index < 0 ? NULL : &c->tables[index];
 }
 
-/* The server's filter may ignore case, so each row says whose it is. */
+/* The server's filter may ignore case, so each row names its table. */
 static listed_table *table_of_row(const catalog *c, const my_link *l, size_t first)
 {
     char *qualified = tu_name_qualify(link_text(l, 0), link_text(l, 1));
@@ -116,7 +116,7 @@ static tu_status read_keys(my_link *l, const char *filter, catalog *c, size_t fi
 
 typedef struct receiver {
     tu_parser_output public;
-    const shape_rules *rules;
+    const schema_rules *rules;
     listed_table *table;
 } receiver;
 
@@ -136,8 +136,8 @@ static tu_status receive(tu_parser_output *output, const tu_change *change, tu_e
 {
     (void)err;
     receiver *r = (receiver *)output;
-    if (change->after && !r->table->shape)
-        r->table->shape = shape_adopt(change->after, r->rules);
+    if (change->after && !r->table->source_schema)
+        r->table->source_schema = schema_adopt(change->after, r->rules);
     return TU_OK;
 }
 
@@ -150,7 +150,8 @@ static tu_status parse_table(source *s, catalog *c, listed_table *t, tu_error *e
         s->host->parse(s->host, "mysql", t->definition.data, t->definition.size, &r.public, err);
     if (st != TU_OK && strncmp(err->message, "line ", 5) != 0)
         return st;
-    t->trouble = t->shape ? NULL : tu_arena_strdup(c->arena, st ? err->message : "it is unknown");
+    t->parse_error =
+        t->source_schema ? NULL : tu_arena_strdup(c->arena, st ? err->message : "it is unknown");
     return TU_OK;
 }
 
@@ -172,12 +173,12 @@ static tu_status read_once(source *s, const char *space, const char *name, catal
 
 static void free_table(listed_table *t)
 {
-    tu_schema_unref(t->shape);
+    tu_schema_unref(t->source_schema);
     tu_buffer_free(&t->definition);
     tu_buffer_free(&t->collations);
 }
 
-/* DDL between the three queries leaves a table that makes no sense, and the next look mends it. */
+/* DDL between the three queries leaves an inconsistent table, so they are repeated. */
 tu_status catalog_read(source *s, const char *space, const char *name, catalog *c, tu_error *err)
 {
     size_t first = c->count;
@@ -185,7 +186,7 @@ tu_status catalog_read(source *s, const char *space, const char *name, catalog *
         bool is_whole = true;
         TU_TRY(read_once(s, space, name, c, err));
         for (size_t i = first; i < c->count; i++)
-            is_whole &= c->tables[i].shape != NULL;
+            is_whole &= c->tables[i].source_schema != NULL;
         if (is_whole || attempt == ATTEMPTS)
             return TU_OK;
         while (c->count > first) {
@@ -214,13 +215,13 @@ const char *listed_collation(const listed_table *t, size_t index)
     return at;
 }
 
-bool listed_is_like(const listed_table *t, const tu_schema *shape)
+bool listed_is_like(const listed_table *t, const tu_schema *source_schema)
 {
-    if (!t || !t->shape || !shape)
+    if (!t || !t->source_schema || !source_schema)
         return false;
-    tu_schema *own = tu_schema_copy(t->shape, NULL);
-    shape_keep_ids(own, shape);
-    bool is_like = shapes_agree(own, shape);
+    tu_schema *own = tu_schema_copy(t->source_schema, NULL);
+    schema_keep_ids(own, source_schema);
+    bool is_like = schemas_agree(own, source_schema);
     tu_schema_unref(own);
     return is_like;
 }

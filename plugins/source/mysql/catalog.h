@@ -10,15 +10,15 @@ typedef struct listed_table {
     const char *space, *name, *qualified, *engine;
     uint64_t row_estimate;
     bool is_transactional, is_versioned;
-    tu_schema *shape;    /* NULL if it cannot be read, and then… */
-    const char *trouble; /* …why */
+    tu_schema *source_schema; /* NULL if the definition cannot be parsed */
+    const char *parse_error;  /* why it cannot be */
     const char *default_charset;
     tu_buffer definition;
     size_t key_count;
-    size_t ordered_count;      /* leading columns of the key that its index has whole and rising */
+    size_t ordered_count;      /* leading key columns that the index has in full and ascending */
     tu_buffer collations;      /* of the columns, each ended by a NUL */
-    bool is_unsteady;          /* for snapshots: it changed while one was taken */
-    bool is_selected;          /* see source_mark_selected */
+    bool has_changed;          /* for snapshots: it changed while one was taken */
+    bool is_selected;          /* see source_flag_selected */
     bool has_unlogged_cascade; /* that is not accepted; see cascades_note */
 } listed_table;
 
@@ -34,14 +34,14 @@ typedef struct catalog {
 tu_status catalog_read(source *s, const char *space, const char *name, catalog *c, tu_error *err);
 /* tables.c: adds the tables of all `spaces`, with their cascades. */
 tu_status source_read_spaces(source *s, catalog *c, tu_error *err);
-/* tables.c: marks those that a snapshot is taken for. `waiting` may be NULL. */
-void source_mark_selected(source *s, tu_waiting *waiting, catalog *c);
+/* tables.c: flags the tables that a snapshot is taken for. `waiting` may be NULL. */
+void source_flag_selected(source *s, tu_waiting *waiting, catalog *c);
 listed_table *catalog_find(const catalog *c, const char *qualified);
 void catalog_free(catalog *c);
 
 const char *listed_collation(const listed_table *t, size_t index);
-/* Whether it has the columns and the key of that shape. */
-bool listed_is_like(const listed_table *t, const tu_schema *shape);
+/* Whether it has the columns and the key of that schema. */
+bool listed_is_like(const listed_table *t, const tu_schema *source_schema);
 
 #define NOT_THE_SERVERS_OWN "NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
 

@@ -1,27 +1,27 @@
 /* A chunk is a range of the primary key: [ORDER, AFTER, UP_TO] in JSON. ORDER names the types and
- * collations that it was cut by, and each bound is a list of SQL constants, or null. */
+ * collations by which the table was split, and each bound is a list of SQL constants, or null. */
 #include "source/mysql/reading.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
 
-enum { MOST_SPARSE = 4 };
+enum { MAX_SPARSENESS = 4 };
 
-typedef struct cutting {
+typedef struct split_job {
     uint64_t rows;
     tu_texts *chunks;
     json_t *last;
-} cutting;
+} split_job;
 
 static const column *key_column(const reading *r, size_t place)
 {
-    return &r->layout.columns[r->layout.shape->key[place]];
+    return &r->layout.columns[r->layout.source_schema->key[place]];
 }
 
 static const char *key_name(const reading *r, size_t place)
 {
-    return reading_name(r, r->layout.shape->key[place]);
+    return reading_name(r, r->layout.source_schema->key[place]);
 }
 
 /* The leading columns of the key that compare with a constant as their index orders them. */
@@ -43,7 +43,7 @@ static const char *order_of(const reading *r)
     for (size_t i = 0; i < usable_count(r); i++)
         order = tu_arena_format(r->arena, "%s%u %s %s;", order, key_column(r, i)->is->id,
                                 key_column(r, i)->is->native,
-                                listed_collation(r->listed, r->layout.shape->key[i]));
+                                listed_collation(r->listed, r->layout.source_schema->key[i]));
     return order;
 }
 
@@ -61,11 +61,11 @@ static void add_bound(reading *r, const json_t *bound, const char *beyond, const
         tu_buffer_add_char(&r->sql, ')');
 }
 
-/* No other index may serve, since it would give another order. */
+/* No other index may be used, because it would give another order. */
 static void add_range(reading *r, const json_t *after, const json_t *up_to)
 {
     tu_buffer_printf(&r->sql, " FROM %s %s WHERE TRUE", r->table,
-                     r->layout.shape->key_count ? "FORCE INDEX (PRIMARY)" : "USE INDEX ()");
+                     r->layout.source_schema->key_count ? "FORCE INDEX (PRIMARY)" : "USE INDEX ()");
     add_bound(r, after, ">", ">");
     add_bound(r, up_to, "<", "<=");
 }
@@ -81,8 +81,8 @@ tu_status reading_add_chunk(reading *r, tu_error *err)
     return holds ? TU_OK : tu_error_set(err, TU_E_RECOPY, "the sort order of its key has changed");
 }
 
-/* Takes `bound` over. */
-static void cut_at(const reading *r, cutting *job, json_t *bound)
+/* Takes ownership of `bound`. */
+static void cut_at(const reading *r, split_job *job, json_t *bound)
 {
     json_t *chunk = json_pack("[sO?O?]", order_of(r), job->last, bound);
     char *text = json_dumps(chunk, JSON_COMPACT);
@@ -93,19 +93,19 @@ static void cut_at(const reading *r, cutting *job, json_t *bound)
     job->last = bound;
 }
 
-/* One integer with few gaps is cut by arithmetic, with no pass over the table. */
-static tu_status cut_evenly(reading *r, cutting *job, bool *is_done, tu_error *err)
+/* A dense integer key is split by arithmetic, without scanning the table. */
+static tu_status cut_evenly(reading *r, split_job *job, bool *is_done, tu_error *err)
 {
     bool is_unsigned = key_column(r, 0)->is_unsigned;
     TU_TRY(link_one(r->link, err, "SELECT MIN(%s), MAX(%s) FROM %s", key_name(r, 0), key_name(r, 0),
                     r->table));
     uint64_t low = link_number(r->link, 0), span = link_number(r->link, 1) - low;
     uint64_t estimate = TU_MAX(r->listed->row_estimate, 1);
-    *is_done = span < job->rows || span / MOST_SPARSE <= estimate;
-    uint64_t step =
-        span <= estimate
-            ? job->rows
-            : (uint64_t)((double)job->rows * TU_MIN((double)span / (double)estimate, MOST_SPARSE));
+    *is_done = span < job->rows || span / MAX_SPARSENESS <= estimate;
+    uint64_t step = span <= estimate
+                        ? job->rows
+                        : (uint64_t)((double)job->rows *
+                                     TU_MIN((double)span / (double)estimate, MAX_SPARSENESS));
     for (uint64_t past = step - 1; *is_done && past < span; past += step)
         cut_at(r, job,
                json_pack("[s]", is_unsigned ? tu_arena_format(r->arena, "%" PRIu64, low + past)
@@ -121,13 +121,13 @@ static const char *constant_of(const reading *r, size_t place)
     const char *value = link_text(r->link, place);
     if (c->charset_name)
         return tu_arena_format(r->arena, "_%s X'%s' COLLATE %s", c->charset_name, value,
-                               listed_collation(r->listed, r->layout.shape->key[place]));
+                               listed_collation(r->listed, r->layout.source_schema->key[place]));
     if (c->kind == COLUMN_CHAR || c->kind == COLUMN_VARCHAR)
         return tu_arena_format(r->arena, "X'%s'", value);
     return c->kind <= COLUMN_DECIMAL ? value : quoted_text(r->arena, value);
 }
 
-static tu_status cut_by_walking(reading *r, cutting *job, tu_error *err)
+static tu_status cut_by_walking(reading *r, split_job *job, tu_error *err)
 {
     size_t count = usable_count(r);
     for (;;) {
@@ -158,11 +158,11 @@ static tu_status cut_by_walking(reading *r, cutting *job, tu_error *err)
 
 static tu_status cut(reading *r, void *context, tu_error *err)
 {
-    cutting *job = context;
+    split_job *job = context;
     bool is_done = !usable_count(r);
-    if (!r->layout.shape->key_count && r->snapshot->is_loose)
+    if (!r->layout.source_schema->key_count && r->snapshot->is_loose)
         return tu_error_set(err, TU_E_RECOPY, "it has no key, and so needs an exact snapshot");
-    if (!is_done && !job->last && r->layout.shape->key_count == 1 &&
+    if (!is_done && !job->last && r->layout.source_schema->key_count == 1 &&
         key_column(r, 0)->kind == COLUMN_INTEGER)
         TU_TRY(cut_evenly(r, job, &is_done, err));
     if (!is_done)
@@ -178,7 +178,7 @@ tu_status chunks_split(void *handle, const tu_source_table *table, uint64_t rows
     if (!s->snapshot)
         return tu_error_set(err, TU_E_SNAPSHOT_LOST, "no snapshot is held");
     tu_read read = {sizeof read, table->schema, .mark = table->mark, .snapshot = s->snapshot->name};
-    cutting job = {TU_MIN(TU_MAX(rows, 1), UINT64_C(1) << 50), chunks};
+    split_job job = {TU_MIN(TU_MAX(rows, 1), UINT64_C(1) << 50), chunks};
     tu_status st = reading_run(s, &read, false, cut, &job, err);
     json_decref(job.last);
     return st;

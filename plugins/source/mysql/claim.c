@@ -1,4 +1,4 @@
-/* Who owns a pipeline. The server keeps nothing for it but a named lock. */
+/* Ensures that a pipeline has one owner. The server keeps nothing for it but a named lock. */
 #include "source/mysql/source.h"
 
 #include <inttypes.h>
@@ -32,13 +32,13 @@ static uint64_t state_hash(const source *s)
 
 uint32_t source_server_id(const source *s)
 {
-    /* In the upper half, where people seldom number their servers. */
+    /* In the upper half of the range, which is rarely used for real servers. */
     return s->config->server_id ? (uint32_t)s->config->server_id
                                 : (uint32_t)pipeline_hash(s) | 1U << 31;
 }
 
-/* A holder of both locks is an earlier connection of this state folder, whose end the server has
- * not noticed. */
+/* A session that holds both locks is a dead connection of this state folder, which the server has
+ * not noticed yet. */
 static tu_status take_locks(source *s, tu_error *err)
 {
     my_link *l = &s->control;
@@ -86,7 +86,7 @@ tu_status source_is_claimed(void *handle, bool *claimed, tu_error *err)
     return TU_OK;
 }
 
-/* A position says itself on which servers it holds. */
+/* The identity is constant, because each position itself says on which servers it is valid. */
 tu_status source_claim(void *handle, char **identity, tu_error *err)
 {
     source *s = handle;

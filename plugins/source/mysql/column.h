@@ -1,4 +1,4 @@
-/* What a column's type means for reading it, by SQL and from the log. */
+/* What a column's type means for reading it, by SQL and from the binlog. */
 #ifndef MYSQL_COLUMN_H
 #define MYSQL_COLUMN_H
 
@@ -37,17 +37,17 @@ typedef struct column {
     uint32_t size;
     uint32_t scale; /* digits after the point, also of seconds */
     bool is_unsigned;
-    const char *charset_name; /* NULL for what is no text */
+    const char *charset_name; /* NULL unless it is text */
     cursor *labels;
     size_t label_count;
 } column;
 
 /* From the normal spelling that the parser gives. */
 column column_describe(tu_arena *arena, const tu_column *is);
-/* Whether the catalog may show a label other than as it is: it has no room for all of Unicode. */
+/* Whether the catalog may show an enum label wrongly, because it cannot hold all of Unicode. */
 bool column_has_doubtful_labels(const char *native);
 
-/* A date, a time or both, in the server's fields. A time's hours may be many. */
+/* A date, a time or both, in the server's fields. A TIME may exceed 24 hours. */
 typedef struct moment {
     bool negative;
     int64_t year, month, day, hour, minute, second, micros;
@@ -58,7 +58,7 @@ tu_status moment_put(tu_vector *vector, const column *c, const moment *m, tu_err
 /* Puts a value as a SELECT of column_selected gives it. */
 tu_status printed_put(tu_vector *vector, const column *c, const char *text, size_t size,
                       tu_error *err);
-/* Settles a text with bytes that its character set does not define, given all its stored bytes. */
+/* Puts a text with bytes that its character set does not define, given all its stored bytes. */
 tu_status undecodable_put(tu_vector *vector, const column *c, cursor stored, tu_error *err);
 /* What to put after the column's name so that no digit is lost. */
 const char *column_selected(const column *c);

@@ -1,4 +1,4 @@
-/* DDL goes through the parser, and what one statement does to each table in all is emitted. */
+/* Parses a DDL statement, and emits its net effect on each table. */
 #include "source/mysql/cascades.h"
 #include "source/mysql/stream.h"
 
@@ -7,18 +7,18 @@
 
 enum { REPLACED = TU_UNSEEN_GAP | TU_UNSEEN_VALUES | TU_UNSEEN_KEYS };
 
-/* A table that the statement has looked at. */
-typedef struct subject {
-    followed *table;        /* NULL for one that the stream does not take */
-    const tu_schema *shape; /* NULL once it is dropped */
+/* A table that the statement refers to. */
+typedef struct affected_table {
+    stream_table *table;            /* NULL if the stream does not replicate it */
+    const tu_schema *source_schema; /* NULL once it is dropped */
     uint32_t unseen;
-    bool is_altered, is_emptied, is_named_anew, gets_cascade;
-} subject;
+    bool is_altered, is_truncated, is_renamed, gets_cascade;
+} affected_table;
 
 typedef struct statement {
     tu_parser_output public;
     stream *stream;
-    subject *subjects;
+    affected_table *tables;
     size_t count;
 } statement;
 
@@ -32,47 +32,48 @@ static bool is_same_name(const stream *st, const char *a, const char *b)
     return is_same;
 }
 
-static bool is_named(const statement *s, const tu_schema *shape, const char *qualified)
+static bool is_named(const statement *s, const tu_schema *source_schema, const char *qualified)
 {
-    return shape && is_same_name(s->stream, shape->qualified, qualified);
+    return source_schema && is_same_name(s->stream, source_schema->qualified, qualified);
 }
 
-static subject *take_up(statement *s, followed *t)
+static affected_table *add_affected(statement *s, stream_table *t)
 {
     for (size_t i = 0; i < s->count; i++)
-        if (s->subjects[i].table == t)
+        if (s->tables[i].table == t)
             return NULL;
     if (!stream_takes(s->stream, t))
         return NULL;
-    TU_PUSH(s->subjects, s->count, ((subject){t, tu_schema_ref(t->decoder.layout.shape)}));
-    return &s->subjects[s->count - 1];
+    TU_PUSH(s->tables, s->count,
+            ((affected_table){t, tu_schema_ref(t->decoder.layout.source_schema)}));
+    return &s->tables[s->count - 1];
 }
 
-static subject *find(statement *s, const char *qualified)
+static affected_table *find(statement *s, const char *qualified)
 {
     for (size_t i = 0; i < s->count; i++)
-        if (is_named(s, s->subjects[i].shape, qualified))
-            return &s->subjects[i];
+        if (is_named(s, s->tables[i].source_schema, qualified))
+            return &s->tables[i];
     tu_schema *name = tu_schema_for_name(qualified);
-    followed *t = stream_find(s->stream, cursor_of(name->space), cursor_of(name->name));
+    stream_table *t = stream_find(s->stream, cursor_of(name->space), cursor_of(name->name));
     tu_schema_unref(name);
-    return t ? take_up(s, t) : NULL;
+    return t ? add_affected(s, t) : NULL;
 }
 
 static const tu_schema *look_up(tu_parser_output *output, const char *qualified)
 {
-    const subject *found = find((statement *)output, qualified);
-    return found ? found->shape : NULL;
+    const affected_table *found = find((statement *)output, qualified);
+    return found ? found->source_schema : NULL;
 }
 
 static const tu_schema *list(tu_parser_output *output, size_t index)
 {
     statement *s = (statement *)output;
     for (size_t i = 0; !index && i < s->stream->table_count; i++)
-        take_up(s, &s->stream->tables[i]);
+        add_affected(s, &s->stream->tables[i]);
     for (size_t i = 0; i < s->count; i++)
-        if (s->subjects[i].shape && !index--)
-            return s->subjects[i].shape;
+        if (s->tables[i].source_schema && !index--)
+            return s->tables[i].source_schema;
     return NULL;
 }
 
@@ -104,43 +105,43 @@ static tu_schema *as_in_catalog(const stream *st, const tu_schema *parsed, const
     }
     for (size_t i = 0; i < parsed->key_count; i++)
         tu_schema_add_key(stored, parsed->key[i]);
-    tu_schema *shape = shape_adopt(stored, &st->source->rules);
+    tu_schema *source_schema = schema_adopt(stored, &st->source->rules);
     tu_schema_unref(stored);
-    return shape;
+    return source_schema;
 }
 
 static tu_status receive(tu_parser_output *output, const tu_change *change, tu_error *err)
 {
     (void)err;
     statement *s = (statement *)output;
-    subject *one = change->kind == TU_CHANGE_CREATE ? NULL : find(s, change->table);
+    affected_table *one = change->kind == TU_CHANGE_CREATE ? NULL : find(s, change->table);
     if (!one && !change->after)
         return TU_OK;
     if (!one) {
-        find(s, change->after->qualified); /* a table whose name it takes */
-        TU_PUSH(s->subjects, s->count, (subject){0});
-        one = &s->subjects[s->count - 1];
+        find(s, change->after->qualified); /* a table that has the new name already */
+        TU_PUSH(s->tables, s->count, (affected_table){0});
+        one = &s->tables[s->count - 1];
     }
     one->unseen |= change->unseen;
     one->gets_cascade |= change->cascade != NULL;
-    one->is_emptied |= change->kind == TU_CHANGE_TRUNCATE;
+    one->is_truncated |= change->kind == TU_CHANGE_TRUNCATE;
     one->is_altered |= change->kind != TU_CHANGE_TRUNCATE;
-    one->is_named_anew |= change->kind == TU_CHANGE_CREATE ||
-                          (change->after && !is_named(s, change->after, change->table));
+    one->is_renamed |= change->kind == TU_CHANGE_CREATE ||
+                       (change->after && !is_named(s, change->after, change->table));
     if (change->after || change->kind == TU_CHANGE_DROP) {
-        const tu_schema *old = one->shape;
-        one->shape = change->after ? as_in_catalog(s->stream, change->after, old) : NULL;
+        const tu_schema *old = one->source_schema;
+        one->source_schema = change->after ? as_in_catalog(s->stream, change->after, old) : NULL;
         tu_schema_unref(old);
     }
     return TU_OK;
 }
 
-static bool lacks_a_charset(const tu_schema *shape)
+static bool lacks_a_charset(const tu_schema *source_schema)
 {
     tu_arena *arena = tu_arena_new();
     bool lacks = false;
-    for (size_t i = 0; i < shape->column_count; i++) {
-        column c = column_describe(arena, shape->columns[i]);
+    for (size_t i = 0; i < source_schema->column_count; i++) {
+        column c = column_describe(arena, source_schema->columns[i]);
         lacks |= c.kind >= COLUMN_CHAR && c.kind <= COLUMN_SET && c.is->type.id != TU_BYTES &&
                  !c.charset_name;
     }
@@ -148,87 +149,87 @@ static bool lacks_a_charset(const tu_schema *shape)
     return lacks;
 }
 
-/* Online schema tools fill a second table and give it the name of the first. */
-static bool is_replaced(const statement *s, const subject *one)
+/* Online schema change tools fill a second table and rename it to the first one's name. */
+static bool is_replaced(const statement *s, const affected_table *one)
 {
-    const char *name = one->table->decoder.layout.shape->qualified;
+    const char *name = one->table->decoder.layout.source_schema->qualified;
     for (size_t i = 0; i < s->count; i++)
-        if (&s->subjects[i] != one && is_named(s, s->subjects[i].shape, name))
+        if (&s->tables[i] != one && is_named(s, s->tables[i].source_schema, name))
             return true;
-    return one->shape && one->is_named_anew && shape_is_shadow(one->shape->name);
+    return one->source_schema && one->is_renamed && schema_is_shadow(one->source_schema->name);
 }
 
-static void emit(const statement *s, const subject *one)
+static void emit(const statement *s, const affected_table *one)
 {
     stream *st = s->stream;
-    const followed *t = one->table;
+    const stream_table *t = one->table;
     tu_change change = {sizeof change, TU_CHANGE_ALTER, t->decoder.layout.wanted->qualified,
-                        .mark = t->mark};
-    char *mark = NULL;
+                        .mark = t->descriptor};
+    char *descriptor = NULL;
     if (is_replaced(s, one)) {
         change.unseen = REPLACED;
-    } else if (!one->shape || !one->is_altered) {
-        change.kind = one->shape ? TU_CHANGE_TRUNCATE : TU_CHANGE_DROP;
-    } else if (lacks_a_charset(one->shape)) {
+    } else if (!one->source_schema || !one->is_altered) {
+        change.kind = one->source_schema ? TU_CHANGE_TRUNCATE : TU_CHANGE_DROP;
+    } else if (lacks_a_charset(one->source_schema)) {
         change.unseen = TU_UNSEEN_GAP;
     } else {
-        change.after = one->shape;
+        change.after = one->source_schema;
         change.unseen = one->unseen;
-        change.mark = mark = mark_print(one->shape, false);
+        change.mark = descriptor = descriptor_print(one->source_schema, false);
     }
     st->must_return |= change.kind != TU_CHANGE_TRUNCATE;
     st->emitter->change(st->emitter, &change);
-    free(mark);
+    free(descriptor);
 }
 
-/* The shapes of a pipeline that starts in the past are those of a later time. */
-static bool is_before_shapes(const stream *st)
+/* A pipeline that starts in the past has read its schemas at a later position. */
+static bool is_before_schemas(const stream *st)
 {
     const position *place = dump_place(st->dump);
-    if (!st->has_shaped_at)
+    if (!st->has_schemas_at)
         return false;
-    if (position_is_on(&st->shaped_at, place->server))
-        return place_order(place->file, st->transaction.offset, &st->shaped_at) <= 0;
-    return gtid_has(&st->shaped_at.gtids, &st->transaction.opening.gtid);
+    if (position_is_on(&st->schemas_at, place->server))
+        return place_order(place->file, st->transaction.offset, &st->schemas_at) <= 0;
+    return gtid_has(&st->schemas_at.gtids, &st->transaction.gtid_event.gtid);
 }
 
 /* The foreign key may be gone again by now. If it is not, `prepare` parks the table. */
-static void meet_cascade(stream *st, const subject *one)
+static void on_cascade(stream *st, const affected_table *one)
 {
     if (dump_server(st->dump)->logs_cascades)
-        tu_map_set_text(&st->got_cascade, one->shape->qualified, 0);
+        tu_map_set_text(&st->got_cascade, one->source_schema->qualified, 0);
     else
         stream_fault(one->table, &(tu_error){TU_E_RECOPY, .message = CASCADE_UNLOGGED});
 }
 
-static void weigh(const statement *s, subject *one)
+static void classify_change(const statement *s, affected_table *one)
 {
     stream *st = s->stream;
     bool is_gone = one->table && is_replaced(s, one);
-    if (one->is_named_anew && one->shape && !shape_is_shadow(one->shape->name) &&
+    if (one->is_renamed && one->source_schema && !schema_is_shadow(one->source_schema->name) &&
         (!one->table || is_gone))
-        TU_PUSH(st->created, st->created_count, tu_strdup(one->shape->qualified));
+        TU_PUSH(st->created, st->created_count, tu_strdup(one->source_schema->qualified));
     one->is_altered |= is_gone;
-    /* To a later shape, a statement may seem to change nothing. */
-    if (one->table && ((st->transaction.is_begun && (one->is_altered || one->is_emptied)) ||
-                       (!one->is_emptied && is_before_shapes(st))))
+    /* Against a later schema, a statement may seem to change nothing. */
+    if (one->table && ((st->transaction.is_begun && (one->is_altered || one->is_truncated)) ||
+                       (!one->is_truncated && is_before_schemas(st))))
         stream_fault(one->table,
                      &(tu_error){TU_E_RECOPY,
                                  .message = "its DDL cannot be followed at this binlog position"});
-    if (one->table && one->shape && one->gets_cascade &&
-        !cascades_are_accepted(st->source, one->shape->qualified))
-        meet_cascade(st, one);
+    if (one->table && one->source_schema && one->gets_cascade &&
+        !cascades_are_accepted(st->source, one->source_schema->qualified))
+        on_cascade(st, one);
 }
 
-static void carry_out(const statement *s)
+static void apply_statement(const statement *s)
 {
     stream *st = s->stream;
     bool has_begun = false;
     for (size_t i = 0; i < s->count; i++)
-        weigh(s, &s->subjects[i]);
+        classify_change(s, &s->tables[i]);
     for (size_t i = 0; i < s->count; i++) {
-        const subject *one = &s->subjects[i];
-        if (!one->table || one->table->is_faulted || (!one->is_altered && !one->is_emptied))
+        const affected_table *one = &s->tables[i];
+        if (!one->table || one->table->is_faulted || (!one->is_altered && !one->is_truncated))
             continue;
         if (!has_begun)
             stream_flush(st);
@@ -241,7 +242,7 @@ static void carry_out(const statement *s)
         stream_emit_position(st);
 }
 
-static void doubt_all_named(stream *st, const char *sql, const tu_error *why)
+static void fail_all_named(stream *st, const char *sql, const tu_error *why)
 {
     char *text = tu_name_fold(sql, st->source->table_letters);
     for (size_t i = 0; i < st->table_count; i++) {
@@ -257,7 +258,7 @@ static void doubt_all_named(stream *st, const char *sql, const tu_error *why)
     free(text);
 }
 
-/* Only MariaDB runs what stands in such a comment, and the parser does too. */
+/* Only MariaDB executes the contents of such a comment, and the parser does too. */
 static bool has_foreign_comment(const stream *st, const char *sql)
 {
     return strstr(sql, "/*m!") || (!dump_server(st->dump)->is_mariadb && strstr(sql, "/*M!"));
@@ -270,7 +271,7 @@ tu_status ddl_take(stream *st, const query *q, tu_error *err)
     tu_buffer_add(&space, q->database.at, cursor_left(&q->database));
     statement s = {{sizeof s.public, tu_buffer_text(&space), look_up, list, receive}, st};
     size_t start;
-    tu_status status = session_spell(st, q, &sql, &start, err);
+    tu_status status = session_prefix(st, q, &sql, &start, err);
     if (status == TU_OK) {
         tu_status read = host->parse(host, "mysql", sql.data, sql.size, &s.public, err);
         if (read == TU_OK && q->error)
@@ -278,12 +279,12 @@ tu_status ddl_take(stream *st, const query *q, tu_error *err)
         if (read == TU_OK && has_foreign_comment(st, tu_buffer_text(&sql)))
             read = tu_error_set(err, TU_E_RECOPY, "it has a comment that this server does not run");
         if (read != TU_OK)
-            doubt_all_named(st, tu_buffer_text(&sql) + start, err);
-        carry_out(&s);
+            fail_all_named(st, tu_buffer_text(&sql) + start, err);
+        apply_statement(&s);
     }
     for (size_t i = 0; i < s.count; i++)
-        tu_schema_unref(s.subjects[i].shape);
-    free(s.subjects);
+        tu_schema_unref(s.tables[i].source_schema);
+    free(s.tables);
     tu_buffer_free(&sql);
     tu_buffer_free(&space);
     return status;

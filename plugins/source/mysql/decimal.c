@@ -1,7 +1,7 @@
 /* DECIMAL is stored in groups of nine digits, with shorter groups at both ends. */
 #include "source/mysql/json.h"
 
-enum { GROUP_DIGITS = 9, MOST_DIGITS = 81 };
+enum { GROUP_DIGITS = 9, MAX_DIGITS = 81 };
 
 static size_t part_bytes(uint32_t digits)
 {
@@ -14,10 +14,10 @@ size_t decimal_bytes(uint32_t digits, uint32_t scale)
     return part_bytes(digits - TU_MIN(scale, digits)) + part_bytes(scale);
 }
 
-bool decimal_spell(tu_buffer *out, cursor packed, uint32_t digits, uint32_t scale)
+bool decimal_print(tu_buffer *out, cursor packed, uint32_t digits, uint32_t scale)
 {
-    char text[MOST_DIGITS] = {0};
-    if (!digits || digits > MOST_DIGITS || scale > digits ||
+    char text[MAX_DIGITS] = {0};
+    if (!digits || digits > MAX_DIGITS || scale > digits ||
         cursor_left(&packed) < decimal_bytes(digits, scale))
         return false;
     /* The top bit is flipped, and all bits of a negative number are. */

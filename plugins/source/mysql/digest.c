@@ -10,8 +10,8 @@ typedef struct digest_job {
     tu_digest *digest;
 } digest_job;
 
-/* The number that a vector holds. NULL for a date that is none, and for the year 0, which has no
- * leap day on the server. */
+/* The number that a vector holds. NULL for an invalid date, and for the year 0, which has no leap
+ * day on the server. */
 static const char *number_of(tu_arena *arena, const column *c, const char *x)
 {
     if (c->kind < COLUMN_DATE)

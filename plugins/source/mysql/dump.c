@@ -17,11 +17,11 @@ enum { COMMAND_DUMP = 0x12, COMMAND_DUMP_GTID = 0x1E, MARIADB_SAME_SERVER_ID = 4
 /* A buffer holds events without checksums, each after its size. */
 struct dump {
     const tu_host *host;
-    server_facts server;
-    int socket; /* a copy, by which the thread is woken */
+    server_info server;
+    int socket; /* a duplicate, used to wake the thread */
     pthread_t thread;
 
-    my_link link; /* the thread's, like the two that follow */
+    my_link link; /* owned by the thread, like the next two */
     tu_buffer filling;
     bool has_checksums;
 
@@ -73,8 +73,8 @@ static tu_status refusal(const dump *d, tu_error *err)
     return tu_error_wrap(err, "cannot read the binary log");
 }
 
-/* The event that describes a file always has room for a checksum, after the byte that says whether
- * the others do. */
+/* The format description event always has room for a checksum, after the byte that says whether the
+ * other events have one. */
 static tu_status receive_one(dump *d, tu_error *err)
 {
     cursor packet;
@@ -196,7 +196,7 @@ void dump_close(dump *d)
     free(d);
 }
 
-const server_facts *dump_server(const dump *d)
+const server_info *dump_server(const dump *d)
 {
     return &d->server;
 }
@@ -244,13 +244,13 @@ static bool move_place(position *place, const event *e)
     if (e->type == EVENT_ROTATE) {
         cursor b = e->body;
         place->offset = cursor_le(&b, 8);
-        place->born = 0;
+        place->file_created = 0;
         snprintf(place->file, sizeof place->file, "%.*s", (int)cursor_left(&b), (const char *)b.at);
         return !b.failed && cursor_left(&b) < sizeof place->file;
     }
     if (e->type == EVENT_FORMAT)
-        place->born = e->time;
-    /* An event has only the low half of its offset, and no step is as long as half its range. */
+        place->file_created = e->time;
+    /* An event has only the low 32 bits of its offset, and no event is as long as 2 GiB. */
     uint32_t step = e->next - (uint32_t)place->offset;
     if (e->next && (e->next > (uint32_t)place->offset || step <= INT32_MAX))
         place->offset += step;

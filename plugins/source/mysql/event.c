@@ -43,7 +43,7 @@ bool event_is_query(const event *e)
     return e->type == EVENT_QUERY || e->type == EVENT_QUERY_COMPRESSED;
 }
 
-bool event_is_opening(const event *e)
+bool event_is_gtid(const event *e)
 {
     return e->type == EVENT_GTID || e->type == EVENT_ANONYMOUS || e->type == EVENT_TAGGED_GTID ||
            e->type == EVENT_MARIADB_GTID;
@@ -78,7 +78,7 @@ static bool read_tagged(cursor b, gtid_span *gtid)
     return good && !b.failed && gtid->first;
 }
 
-static bool read_mariadb(const event *e, opening *o)
+static bool read_mariadb(const event *e, gtid_event *o)
 {
     cursor b = e->body;
     o->gtid = (gtid_span){true, .server = e->server, .first = 1, .last = cursor_le(&b, 8)};
@@ -92,10 +92,10 @@ static bool read_mariadb(const event *e, opening *o)
     return !b.failed;
 }
 
-bool opening_read(const event *e, opening *o)
+bool gtid_event_read(const event *e, gtid_event *o)
 {
     cursor b = e->body;
-    *o = (opening){e->type != EVENT_ANONYMOUS, .commit_time = e->time * INT64_C(1000000)};
+    *o = (gtid_event){e->type != EVENT_ANONYMOUS, .commit_time = e->time * INT64_C(1000000)};
     if (e->type == EVENT_MARIADB_GTID)
         return read_mariadb(e, o);
     if (e->type == EVENT_TAGGED_GTID)
@@ -112,7 +112,7 @@ bool opening_read(const event *e, opening *o)
     return true;
 }
 
-bool previous_read(const event *e, gtid_set *set)
+bool previous_gtids_read(const event *e, gtid_set *set)
 {
     cursor b = e->body;
     if (e->type == EVENT_PREVIOUS_GTIDS)

@@ -1,4 +1,4 @@
-/* The events of a binary log, taken apart. Nothing here has state or asks the server. */
+/* Parses binlog events. Nothing here has state or queries the server. */
 #ifndef MYSQL_EVENT_H
 #define MYSQL_EVENT_H
 
@@ -82,37 +82,37 @@ enum { EVENT_HEADER_BYTES = 19, EVENT_SIZE_AT = 9, EVENT_ARTIFICIAL = 0x20 };
 typedef struct event {
     uint32_t time, server;
     uint8_t type;
-    uint32_t next; /* the low half of the offset at which it ends; 0 if it has no place */
+    uint32_t next; /* the low 32 bits of its end offset; 0 if it is in no file */
     uint16_t flags;
     cursor whole, body; /* without a checksum */
 } event;
 
-/* All of these give false for an event that makes no sense. */
+/* The functions that read an event return false if it is malformed. */
 bool event_read(cursor whole, event *e);
 bool event_is_rows(const event *e);
 bool event_is_query(const event *e);
-bool event_is_opening(const event *e);
+bool event_is_gtid(const event *e);
 
 /* The event that opens a transaction. */
-typedef struct opening {
+typedef struct gtid_event {
     bool has_gtid;
     gtid_span gtid;
     int64_t commit_time;
     bool begins;      /* no BEGIN follows, yet more than one statement may */
     bool is_prepared; /* MariaDB: the first phase of an XA transaction */
     bool is_void;     /* the start of an ALTER that commits later, or its rollback */
-} opening;
-bool opening_read(const event *e, opening *o);
+} gtid_event;
+bool gtid_event_read(const event *e, gtid_event *o);
 
-/* The set of transactions before a file. */
-bool previous_read(const event *e, gtid_set *set);
+/* Reads the GTIDs of all transactions before a file. */
+bool previous_gtids_read(const event *e, gtid_set *set);
 
 typedef struct query {
     cursor database, text;
     uint16_t error;
     uint16_t client_collation, connection_collation;
     uint64_t sql_mode;
-    /* That explicit_defaults_for_timestamp was off, as each server says it. */
+    /* Set if explicit_defaults_for_timestamp was off, which each server logs in its own way. */
     bool mysql_fills_timestamps, mariadb_fills_timestamps;
 } query;
 bool query_read(const event *e, tu_buffer *scratch, query *q);

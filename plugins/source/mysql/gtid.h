@@ -23,7 +23,7 @@ typedef struct gtid_set {
 } gtid_set;
 
 void gtid_free(gtid_set *set);
-/* In MariaDB's dialect, the span takes the place of its domain's. */
+/* In MariaDB's dialect, the span replaces that of its domain. */
 void gtid_add(gtid_set *set, const gtid_span *span);
 bool gtid_has(const gtid_set *set, const gtid_span *span);
 bool gtid_covers(const gtid_set *set, const gtid_set *part);

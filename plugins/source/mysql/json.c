@@ -24,11 +24,12 @@ enum {
     OPAQUE = 15
 };
 
-enum { DEEPEST = 150, PLAIN_DIGITS = 15, BASE64_LINE = 76 };
+enum { MAX_DEPTH = 150, PLAIN_DIGITS = 15, BASE64_LINE = 76 };
 
 typedef struct reading {
     tu_arena *arena;
-    /* What is read once fits in the document. This ends the reading of parts that overlap. */
+    /* A valid document has no overlapping parts, so reading stops once it exceeds the document's
+     * size. */
     int64_t budget;
 } reading;
 
@@ -58,7 +59,7 @@ static node *read_value(reading *r, uint8_t type, cursor value, int depth)
         cursor rest = from_offset(value, type == OPAQUE), content = take_counted(&rest);
         r->budget -= (int64_t)cursor_left(&content);
     }
-    if (--r->budget < 0 || depth > DEEPEST || value.failed)
+    if (--r->budget < 0 || depth > MAX_DEPTH || value.failed)
         return NULL;
     if (type > LARGE_ARRAY)
         return n;
@@ -176,7 +177,7 @@ static bool print_opaque(tu_buffer *out, cursor *value)
     cursor data = take_counted(value);
     if (type == WIRE_DECIMAL) {
         uint8_t digits = cursor_u8(&data), scale = cursor_u8(&data);
-        return decimal_spell(out, data, digits, scale);
+        return decimal_print(out, data, digits, scale);
     }
     if (type == WIRE_DATE || type == WIRE_TIME || type == WIRE_DATETIME || type == WIRE_TIMESTAMP)
         print_moment(out, type, cursor_le(&data, 8));
@@ -220,7 +221,7 @@ static bool print_at(tu_buffer *out, const node *n, int depth)
             print_string(out, member->key);
             tu_buffer_add_text(out, ": ");
         }
-        if (depth > DEEPEST || !print_at(out, member, depth + 1))
+        if (depth > MAX_DEPTH || !print_at(out, member, depth + 1))
             return false;
         tu_buffer_add_text(out, member->next ? ", " : "");
     }

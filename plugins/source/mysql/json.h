@@ -18,7 +18,7 @@ typedef struct node {
     struct node *next;
 } node;
 
-/* All of these fail on bytes that make no sense. */
+/* All of these fail on malformed bytes. */
 node *node_read(tu_arena *arena, cursor document);
 bool node_print(tu_buffer *out, const node *n);
 /* Applies the changes of a partial update. */
@@ -26,6 +26,6 @@ bool node_patch(tu_arena *arena, node *root, cursor diffs);
 
 /* The packed form of DECIMAL, in rows and in JSON. */
 size_t decimal_bytes(uint32_t digits, uint32_t scale);
-bool decimal_spell(tu_buffer *out, cursor packed, uint32_t digits, uint32_t scale);
+bool decimal_print(tu_buffer *out, cursor packed, uint32_t digits, uint32_t scale);
 
 #endif

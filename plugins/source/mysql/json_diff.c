@@ -83,7 +83,7 @@ static bool apply(tu_arena *arena, node *at, uint8_t operation, cursor path, nod
         bool found;
         if (!read_leg(arena, &path, &l))
             return false;
-        /* What is no array counts as its own first element. */
+        /* A value that is not an array counts as its own first element. */
         if (!l.is_key && at->kind != NODE_ARRAY && !l.index)
             continue;
         if (at->kind != (l.is_key ? NODE_OBJECT : NODE_ARRAY))

@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TICK_MS = 100, PING_AFTER_MS = 60000, LARGEST_PACKET = 1 << 30 };
+enum { TICK_MS = 100, PING_AFTER_MS = 60000, MAX_PACKET = 1 << 30 };
 enum { MYSQL_IDLE_TOO_LONG = 4031, MYSQL_NEEDS_TLS = 3159, MYSQL_OFFLINE = 3032 };
 
-/* The library's hook is told nothing but the socket. A _Thread_local in a plugin can crash
+/* The client library passes its wait hook only the socket. A _Thread_local in a plugin can crash
  * LeakSanitizer. */
 static pthread_key_t in_use;
 
@@ -27,33 +27,33 @@ static void use(my_link *l)
     pthread_setspecific(in_use, l);
 }
 
-bool link_has_outlived(my_link *onlooker, const my_link *l)
+bool link_has_outlived(my_link *observer, const my_link *l)
 {
-    tu_error unwanted;
-    return link_open(onlooker, &unwanted) == TU_OK &&
-           strcmp(onlooker->server.name, l->server.name) == 0 &&
-           link_one(onlooker, &unwanted, "SHOW GLOBAL STATUS LIKE 'Uptime'") == TU_OK &&
-           (int64_t)link_number(onlooker, 1) + 1 >= (tu_clock_ms() - l->opened_at) / 1000;
+    tu_error ignored;
+    return link_open(observer, &ignored) == TU_OK &&
+           strcmp(observer->server.name, l->server.name) == 0 &&
+           link_one(observer, &ignored, "SHOW GLOBAL STATUS LIKE 'Uptime'") == TU_OK &&
+           (int64_t)link_number(observer, 1) + 1 >= (tu_clock_ms() - l->opened_at) / 1000;
 }
 
-/* A connection that is given up is ended on the server too, for it may hold a table. */
+/* An abandoned connection is killed on the server too, because it may hold a table's lock. */
 static bool waits_on(my_link *l, struct pollfd *socket)
 {
-    my_link onlooker = {l->host, l->address, .is_onlooker = true};
+    my_link observer = {l->host, l->address, .is_observer = true};
     unsigned long id = mysql_thread_id(l->conn);
-    tu_error unwanted;
+    tu_error ignored;
     bool is_listed =
-        link_has_outlived(&onlooker, l) &&
-        link_one(&onlooker, &unwanted,
+        link_has_outlived(&observer, l) &&
+        link_one(&observer, &ignored,
                  "SELECT COMMAND <> 'Sleep' AND COALESCE(STATE, '') NOT IN ('Sending "
                  "to client', 'Writing to net', 'Receiving from client', 'Reading from "
                  "net') FROM information_schema.PROCESSLIST WHERE ID = %lu AND "
                  "CONCAT(USER, '@') = LEFT(USER(), CHAR_LENGTH(USER) + 1)",
                  id) == TU_OK;
-    bool waits = (is_listed && link_number(&onlooker, 0)) || poll(socket, 1, TICK_MS) > 0;
+    bool waits = (is_listed && link_number(&observer, 0)) || poll(socket, 1, TICK_MS) > 0;
     if (is_listed && !waits)
-        link_run(&onlooker, &unwanted, "KILL %lu", id);
-    link_close(&onlooker);
+        link_run(&observer, &ignored, "KILL %lu", id);
+    link_close(&observer);
     use(l);
     return waits;
 }
@@ -71,7 +71,7 @@ static int wait_for(my_socket socket, my_bool reads, int unused)
             return 1;
         else if (silent < patience)
             continue;
-        else if (l->is_open && !l->on_wait && !l->is_onlooker && waits_on(l, &one))
+        else if (l->is_open && !l->on_wait && !l->is_observer && waits_on(l, &one))
             silent = 0;
         else
             l->gave_up = TU_E_RETRY;
@@ -95,7 +95,7 @@ static bool ends_connection(unsigned code)
     return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) || is_among(code, codes);
 }
 
-static bool may_pass(unsigned code)
+static bool is_transient(unsigned code)
 {
     static const unsigned codes[] = {ER_CON_COUNT_ERROR,    ER_TOO_MANY_USER_CONNECTIONS,
                                      ER_USER_LIMIT_REACHED, ER_LOCK_WAIT_TIMEOUT,
@@ -114,7 +114,7 @@ static tu_status fail(my_link *l, tu_error *err)
     else if (l->gave_up)
         tu_error_fill(err, TU_E_RETRY, "the server does not answer");
     else
-        tu_error_fill(err, may_pass(l->code) ? TU_E_RETRY : TU_E_FAILED, "%s (error %u)",
+        tu_error_fill(err, is_transient(l->code) ? TU_E_RETRY : TU_E_FAILED, "%s (error %u)",
                       mysql_error(l->conn), l->code);
     if (l->gave_up || ends_connection(l->code))
         link_close(l);
@@ -128,7 +128,7 @@ static void set_options(my_link *l, my_bool verifies)
     unsigned seconds = (unsigned)TU_MIN((a->connect_timeout + 999) / 1000, INT32_MAX / 1000),
              no = 0;
     unsigned protocol = a->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-    size_t largest = LARGEST_PACKET;
+    size_t largest = MAX_PACKET;
     bool encrypts = a->tls != TLS_DISABLED && !(a->socket && a->tls == TLS_AUTO);
     mysql_optionsv(l->conn, MYSQL_OPT_PROTOCOL, &protocol);
     /* Without timeouts the library blocks, and never calls the hook. */
@@ -205,10 +205,10 @@ static tu_status log_in(my_link *l, const url_parts *url, tu_error *err)
     return TU_OK;
 }
 
-/* Whatever the server's defaults are. A snapshot may be idle, and a reader held up, for days. */
+/* Overrides the server's defaults. A snapshot may be idle, and a reader blocked, for days. */
 static tu_status set_session(my_link *l, tu_error *err)
 {
-    server_facts *server = &l->server;
+    server_info *server = &l->server;
     server->is_mariadb = strstr(mysql_get_server_info(l->conn), "MariaDB") != NULL;
     server->version = mysql_get_server_version(l->conn);
     if (server->version < (server->is_mariadb ? 100502 : 80000))

@@ -1,4 +1,4 @@
-/* One connection. Every wait can be cancelled, and none lasts longer than the server is at work. */
+/* One connection. Every wait can be cancelled, and lasts only while the server is still working. */
 #ifndef MYSQL_LINK_H
 #define MYSQL_LINK_H
 
@@ -22,41 +22,41 @@ typedef struct address {
 /* The values of lower_case_table_names, which is for the names of databases too. */
 typedef enum name_case { NAMES_EXACT, NAMES_STORED_LOWER, NAMES_COMPARED_LOWER } name_case;
 
-typedef struct server_facts {
+typedef struct server_info {
     bool is_mariadb;
     name_case name_case;
-    bool logs_cascades; /* what foreign keys do to child tables is in row events */
+    bool logs_cascades; /* foreign keys' effects on child tables are in row events */
     unsigned long version;
     char name[SERVER_NAME_MAX]; /* its UUID, or MariaDB's server_id */
-} server_facts;
+} server_info;
 
 /* It starts as {host, address}. */
 typedef struct my_link {
     const tu_host *host;
     const address *address;
-    /* If set, it is called whenever nothing has come; false ends the wait. The host is then not
-     * asked, and silence is always a fault. */
+    /* If set, it is called whenever no data has arrived, and false ends the wait. The host is then
+     * not asked about cancellation, and a timeout is always an error. */
     bool (*on_wait)(void *context);
     void *context;
 
     MYSQL *conn;
-    server_facts server;
+    server_info server;
     bool is_trusted; /* the server is on this machine, or its certificate was verified */
     unsigned code;   /* of the last error */
     MYSQL_RES *result;
     MYSQL_ROW row;
 
     tu_status gave_up;
-    bool is_open, is_onlooker;
+    bool is_open, is_observer;
     int64_t opened_at, used_at;
 } my_link;
 
 /* Does nothing for a link that is alive. No other call connects. */
 tu_status link_open(my_link *l, tu_error *err);
 void link_close(my_link *l);
-/* Whether `onlooker`, which it opens, reaches the server of `l`, and that has not restarted since.
- * Otherwise the number of a connection may be another's. */
-bool link_has_outlived(my_link *onlooker, const my_link *l);
+/* Opens `observer`, and tells whether it reaches the server of `l` without a restart in between.
+ * Otherwise a connection id may belong to another session. */
+bool link_has_outlived(my_link *observer, const my_link *l);
 
 /* Runs a statement. Its rows stay until the next one. */
 tu_status link_run(my_link *l, tu_error *err, const char *format, ...) TU_PRINTF(3, 4);

@@ -1,4 +1,4 @@
-/* Views at a known position of a busy server, for a user who is refused the global read lock.
+/* Read views at a known position of a busy server, for a user who may not take the global lock.
  *
  * Each lock is LOCK TABLES … READ on one table, from a connection of its own. Writers pass such a
  * request while it waits, and it holds nothing meanwhile. A WRITE lock, or a statement that holds
@@ -14,32 +14,32 @@
 #include <poll.h>
 #include <stdlib.h>
 
-enum { MOST_LOCKERS = 16, ROUNDS = 8, HOLD_MS = 400, PAUSE_MS = 200, SETTLE_MS = 100 };
-enum { MOST_EVENTS = 5000 };
+enum { MAX_LOCKERS = 16, ROUNDS = 8, HOLD_MS = 400, PAUSE_MS = 200, VISIBLE_WAIT_MS = 100 };
+enum { MAX_EVENTS = 5000 };
 enum { EVENT_TYPE = 2, EVENT_END = 4, EVENT_INFO };
 
 /* If this process falls silent, the server releases the locks by itself. */
 #define LOCKER_TIMEOUTS "lock_wait_timeout = 1, wait_timeout = 1"
 
-typedef struct quieting {
+typedef struct lock_job {
     source *source;
     snapshot *snapshot;
     const catalog *catalog;
     tu_arena *arena;
-    tu_map selected;  /* the place in the catalog, by the name that the binlog shows */
+    tu_map selected;  /* index in the catalog, by the name in the binlog */
     uint64_t *writes; /* how many were seen, for each table of the catalog */
     bool may_lock, orders_commits;
-    my_link lockers[MOST_LOCKERS];
-} quieting;
+    my_link lockers[MAX_LOCKERS];
+} lock_job;
 
-/* A stretch of the binlog. */
-typedef struct stretch {
+/* A range of the binlog. */
+typedef struct binlog_range {
     bool is_quiet; /* it is known to change no selected table */
     uint64_t anonymous_transactions;
-} stretch;
+} binlog_range;
 
-/* A role may hold the grant, so it is tried. The server looks at it before it looks for the table.
- */
+/* A role may hold the privilege, so it is tried. The server checks it before it looks up the
+ * table. */
 tu_status locks_are_granted(my_link *l, const char *space, bool *granted, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
@@ -50,14 +50,14 @@ tu_status locks_are_granted(my_link *l, const char *space, bool *granted, tu_err
     return st == TU_OK || st == TU_E_FAILED ? link_run(l, err, "UNLOCK TABLES") : st;
 }
 
-static const char *name_of(const quieting *q, const listed_table *t)
+static const char *name_of(const lock_job *q, const listed_table *t)
 {
     return tu_arena_format(q->arena, "%s.%s", quoted_name(q->arena, t->space),
                            quoted_name(q->arena, t->name));
 }
 
 /* `info` reads "table_id: 90 (shop.orders)". Gives whether that may be a selected table. */
-static bool note_write(quieting *q, const char *info)
+static bool note_write(lock_job *q, const char *info)
 {
     const char *name = strchr(info, '(');
     if (!name || info[strlen(info) - 1] != ')')
@@ -77,15 +77,15 @@ static bool is_harmless(const char *sql)
            strncmp(sql, "SAVEPOINT ", strlen("SAVEPOINT ")) == 0;
 }
 
-static tu_status read_stretch(quieting *q, const position *from, const position *to, stretch *found,
-                              tu_error *err)
+static tu_status read_range(lock_job *q, const position *from, const position *to,
+                            binlog_range *found, tu_error *err)
 {
     my_link *l = &q->source->control;
-    *found = (stretch){position_order(from, to) == 0};
+    *found = (binlog_range){position_order(from, to) == 0};
     if (found->is_quiet || strcmp(from->file, to->file) != 0)
         return TU_OK;
     TU_TRY(link_run(l, err, "SHOW BINLOG EVENTS IN %s FROM %" PRIu64 " LIMIT %d",
-                    quoted_text(q->arena, from->file), from->offset, MOST_EVENTS));
+                    quoted_text(q->arena, from->file), from->offset, MAX_EVENTS));
     bool is_disturbed = false;
     uint64_t count = 0, reached = 0;
     /* The events within a compressed transaction have its end for their start too. */
@@ -97,29 +97,29 @@ static tu_status read_stretch(quieting *q, const position *from, const position 
         found->anonymous_transactions += strcmp(type, "Anonymous_Gtid") == 0;
         reached = TU_MAX(reached, link_number(l, EVENT_END));
     }
-    found->is_quiet = !is_disturbed && count < MOST_EVENTS && reached >= to->offset;
+    found->is_quiet = !is_disturbed && count < MAX_EVENTS && reached >= to->offset;
     return TU_OK;
 }
 
-static tu_status read_since(quieting *q, const position *from, stretch *found, tu_error *err)
+static tu_status read_since(lock_job *q, const position *from, binlog_range *found, tu_error *err)
 {
     position *head = &q->snapshot->at;
     position_free(head);
     TU_TRY(log_head(&q->source->control, head, err));
-    return read_stretch(q, from, head, found, err);
+    return read_range(q, from, head, found, err);
 }
 
-/* Without GTIDs the server only counts the commits that are under way, and on a busy one that is
- * never 0. But where they end in the binlog's order, all before `start` have ended once one after
+/* Without GTIDs the server only counts the commits in progress, and on a busy server that count is
+ * never 0. But if commits finish in binlog order, all before `start` have finished once one after
  * it has. TU_E_UNABLE if that is not known yet. */
-static tu_status settle(quieting *q, const position *start, tu_error *err)
+static tu_status await_visible(lock_job *q, const position *start, tu_error *err)
 {
     my_link *l = &q->source->control;
-    stretch since;
+    binlog_range since;
     if (start->has_gtids || !q->orders_commits)
-        return log_settle(l, start, SETTLE_MS, err);
-    for (int64_t end = tu_clock_ms() + SETTLE_MS; tu_clock_ms() < end;) {
-        tu_status st = log_settle(l, start, 0, err);
+        return log_await_visible(l, start, VISIBLE_WAIT_MS, err);
+    for (int64_t end = tu_clock_ms() + VISIBLE_WAIT_MS; tu_clock_ms() < end;) {
+        tu_status st = log_await_visible(l, start, 0, err);
         if (st != TU_E_UNABLE)
             return st;
         TU_TRY(read_since(q, start, &since, err));
@@ -132,14 +132,15 @@ static tu_status settle(quieting *q, const position *start, tu_error *err)
     return TU_E_UNABLE;
 }
 
-/* The views show all up to `start`, and the selected tables are the same from there to the head. */
-static tu_status try_mysql(quieting *q, tu_error *err)
+/* The views show everything up to `start`, and the selected tables do not change from there to the
+ * head. */
+static tu_status try_mysql(lock_job *q, tu_error *err)
 {
     position start;
-    stretch since = {0};
+    binlog_range since = {0};
     tu_status st = log_head(&q->source->control, &start, err);
     if (st == TU_OK)
-        st = settle(q, &start, err);
+        st = await_visible(q, &start, err);
     if (st == TU_OK)
         st = views_begin(q->snapshot, err);
     if (st == TU_OK)
@@ -150,7 +151,7 @@ static tu_status try_mysql(quieting *q, tu_error *err)
 
 /* Without autocommit InnoDB locks the tables too, and so notices a prepared XA transaction whose
  * connection has gone. */
-static tu_status try_mariadb(quieting *q, my_link *locker, tu_error *err)
+static tu_status try_mariadb(lock_job *q, my_link *locker, tu_error *err)
 {
     tu_buffer sql = {0};
     for (const listed_table *t = q->catalog->tables; t < q->catalog->tables + q->catalog->count;
@@ -171,15 +172,15 @@ static tu_status try_mariadb(quieting *q, my_link *locker, tu_error *err)
     return TU_E_UNABLE;
 }
 
-/* The places of the tables with the most writes, of which it gives the number. */
-static size_t find_busiest(const quieting *q, size_t busiest[MOST_LOCKERS])
+/* Finds the indexes of the tables with the most writes, and returns their number. */
+static size_t find_busiest(const lock_job *q, size_t busiest[MAX_LOCKERS])
 {
     size_t count = 0;
     for (size_t i = 0; i < q->catalog->count; i++) {
         size_t least = 0;
         for (size_t j = 0; j < count; j++)
             least = q->writes[busiest[j]] < q->writes[busiest[least]] ? j : least;
-        if (q->writes[i] && count < MOST_LOCKERS)
+        if (q->writes[i] && count < MAX_LOCKERS)
             busiest[count++] = i;
         else if (q->writes[i] && q->writes[i] > q->writes[busiest[least]])
             busiest[least] = i;
@@ -188,9 +189,9 @@ static size_t find_busiest(const quieting *q, size_t busiest[MOST_LOCKERS])
 }
 
 /* No answer is awaited. A server that is short of connections gets fewer requests. */
-static tu_status request_locks(quieting *q, tu_error *err)
+static tu_status request_locks(lock_job *q, tu_error *err)
 {
-    size_t busiest[MOST_LOCKERS], wanted = q->may_lock ? find_busiest(q, busiest) : 0, count = 0;
+    size_t busiest[MAX_LOCKERS], wanted = q->may_lock ? find_busiest(q, busiest) : 0, count = 0;
     for (; count < wanted; count++) {
         q->lockers[count] = (my_link){q->source->host, &q->source->config->address};
         if (link_open(&q->lockers[count], err) != TU_OK)
@@ -210,12 +211,12 @@ static tu_status request_locks(quieting *q, tu_error *err)
 
 /* The server is slow to notice that a connection has gone while it waits. With a low
  * max_write_lock_count such a request holds writers up, so it is ended. */
-static void release_locks(quieting *q)
+static void release_locks(lock_job *q)
 {
     my_link *control = &q->source->control;
-    unsigned long waiting[MOST_LOCKERS];
+    unsigned long waiting[MAX_LOCKERS];
     size_t count = 0;
-    for (my_link *l = q->lockers; l < q->lockers + MOST_LOCKERS; l++) {
+    for (my_link *l = q->lockers; l < q->lockers + MAX_LOCKERS; l++) {
         if (!l->conn)
             continue;
         if (strcmp(l->server.name, control->server.name) == 0 &&
@@ -227,7 +228,7 @@ static void release_locks(quieting *q)
         link_run(control, &(tu_error){0}, "KILL %lu", waiting[--count]);
 }
 
-static tu_status run_round(quieting *q, tu_error *err)
+static tu_status run_round(lock_job *q, tu_error *err)
 {
     const source *s = q->source;
     bool is_mariadb = s->control.server.is_mariadb;
@@ -243,20 +244,20 @@ static tu_status run_round(quieting *q, tu_error *err)
     return st;
 }
 
-/* Writers catch up meanwhile, and the binlog shows which tables they use. */
-static tu_status watch_writers(quieting *q, int64_t pause_ms, tu_error *err)
+/* Writers catch up during the pause, and the binlog shows which tables they use. */
+static tu_status watch_writers(lock_job *q, int64_t pause_ms, tu_error *err)
 {
     position start;
     tu_status st = log_head(&q->source->control, &start, err);
     if (st == TU_OK)
         st = tu_sleep(q->source->host, pause_ms, err);
     if (st == TU_OK)
-        st = read_since(q, &start, &(stretch){0}, err);
+        st = read_since(q, &start, &(binlog_range){0}, err);
     position_free(&start);
     return st;
 }
 
-static tu_status prepare(quieting *q, tu_error *err)
+static tu_status prepare(lock_job *q, tu_error *err)
 {
     my_link *l = &q->source->control;
     const char *tried = "";
@@ -278,7 +279,7 @@ static tu_status prepare(quieting *q, tu_error *err)
     return TU_OK;
 }
 
-static tu_status give_up(const quieting *q, tu_error *err)
+static tu_status give_up(const lock_job *q, tu_error *err)
 {
     if (!q->may_lock) {
         tu_error_fill(err, TU_E_FAILED,
@@ -297,7 +298,7 @@ static tu_status give_up(const quieting *q, tu_error *err)
               "read lock gets its turn among the writers.");
 }
 
-static tu_status take(quieting *q, tu_error *err)
+static tu_status take(lock_job *q, tu_error *err)
 {
     TU_TRY(prepare(q, err));
     int rounds = q->may_lock ? ROUNDS : q->source->control.server.is_mariadb ? 0 : 1;
@@ -312,7 +313,7 @@ static tu_status take(quieting *q, tu_error *err)
 
 tu_status locks_take_views(source *s, snapshot *shot, const catalog *c, tu_error *err)
 {
-    quieting q = {s, shot, c, tu_arena_new(), .may_lock = true};
+    lock_job q = {s, shot, c, tu_arena_new(), .may_lock = true};
     q.writes = tu_arena_alloc(q.arena, (c->count + 1) * sizeof *q.writes);
     shot->is_partial = true;
     tu_status st = take(&q, err);

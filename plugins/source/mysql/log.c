@@ -1,11 +1,11 @@
-/* What the server says of its binary log. */
+/* Queries the server about its binlog. */
 #include "source/mysql/snapshot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-const char *log_status_sql(const server_facts *server)
+const char *log_status_sql(const server_info *server)
 {
     if (server->is_mariadb)
         return "SHOW BINLOG STATUS";
@@ -56,10 +56,10 @@ tu_status log_files(my_link *l, log_file **files, size_t *count, tu_error *err)
     return TU_OK;
 }
 
-/* A transaction owns its GTID, or counts as anonymous, from before it is logged until it shows.
- * `owned` are those that did at the first look. */
-static tu_status has_settled(my_link *l, const position *head, char **owned, bool *settled,
-                             tu_error *err)
+/* A transaction owns its GTID, or counts as anonymous, from before it is logged until it is
+ * visible. `owned` lists the GTIDs that were owned at the first check. */
+static tu_status check_visible(my_link *l, const position *head, char **owned, bool *settled,
+                               tu_error *err)
 {
     if (l->server.is_mariadb) {
         position shown;
@@ -83,17 +83,17 @@ static tu_status has_settled(my_link *l, const position *head, char **owned, boo
     return TU_OK;
 }
 
-tu_status log_settle(my_link *l, const position *head, int64_t wait_ms, tu_error *err)
+tu_status log_await_visible(my_link *l, const position *head, int64_t wait_ms, tu_error *err)
 {
     char *owned = NULL;
     bool settled = false;
     int64_t end = tu_clock_ms() + wait_ms;
-    tu_status st = has_settled(l, head, &owned, &settled, err);
+    tu_status st = check_visible(l, head, &owned, &settled, err);
     while (st == TU_OK && !settled) {
         st = tu_clock_ms() < end ? tu_sleep(l->host, 1, err)
                                  : tu_error_set(err, TU_E_UNABLE, "commits are in progress");
         if (st == TU_OK)
-            st = has_settled(l, head, &owned, &settled, err);
+            st = check_visible(l, head, &owned, &settled, err);
     }
     free(owned);
     return st;

@@ -1,5 +1,5 @@
-/* How the server compares names. Its table of letters is older than any library's, and differs
- * between versions, so it is asked for that table. */
+/* How the server compares names. Its case-folding table is older than any library's, and differs
+ * between versions, so the table is read from the server. */
 #include "source/mysql/catalog.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include <zstd.h>
 
 enum { FIELD_END, FIELD_ALGORITHM = 2, ALGORITHM_ZSTD = 0, ALGORITHM_NONE = 255 };
-enum { STEP_BYTES = 64 * 1024, LARGEST_EVENT = 1024 * 1024 * 1024 + 65536 };
+enum { STEP_BYTES = 64 * 1024, MAX_EVENT = 1024 * 1024 * 1024 + 65536 };
 
 bool payload_open(payload *p, const event *e)
 {
@@ -59,7 +59,7 @@ bool payload_next(payload *p, event *e)
         return true;
     cursor_take(&b, EVENT_SIZE_AT);
     uint64_t size = cursor_le(&b, 4);
-    if (size > LARGEST_EVENT || !fill(p, size))
+    if (size > MAX_EVENT || !fill(p, size))
         return false;
     b = waiting(p);
     p->taken += size;

@@ -4,18 +4,18 @@
 
 #include "source/mysql/event.h"
 
-/* A zeroed struct is one that is used up. */
+/* A zeroed struct has no events left. */
 typedef struct payload {
     bool is_open, is_plain;
-    cursor input; /* lent until the last event has been taken */
+    cursor input; /* borrowed until the last event has been taken */
     struct ZSTD_DCtx_s *context;
     tu_buffer output;
     size_t taken;
 } payload;
 
-/* Both give false for bytes that make no sense. */
+/* Both return false for malformed bytes. */
 bool payload_open(payload *p, const event *e);
-/* After the last event, `is_open` is false. An event is lent until the next call. */
+/* After the last event, `is_open` is false. An event is valid until the next call. */
 bool payload_next(payload *p, event *e);
 void payload_free(payload *p);
 

@@ -63,7 +63,7 @@ static tu_status validate(const void *config, tu_error *err)
 static void close_source(void *handle)
 {
     source *s = handle;
-    follow_stop(s);
+    stream_stop(s);
     snapshot_end(s);
     source_forget_spaces(s);
     link_close(&s->reader);
@@ -83,9 +83,9 @@ static tu_status open_source(const tu_host *host, const void *config, void **han
         close_source(s);
         return tu_error_status(err);
     }
-    s->rules = (shape_rules){url.database, c->old_rows == OLD_ROWS_AUTO
-                                               ? (host->flags & TU_HOST_WANTS_DETAILS) != 0
-                                               : c->old_rows == OLD_ROWS_WHOLE};
+    s->rules = (schema_rules){url.database, c->old_rows == OLD_ROWS_AUTO
+                                                ? (host->flags & TU_HOST_WANTS_DETAILS) != 0
+                                                : c->old_rows == OLD_ROWS_WHOLE};
     *handle = s;
     return TU_OK;
 }
@@ -99,7 +99,7 @@ static const tu_source_ops ops = {
     .claim = source_claim,
     .tables = source_tables,
     .inventory = source_inventory,
-    .judge = mark_judge,
+    .judge = descriptor_diff,
     .check = source_check,
     .prepare = source_prepare,
     .establish = log_establish,
@@ -111,11 +111,11 @@ static const tu_source_ops ops = {
     .end_snapshot = snapshot_end,
     .split = chunks_split,
     .reader = &reader,
-    .start = follow_start,
-    .poll = follow_poll,
-    .acknowledge = follow_acknowledge,
-    .stop = follow_stop,
-    .update = follow_update,
+    .start = stream_start,
+    .poll = stream_poll,
+    .acknowledge = stream_acknowledge,
+    .stop = stream_stop,
+    .update = stream_update,
     .name_rules = source_name_rules,
     .yield = snapshot_yield,
 };

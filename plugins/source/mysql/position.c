@@ -23,7 +23,7 @@ static bool has_prefix(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* A file's name has a dot, which no set has, and it may have spaces. */
+/* A file's name has a dot, which no GTID set has, and it may have spaces. */
 static bool read_rest(const char *text, position *p)
 {
     const char *colon = strrchr(text, ':');
@@ -46,7 +46,7 @@ bool position_parse(const char *text, position *p)
         else if (has_prefix(text, "server="))
             good = read_name(value, size, p->server, sizeof p->server);
         else if (has_prefix(text, "born="))
-            good = read_count(value, size, &p->born);
+            good = read_count(value, size, &p->file_created);
         else if (has_prefix(text, "done="))
             good = read_count(value, size, &p->done);
         else
@@ -73,8 +73,8 @@ char *position_print(const position *p)
     }
     if (*p->server)
         tu_buffer_printf(&out, "server=%s ", p->server);
-    if (p->born)
-        tu_buffer_printf(&out, "born=%" PRIu64 " ", p->born);
+    if (p->file_created)
+        tu_buffer_printf(&out, "born=%" PRIu64 " ", p->file_created);
     if (p->done)
         tu_buffer_printf(&out, "done=%" PRIu64 " ", p->done);
     if (*p->file)

@@ -1,5 +1,6 @@
-/* XA transactions, whose rows are logged when they are prepared and count when they commit. Nothing
- * of them is saved: one that was prepared before the stream began is looked up in the log. */
+/* XA transactions, whose rows are logged when they are prepared but take effect when they commit.
+ * They are not checkpointed: one that was prepared before the stream began is looked up in the
+ * binlog. */
 #include "source/mysql/stream.h"
 
 #include <stdio.h>
@@ -28,32 +29,33 @@ typedef struct search {
     stream *stream;
     cursor id;
     spool *open, *found;
-    bool is_met; /* it was prepared here, even if its rows cannot be had */
-    bool is_spoilt;
+    bool is_seen; /* it was prepared here, even if its rows are unusable */
+    bool is_unusable;
     tu_buffer scratch;
 } search;
 
-static tu_status look_at(search *s, const event *e, tu_error *err)
+static tu_status inspect_event(search *s, const event *e, tu_error *err)
 {
     const char *folder = s->stream->source->host->state_dir;
-    opening o;
+    gtid_event o;
     query q;
-    bool obeyed;
-    if (event_is_opening(e)) {
+    bool handled;
+    if (event_is_gtid(e)) {
         spool_free(s->open);
-        s->open = opening_read(e, &o) && o.is_prepared ? spool_new(folder) : NULL;
-        s->is_spoilt = false;
+        s->open = gtid_event_read(e, &o) && o.is_prepared ? spool_new(folder) : NULL;
+        s->is_unusable = false;
     } else if (event_is_query(e) && query_read(e, &s->scratch, &q)) {
         if (!s->open && query_starts(&q, "XA START", NULL))
             s->open = spool_new(folder);
-        s->is_spoilt |= s->open && (spool_obey(s->open, &q, &obeyed, err) != TU_OK || !obeyed);
+        s->is_unusable |=
+            s->open && (spool_handle_query(s->open, &q, &handled, err) != TU_OK || !handled);
     } else if (s->open && (e->type == EVENT_TABLE_MAP || event_is_rows(e))) {
         return spool_add(s->open, e, err);
     } else if (s->open && e->type == EVENT_XA_PREPARE && spool_has_id(s->open, s->id)) {
         spool_free(s->found);
-        s->found = s->is_spoilt ? NULL : s->open;
-        s->open = s->is_spoilt ? s->open : NULL;
-        s->is_met = true;
+        s->found = s->is_unusable ? NULL : s->open;
+        s->open = s->is_unusable ? s->open : NULL;
+        s->is_seen = true;
     }
     return TU_OK;
 }
@@ -71,7 +73,7 @@ static tu_status search_file(search *s, const char *file, uint64_t end, tu_error
         event e;
         st = dump_next(d, WAIT_MS, &e, err);
         if (st == TU_OK)
-            st = look_at(s, &e, err);
+            st = inspect_event(s, &e, err);
     }
     dump_close(d);
     return st;
@@ -86,7 +88,7 @@ tu_status prepared_search(stream *st, cursor id, spool **rows, tu_error *err)
     TU_TRY(source_connect(st->source, err));
     TU_TRY(log_files(&st->source->control, &files, &count, err));
     tu_status status = TU_OK;
-    while (count-- && !s.is_met && status == TU_OK) {
+    while (count-- && !s.is_seen && status == TU_OK) {
         int order = place_order(files[count].name, place->offset, place);
         if (order <= 0)
             status = search_file(&s, files[count].name,
@@ -96,7 +98,7 @@ tu_status prepared_search(stream *st, cursor id, spool **rows, tu_error *err)
     spool_free(s.open);
     tu_buffer_free(&s.scratch);
     *rows = s.found;
-    /* A file that is purged meanwhile is not the stream's own. */
+    /* A file that is purged during the search does not mean that the stream's position is lost. */
     if (status == TU_E_POSITION_LOST)
         status = err->status = TU_E_RETRY;
     return status;

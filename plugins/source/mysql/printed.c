@@ -1,4 +1,4 @@
-/* Values as the server prints them, and dates and times from either side. */
+/* Values as the server prints them, and dates and times from SQL or from the binlog. */
 #include "source/mysql/column.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 static const int64_t second = 1000000;
 
-static bool is_a_day(const moment *m)
+static bool is_valid_date(const moment *m)
 {
     static const int lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     bool leaps = m->year % 4 == 0 && (m->year % 100 != 0 || m->year % 400 == 0);
@@ -68,7 +68,8 @@ static void keep_spelling(tu_vector *vector, const column *c, const moment *m)
     tu_buffer_free(&text);
 }
 
-static tu_status put_no_day(tu_vector *vector, const column *c, const moment *m, tu_error *err)
+static tu_status put_invalid_date(tu_vector *vector, const column *c, const moment *m,
+                                  tu_error *err)
 {
     tu_buffer text = as_server_prints(c, m);
     tu_status st = tu_value_put_exact(vector, text.data, text.size,
@@ -86,17 +87,17 @@ tu_status moment_put(tu_vector *vector, const column *c, const moment *m, tu_err
     }
     if (c->kind == COLUMN_TIME)
         tu_vector_put_int(vector, m->negative ? -clock : clock);
-    else if (is_a_day(m))
+    else if (is_valid_date(m))
         tu_vector_put_int(vector, c->kind == COLUMN_DATE
                                       ? days_since_1970(m)
                                       : days_since_1970(m) * 86400 * second + clock);
     else
-        return put_no_day(vector, c, m, err);
+        return put_invalid_date(vector, c, m, err);
     keep_spelling(vector, c, m);
     return TU_OK;
 }
 
-/* Reads digits and the sign after them. */
+/* Reads digits and the separator after them. */
 static int64_t read_field(const char **at, const char *end)
 {
     int64_t value = 0;

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { SETTLE_MS = 200, KEYS_AT_ONCE = 500 };
+enum { VISIBLE_WAIT_MS = 200, KEYS_AT_ONCE = 500 };
 
 /* In an engine without transactions, writers wait until the query has read its last row. */
 static void add_columns(reading *r)
@@ -58,20 +58,20 @@ static tu_status hand_over(reading *r, tu_batch *batch, tu_rows *rows, tu_error 
     return st;
 }
 
-/* The connection may be a snapshot's, so it is saved: the rest of the rows is called off. */
+/* The connection may belong to a snapshot and must survive, so only the query is killed. */
 static void abandon(const reading *r)
 {
-    tu_error unwanted;
-    if (link_run(&r->source->control, &unwanted, "KILL QUERY %lu", mysql_thread_id(r->link->conn)))
+    tu_error ignored;
+    if (link_run(&r->source->control, &ignored, "KILL QUERY %lu", mysql_thread_id(r->link->conn)))
         link_close(r->link);
     else
-        link_finish(r->link, &unwanted);
+        link_finish(r->link, &ignored);
     r->link->code = 0;
 }
 
 static tu_status give_rows(reading *r, tu_rows *rows, size_t *total, tu_error *err)
 {
-    if (r->queries_met++ < r->queries_done)
+    if (r->queries_seen++ < r->queries_done)
         return TU_OK;
     if (r->rows_done)
         tu_buffer_printf(&r->sql, " LIMIT %" PRIu64 ", %" PRId64, r->rows_done, INT64_MAX);
@@ -190,7 +190,7 @@ static tu_status add_key(reading *r, size_t row, tu_error *err)
     tu_buffer text = {0};
     tu_status st = TU_OK;
     for (size_t i = 0; i < keys->schema->column_count && st == TU_OK; i++) {
-        int index = tu_schema_find_id(r->layout.shape, keys->schema->columns[i]->id);
+        int index = tu_schema_find_id(r->layout.source_schema, keys->schema->columns[i]->id);
         tu_buffer_add_text(&r->sql, i ? " AND " : " OR ");
         if (index < 0)
             st = tu_error_set(err, TU_E_RECOPY, "it has no column \"%s\"",
@@ -202,14 +202,14 @@ static tu_status add_key(reading *r, size_t row, tu_error *err)
     return st;
 }
 
-/* A transaction is in the log before it shows. Where the server cannot say that all do, a locking
- * read waits for those of these rows. */
+/* A transaction is in the binlog before it is visible. If the server cannot confirm that all are
+ * visible, a locking read waits for those that wrote these rows. */
 static tu_status find_ending(reading *r, const char **ending, tu_error *err)
 {
     position head;
     tu_status st = log_head(&r->source->control, &head, err);
     if (st == TU_OK)
-        st = log_settle(&r->source->control, &head, SETTLE_MS, err);
+        st = log_await_visible(&r->source->control, &head, VISIBLE_WAIT_MS, err);
     position_free(&head);
     *ending = st == TU_E_UNABLE ? " LOCK IN SHARE MODE" : "";
     return st == TU_E_UNABLE ? TU_OK : st;

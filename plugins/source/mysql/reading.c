@@ -2,7 +2,7 @@
 
 const char *reading_name(const reading *r, size_t index)
 {
-    return quoted_name(r->arena, r->layout.shape->columns[index]->name);
+    return quoted_name(r->arena, r->layout.source_schema->columns[index]->name);
 }
 
 static const char *count_question_marks(tu_arena *arena, const char *x)
@@ -44,11 +44,11 @@ tu_status reading_return(reading *r, tu_status st, tu_error *err)
     return tu_error_set(err, TU_E_RETRY, "its read was released so that DDL could run");
 }
 
-/* Once it is open, no DDL can reach the table. The catalog is asked on another connection, where it
- * shows the present. */
+/* Once the table is open, no DDL can change it. The catalog is read on another connection, which
+ * shows its current state. */
 static tu_status hold_table(reading *r, catalog *present, tu_error *err)
 {
-    const tu_schema *shape = r->layout.shape;
+    const tu_schema *source_schema = r->layout.source_schema;
     TU_TRY(link_run(r->link, err, "%s",
                     r->snapshot ? "SAVEPOINT " VIEW_SAVEPOINT : "START TRANSACTION"));
     TU_TRY(link_run(r->link, err, "SELECT * FROM %s LIMIT 0", r->table));
@@ -57,15 +57,15 @@ static tu_status hold_table(reading *r, catalog *present, tu_error *err)
     reading_leave(r);
     tu_status st = link_open(&r->source->control, err);
     if (st == TU_OK)
-        st = catalog_read(r->source, shape->space, shape->name, present, err);
+        st = catalog_read(r->source, source_schema->space, source_schema->name, present, err);
     TU_TRY(reading_return(r, st, err));
-    r->listed = catalog_find(present, shape->qualified);
-    if (!listed_is_like(r->listed, shape))
+    r->listed = catalog_find(present, source_schema->qualified);
+    if (!listed_is_like(r->listed, source_schema))
         return tu_error_set(err, TU_E_RECOPY, "it was altered in the meantime");
     return TU_OK;
 }
 
-static tu_status judge(const reading *r, tu_status st, tu_error *err)
+static tu_status classify_error(const reading *r, tu_status st, tu_error *err)
 {
     switch (st == TU_E_FAILED ? r->link->code : 0) {
     case 0:
@@ -80,20 +80,21 @@ static tu_status judge(const reading *r, tu_status st, tu_error *err)
     }
 }
 
-/* `*goes_on` says that it has yielded, and that the rows are still there in the same order. */
+/* `*goes_on` is set if the read has yielded to DDL, and the rows are still there in the same
+ * order. */
 static tu_status run_held(reading *r, reading_job job, void *context, bool *goes_on, tu_error *err)
 {
     catalog present = {0};
-    tu_error unwanted;
+    tu_error ignored;
     r->listed = NULL;
-    r->queries_met = 0;
+    r->queries_seen = 0;
     r->lost_table = false;
     tu_status st = hold_table(r, &present, err);
-    st = judge(r, st == TU_OK ? job(r, context, err) : st, err);
+    st = classify_error(r, st == TU_OK ? job(r, context, err) : st, err);
     *goes_on = st == TU_E_RETRY && (r->lost_table || r->link->code == ER_QUERY_INTERRUPTED) &&
                (!r->listed || r->listed->is_transactional);
     catalog_free(&present);
-    if (!r->view && link_run(r->link, &unwanted, "ROLLBACK") != TU_OK)
+    if (!r->view && link_run(r->link, &ignored, "ROLLBACK") != TU_OK)
         link_close(r->link);
     *goes_on &= r->view && view_release_table(r->view) && r->link->conn;
     if (st == TU_E_RETRY && r->snapshot && !r->link->conn)
@@ -106,28 +107,29 @@ tu_status reading_run(source *s, const tu_read *read, bool scans, reading_job jo
 {
     reading r = {s, read, .link = &s->reader};
     snapshot *owner = NULL;
-    view *lent = NULL;
+    view *borrowed = NULL;
     tu_status st = layout_open(&r.layout, read->mark, read->schema, err);
     if (st == TU_OK)
-        st = read->snapshot ? snapshot_borrow(s->host, read->snapshot, scans, &owner, &lent, err)
-                            : link_open(&s->reader, err);
+        st = read->snapshot
+                 ? snapshot_borrow(s->host, read->snapshot, scans, &owner, &borrowed, err)
+                 : link_open(&s->reader, err);
     if (st == TU_OK) {
         r.snapshot = owner;
-        r.view = lent;
-        r.link = lent ? &lent->link : r.link;
+        r.view = borrowed;
+        r.link = borrowed ? &borrowed->link : r.link;
         r.arena = r.layout.arena;
-        r.table = quoted_table(r.arena, r.layout.shape);
+        r.table = quoted_table(r.arena, r.layout.source_schema);
         for (bool goes_on = true; goes_on;) {
             st = run_held(&r, job, context, &goes_on, err);
             if (goes_on)
                 tu_log(s->host, TU_LOG_INFO,
                        "the read of %s was released for a statement that was waiting for the "
                        "table, and continues after that statement",
-                       r.layout.shape->qualified);
+                       r.layout.source_schema->qualified);
         }
     }
-    if (lent)
-        snapshot_give_back(owner, lent, scans);
+    if (borrowed)
+        snapshot_give_back(owner, borrowed, scans);
     tu_buffer_free(&r.sql);
     layout_close(&r.layout);
     return st;

@@ -1,4 +1,4 @@
-/* What split, scan, fetch and digest share: a connection on which one table stays as it is. */
+/* What split, scan, fetch and digest share: a connection that holds one table's metadata lock. */
 #ifndef MYSQL_READING_H
 #define MYSQL_READING_H
 
@@ -7,7 +7,7 @@
 typedef struct reading {
     source *source;
     const tu_read *read;
-    snapshot *snapshot; /* NULL for the present */
+    snapshot *snapshot; /* NULL to read the current rows */
     view *view;         /* of the snapshot */
     my_link *link;
     layout layout;
@@ -17,8 +17,9 @@ typedef struct reading {
     tu_arena *arena;
     bool *may_lose; /* for each column that is read: its stored bytes follow it in the result */
 
-    /* A job that has yielded to DDL is run again, and leaves out what it has given already. */
-    size_t queries_met, queries_done;
+    /* A job that has yielded to DDL is run again, and skips the rows that it has returned
+     * already. */
+    size_t queries_seen, queries_done;
     uint64_t rows_done; /* of the next query */
     bool lost_table;
 } reading;
@@ -26,11 +27,11 @@ typedef struct reading {
 typedef tu_status (*reading_job)(reading *r, void *context, tu_error *err);
 tu_status reading_run(source *s, const tu_read *read, bool scans, reading_job job, void *context,
                       tu_error *err);
-/* Around work that may wait for anything but `link`, which yielding then uses. reading_return gives
- * `st`, or in place of TU_OK a TU_E_RETRY if the table was released. */
+/* Call these around work that may block on anything but `link`, which yield.c may use in between.
+ * reading_return returns `st`, or in place of TU_OK a TU_E_RETRY if the table was released. */
 void reading_leave(reading *r);
 tu_status reading_return(reading *r, tu_status st, tu_error *err);
-/* The name, in quotes, of a column of the table's shape. */
+/* The name, in quotes, of a column of the table's schema. */
 const char *reading_name(const reading *r, size_t index);
 /* The SQL for charset_has_lost of that column, or NULL if it can lose nothing. */
 const char *reading_loss_test(const reading *r, size_t index);

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_COLUMNS = 8192, PARTIAL_JSON = 1 };
+enum { MAX_COLUMNS = 8192, PARTIAL_JSON = 1 };
 
 /* CHAR, ENUM and SET share a type. Two bits of a long CHAR's length lie in the real type. */
 static void read_string_field(cursor *meta, field *f)
@@ -116,10 +116,10 @@ tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error 
     if (d->width && cursor_equal(definition, cursor_over(d->definition.data, d->definition.size)))
         return TU_OK;
     cursor b = definition, types = cursor_take(&b, cursor_lenenc(&b));
-    size_t width = cursor_left(&types), known = d->layout.shape->column_count;
+    size_t width = cursor_left(&types), known = d->layout.source_schema->column_count;
     cursor meta = cursor_take(&b, cursor_lenenc(&b)), nullable = cursor_take(&b, (width + 7) / 8);
     d->width = d->json_count = d->definition.size = 0;
-    if (b.failed || !width || width > MOST_COLUMNS)
+    if (b.failed || !width || width > MAX_COLUMNS)
         return tu_error_set(err, TU_E_FAILED, "a table map cannot be read");
     /* MariaDB keeps the hash of a long unique key in a hidden column. */
     size_t shown = width;

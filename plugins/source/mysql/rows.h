@@ -2,14 +2,14 @@
 #ifndef MYSQL_ROWS_H
 #define MYSQL_ROWS_H
 
+#include "source/mysql/descriptor.h"
 #include "source/mysql/event.h"
-#include "source/mysql/shape.h"
 
 /* A column as a table map has it. */
 typedef struct field {
     uint8_t type;
-    uint32_t size;   /* of a value; or 0 and… */
-    uint32_t prefix; /* …that of the length before it */
+    uint32_t size;   /* of a value; 0 if it varies */
+    uint32_t prefix; /* then the size of the length before the value */
     uint32_t meta;
     charset *charset;
 } field;
@@ -22,7 +22,7 @@ typedef struct cell {
 typedef struct row_decoder {
     layout layout;
     charsets *charsets;
-    tu_buffer definition; /* of the table map that `fields` are of */
+    tu_buffer definition; /* of the table map from which `fields` were read */
     field *fields;
     size_t width, json_count;
     cell *before, *after;
@@ -30,8 +30,8 @@ typedef struct row_decoder {
     tu_batch *batch; /* NULL until there is a row */
 } row_decoder;
 
-/* These give TU_E_RECOPY if the log does not show the table as its mark does, and TU_E_FAILED for
- * bytes that make no sense. After a failure the batch is of no use. */
+/* These return TU_E_RECOPY if the table in the binlog does not match its descriptor, and
+ * TU_E_FAILED for malformed bytes. After a failure the batch is unusable. */
 tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error *err);
 tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *origin,
                       uint64_t *version, tu_error *err);

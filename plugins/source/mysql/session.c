@@ -1,4 +1,4 @@
-/* A statement in the binlog means what its client's session made of it, so the parser is told. */
+/* A statement in the binlog depends on its session's settings, so the parser is given those too. */
 #include "source/mysql/stream.h"
 
 #include <stdio.h>
@@ -48,7 +48,7 @@ static bool is_ascii(cursor text)
     return true;
 }
 
-tu_status session_spell(stream *st, const query *q, tu_buffer *sql, size_t *start, tu_error *err)
+tu_status session_prefix(stream *st, const query *q, tu_buffer *sql, size_t *start, tu_error *err)
 {
     bool is_mariadb = dump_server(st->dump)->is_mariadb;
     charset_name client, connection;

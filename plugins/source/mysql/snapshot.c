@@ -55,7 +55,7 @@ void snapshot_end(void *handle)
 
 static tu_status read_catalog(source *s, catalog *c, tu_error *err)
 {
-    if (!s->surveyed) {
+    if (!s->has_polled) {
         TU_TRY(link_run(&s->control, err,
                         "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA WHERE "
                         "SCHEMA_NAME " NOT_THE_SERVERS_OWN));
@@ -75,14 +75,15 @@ static tu_status announce(source *s, tu_waiting *waiting, tu_error *err)
     return goes_on ? TU_OK : tu_error_set(err, TU_E_RETRY, "the snapshot is no longer waited for");
 }
 
-/* The catalog has no past. A table that is the same before and after was so at the position. */
+/* The catalog has no history. A table that is the same before and after the views are opened had
+ * that schema at their position. */
 static tu_status take(source *s, snapshot *shot, uint32_t flags, tu_waiting *waiting, tu_error *err)
 {
     catalog before = {0};
     tu_status st = announce(s, waiting, err);
     if (st == TU_OK)
         st = read_catalog(s, &before, err);
-    source_mark_selected(s, waiting, &before);
+    source_flag_selected(s, waiting, &before);
     if (st == TU_OK)
         st = views_take(s, shot, &before, flags & TU_SETUP_LOOSE, err);
     if (st == TU_OK)
@@ -90,8 +91,8 @@ static tu_status take(source *s, snapshot *shot, uint32_t flags, tu_waiting *wai
     for (size_t i = 0; i < shot->catalog.count; i++) {
         listed_table *t = &shot->catalog.tables[i];
         const listed_table *earlier = catalog_find(&before, t->qualified);
-        t->is_unsteady = t->shape && !listed_is_like(earlier, t->shape);
-        t->is_unsteady |= shot->is_partial && earlier && !earlier->is_selected;
+        t->has_changed = t->source_schema && !listed_is_like(earlier, t->source_schema);
+        t->has_changed |= shot->is_partial && earlier && !earlier->is_selected;
         t->has_unlogged_cascade |= earlier && earlier->has_unlogged_cascade;
     }
     catalog_free(&before);
@@ -146,13 +147,13 @@ static view *find_free(snapshot *shot, bool scans)
     if (scans && shot->scanners + 1 >= shot->view_count)
         return NULL;
     for (size_t i = 0; i < shot->view_count; i++)
-        if (!shot->views[i].is_lent)
+        if (!shot->views[i].is_borrowed)
             return &shot->views[i];
     return NULL;
 }
 
 tu_status snapshot_borrow(const tu_host *host, const char *name, bool scans, snapshot **owner,
-                          view **lent, tu_error *err)
+                          view **borrowed, tu_error *err)
 {
     for (;;) {
         pthread_mutex_lock(&lock);
@@ -161,14 +162,14 @@ tu_status snapshot_borrow(const tu_host *host, const char *name, bool scans, sna
             shot = shot->next;
         view *v = shot ? find_free(shot, scans) : NULL;
         if (v) {
-            v->is_lent = true;
+            v->is_borrowed = true;
             v->link.host = host;
             shot->users++;
             shot->scanners += scans;
         }
         pthread_mutex_unlock(&lock);
         *owner = shot;
-        *lent = v;
+        *borrowed = v;
         if (v)
             return TU_OK;
         if (!shot)
@@ -177,12 +178,12 @@ tu_status snapshot_borrow(const tu_host *host, const char *name, bool scans, sna
     }
 }
 
-void snapshot_give_back(snapshot *owner, view *lent, bool scans)
+void snapshot_give_back(snapshot *owner, view *borrowed, bool scans)
 {
     pthread_mutex_lock(&lock);
-    lent->is_lent = false;
+    borrowed->is_borrowed = false;
     owner->scanners -= scans;
-    owner->is_lost |= !lent->link.conn;
+    owner->is_lost |= !borrowed->link.conn;
     pthread_mutex_unlock(&lock);
     snapshot_release(owner);
 }

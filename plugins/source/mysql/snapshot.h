@@ -1,5 +1,6 @@
-/* A server cannot lend one connection's view to another. So a snapshot is a few connections that
- * took theirs at one position, and the handles of this process borrow them. */
+/* The server cannot share one connection's read view with another. So a snapshot is a few
+ * connections that opened their read views at one position, and the handles of this process borrow
+ * them. */
 #ifndef MYSQL_SNAPSHOT_H
 #define MYSQL_SNAPSHOT_H
 
@@ -13,7 +14,7 @@
 typedef struct view {
     my_link link;
     unsigned long connection_id;
-    bool is_lent;
+    bool is_borrowed;
 
     pthread_mutex_t lock; /* guards the rest, and `link` while it is unattended */
     char *table;          /* in quotes: the one whose metadata lock is held, or NULL */
@@ -24,14 +25,14 @@ typedef struct view {
 typedef struct snapshot {
     char name[32];
     position at;
-    bool is_loose;   /* its views may show later changes too */
-    bool is_partial; /* only the tables that were selected are known to be as at `at` */
+    bool is_loose;   /* its views may also show changes after `at` */
+    bool is_partial; /* only the selected tables are known to be as of `at` */
     catalog catalog;
     view *views;
     size_t view_count;
 
-    /* MariaDB: the tables, in quotes, that were read and so stay locked. Each lasts as long as the
-     * snapshot. */
+    /* MariaDB: the quoted names of the tables that were read, and so stay locked. Each string lasts
+     * as long as the snapshot. */
     pthread_mutex_t locked_lock;
     char **locked;
     size_t locked_count, next_probed;
@@ -43,10 +44,10 @@ typedef struct snapshot {
     struct snapshot *next;
 } snapshot;
 
-/* Scans, which may wait for what other reads bring, leave one view to those. */
+/* Scans may wait for the results of other reads, so they leave one view free for those. */
 tu_status snapshot_borrow(const tu_host *host, const char *name, bool scans, snapshot **owner,
-                          view **lent, tu_error *err);
-void snapshot_give_back(snapshot *owner, view *lent, bool scans);
+                          view **borrowed, tu_error *err);
+void snapshot_give_back(snapshot *owner, view *borrowed, bool scans);
 /* Keeps a snapshot from being freed until snapshot_release. NULL if it is gone. */
 snapshot *snapshot_use(const char *name);
 void snapshot_release(snapshot *shot);
@@ -63,11 +64,12 @@ bool view_release_table(view *v);
 
 /* views.c: opens the views, and sets `at`, `is_loose` and `is_partial`. */
 tu_status views_take(source *s, snapshot *shot, const catalog *c, bool may_be_loose, tu_error *err);
-/* Has each view begin anew. */
+/* Opens a new read view on each connection. */
 tu_status views_begin(snapshot *shot, tu_error *err);
 /* The same at the head, while `locker` holds what the statement `lock` takes. */
 tu_status views_take_locked(snapshot *shot, my_link *locker, const char *lock, tu_error *err);
-/* MariaDB: the offset that this connection's view shows, or else the one that a new view would. */
+/* MariaDB: the offset that this connection's read view shows, or else the one that a new view
+ * would. */
 tu_status view_position(my_link *l, position *shown, tu_error *err);
 
 /* locks.c: views that are right for the selected tables, without the global read lock. */

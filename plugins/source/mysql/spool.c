@@ -54,8 +54,7 @@ tu_status spool_add(spool *s, const event *e, tu_error *err)
     return spill_write(&s->file, s->folder, &s->tail) ? TU_OK : failure(s, err);
 }
 
-/* A name is logged as it was typed, in either kind of quotes or none, and its case is of no
- * account. */
+/* A name is logged as it was typed, in either kind of quotes or none, and is case-insensitive. */
 static int64_t *find_savepoint(spool *s, cursor name)
 {
     tu_buffer plain = {0};
@@ -71,10 +70,10 @@ static int64_t *find_savepoint(spool *s, cursor name)
     return place;
 }
 
-tu_status spool_obey(spool *s, const query *q, bool *obeyed, tu_error *err)
+tu_status spool_handle_query(spool *s, const query *q, bool *handled, tu_error *err)
 {
     cursor rest;
-    *obeyed = true;
+    *handled = true;
     if (query_starts(q, "SAVEPOINT", &rest)) {
         *find_savepoint(s, rest) = (int64_t)(s->file.size + s->tail.size);
     } else if (query_starts(q, "ROLLBACK TO", &rest)) {
@@ -87,7 +86,7 @@ tu_status spool_obey(spool *s, const query *q, bool *obeyed, tu_error *err)
     } else if (query_starts(q, "XA END", &rest)) {
         tu_buffer_add(&s->id, rest.at, cursor_left(&rest));
     } else {
-        *obeyed = query_starts(q, "XA START", NULL);
+        *handled = query_starts(q, "XA START", NULL);
     }
     return TU_OK;
 }
@@ -97,7 +96,7 @@ bool spool_has_id(const spool *s, cursor id)
     return cursor_equal(cursor_over(s->id.data, s->id.size), id);
 }
 
-/* The file and the tail part between two events. */
+/* No event is split between the file and the tail. */
 static tu_status take(spool *s, size_t size, cursor *part, tu_error *err)
 {
     uint64_t start = s->read;

@@ -1,4 +1,5 @@
-/* Sorts the SQL in the log: DDL, what touches no table, and rows changed by a statement. */
+/* Classifies the statements in the binlog: DDL, those that touch no table, and statement-based
+ * DML. */
 #include "source/mysql/stream.h"
 
 #include <ctype.h>
@@ -6,14 +7,15 @@
 
 enum { WORD_MAX = 16 };
 
-static bool skip_past(cursor *b, const char *mark)
+static bool skip_past(cursor *b, const char *ending)
 {
-    const uint8_t *found = memmem(b->at, cursor_left(b), mark, strlen(mark));
-    b->at = found ? found + strlen(mark) : b->end;
+    const uint8_t *found = memmem(b->at, cursor_left(b), ending, strlen(ending));
+    b->at = found ? found + strlen(ending) : b->end;
     return true;
 }
 
-/* In capitals, between spaces. What stands in a comment with a version is run. */
+/* In capitals, between spaces. The contents of a versioned comment count, since they are
+ * executed. */
 static void read_first_word(cursor b, char *word)
 {
     while (cursor_left(&b) && !isalpha(*b.at)) {
@@ -54,9 +56,9 @@ tu_status statement_take(stream *st, const query *q, tu_error *err)
                    memcmp(q->text.end - 18, " START TRANSACTION", 18) == 0;
     if (strstr(x->is_begun ? " CREATE DROP TRUNCATE " : " ALTER CREATE DROP RENAME TRUNCATE SET ",
                word) &&
-        !x->opening.is_void)
+        !x->gtid_event.is_void)
         return ddl_take(st, q, err);
-    if (!x->opening.is_void && !is_of_rds(q->text) &&
+    if (!x->gtid_event.is_void && !is_of_rds(q->text) &&
         !strstr("  GRANT REVOKE FLUSH ANALYZE OPTIMIZE REPAIR INSTALL UNINSTALL RELEASE ", word)) {
         tu_error_fill(err, TU_E_FAILED,
                       "the%sthat ends at %s:%" PRIu64 " was logged as a statement, by a client "

@@ -1,22 +1,22 @@
-/* Which tables there are. The server has no id for a table or a column that outlives an ALTER, so
- * they keep those that the pipeline knows them by. */
+/* Lists the tables. The server has no id for a table or a column that survives an ALTER, so they
+ * keep the ids by which the pipeline knows them. */
 #include "source/mysql/cascades.h"
 #include "source/mysql/snapshot.h"
 
 #include <stdlib.h>
 
-typedef struct survey {
+typedef struct table_poll {
     source *source;
     tu_table_visitor *visitor;
     const catalog *catalog;
     tu_map by_name, by_id; /* of the known ones */
-    bool *is_met;
+    bool *is_matched;
     tu_arena *arena;
-} survey;
+} table_poll;
 
-/* For a name like that of a working table: whether it is selected by that very name, not by a glob.
- */
-static bool is_named(const survey *v, const char *qualified)
+/* For a name like that of a schema change tool's working table: whether it is selected by exactly
+ * that name, not by a glob. */
+static bool is_named(const table_poll *v, const char *qualified)
 {
     char *longer = tu_format("%s\x01", qualified), *other = tu_strdup(qualified);
     strrchr(other, '_')[-1] = '\x01';
@@ -26,14 +26,15 @@ static bool is_named(const survey *v, const char *qualified)
     return is_exact;
 }
 
-/* A table outside the URL's database must be asked for: a glob that takes any database does not. */
-static bool is_wanted(const survey *v, const char *space, const char *name)
+/* A table outside the URL's database must be selected explicitly; a glob over all databases does
+ * not select it. */
+static bool is_wanted(const table_poll *v, const char *space, const char *name)
 {
     const char *home = v->source->rules.home;
     char *qualified = tu_name_qualify(space, name), *anywhere = tu_name_qualify("\x01", name);
     bool is_home = !*home || strcmp(space, home) == 0;
     bool wanted = v->visitor->wants(v->visitor, qualified) &&
-                  (!shape_is_shadow(name) || is_named(v, qualified)) &&
+                  (!schema_is_shadow(name) || is_named(v, qualified)) &&
                   (is_home || !v->visitor->wants(v->visitor, anywhere));
     free(qualified);
     free(anywhere);
@@ -51,12 +52,13 @@ static bool is_selected(tu_table_visitor *visitor, const char *qualified)
     return waiting->wants(waiting, qualified);
 }
 
-void source_mark_selected(source *s, tu_waiting *waiting, catalog *c)
+void source_flag_selected(source *s, tu_waiting *waiting, catalog *c)
 {
-    bool is_told = waiting && waiting->wants;
+    bool has_filter = waiting && waiting->wants;
     selection asked = {{.wants = is_selected}, waiting};
     for (listed_table *t = c->tables; t < c->tables + c->count; t++)
-        t->is_selected = !is_told || is_wanted(&(survey){s, &asked.public}, t->space, t->name);
+        t->is_selected =
+            !has_filter || is_wanted(&(table_poll){s, &asked.public}, t->space, t->name);
 }
 
 void source_forget_spaces(source *s)
@@ -91,7 +93,7 @@ static tu_status list_names(my_link *l, tu_error *err)
                     "TABLE_SCHEMA " NOT_THE_SERVERS_OWN " ORDER BY 1");
 }
 
-static tu_status read_present(const survey *v, catalog *c, tu_error *err)
+static tu_status read_present(const table_poll *v, catalog *c, tu_error *err)
 {
     source *s = v->source;
     my_link *l = &s->control;
@@ -102,43 +104,47 @@ static tu_status read_present(const survey *v, catalog *c, tu_error *err)
     while (link_next(l))
         if (is_wanted(v, link_text(l, 0), link_text(l, 1)))
             add_space(s, link_text(l, 0));
-    s->surveyed = true;
+    s->has_polled = true;
     return source_read_spaces(s, c, err);
 }
 
-static const char *notice_of(const survey *v, const listed_table *t, const tu_schema *shape)
+static const char *notice_of(const table_poll *v, const listed_table *t,
+                             const tu_schema *source_schema)
 {
-    if (t && *t->engine && !t->is_transactional) /* MariaDB names none while DDL runs */
+    if (t && *t->engine && !t->is_transactional) /* MariaDB names no engine while DDL runs */
         return tu_arena_format(v->arena,
                                "its engine, %s, has no snapshots, so `verify` finds differences "
                                "while it is written",
                                t->engine);
-    for (size_t i = 0; i < shape->column_count; i++)
-        if (shape->columns[i]->flags & TU_COLUMN_UNLOGGED)
+    for (size_t i = 0; i < source_schema->column_count; i++)
+        if (source_schema->columns[i]->flags & TU_COLUMN_UNLOGGED)
             return tu_arena_format(v->arena,
                                    "a label of \"%s\" has a ? that may stand for another "
                                    "character, so its values are read by key",
-                                   shape->columns[i]->name);
+                                   source_schema->columns[i]->name);
     return NULL;
 }
 
-static void offer(const survey *v, const listed_table *t, const tu_schema *shape, const char *id)
+static void offer(const table_poll *v, const listed_table *t, const tu_schema *source_schema,
+                  const char *id)
 {
-    char *mark = mark_print(shape, t && t->has_unlogged_cascade);
+    char *descriptor = descriptor_print(source_schema, t && t->has_unlogged_cascade);
     v->visitor->found(v->visitor,
-                      &(tu_table_info){sizeof(tu_table_info), shape, id, mark, TU_TABLE_DDL_LOGGED,
-                                       t ? t->row_estimate : 0, .notice = notice_of(v, t, shape)});
-    free(mark);
+                      &(tu_table_info){sizeof(tu_table_info), source_schema, id, descriptor,
+                                       TU_TABLE_DDL_LOGGED, t ? t->row_estimate : 0,
+                                       .notice = notice_of(v, t, source_schema)});
+    free(descriptor);
 }
 
-/* The catalog also leaves out a table that the user may no longer read, which is not gone. */
-static tu_status look_for(survey *v, size_t index, tu_error *err)
+/* The catalog also omits a table that the user may no longer read, which must not count as
+ * dropped. */
+static tu_status look_for(table_poll *v, size_t index, tu_error *err)
 {
     const tu_known_table *known = v->visitor->known[index];
     const listed_table *t = catalog_find(v->catalog, known->qualified);
     my_link *l = &v->source->control;
-    v->is_met[index] = t != NULL;
-    tu_schema *old = t && t->shape ? NULL : mark_read(known->mark);
+    v->is_matched[index] = t != NULL;
+    tu_schema *old = t && t->source_schema ? NULL : descriptor_read(known->mark);
     tu_status st = TU_OK;
     if (old && is_wanted(v, old->space, old->name)) {
         st = link_run(l, err, "SHOW CREATE TABLE %s", quoted_table(v->arena, old));
@@ -149,24 +155,24 @@ static tu_status look_for(survey *v, size_t index, tu_error *err)
         if (is_table && v->visitor->in_snapshot && !t)
             st = tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s is newer than the snapshot",
                               old->qualified);
-        else if ((v->is_met[index] = is_denied || is_table)) {
-            tu_schema *shape = shape_adopt(old, &v->source->rules);
-            offer(v, NULL, shape, known->id);
-            tu_schema_unref(shape);
+        else if ((v->is_matched[index] = is_denied || is_table)) {
+            tu_schema *source_schema = schema_adopt(old, &v->source->rules);
+            offer(v, NULL, source_schema, known->id);
+            tu_schema_unref(source_schema);
         }
     }
     tu_schema_unref(old);
     return st;
 }
 
-/* One that has gone is looked for among the new ones, since it may only have been renamed. */
-static const tu_known_table *known_as(survey *v, const listed_table *t)
+/* A missing table is looked for among the new ones, because it may only have been renamed. */
+static const tu_known_table *known_as(table_poll *v, const listed_table *t)
 {
     int64_t index = tu_map_get_text(&v->by_name, t->qualified);
     for (size_t i = 0; index < 0 && i < v->visitor->known_count; i++) {
-        tu_schema *old = v->is_met[i] ? NULL : mark_read(v->visitor->known[i]->mark);
-        if (old && is_wanted(v, old->space, old->name) && shape_resembles(t->shape, old)) {
-            v->is_met[i] = true;
+        tu_schema *old = v->is_matched[i] ? NULL : descriptor_read(v->visitor->known[i]->mark);
+        if (old && is_wanted(v, old->space, old->name) && schema_resembles(t->source_schema, old)) {
+            v->is_matched[i] = true;
             index = (int64_t)i;
         }
         tu_schema_unref(old);
@@ -174,24 +180,25 @@ static const tu_known_table *known_as(survey *v, const listed_table *t)
     return index < 0 ? NULL : v->visitor->known[index];
 }
 
-static void meet(survey *v, const listed_table *t)
+static void match_table(table_poll *v, const listed_table *t)
 {
     const tu_known_table *known = known_as(v, t);
-    tu_schema *shape = tu_schema_copy(t->shape, NULL), *old = known ? mark_read(known->mark) : NULL;
+    tu_schema *source_schema = tu_schema_copy(t->source_schema, NULL),
+              *old = known ? descriptor_read(known->mark) : NULL;
     const char *id = known ? known->id : t->qualified;
     for (int i = 2; !known && tu_map_get_text(&v->by_id, id) >= 0; i++)
         id = tu_arena_format(v->arena, "%s#%d", t->qualified, i);
     if (old)
-        shape_keep_ids(shape, old);
-    offer(v, t, shape, id);
-    tu_schema_unref(shape);
+        schema_keep_ids(source_schema, old);
+    offer(v, t, source_schema, id);
+    tu_schema_unref(source_schema);
     tu_schema_unref(old);
 }
 
-static tu_status visit(survey *v, tu_error *err)
+static tu_status visit(table_poll *v, tu_error *err)
 {
     size_t count = v->visitor->known_count;
-    v->is_met = tu_arena_alloc(v->arena, count * sizeof(bool));
+    v->is_matched = tu_arena_alloc(v->arena, count * sizeof(bool));
     for (size_t i = 0; i < count; i++) {
         tu_map_set_text(&v->by_name, v->visitor->known[i]->qualified, i);
         tu_map_set_text(&v->by_id, v->visitor->known[i]->id, i);
@@ -201,14 +208,14 @@ static tu_status visit(survey *v, tu_error *err)
         const listed_table *t = &v->catalog->tables[i];
         if (!is_wanted(v, t->space, t->name))
             continue;
-        if (t->is_unsteady)
+        if (t->has_changed)
             return tu_error_set(err, TU_E_SNAPSHOT_LOST, "%s changed while the snapshot was taken",
                                 t->qualified);
-        if (t->shape)
-            meet(v, t);
+        if (t->source_schema)
+            match_table(v, t);
         else
             tu_log(v->source->host, TU_LOG_WARNING, "the definition of %s cannot be read: %s",
-                   t->qualified, t->trouble);
+                   t->qualified, t->parse_error);
     }
     return TU_OK;
 }
@@ -220,8 +227,8 @@ tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
     if (visitor->in_snapshot && !s->snapshot)
         return tu_error_set(err, TU_E_SNAPSHOT_LOST, "no snapshot is held");
     TU_TRY(source_connect(s, err));
-    survey v = {s, visitor, visitor->in_snapshot ? &s->snapshot->catalog : &present,
-                .arena = tu_arena_new()};
+    table_poll v = {s, visitor, visitor->in_snapshot ? &s->snapshot->catalog : &present,
+                    .arena = tu_arena_new()};
     tu_status st = visitor->in_snapshot ? TU_OK : read_present(&v, &present, err);
     if (st == TU_OK)
         st = visit(&v, err);
@@ -241,7 +248,7 @@ static tu_status add_columns(my_link *l, const char *space, tu_inventory *all, t
                     quoted_text(arena, space)));
     while (link_next(l)) {
         char *qualified = tu_name_qualify(link_text(l, 0), link_text(l, 1));
-        if (strcmp(link_text(l, 0), space) == 0 && !shape_is_shadow(link_text(l, 1)) &&
+        if (strcmp(link_text(l, 0), space) == 0 && !schema_is_shadow(link_text(l, 1)) &&
             all->wants_columns(all, qualified))
             all->add_column(all, qualified, link_text(l, 2));
         free(qualified);
@@ -249,8 +256,8 @@ static tu_status add_columns(my_link *l, const char *space, tu_inventory *all, t
     return TU_OK;
 }
 
-/* The server has no id that outlives a rename, so columns stand in for it. MariaDB opens each table
- * to list its columns, so only the databases that have such a table are asked for. */
+/* The server has no id that survives a rename, so the columns identify a table. MariaDB opens each
+ * table to list its columns, so only the databases that have such a table are queried. */
 tu_status source_inventory(void *handle, tu_inventory *all, tu_error *err)
 {
     source *s = handle;

@@ -23,21 +23,21 @@ static tu_status refuse_event(stream *st, const event *e, tu_error *err)
 }
 
 /* A stream by GTID may begin before the offset that the position has. */
-static void follow_place(stream *st)
+static void advance_position(stream *st)
 {
     const position *place = dump_place(st->dump);
     position *at = &st->at;
     int order = position_is_on(at, place->server) ? place_order(place->file, place->offset, at) : 1;
-    if (order < 0 || (!order && at->born == place->born))
+    if (order < 0 || (!order && at->file_created == place->file_created))
         return;
     if (strcmp(at->file, place->file) != 0 || strcmp(at->server, place->server) != 0) {
         memcpy(at->file, place->file, sizeof at->file);
         memcpy(at->server, place->server, sizeof at->server);
-    } else if (!place->born) {
+    } else if (!place->file_created) {
         return;
     }
     at->offset = place->offset;
-    at->born = place->born;
+    at->file_created = place->file_created;
     st->has_moved = true;
 }
 
@@ -64,18 +64,18 @@ void transaction_end(stream *st)
                     TU_E_RECOPY,
                     .message =
                         "a transaction that changed it was logged, and then partly rolled back"});
-    if (!x->opening.has_gtid) {
+    if (!x->gtid_event.has_gtid) {
         gtid_free(&st->at.gtids);
         st->at.gtids = (gtid_set){0};
         st->at.has_gtids = false;
     } else if (st->at.has_gtids && !x->is_cut) {
-        gtid_add(&st->at.gtids, &x->opening.gtid);
+        gtid_add(&st->at.gtids, &x->gtid_event.gtid);
     }
     spool_free(x->spool);
     *x = (transaction){0};
     st->at.done = st->mapped_count = 0;
     st->has_moved = true;
-    follow_place(st);
+    advance_position(st);
     if (st->created_count)
         announce_created(st);
 }
@@ -98,21 +98,22 @@ static tu_status begin(stream *st, const event *e, tu_error *err)
 {
     transaction *x = &st->transaction;
     const position *place = dump_place(st->dump);
-    if (x->is_open || !opening_read(e, &x->opening))
+    if (x->is_open || !gtid_event_read(e, &x->gtid_event))
         return dump_unreadable(st->dump, e, err);
     x->is_open = true;
-    x->is_begun = x->opening.begins;
+    x->is_begun = x->gtid_event.begins;
     x->offset = place->offset;
     uint64_t offset = (file_number(place->file) << 32) + place->offset;
-    x->origin = (tu_origin){x->opening.has_gtid ? x->opening.gtid.last : offset,
-                            x->opening.commit_time, offset};
+    x->origin = (tu_origin){x->gtid_event.has_gtid ? x->gtid_event.gtid.last : offset,
+                            x->gtid_event.commit_time, offset};
     st->serial++;
-    if (x->opening.is_prepared)
+    if (x->gtid_event.is_prepared)
         hold_back(st);
     return TU_OK;
 }
 
-static tu_status absorb(stream *st, followed *t, const event *e, tu_status status, tu_error *err)
+static tu_status on_table_error(stream *st, stream_table *t, const event *e, tu_status status,
+                                tu_error *err)
 {
     if (status == TU_E_FAILED)
         return refuse_event(st, e, err);
@@ -127,18 +128,18 @@ static tu_status map_table(stream *st, const event *e, tu_error *err)
     table_map map;
     if (!table_map_read(e, &map))
         return refuse_event(st, e, err);
-    followed *t = stream_find(st, map.space, map.name);
+    stream_table *t = stream_find(st, map.space, map.name);
     t = t && stream_takes(st, t) ? t : NULL;
     TU_PUSH(st->mapped, st->mapped_count, ((mapped_table){map.id, t}));
     if (!t)
         return TU_OK;
     t->touched_in = st->serial;
-    return absorb(st, t, e,
-                  rows_map(&t->decoder, map.definition, dump_server(st->dump)->is_mariadb, err),
-                  err);
+    return on_table_error(
+        st, t, e, rows_map(&t->decoder, map.definition, dump_server(st->dump)->is_mariadb, err),
+        err);
 }
 
-static size_t held_by(const followed *t)
+static size_t held_by(const stream_table *t)
 {
     return t->decoder.batch ? tu_batch_bytes(t->decoder.batch) : 0;
 }
@@ -156,14 +157,14 @@ static tu_status take_rows(stream *st, const event *e, tu_error *err)
         return refuse_event(st, e, err);
     if (rows.hides_cascades)
         TU_TRY(stream_refuse_cascades(st, err));
-    followed *t = found ? st->mapped[found - 1].table : NULL;
+    stream_table *t = found ? st->mapped[found - 1].table : NULL;
     st->mapped_count = rows.ends_statement ? 0 : st->mapped_count;
     if (++x->counted <= st->at.done || !t || t->is_faulted)
         return TU_OK;
     st->held -= TU_MIN(st->held, held_by(t));
     tu_status status = rows_decode(&t->decoder, &rows, &x->origin, &st->version, err);
     st->held += held_by(t);
-    return absorb(st, t, e, status, err);
+    return on_table_error(st, t, e, status, err);
 }
 
 tu_status transaction_replay(stream *st, tu_error *err)
@@ -187,10 +188,10 @@ static tu_status commit_prepared(stream *st, cursor id, tu_error *err)
         TU_TRY(prepared_search(st, id, &x->spool, err));
     for (size_t i = 0; !x->spool && i < st->table_count; i++)
         if (stream_takes(st, &st->tables[i]))
-            stream_fault(
-                &st->tables[i],
-                &(tu_error){TU_E_RECOPY, .message = "an XA transaction has committed, but the "
-                                                    "binlog no longer holds its rows"});
+            stream_fault(&st->tables[i],
+                         &(tu_error){TU_E_RECOPY, .message =
+                                                      "an XA transaction has committed, but the "
+                                                      "binlog no longer holds its rows"});
     return commit(st);
 }
 
@@ -199,7 +200,7 @@ static tu_status take_query(stream *st, const event *e, tu_error *err)
     transaction *x = &st->transaction;
     query q;
     cursor id;
-    bool obeyed = false;
+    bool handled = false;
     if (!query_read(e, &st->scratch, &q))
         return dump_unreadable(st->dump, e, err);
     if (query_starts(&q, "BEGIN", NULL)) {
@@ -210,9 +211,9 @@ static tu_status take_query(stream *st, const event *e, tu_error *err)
         x->is_begun = true;
         hold_back(st);
     }
-    tu_status status = x->spool ? spool_obey(x->spool, &q, &obeyed, err) : TU_OK;
-    x->is_doubtful |= status != TU_OK || (!obeyed && query_starts(&q, "ROLLBACK", NULL));
-    if (obeyed || query_starts(&q, "ROLLBACK TO", NULL))
+    tu_status status = x->spool ? spool_handle_query(x->spool, &q, &handled, err) : TU_OK;
+    x->is_doubtful |= status != TU_OK || (!handled && query_starts(&q, "ROLLBACK", NULL));
+    if (handled || query_starts(&q, "ROLLBACK TO", NULL))
         return TU_OK;
     if (query_starts(&q, "XA COMMIT", &id) && !x->spool)
         return commit_prepared(st, id, err);
@@ -258,29 +259,29 @@ static tu_status take_inside(stream *st, const event *e, tu_error *err)
     return refuse_event(st, e, err);
 }
 
-/* A position without GTIDs gets them where a file says what lies before it. */
+/* A position without GTIDs gets them from the next file's list of previous GTIDs. */
 static tu_status adopt_gtids(stream *st, const event *e, tu_error *err)
 {
     const position *place = dump_place(st->dump);
     if (st->at.has_gtids || !st->server_has_gtids || (e->flags & EVENT_ARTIFICIAL) ||
         place_order(place->file, place->offset, &st->at) <= 0)
         return TU_OK;
-    st->at.has_gtids = previous_read(e, &st->at.gtids);
+    st->at.has_gtids = previous_gtids_read(e, &st->at.gtids);
     return st->at.has_gtids ? TU_OK : dump_unreadable(st->dump, e, err);
 }
 
-static tu_status check_birth(const stream *st, tu_error *err)
+static tu_status check_file_age(const stream *st, tu_error *err)
 {
     const position *place = dump_place(st->dump), *at = &st->at;
-    if (!at->born || at->born == place->born || !position_is_on(at, place->server) ||
-        strcmp(at->file, place->file) != 0)
+    if (!at->file_created || at->file_created == place->file_created ||
+        !position_is_on(at, place->server) || strcmp(at->file, place->file) != 0)
         return TU_OK;
     return tu_error_set(
         err, TU_E_POSITION_LOST,
         "%s is not the same file as the one that was read, as happens after a reset", at->file);
 }
 
-/* MySQL gives it a GTID of its own, and MariaDB none. */
+/* MySQL gives an incident event its own GTID, and MariaDB none. */
 static tu_status take_incident(stream *st, tu_error *err)
 {
     const position *place = dump_place(st->dump);
@@ -291,13 +292,13 @@ static tu_status take_incident(stream *st, tu_error *err)
                   place->offset);
     TU_TRY(transaction_refuse(st, err));
     if (!x->is_open)
-        follow_place(st);
+        advance_position(st);
     else if (!x->is_begun)
         transaction_end(st);
     return TU_OK;
 }
 
-static bool says_nothing(const event *e)
+static bool is_ignorable(const event *e)
 {
     static const uint8_t types[] = {EVENT_STOP,         EVENT_ROTATE,
                                     EVENT_INTVAR,       EVENT_RAND,
@@ -313,27 +314,27 @@ static bool says_nothing(const event *e)
 tu_status transaction_take(stream *st, const event *e, tu_error *err)
 {
     transaction *x = &st->transaction;
-    if (event_is_opening(e))
+    if (event_is_gtid(e))
         return begin(st, e, err);
     if (e->type == EVENT_FORMAT && x->is_open) {
-        /* A crash has cut the last file short, and the transaction was undone. */
+        /* A crash has truncated the last file, and the transaction was rolled back. */
         x->is_doubtful = x->is_cut = true;
         transaction_end(st);
     }
     if (e->type == EVENT_FORMAT)
-        TU_TRY(check_birth(st, err));
+        TU_TRY(check_file_age(st, err));
     else if (e->type == EVENT_PREVIOUS_GTIDS || e->type == EVENT_GTID_LIST)
         TU_TRY(adopt_gtids(st, e, err));
     else if (e->type == EVENT_INCIDENT)
         return take_incident(st, err);
-    else if (!says_nothing(e) && x->is_open)
+    else if (!is_ignorable(e) && x->is_open)
         return take_inside(st, e, err);
-    else if (!says_nothing(e))
+    else if (!is_ignorable(e))
         return tu_error_set(err, TU_E_POSITION_LOST,
                             "an event of type %d, which ends at %s:%" PRIu64
                             ", is outside a transaction",
                             e->type, dump_place(st->dump)->file, dump_place(st->dump)->offset);
     if (!x->is_open)
-        follow_place(st);
+        advance_position(st);
     return TU_OK;
 }

@@ -45,7 +45,7 @@ static moment read_moment(const column *c, cursor value)
         int64_t date = (int64_t)cursor_le(&value, size);
         return (moment){.year = date >> 9, .month = date >> 5 & 15, .day = date & 31};
     }
-    /* The whole of it is one number, which is offset so that it sorts as its bytes do. */
+    /* The value is one number, with an offset so that it sorts as its bytes do. */
     uint64_t all = cursor_be(&value, size), zero = UINT64_C(1) << (8 * size - 1) % 64;
     moment m = {.negative = c->kind == COLUMN_TIME && all < zero};
     if (c->kind != COLUMN_TIMESTAMP)
@@ -69,7 +69,7 @@ static moment read_moment(const column *c, cursor value)
     return m;
 }
 
-/* The log leaves out the zeros at the end of a value of fixed length. */
+/* The binlog leaves out the zeros at the end of a value of fixed length. */
 static bool pad(const column *c, cursor value, tu_buffer *out)
 {
     if (cursor_left(&value) > c->size)
@@ -164,7 +164,7 @@ static bool spell(row_decoder *d, const column *c, const cell *value, const cell
 {
     cursor b = value->value;
     if (c->kind == COLUMN_DECIMAL)
-        return decimal_spell(&d->text, b, c->size, c->scale);
+        return decimal_print(&d->text, b, c->size, c->scale);
     if (c->kind == COLUMN_JSON)
         return print_json(value, old, &d->text);
     if (c->kind == COLUMN_UUID)

@@ -1,13 +1,14 @@
-/* Gives several connections one view, and finds its position, with the least that writers feel. */
+/* Opens identical read views on several connections and finds their binlog position, with as little
+ * effect on writers as possible. */
 #include "source/mysql/snapshot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { QUIET_MS = 300, SETTLE_MS = 2000, PICKY_ROUNDS = 50, MOST_ROUNDS = 2000 };
+enum { QUIET_MS = 300, VISIBLE_WAIT_MS = 2000, PICKY_ROUNDS = 50, MAX_ROUNDS = 2000 };
 
-/* All are asked before any is heard, so that little can commit between them. */
+/* All requests are sent before any reply is read, so that little can commit between them. */
 tu_status views_begin(snapshot *shot, tu_error *err)
 {
     static const char sql[] = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
@@ -54,7 +55,7 @@ static tu_status agree(snapshot *shot, position *shown, position *at, tu_error *
 {
     size_t count = shot->view_count;
     for (size_t round = 0, group = 0; group < 2 || group + round / PICKY_ROUNDS < count; round++) {
-        if (round == MOST_ROUNDS)
+        if (round == MAX_ROUNDS)
             return tu_error_set(err, TU_E_RETRY,
                                 "no two connections got the same consistent read view");
         TU_TRY(views_begin(shot, err));
@@ -83,12 +84,12 @@ static tu_status find_gtids(my_link *l, position *at, tu_error *err)
     return st;
 }
 
-/* MariaDB tells the position of each view. */
-static tu_status take_told(source *s, snapshot *shot, tu_error *err)
+/* MariaDB reports the position of each view. */
+static tu_status take_reported(source *s, snapshot *shot, tu_error *err)
 {
     position at = {0};
     TU_TRY(take_head(s, shot, err));
-    if (log_settle(&s->control, &shot->at, SETTLE_MS, err) != TU_OK) {
+    if (log_await_visible(&s->control, &shot->at, VISIBLE_WAIT_MS, err) != TU_OK) {
         err->status = err->status == TU_E_UNABLE ? TU_E_RETRY : err->status;
         return tu_error_wrap(err, "cannot take a snapshot");
     }
@@ -104,12 +105,13 @@ static tu_status take_told(source *s, snapshot *shot, tu_error *err)
     return find_gtids(&s->control, &shot->at, err);
 }
 
-/* Views that show all up to the head. They show no more if the head has not moved meanwhile. */
-static tu_status take_settled(source *s, snapshot *shot, int64_t wait_ms, tu_error *err)
+/* Opens views that show everything up to the head. They show no more if the head has not moved in
+ * the meantime. */
+static tu_status take_when_visible(source *s, snapshot *shot, int64_t wait_ms, tu_error *err)
 {
     position later;
     TU_TRY(take_head(s, shot, err));
-    TU_TRY(log_settle(&s->control, &shot->at, wait_ms, err));
+    TU_TRY(log_await_visible(&s->control, &shot->at, wait_ms, err));
     TU_TRY(views_begin(shot, err));
     tu_status st = log_head(&s->control, &later, err);
     shot->is_loose = position_order(&shot->at, &later) != 0;
@@ -126,7 +128,7 @@ static tu_status count_xa_commits(my_link *l, uint64_t *count, tu_error *err)
     return TU_OK;
 }
 
-/* MariaDB's position has an XA COMMIT before views show it. One that began earlier than the first
+/* MariaDB's position includes an XA COMMIT before views show it. One that began before the first
  * count is still listed as prepared. */
 static tu_status take_clear_of_xa(source *s, snapshot *shot, tu_error *err)
 {
@@ -135,7 +137,7 @@ static tu_status take_clear_of_xa(source *s, snapshot *shot, tu_error *err)
     TU_TRY(link_run(&s->control, err, "XA RECOVER"));
     if (link_next(&s->control))
         return tu_sleep(s->host, 1, err) == TU_OK ? TU_E_UNABLE : tu_error_status(err);
-    TU_TRY(take_told(s, shot, err));
+    TU_TRY(take_reported(s, shot, err));
     TU_TRY(count_xa_commits(&s->control, &after, err));
     return before == after ? TU_OK : TU_E_UNABLE;
 }
@@ -146,7 +148,7 @@ tu_status views_take_locked(snapshot *shot, my_link *locker, const char *lock, t
     TU_TRY(views_begin(shot, err));
     position_free(&shot->at);
     TU_TRY(log_head(locker, &shot->at, err));
-    /* This fails if the server has let go of the lock meanwhile. */
+    /* This fails if the server has released the lock in the meantime. */
     return link_run(locker, err, "UNLOCK TABLES");
 }
 
@@ -183,10 +185,10 @@ tu_status views_take(source *s, snapshot *shot, const catalog *c, bool may_be_lo
     bool is_mariadb = s->control.server.is_mariadb;
     tu_status st = TU_E_UNABLE;
     for (int64_t end = tu_clock_ms() + QUIET_MS; st == TU_E_UNABLE && tu_clock_ms() < end;) {
-        st = is_mariadb ? take_clear_of_xa(s, shot, err) : take_settled(s, shot, 0, err);
+        st = is_mariadb ? take_clear_of_xa(s, shot, err) : take_when_visible(s, shot, 0, err);
         st = st == TU_OK && shot->is_loose ? TU_E_UNABLE : st;
     }
     if (st == TU_E_UNABLE && may_be_loose && !is_mariadb)
-        st = take_settled(s, shot, SETTLE_MS, err);
+        st = take_when_visible(s, shot, VISIBLE_WAIT_MS, err);
     return st == TU_E_UNABLE ? take_locked(s, shot, c, err) : st;
 }

@@ -46,8 +46,8 @@ bool view_return(view *v)
 
 static void release_table(view *v)
 {
-    tu_error unwanted;
-    if (link_run(&v->link, &unwanted, "ROLLBACK TO " VIEW_SAVEPOINT) != TU_OK)
+    tu_error ignored;
+    if (link_run(&v->link, &ignored, "ROLLBACK TO " VIEW_SAVEPOINT) != TU_OK)
         link_close(&v->link);
     free(v->table);
     v->table = NULL;
@@ -72,17 +72,17 @@ static tu_status probe_mysql(my_link *l, const char *table, bool *is_contended, 
     return *is_contended ? TU_OK : st;
 }
 
-/* A reader that is at its connection gets the query's error, and releases the table itself. */
+/* A reader that is using its connection gets the query's error, and releases the table itself. */
 static tu_status interrupt(my_link *l, view *v, const char *table, tu_error *err)
 {
     tu_status st = TU_OK;
-    tu_error unwanted;
+    tu_error ignored;
     pthread_mutex_lock(&v->lock);
     if (tu_text_equal(v->table, table)) {
         v->has_yielded = true;
         st = link_run(l, err, "KILL QUERY %lu", v->connection_id);
         if (st == TU_OK && v->is_unattended) {
-            link_finish(&v->link, &unwanted);
+            link_finish(&v->link, &ignored);
             release_table(v);
         }
     }

@@ -18,12 +18,12 @@ static void read_offsets(source *s, const char *position, bool is_start)
     tu_map names = {0};
     for (size_t i = 0; i < s->state_count; i++)
         tu_map_set_text(&names, s->states[i].table->schema->qualified, i);
-    for (const char *marks = sweep_offsets(position); *marks;) {
-        char *name = sweep_take_word(&marks);
-        int64_t index = tu_map_get_text(&names, name), snapshot = sweep_take_number(&marks);
-        int64_t flags = sweep_take_number(&marks);
-        char *offset = flags & HAS_OFFSET ? sweep_take_word(&marks) : NULL;
-        int64_t serial = flags & HAS_SERIAL ? sweep_take_number(&marks) : 0;
+    for (const char *offsets = sweep_offsets(position); *offsets;) {
+        char *name = sweep_take_word(&offsets);
+        int64_t index = tu_map_get_text(&names, name), snapshot = sweep_take_number(&offsets);
+        int64_t flags = sweep_take_number(&offsets);
+        char *offset = flags & HAS_OFFSET ? sweep_take_word(&offsets) : NULL;
+        int64_t serial = flags & HAS_SERIAL ? sweep_take_number(&offsets) : 0;
         table_state *p = index >= 0 ? &s->states[index] : NULL;
         if (p && snapshot == state_snapshot(p) && is_start) {
             free(p->offset);
@@ -71,20 +71,20 @@ void states_acknowledge(source *s, const char *position)
 
 void states_emit(const source *s, tu_emitter *emitter)
 {
-    tu_buffer marks = {0};
+    tu_buffer offsets = {0};
     for (const table_state *p = s->states; p < s->states + s->state_count; p++) {
         if (!p->is_set)
             continue;
-        sweep_add_word(&marks, p->table->schema->qualified);
-        tu_buffer_printf(&marks, " %" PRId64 " %d", state_snapshot(p),
+        sweep_add_word(&offsets, p->table->schema->qualified);
+        tu_buffer_printf(&offsets, " %" PRId64 " %d", state_snapshot(p),
                          (p->offset ? HAS_OFFSET : 0) | (p->has_serial ? HAS_SERIAL : 0));
         if (p->offset)
-            sweep_add_word(&marks, p->offset);
+            sweep_add_word(&offsets, p->offset);
         if (p->has_serial)
-            tu_buffer_printf(&marks, " %" PRId64, p->serial);
+            tu_buffer_printf(&offsets, " %" PRId64, p->serial);
     }
-    char *position = sweep_position(s->reached, tu_buffer_text(&marks));
+    char *position = sweep_position(s->reached, tu_buffer_text(&offsets));
     emitter->position(emitter, position, true);
     free(position);
-    tu_buffer_free(&marks);
+    tu_buffer_free(&offsets);
 }

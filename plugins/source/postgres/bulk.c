@@ -5,19 +5,19 @@
 #include <stdlib.h>
 
 enum {
-    /* A message that is not streamed saves the server about as much as it costs it to decode so
-     * many bytes of log a second time. */
-    BYTES_A_MESSAGE = 1024,
+    /* The server's cost of streaming one message is about that of decoding this many bytes of WAL
+     * again. */
+    BYTES_PER_MESSAGE = 1024,
     USUAL_MESSAGE_BYTES = 256,
-    MOST_HALVINGS = 4,
-    FIRST_REST_MS = 1000, /* after a failure */
-    LONGEST_REST_MS = 600000,
-    PARTING_MS = 3000
+    MAX_HALVINGS = 4,
+    MIN_BACKOFF_MS = 1000, /* after a failure */
+    MAX_BACKOFF_MS = 600000,
+    CLOSE_TIMEOUT_MS = 3000
 };
 
 enum { L_RESTART, L_FLUSHED, L_INSERTED, L_ON_STANDBYS, L_FREE_SLOTS };
 
-static const char *look_query(tu_arena *arena, const char *slot)
+static const char *backlog_query(tu_arena *arena, const char *slot)
 {
     return tu_arena_format(
         arena,
@@ -31,61 +31,63 @@ static const char *look_query(tu_arena *arena, const char *slot)
         pg_literal(arena, slot));
 }
 
-/* A copy of a failover slot does not wait for the standbys, as the slot does. A call ends with a
- * whole record, so it may go only as far as the end of one that they have. */
-static uint64_t ceiling_of(bulk *b, const PGresult *look)
+/* A copy of a failover slot does not wait for the standbys, as the slot itself does. A decoding
+ * call ends at a WAL record's end, so it may go only to the end of a record that the standbys
+ * have. */
+static uint64_t ceiling_of(bulk *b, const PGresult *backlog)
 {
-    uint64_t flushed = position_lsn_at(look, L_FLUSHED),
-             held = position_lsn_at(look, L_ON_STANDBYS),
-             inserted = position_lsn_at(look, L_INSERTED);
-    if (PQgetisnull(look, 0, L_ON_STANDBYS))
+    uint64_t flushed = position_lsn_at(backlog, L_FLUSHED),
+             held = position_lsn_at(backlog, L_ON_STANDBYS),
+             inserted = position_lsn_at(backlog, L_INSERTED);
+    if (PQgetisnull(backlog, 0, L_ON_STANDBYS))
         return flushed;
     if (b->boundary <= held) {
-        b->secure = inserted <= held ? inserted : b->boundary;
+        b->replicated = inserted <= held ? inserted : b->boundary;
         b->boundary = inserted;
     }
-    return b->secure <= held ? b->secure : 0;
+    return b->replicated <= held ? b->replicated : 0;
 }
 
-/* Where a call from `from` would end, or 0 if streaming is better. */
-static uint64_t plan_call(bulk *b, const PGresult *look, uint64_t from)
+/* The LSN at which a decoding call that starts at `from` would end, or 0 if streaming is faster. */
+static uint64_t plan_call(bulk *b, const PGresult *backlog, uint64_t from)
 {
     const source_config *c = b->source->config;
-    uint64_t ceiling = ceiling_of(b, look), restart = position_lsn_at(look, L_RESTART);
-    if (from > b->looked_from && b->looked_from)
-        b->density = (double)(b->messages + 1) / (double)(from - b->looked_from);
+    uint64_t ceiling = ceiling_of(b, backlog), restart = position_lsn_at(backlog, L_RESTART);
+    if (from > b->checked_from && b->checked_from)
+        b->density = (double)(b->messages + 1) / (double)(from - b->checked_from);
     b->messages = 0;
-    b->looked_from = from;
+    b->checked_from = from;
     if (!restart || ceiling < from + (uint64_t)c->bulk_after)
         return 0;
 
-    /* Changes mostly take less room than their log does. */
+    /* Decoded changes are usually smaller than their WAL. */
     uint64_t behind = ceiling - from, most = (b->space / 2 >> b->halvings) + 1;
     uint64_t length = behind / (behind / most + 1);
     /* Each call decodes again from the slot's restart_lsn, and two slots are moved over it. */
     double cost = (double)(from - TU_MIN(restart, from)) + (double)length / 2;
     double gain = (double)length * (b->density > 0 ? b->density : 1.0 / USUAL_MESSAGE_BYTES) *
-                  BYTES_A_MESSAGE;
+                  BYTES_PER_MESSAGE;
     return gain > cost || c->bulk_read == WHEN_ALWAYS ? from + length : 0;
 }
 
-bool bulk_look_is_due(const bulk *b)
+bool bulk_check_is_due(const bulk *b)
 {
     const source_config *c = b->source->config;
     return b->phase == BULK_CLOSED && b->is_wanted &&
-           b->messages > (uint64_t)c->bulk_after / BYTES_A_MESSAGE;
+           b->messages > (uint64_t)c->bulk_after / BYTES_PER_MESSAGE;
 }
 
 static void bulk_close(bulk *b)
 {
-    /* A session at work would keep its slot and its snapshot until it noticed. */
+    /* A busy session would keep its slot and its snapshot until it noticed the closed
+     * connection. */
     if (b->phase > BULK_IDLE)
         pg_end_session(&b->link);
     pg_close(&b->link);
     b->phase = BULK_CLOSED;
 }
 
-/* It fails if the slot is gone, whose log the copy must not go on holding. */
+/* The query fails if the slot is gone, so that its temporary copy does not keep retaining WAL. */
 static const char *advance_query(tu_arena *arena, const source *s, uint64_t saved)
 {
     position_text to = position_print((position){saved, 0});
@@ -100,52 +102,54 @@ static const char *advance_query(tu_arena *arena, const source *s, uint64_t save
 void bulk_leave(bulk *b, uint64_t saved)
 {
     const source *s = b->source;
-    pg_link errand = {.host = s->host, .is_short_lived = true, .may_share = true};
+    pg_link link = {.host = s->host, .is_short_lived = true, .may_share = true};
     pg_address address = s->config->address;
     tu_error err;
     if (b->phase == BULK_CLOSED)
         return;
     bulk_close(b);
     tu_arena *arena = tu_arena_new();
-    address.timeout = address.connect_timeout = PARTING_MS;
-    if (pg_connect(&errand, &address, "errand", false, &err) != TU_OK ||
-        pg_enter(&errand, &err) != TU_OK ||
-        pg_run(&errand, NULL, &err, "%s", advance_query(arena, s, saved)) != TU_OK ||
-        pg_leave(&errand, &err) != TU_OK)
+    address.timeout = address.connect_timeout = CLOSE_TIMEOUT_MS;
+    if (pg_connect(&link, &address, "advance", false, &err) != TU_OK ||
+        pg_enter(&link, &err) != TU_OK ||
+        pg_run(&link, NULL, &err, "%s", advance_query(arena, s, saved)) != TU_OK ||
+        pg_leave(&link, &err) != TU_OK)
         tu_log(s->host, TU_LOG_DEBUG, "could not advance the slot to the checkpoint: %s",
                err.message);
-    pg_close(&errand);
+    pg_close(&link);
     tu_arena_free(arena);
 }
 
-/* Whatever is really wrong, the stream meets it too, and knows what to say. */
-static tu_status give_up(bulk *b, tu_error *err)
+/* Falls back to streaming. If the cause is a real problem, the stream hits it too and reports
+ * it. */
+static tu_status fall_back(bulk *b, tu_error *err)
 {
     source *s = b->source;
     bool overflowed = b->phase > BULK_MOVING && pg_failed_with(&b->link, "53400");
-    /* The server decodes all of a call before it sends any. What fails later may have ended inside
-     * a transaction, so the stream must start again. */
+    /* The server decodes a whole call before it sends any of it. A failure after that may fall
+     * inside a transaction, so the stream must restart. */
     bool is_cut = b->phase == BULK_SENDING && !b->has_header;
     bulk_close(b);
     if (err->status == TU_E_CANCELLED)
         return TU_E_CANCELLED;
     if (overflowed) {
-        b->barred_below = b->end;
-        b->halvings = TU_MIN(b->halvings + 1, MOST_HALVINGS);
+        b->disabled_below = b->end;
+        b->halvings = TU_MIN(b->halvings + 1, MAX_HALVINGS);
         tu_log(s->host, TU_LOG_INFO,
                "the changes up to %s do not fit the source's temporary space, and are streamed",
                position_print((position){b->end, 0}).text);
     } else {
-        tu_log(s->host, s->bulk_rest_ms ? TU_LOG_DEBUG : TU_LOG_INFO,
+        tu_log(s->host, s->bulk_backoff_ms ? TU_LOG_DEBUG : TU_LOG_INFO,
                "the backlog is streamed, not read in bulk: %s%s%s", err->message,
                *err->hint ? ". " : "", err->hint);
         s->bulk_failed_at = tu_clock_ms();
-        s->bulk_rest_ms = TU_MIN(TU_MAX(4 * s->bulk_rest_ms, FIRST_REST_MS), LONGEST_REST_MS);
+        s->bulk_backoff_ms = TU_MIN(TU_MAX(4 * s->bulk_backoff_ms, MIN_BACKOFF_MS), MAX_BACKOFF_MS);
     }
     return is_cut ? err->status = TU_E_RETRY : TU_OK;
 }
 
-/* Before these, pg_replication_slot_advance can let go of catalog rows that are still needed. */
+/* Before these versions, pg_replication_slot_advance can release catalog rows that are still
+ * needed. */
 static bool advances_safely(int version)
 {
     static const int first[] = {140018, 150013, 160009, 170005};
@@ -183,7 +187,7 @@ static tu_status open_link(bulk *b, int64_t free_slots, tu_error *err)
     if (!advances_safely(PQserverVersion(s->control.conn)))
         return tu_error_set(err, TU_E_UNABLE,
                             "that needs PostgreSQL 14.18, 15.13, 16.9, 17.5 or later");
-    /* One stays free for a copy's snapshot. */
+    /* One slot must stay free for a table's snapshot. */
     if (free_slots < 2)
         return tu_error_set(err, TU_E_UNABLE, "fewer than two replication slots are free");
     b->link = (pg_link){.host = s->host};
@@ -193,7 +197,7 @@ static tu_status open_link(bulk *b, int64_t free_slots, tu_error *err)
         return tu_error_set(err, TU_E_UNABLE, "a pooled session would keep its temporary slot");
     TU_TRY(limit_space(b, err));
     snprintf(b->slot, sizeof b->slot, "trueup_bulk_%d", b->link.pid);
-    /* The session of a connection that has died unseen would keep the log for ever. */
+    /* If the connection died unnoticed, its session would retain WAL forever. */
     TU_TRY(pg_run(&b->link, NULL, err, "SET idle_session_timeout = '2min'"));
     return pg_ask(&b->link, NULL, err, "SELECT pg_copy_logical_replication_slot($1, $2, true)",
                   s->slot, b->slot, NULL);
@@ -202,29 +206,29 @@ static tu_status open_link(bulk *b, int64_t free_slots, tu_error *err)
 tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err)
 {
     source *s = b->source;
-    PGresult *look;
+    PGresult *backlog;
     if (!b->is_wanted)
         return TU_OK;
     TU_TRY(source_control(s, err));
-    if (pg_is_standby(&s->control) || from < b->barred_below ||
-        tu_clock_ms() < s->bulk_failed_at + s->bulk_rest_ms) {
+    if (pg_is_standby(&s->control) || from < b->disabled_below ||
+        tu_clock_ms() < s->bulk_failed_at + s->bulk_backoff_ms) {
         b->messages = 0;
-        b->looked_from = from;
+        b->checked_from = from;
         return TU_OK;
     }
     tu_arena *arena = tu_arena_new();
-    tu_status st = pg_run(&s->control, &look, err, "%s", look_query(arena, s->slot));
+    tu_status st = pg_run(&s->control, &backlog, err, "%s", backlog_query(arena, s->slot));
     tu_arena_free(arena);
     TU_TRY(st);
     b->space = b->space ? b->space : (uint64_t)s->config->bulk_space;
-    bool pays = plan_call(b, look, from) != 0;
-    uint64_t head = position_lsn_at(look, L_FLUSHED);
-    int64_t free_slots = pg_int(look, 0, L_FREE_SLOTS);
-    PQclear(look);
+    bool pays = plan_call(b, backlog, from) != 0;
+    uint64_t head = position_lsn_at(backlog, L_FLUSHED);
+    int64_t free_slots = pg_int(backlog, 0, L_FREE_SLOTS);
+    PQclear(backlog);
     if (!pays)
         return TU_OK;
     if (open_link(b, free_slots, err) != TU_OK)
-        return give_up(b, err);
+        return fall_back(b, err);
     tu_log(s->host, TU_LOG_INFO, "reading a backlog of %" PRIu64 " MiB in bulk",
            (head - from) >> 20);
     b->phase = BULK_IDLE;
@@ -233,15 +237,16 @@ tu_status bulk_try(bulk *b, uint64_t from, const char *options, tu_error *err)
     return TU_OK;
 }
 
-/* Moving the copy to where it is already brings its restart_lsn up, at a fraction of what decoding
- * from the old one would cost. It fails if the copy is further on, so no change can be skipped. */
+/* Advancing the temporary slot to its current position moves its restart_lsn forward, which is much
+ * cheaper than decoding from the old one. It fails if the slot is further ahead, so no change can
+ * be skipped. */
 static tu_status send_move(bulk *b, uint64_t saved, tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
-    const char *sql =
-        tu_arena_format(arena, "%s; SELECT pg_replication_slot_advance('%s', '%s'); %s",
-                        advance_query(arena, b->source, saved), b->slot,
-                        position_print((position){b->reached, 0}).text, look_query(arena, b->slot));
+    const char *sql = tu_arena_format(
+        arena, "%s; SELECT pg_replication_slot_advance('%s', '%s'); %s",
+        advance_query(arena, b->source, saved), b->slot,
+        position_print((position){b->reached, 0}).text, backlog_query(arena, b->slot));
     b->phase = BULK_MOVING;
     tu_status st = pg_send(&b->link, sql, err);
     tu_arena_free(arena);
@@ -250,10 +255,10 @@ static tu_status send_move(bulk *b, uint64_t saved, tu_error *err)
 
 static tu_status send_call(bulk *b, tu_error *err)
 {
-    PGresult *look;
-    TU_TRY(pg_finish(&b->link, &look, err));
-    b->end = plan_call(b, look, b->reached);
-    PQclear(look);
+    PGresult *backlog;
+    TU_TRY(pg_finish(&b->link, &backlog, err));
+    b->end = plan_call(b, backlog, b->reached);
+    PQclear(backlog);
     b->phase = b->end ? BULK_DECODING : BULK_IDLE;
     if (!b->end) {
         bulk_close(b);
@@ -268,7 +273,7 @@ static tu_status send_call(bulk *b, tu_error *err)
     return st;
 }
 
-/* The call has read on to the end of a record. */
+/* The call has read past the requested LSN, to the end of a WAL record. */
 static tu_status end_call(bulk *b, tu_error *err)
 {
     PGresult *r;
@@ -280,7 +285,7 @@ static tu_status end_call(bulk *b, tu_error *err)
     b->reached = TU_MAX(b->reached, PQntuples(r) ? position_lsn_at(r, 0) : 0);
     PQclear(r);
     b->halvings -= b->halvings > 0;
-    b->source->bulk_rest_ms = 0;
+    b->source->bulk_backoff_ms = 0;
     b->source->host->count(b->source->host, "postgres_bulk_reads", 1);
     return TU_OK;
 }
@@ -332,5 +337,5 @@ tu_status bulk_next(bulk *b, uint64_t saved, int wait_ms, char **message, cursor
                     tu_error *err)
 {
     *message = NULL;
-    return step(b, saved, wait_ms, message, content, err) == TU_OK ? TU_OK : give_up(b, err);
+    return step(b, saved, wait_ms, message, content, err) == TU_OK ? TU_OK : fall_back(b, err);
 }

@@ -20,7 +20,7 @@ static const char publication_query[] =
     " to_jsonb(p) ->> 'pubgencols' = 's', obj_description(p.oid, 'pg_publication') "
     "FROM (SELECT) one LEFT JOIN pg_publication p ON pubname = $1";
 
-static const char capture_query[] =
+static const char trigger_query[] =
     "SELECT n.oid IS NOT NULL, l.oid, (SELECT count(*) = 3 FROM pg_event_trigger\n"
     "  WHERE evtfoid = f.oid AND evtenabled = 'A'),\n"
     " EXISTS (SELECT FROM pg_publication WHERE oid = $1 AND puballtables)\n"
@@ -30,13 +30,13 @@ static const char capture_query[] =
     "  (" PROVIDER_ADMINISTRATORS ") AND pg_has_role(oid, 'USAGE')),\n"
     " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid <> $1 AND prrelid = l.oid),\n"
     " (SELECT min(pubname) FROM pg_publication WHERE puballtables AND oid <> $1),\n"
-    " substring(prosrc FROM '^\\s*" CAPTURE_VERSION_MARK "(\\d+)')\n"
+    " substring(prosrc FROM '^\\s*" TRIGGER_VERSION_PREFIX "(\\d+)')\n"
     "FROM (SELECT) one LEFT JOIN pg_namespace n ON nspname = 'trueup_ddl'\n"
     " LEFT JOIN pg_proc f ON pronamespace = n.oid AND proname = 'capture'\n"
     "  AND f.oid IN (SELECT evtfoid FROM pg_event_trigger)\n"
     " LEFT JOIN pg_class l ON relnamespace = n.oid AND relname = 'log' AND relowner = proowner\n";
 
-/* Each table and its leaves, in the order of the pictures, with what publishes them. */
+/* Each table and its leaves, in the order of the descriptors, with what publishes them. */
 #define FEED_QUERY(by_schema, filtered)                                                            \
     "WITH RECURSIVE tree(root, path) AS (SELECT oid, ARRAY[oid] FROM unnest($1::oid[]) oid"        \
     " UNION ALL SELECT root, inhrelid || path FROM tree JOIN pg_inherits ON inhparent = path[1]"   \
@@ -77,8 +77,8 @@ static int by_number(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Reads the table's rows of the feed query, from `*row` on. "via" lists the catalog's rows that
- * publish its leaves: one that is new has not been publishing all along. */
+/* Reads the table's rows of the feed query, from `*row` on. "via" lists the catalog rows that
+ * publish its leaves. A new entry means that the leaf was not published all along. */
 static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult *r, int *row)
 {
     json_t *feed = json_object_get(table->json, "feed"), *via = json_array();
@@ -87,7 +87,7 @@ static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult
     bool good = catalog->publication.complete, by_index = false;
     for (; *row < PQntuples(r) && pg_int(r, *row, F_ROOT) == table->oid; ++*row) {
         const char *name = tu_arena_strdup(table->arena, PQgetvalue(r, *row, F_NAME));
-        pg_leaf *leaf = picture_leaf(table, (Oid)pg_int(r, *row, F_OID));
+        pg_leaf *leaf = descriptor_leaf(table, (Oid)pg_int(r, *row, F_OID));
         if (pg_int(r, *row, F_OID) == table->oid) {
             table->sql_name = name;
             oids[table->leaf_count] = (Oid)pg_int(r, *row, F_VIA);
@@ -113,7 +113,8 @@ static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult
     json_object_set_new(feed, "via", via);
     json_object_set_new(feed, "good", json_boolean(good));
     json_object_set_new(feed, "root", json_boolean(table->published));
-    /* The event trigger's pictures lack this, so the next catalog poll leads to guard.c. */
+    /* The event trigger's descriptors lack this member, so the next catalog poll sees a difference
+     * and runs guard.c. */
     if (by_index)
         json_object_set_new(feed, "by_index", json_true());
 }
@@ -121,28 +122,28 @@ static void read_feed(const pg_catalog *catalog, pg_table *table, const PGresult
 static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *err)
 {
     pg_link *link = catalog->link;
-    PGresult *pictures = NULL, *feeds = NULL;
-    tu_status st = pg_ask(link, &pictures, err, picture_query, oids, NULL);
+    PGresult *descriptors = NULL, *feeds = NULL;
+    tu_status st = pg_ask(link, &descriptors, err, descriptor_query, oids, NULL);
     if (st == TU_OK)
         st = pg_ask(link, &feeds, err,
                     PQserverVersion(link->conn) < 150000 ? feed_query_14 : feed_query, oids,
                     tu_arena_format(catalog->arena, "%u", catalog->publication.oid), NULL);
     catalog->tables =
-        tu_arena_alloc(catalog->arena, (size_t)PQntuples(pictures) * sizeof(pg_table));
-    for (int i = 0, row = 0; i < PQntuples(pictures) && st == TU_OK; i++) {
+        tu_arena_alloc(catalog->arena, (size_t)PQntuples(descriptors) * sizeof(pg_table));
+    for (int i = 0, row = 0; i < PQntuples(descriptors) && st == TU_OK; i++) {
         pg_table *table = &catalog->tables[catalog->table_count++];
-        json_t *mark = json_loads(PQgetvalue(pictures, i, 0), 0, NULL);
-        json_object_set_new(mark, "feed",
+        json_t *descriptor = json_loads(PQgetvalue(descriptors, i, 0), 0, NULL);
+        json_object_set_new(descriptor, "feed",
                             json_pack("{s:b,s:i}", "generated", logs_generated(catalog),
                                       "money_scale", catalog->money_scale));
         if (tu_text_equal(link->host->sink_dialect, "postgres"))
-            json_object_set_new(json_object_get(mark, "feed"), "native", json_true());
-        if (picture_read(mark, table))
+            json_object_set_new(json_object_get(descriptor, "feed"), "native", json_true());
+        if (descriptor_read(descriptor, table))
             read_feed(catalog, table, feeds, &row);
         else
             st = tu_error_set(err, TU_E_FAILED, "the catalog has a name that is not UTF-8");
     }
-    PQclear(pictures);
+    PQclear(descriptors);
     PQclear(feeds);
     return st;
 }
@@ -156,9 +157,9 @@ static tu_status read_publication(pg_catalog *catalog, const char *name, tu_erro
         (pg_publication){(Oid)pg_int(r, 0, 1), pg_bool(r, 0, 2), pg_bool(r, 0, 3), pg_bool(r, 0, 4),
                          tu_arena_strdup(catalog->arena, PQgetvalue(r, 0, 5))};
     PQclear(r);
-    TU_TRY(pg_ask(catalog->link, &r, err, capture_query,
+    TU_TRY(pg_ask(catalog->link, &r, err, trigger_query,
                   tu_arena_format(catalog->arena, "%u", catalog->publication.oid), NULL));
-    catalog->capture = (pg_capture){
+    catalog->trigger = (pg_trigger){
         pg_bool(r, 0, 0),
         (Oid)pg_int(r, 0, 1),
         pg_bool(r, 0, 2),
@@ -167,7 +168,7 @@ static tu_status read_publication(pg_catalog *catalog, const char *name, tu_erro
         pg_bool(r, 0, 5),
         pg_bool(r, 0, 6),
         PQgetisnull(r, 0, 7) ? NULL : tu_arena_strdup(catalog->arena, PQgetvalue(r, 0, 7)),
-        !PQgetisnull(r, 0, 1) && pg_int(r, 0, 8) < CAPTURE_VERSION};
+        !PQgetisnull(r, 0, 1) && pg_int(r, 0, 8) < TRIGGER_VERSION};
     PQclear(r);
     return TU_OK;
 }
@@ -202,12 +203,12 @@ tu_status catalog_read(pg_link *link, const char *publication, catalog_filter *f
     *catalog = tu_arena_alloc(arena, sizeof **catalog);
     (*catalog)->arena = arena;
     (*catalog)->link = link;
-    /* The queries must agree with each other. */
+    /* The queries must see the same catalog snapshot. */
     bool own_transaction = PQtransactionStatus(link->conn) == PQTRANS_IDLE;
     if (own_transaction)
         TU_TRY(pg_run(link, NULL, err, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"));
     tu_status st = read_all(*catalog, publication, filter, context, err);
-    /* A function that looks at the present has met a type that was dropped since the snapshot. */
+    /* A function that ignores the snapshot has found that a type was dropped in the meantime. */
     if (st == TU_E_FAILED && (pg_failed_with(link, "XX000") || pg_failed_with(link, "22P03")))
         st = err->status = TU_E_RETRY;
     if (st != TU_OK)
@@ -241,7 +242,7 @@ void catalog_free(pg_catalog *catalog)
     if (!catalog)
         return;
     for (size_t i = 0; i < catalog->table_count; i++)
-        picture_free(&catalog->tables[i]);
+        descriptor_free(&catalog->tables[i]);
     tu_arena_free(catalog->arena);
 }
 

@@ -1,8 +1,8 @@
-/* What the server's catalog says of some tables, read in a few queries that lock none of them. */
+/* Reads some tables from the server's catalog, in a few queries that lock none of them. */
 #ifndef POSTGRES_CATALOG_H
 #define POSTGRES_CATALOG_H
 
-#include "source/postgres/picture.h"
+#include "source/postgres/descriptor.h"
 
 typedef struct pg_publication {
     Oid oid; /* 0 if there is none */
@@ -12,31 +12,31 @@ typedef struct pg_publication {
     const char *comment;
 } pg_publication;
 
-/* The function of the event triggers begins with this mark and its version. The first had none. */
-#define CAPTURE_VERSION_MARK "-- version "
-enum { CAPTURE_VERSION = 2 };
+/* The event triggers' function begins with this comment and its version. Version 1 had none. */
+#define TRIGGER_VERSION_PREFIX "-- version "
+enum { TRIGGER_VERSION = 2 };
 
-/* The event triggers and their log table; capture.c makes them. */
-typedef struct pg_capture {
+/* The event triggers and their log table; trigger.c makes them. */
+typedef struct pg_trigger {
     bool schema_exists;
     Oid log;      /* 0 unless it belongs to an event trigger's function */
     bool enabled; /* every trigger is there, and always fires */
     bool published, owned, may_install;
-    bool shared;        /* another publication has the log table too */
-    const char *spills; /* another publication, for all tables, or NULL */
-    bool outdated;      /* the function is of an earlier version */
-} pg_capture;
+    bool shared;                /* another publication has the log table too */
+    const char *for_all_tables; /* another publication, for all tables, or NULL */
+    bool outdated;              /* the function is of an earlier version */
+} pg_trigger;
 
-static inline bool capture_works(const pg_capture *capture)
+static inline bool trigger_works(const pg_trigger *trigger)
 {
-    return capture->log && capture->enabled && capture->published;
+    return trigger->log && trigger->enabled && trigger->published;
 }
 
 typedef struct pg_catalog {
     tu_arena *arena;
     pg_link *link;
     pg_publication publication;
-    pg_capture capture;
+    pg_trigger trigger;
     int money_scale;
     pg_table *tables;
     size_t table_count;
@@ -47,7 +47,7 @@ typedef bool catalog_filter(void *context, Oid oid, const char *qualified);
 /* Without a filter it reads no table. The caller frees `*catalog`, also after a failure. */
 tu_status catalog_read(pg_link *link, const char *publication, catalog_filter *filter,
                        void *context, pg_catalog **catalog, tu_error *err);
-/* The tables with these oids, as far as they exist. */
+/* Reads those of the tables with these oids that exist. */
 tu_status catalog_read_some(pg_link *link, const char *publication, const Oid *oids, size_t count,
                             pg_catalog **catalog, tu_error *err);
 void catalog_free(pg_catalog *catalog);

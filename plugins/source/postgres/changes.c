@@ -1,5 +1,5 @@
-/* Schema changes in the stream: those that the event trigger tells, and those that a row betrays.
- */
+/* Schema changes in the stream: those that the event trigger reports, and those that are detected
+ * because a row does not match its table's schema. */
 #include "source/postgres/names.h"
 #include "source/postgres/pgoutput.h"
 
@@ -10,41 +10,42 @@ enum { REWRITE_FOR_DEFAULT = 2, REWRITE_FOR_TYPE = 4 };
 
 enum { ADMITTED_BYTES = 1 << 20 };
 
-typedef struct telling {
+typedef struct change_job {
     source *source;
     relations *set;
-    const incident *met;
+    const schema_event *found;
     tu_emitter *emitter;
     const json_t *event;
-} telling;
+} change_job;
 
-static bool is_wanted(const telling *job, const followed *t)
+static bool is_wanted(const change_job *job, const stream_table *t)
 {
-    return t && !t->failed && job->met->commit_lsn >= t->after;
+    return t && !t->failed && job->found->commit_lsn >= t->after;
 }
 
 /* `after` may be NULL. */
-static void emit(const telling *job, const followed *t, tu_change_kind kind, const pg_table *after,
-                 uint32_t unseen)
+static void emit(const change_job *job, const stream_table *t, tu_change_kind kind,
+                 const pg_table *after, uint32_t unseen)
 {
     bool is_echo = echo_covers(&job->set->echo, t->table.oid, t->schema->qualified, job->emitter);
-    job->emitter->change(job->emitter, &(tu_change){.size = sizeof(tu_change),
-                                                    .kind = kind,
-                                                    .is_echo = is_echo,
-                                                    .table = t->schema->qualified,
-                                                    .before = t->table.schema,
-                                                    .after = after ? after->schema : NULL,
-                                                    .unseen = unseen,
-                                                    .mark = after ? picture_print(after) : NULL});
+    job->emitter->change(job->emitter,
+                         &(tu_change){.size = sizeof(tu_change),
+                                      .kind = kind,
+                                      .is_echo = is_echo,
+                                      .table = t->schema->qualified,
+                                      .before = t->table.schema,
+                                      .after = after ? after->schema : NULL,
+                                      .unseen = unseen,
+                                      .mark = after ? descriptor_print(after) : NULL});
 }
 
-/* What the parser makes of the event's statement. It is told of no table, because the text may
- * hold several commands, of which this event is any one. */
+/* What the DDL parser makes of the event's statement. The parser is given no tables, because the
+ * text may hold several commands, and this event can belong to any of them. */
 typedef struct intent {
     tu_parser_output public;
     const pg_table *before, *after;
     bool alters, computes;
-    bool drops_and_adds; /* one command accounts for all columns that went and came */
+    bool drops_and_adds; /* one command explains all dropped and added columns */
 } intent;
 
 static const tu_schema *no_table(tu_parser_output *output, const char *qualified)
@@ -60,14 +61,16 @@ static const tu_schema *no_more(tu_parser_output *output, size_t index)
     return no_table(output, NULL);
 }
 
-/* Whether each column that only `with` has is one that only `said_with` has. */
-static bool accounts_for(const pg_table *with, const pg_table *without, const tu_schema *said_with,
-                         const tu_schema *said_without)
+/* Whether every column that is in `with` but not in `without` is also in `parsed_with` but not in
+ * `parsed_without`. */
+static bool accounts_for(const pg_table *with, const pg_table *without,
+                         const tu_schema *parsed_with, const tu_schema *parsed_without)
 {
     for (size_t i = 0; i < with->column_count; i++) {
-        int said = tu_schema_find(said_with, with->columns[i].name);
-        if (!picture_column(without, with->columns[i].number) &&
-            (said < 0 || tu_schema_find_id(said_without, said_with->columns[said]->id) >= 0))
+        int parsed = tu_schema_find(parsed_with, with->columns[i].name);
+        if (!descriptor_column(without, with->columns[i].number) &&
+            (parsed < 0 ||
+             tu_schema_find_id(parsed_without, parsed_with->columns[parsed]->id) >= 0))
             return false;
     }
     return true;
@@ -86,8 +89,8 @@ static tu_status note_intent(tu_parser_output *output, const tu_change *change, 
     return TU_OK;
 }
 
-/* All false if there is no statement, no parser, or no sense in it. */
-static intent read_intent(const telling *job, const pg_table *before, const pg_table *after)
+/* All false if there is no statement or no parser, or if the statement cannot be parsed. */
+static intent read_intent(const change_job *job, const pg_table *before, const pg_table *after)
 {
     const tu_host *host = job->source->host;
     const char *sql = json_string_value(json_object_get(job->event, "statement"));
@@ -102,17 +105,17 @@ static intent read_intent(const telling *job, const pg_table *before, const pg_t
     return (intent){0};
 }
 
-static void take_rewrite(const telling *job, Oid oid)
+static void take_rewrite(const change_job *job, Oid oid)
 {
     json_int_t reason = json_integer_value(json_object_get(job->event, "reason"));
     const relation *r = relations_find(job->set, oid);
     for (const binding *b = r ? r->bindings : NULL; b; b = b->next) {
         if (!is_wanted(job, b->table))
             continue;
-        pg_leaf *leaf = picture_leaf(&b->table->table, oid);
-        intent said = reason & REWRITE_FOR_TYPE ? read_intent(job, &b->table->table, NULL)
-                                                : (intent){.alters = true};
-        if ((reason & REWRITE_FOR_DEFAULT) || !said.alters || said.computes)
+        pg_leaf *leaf = descriptor_leaf(&b->table->table, oid);
+        intent parsed = reason & REWRITE_FOR_TYPE ? read_intent(job, &b->table->table, NULL)
+                                                  : (intent){.alters = true};
+        if ((reason & REWRITE_FOR_DEFAULT) || !parsed.alters || parsed.computes)
             emit(job, b->table, TU_CHANGE_ALTER, NULL, TU_UNSEEN_VALUES);
         else
             leaf->explained =
@@ -128,100 +131,100 @@ static bool lists(const json_t *oids, Oid oid)
     return false;
 }
 
-static void take_drop(const telling *job, const followed *t, const json_t *oids)
+static void take_drop(const change_job *job, const stream_table *t, const json_t *oids)
 {
     if (lists(oids, t->table.oid)) {
         emit(job, t, TU_CHANGE_DROP, NULL, 0);
         return;
     }
-    json_t *mark = NULL;
+    json_t *descriptor = NULL;
     for (size_t i = t->table.leaf_count; i-- > 0;)
         if (lists(oids, t->table.leaves[i].oid)) {
-            mark = mark ? mark : json_deep_copy(t->table.json);
-            json_array_remove(json_object_get(mark, "leaves"), i);
+            descriptor = descriptor ? descriptor : json_deep_copy(t->table.json);
+            json_array_remove(json_object_get(descriptor, "leaves"), i);
         }
-    if (!mark)
+    if (!descriptor)
         return;
     pg_table after;
-    picture_read(mark, &after);
+    descriptor_read(descriptor, &after);
     emit(job, t, TU_CHANGE_ALTER, &after, TU_UNSEEN_DETACHED);
-    picture_free(&after);
+    descriptor_free(&after);
 }
 
-/* A command that holds only a weak lock may commit after a later one. Column numbers are never used
- * twice, which shows such a picture. */
+/* A command that holds only a weak lock may commit after a later one, with an outdated descriptor.
+ * Column numbers are never reused, which reveals that. */
 static bool is_stale(const pg_table *before, const pg_table *after)
 {
     for (size_t i = 0; i < after->column_count; i++)
         if (after->columns[i].number <= before->slots &&
-            !picture_column(before, after->columns[i].number))
+            !descriptor_column(before, after->columns[i].number))
             return true;
     return after->slots < before->slots;
 }
 
-static void take_picture(const telling *job, const json_t *picture)
+static void take_descriptor(const change_job *job, const json_t *described)
 {
     /* A sink's own table, or a target that has such a name only inside this transaction. */
-    const char *name = json_string_value(json_object_get(picture, "name"));
+    const char *name = json_string_value(json_object_get(described, "name"));
     if (name && strncmp(name, "_trueup_", strlen("_trueup_")) == 0)
         return;
-    const followed *t =
-        relations_table(job->set, (Oid)json_integer_value(json_object_get(picture, "oid")));
-    json_t *mark = json_deep_copy(picture);
+    const stream_table *t =
+        relations_table(job->set, (Oid)json_integer_value(json_object_get(described, "oid")));
+    json_t *descriptor = json_deep_copy(described);
     pg_table after;
     if (t)
-        json_object_set(mark, "feed", json_object_get(t->table.json, "feed"));
-    bool readable = picture_read(mark, &after);
+        json_object_set(descriptor, "feed", json_object_get(t->table.json, "feed"));
+    bool readable = descriptor_read(descriptor, &after);
     if (readable && !t) {
         job->emitter->change(job->emitter, &(tu_change){.size = sizeof(tu_change),
                                                         .kind = TU_CHANGE_CREATE,
                                                         .table = after.schema->qualified});
     } else if (readable && is_wanted(job, t) && !is_stale(&t->table, &after) &&
-               !json_equal(mark, t->table.json)) {
+               !json_equal(descriptor, t->table.json)) {
         bool adds = after.slots > t->table.slots;
         bool drops =
             (int)after.column_count - (int)t->table.column_count < after.slots - t->table.slots;
-        evidence told = {adds && drops && read_intent(job, &t->table, &after).drops_and_adds,
-                         json_object_get(job->event, "empty")};
-        emit(job, t, TU_CHANGE_ALTER, &after, picture_judge(&t->table, &after, &told));
+        evidence reported = {adds && drops && read_intent(job, &t->table, &after).drops_and_adds,
+                             json_object_get(job->event, "empty")};
+        emit(job, t, TU_CHANGE_ALTER, &after, descriptor_diff(&t->table, &after, &reported));
     }
     for (size_t i = 0; t && i < t->table.leaf_count; i++)
         t->table.leaves[i].explained = false;
-    picture_free(&after);
+    descriptor_free(&after);
 }
 
-/* `part` has the leaves that a command on single partitions has made or changed. The event
- * lists those that it has detached. */
-static void take_partitions(const telling *job, const json_t *part)
+/* `part` has the leaves that a command on single partitions has created or changed. The event lists
+ * the leaves that the command has detached. */
+static void take_partitions(const change_job *job, const json_t *part)
 {
-    const followed *t =
+    const stream_table *t =
         relations_table(job->set, (Oid)json_integer_value(json_object_get(part, "oid")));
     if (!is_wanted(job, t))
         return;
-    json_t *picture = json_copy(t->table.json), *leaves = json_array();
-    const json_t *known = json_object_get(picture, "leaves"),
-                 *told = json_object_get(part, "leaves");
+    json_t *described = json_copy(t->table.json), *leaves = json_array();
+    const json_t *known = json_object_get(described, "leaves"),
+                 *reported = json_object_get(part, "leaves");
     /* Both lists are in the order of their oids. */
-    for (size_t k = 0, n = 0; k < json_array_size(known) || n < json_array_size(told);) {
-        json_t *was = json_array_get(known, k), *now = json_array_get(told, n);
+    for (size_t k = 0, n = 0; k < json_array_size(known) || n < json_array_size(reported);) {
+        json_t *was = json_array_get(known, k), *now = json_array_get(reported, n);
         json_int_t was_oid = json_integer_value(json_object_get(was, "oid")),
                    now_oid = json_integer_value(json_object_get(now, "oid"));
-        bool takes_told = !was || (now && now_oid <= was_oid);
-        if (takes_told || !lists(json_object_get(job->event, "detached"), (Oid)was_oid))
-            json_array_append(leaves, takes_told ? now : was);
-        n += takes_told;
-        k += was && (!takes_told || now_oid == was_oid);
+        bool takes_reported = !was || (now && now_oid <= was_oid);
+        if (takes_reported || !lists(json_object_get(job->event, "detached"), (Oid)was_oid))
+            json_array_append(leaves, takes_reported ? now : was);
+        n += takes_reported;
+        k += was && (!takes_reported || now_oid == was_oid);
     }
     if (json_array_size(leaves))
-        json_object_set(picture, "leaves", leaves);
+        json_object_set(described, "leaves", leaves);
     else
-        json_object_del(picture, "leaves");
-    take_picture(job, picture);
+        json_object_del(described, "leaves");
+    take_descriptor(job, described);
     json_decref(leaves);
-    json_decref(picture);
+    json_decref(described);
 }
 
-static void take_overridden(const telling *job, Oid oid)
+static void take_overridden(const change_job *job, Oid oid)
 {
     const relation *r = relations_find(job->set, oid);
     for (const binding *b = r ? r->bindings : NULL; b; b = b->next)
@@ -230,38 +233,38 @@ static void take_overridden(const telling *job, Oid oid)
                    "trueup's event trigger has changed REPLICA IDENTITY NOTHING of %s to FULL, or "
                    "the published table would refuse updates. Take it out with \"exclude\" to "
                    "restore NOTHING.",
-                   picture_leaf(&b->table->table, oid)->qualified);
+                   descriptor_leaf(&b->table->table, oid)->qualified);
 }
 
-/* An event knows only its own command's labels for certain, so none is taken away. */
-static void take_labels(const telling *job, const followed *t, const json_t *types)
+/* An event reliably knows only the enum labels of its own command, so no label is removed. */
+static void take_labels(const change_job *job, const stream_table *t, const json_t *types)
 {
     const char *type;
     json_t *labels;
     json_object_foreach ((json_t *)types, type, labels) {
         if (!json_object_get(json_object_get(t->table.json, "labels"), type))
             continue;
-        json_t *mark = json_deep_copy(t->table.json);
+        json_t *descriptor = json_deep_copy(t->table.json);
         pg_table after;
-        json_object_update(json_object_get(json_object_get(mark, "labels"), type), labels);
-        picture_read(mark, &after);
-        if (!json_equal(mark, t->table.json))
+        json_object_update(json_object_get(json_object_get(descriptor, "labels"), type), labels);
+        descriptor_read(descriptor, &after);
+        if (!json_equal(descriptor, t->table.json))
             emit(job, t, TU_CHANGE_ALTER, &after,
-                 picture_judge(&t->table, &after, &(evidence){.of_labels = true}));
-        picture_free(&after);
+                 descriptor_diff(&t->table, &after, &(evidence){.of_labels = true}));
+        descriptor_free(&after);
     }
 }
 
-static void take_event(telling *job)
+static void take_event(change_job *job)
 {
-    json_t *event = json_loadb(job->met->text, job->met->size, 0, NULL);
+    json_t *event = json_loadb(job->found->text, job->found->size, 0, NULL);
     const json_t *dropped = json_object_get(event, "dropped"),
                  *tables = json_object_get(event, "tables"),
                  *partitions = json_object_get(event, "partitions"),
                  *overridden = json_object_get(event, "overridden");
     job->event = event;
-    /* What cannot be read here is found by the next row, or by a survey. */
-    if (json_integer_value(json_object_get(event, "format")) == PICTURE_FORMAT) {
+    /* A change in an unreadable event is detected by the next row or catalog poll. */
+    if (json_integer_value(json_object_get(event, "format")) == DESCRIPTOR_FORMAT) {
         take_rewrite(job, (Oid)json_integer_value(json_object_get(event, "rewritten")));
         for (size_t i = 0; dropped && i < job->set->table_count; i++)
             if (is_wanted(job, &job->set->tables[i]))
@@ -270,7 +273,7 @@ static void take_event(telling *job)
             if (is_wanted(job, &job->set->tables[i]))
                 take_labels(job, &job->set->tables[i], json_object_get(event, "labels"));
         for (size_t i = 0; i < json_array_size(tables); i++)
-            take_picture(job, json_array_get(tables, i));
+            take_descriptor(job, json_array_get(tables, i));
         for (size_t i = 0; i < json_array_size(partitions); i++)
             take_partitions(job, json_array_get(partitions, i));
         for (size_t i = 0; i < json_array_size(overridden); i++)
@@ -279,44 +282,46 @@ static void take_event(telling *job)
     json_decref(event);
 }
 
-static void take_null(const telling *job)
+static void take_null(const change_job *job)
 {
-    const followed *t = job->met->table;
-    json_t *mark = json_deep_copy(t->table.json);
-    size_t index = (size_t)(job->met->column - t->table.columns);
+    const stream_table *t = job->found->table;
+    json_t *descriptor = json_deep_copy(t->table.json);
+    size_t index = (size_t)(job->found->column - t->table.columns);
     pg_table after;
-    json_object_set_new(json_array_get(json_object_get(mark, "columns"), index), "not_null",
+    json_object_set_new(json_array_get(json_object_get(descriptor, "columns"), index), "not_null",
                         json_false());
-    picture_read(mark, &after);
+    descriptor_read(descriptor, &after);
     emit(job, t, TU_CHANGE_ALTER, &after, 0);
-    picture_free(&after);
+    descriptor_free(&after);
 }
 
-/* The table as it most likely was at the row: as it is now, but under its old name, without the
- * columns that were added since, and with NULL allowed in those that may have got it first. */
-static json_t *mark_at_row(const pg_table *before, const pg_table *now, const relation *r)
+/* The table's most likely schema when the row was written: the current one, but under the old name,
+ * without the columns that were added since, and with NULL allowed in new columns that may have
+ * been nullable at first. */
+static json_t *descriptor_at_row(const pg_table *before, const pg_table *now, const relation *r)
 {
-    json_t *mark = json_deep_copy(now->json), *columns = json_object_get(mark, "columns");
+    json_t *descriptor = json_deep_copy(now->json),
+           *columns = json_object_get(descriptor, "columns");
     size_t logged = 0;
-    json_object_set(mark, "space", json_object_get(before->json, "space"));
-    json_object_set(mark, "name", json_object_get(before->json, "name"));
+    json_object_set(descriptor, "space", json_object_get(before->json, "space"));
+    json_object_set(descriptor, "name", json_object_get(before->json, "name"));
     for (size_t i = 0; i < now->column_count; i++)
         logged += now->columns[i].logged;
     for (size_t i = now->column_count; i-- > 0 && now->columns[i].number > before->slots;)
         if (logged > r->column_count) {
             logged -= now->columns[i].logged;
             json_array_remove(columns, i);
-            json_object_set_new(mark, "slots", json_integer(now->columns[i].number - 1));
+            json_object_set_new(descriptor, "slots", json_integer(now->columns[i].number - 1));
         } else if (!now->columns[i].missing) {
             json_object_set_new(json_array_get(columns, i), "not_null", json_false());
         }
-    return mark;
+    return descriptor;
 }
 
-static tu_status take_difference(const telling *job, tu_error *err)
+static tu_status take_difference(const change_job *job, tu_error *err)
 {
     source *s = job->source;
-    const followed *t = job->met->table;
+    const stream_table *t = job->found->table;
     pg_catalog *catalog = NULL;
     tu_status st = catalog_read_some(&s->control, s->publication, &t->table.oid, 1, &catalog, err);
     if (st == TU_OK && !catalog->table_count) {
@@ -324,53 +329,58 @@ static tu_status take_difference(const telling *job, tu_error *err)
     } else if (st == TU_OK) {
         pg_table after;
         names_inherit(catalog->tables->json, &t->table);
-        picture_read(mark_at_row(&t->table, catalog->tables, job->met->relation), &after);
-        /* Judged by all that has happened until now, for any of it may lie before the row. */
-        uint32_t unseen = picture_judge(&t->table, catalog->tables, NULL);
+        descriptor_read(descriptor_at_row(&t->table, catalog->tables, job->found->relation),
+                        &after);
+        /* Compare with the current schema, because any change until now may have preceded the
+         * row. */
+        uint32_t unseen = descriptor_diff(&t->table, catalog->tables, NULL);
         emit(job, t, TU_CHANGE_ALTER, &after,
-             unseen | (relation_fits(job->met->relation, &after) ? 0U : TU_UNSEEN_GAP));
-        picture_free(&after);
+             unseen | (relation_fits(job->found->relation, &after) ? 0U : TU_UNSEEN_GAP));
+        descriptor_free(&after);
     }
     catalog_free(catalog);
     return st;
 }
 
-static tu_status take_name(const telling *job, tu_error *err)
+static tu_status take_name(const change_job *job, tu_error *err)
 {
-    const incident *met = job->met;
-    const followed *t = met->table;
-    json_t *mark = json_deep_copy(t->table.json);
-    char *value = tu_format("%.*s", (int)met->size, met->text);
-    tu_status st = names_admit(&job->source->control, &t->table, met->column, value, mark, err);
+    const schema_event *found = job->found;
+    const stream_table *t = found->table;
+    json_t *descriptor = json_deep_copy(t->table.json);
+    char *value = tu_format("%.*s", (int)found->size, found->text);
+    tu_status st =
+        names_admit(&job->source->control, &t->table, found->column, value, descriptor, err);
     pg_table after;
     tu_buffer key = {0};
-    picture_read(mark, &after);
-    if (st == TU_OK && !json_equal(mark, t->table.json))
-        emit(job, t, TU_CHANGE_ALTER, &after, names_judge(&t->table, &after));
-    /* Only between two rows, or one with many values would never have them all admitted. */
+    descriptor_read(descriptor, &after);
+    if (st == TU_OK && !json_equal(descriptor, t->table.json))
+        emit(job, t, TU_CHANGE_ALTER, &after, names_diff(&t->table, &after));
+    /* The cache is cleared only between rows, or a row with many values could never have all of
+     * them in it. */
     if (job->set->admitted.keys.size > ADMITTED_BYTES &&
-        job->set->admitted_at != met->origin.change_offset)
+        job->set->admitted_at != found->origin.change_offset)
         tu_map_free(&job->set->admitted);
-    job->set->admitted_at = met->origin.change_offset;
-    relations_name_key(&key, &after, met->column, met->text, met->size);
+    job->set->admitted_at = found->origin.change_offset;
+    relations_name_key(&key, &after, found->column, found->text, found->size);
     if (st == TU_OK)
         tu_map_put(&job->set->admitted, key.data, key.size);
     tu_buffer_free(&key);
-    picture_free(&after);
+    descriptor_free(&after);
     free(value);
     return st;
 }
 
-/* The event trigger tells what the transaction does. Without it, the next catalog poll would take
- * that for the application's doing. Either way there is a change, so that no epoch holds rows from
- * both sides of a swap: the sink labels them with the LSN of the first. */
-static tu_status take_echo(const telling *job, tu_error *err)
+/* Handles DDL that another pipeline has replicated here. The event trigger reports what the
+ * transaction does; without the trigger, the next catalog poll would attribute it to the
+ * application. A change is emitted in both cases, so that no epoch holds rows from before and after
+ * a table swap, since the sink labels an epoch's rows with the LSN of the first. */
+static tu_status take_echo(const change_job *job, tu_error *err)
 {
     source *s = job->source;
-    const followed *t = job->met->table;
+    const stream_table *t = job->found->table;
     pg_catalog *catalog = NULL;
     tu_status st = catalog_read_some(&s->control, s->publication, &t->table.oid, 1, &catalog, err);
-    if (st == TU_OK && capture_works(&catalog->capture)) {
+    if (st == TU_OK && trigger_works(&catalog->trigger)) {
         emit(job, t, TU_CHANGE_ALTER, NULL, 0);
     } else if (st == TU_OK && !catalog->table_count) {
         emit(job, t, TU_CHANGE_DROP, NULL, 0);
@@ -382,20 +392,20 @@ static tu_status take_echo(const telling *job, tu_error *err)
     return st;
 }
 
-tu_status changes_emit(source *s, relations *set, const incident *met, tu_emitter *emitter,
+tu_status changes_emit(source *s, relations *set, const schema_event *found, tu_emitter *emitter,
                        tu_error *err)
 {
-    telling job = {s, set, met, emitter, NULL};
-    /* So that no later look at the catalog shows the table as it was before. */
+    change_job job = {s, set, found, emitter, NULL};
+    /* Otherwise a later catalog query could show the table as it was before this transaction. */
     TU_TRY(source_control(s, err));
-    TU_TRY(await_visible(&s->control, &met->origin, 1, err));
-    if (met->kind == INCIDENT_DIFFERS)
+    TU_TRY(await_visible(&s->control, &found->origin, 1, err));
+    if (found->kind == SCHEMA_MISMATCH)
         TU_TRY(take_difference(&job, err));
-    else if (met->kind == INCIDENT_NAME)
+    else if (found->kind == SCHEMA_NAME)
         TU_TRY(take_name(&job, err));
-    else if (met->kind == INCIDENT_ECHO)
+    else if (found->kind == SCHEMA_ECHO)
         TU_TRY(take_echo(&job, err));
-    else if (met->kind == INCIDENT_NULL)
+    else if (found->kind == SCHEMA_NULL)
         take_null(&job);
     else
         take_event(&job);

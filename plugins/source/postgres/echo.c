@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { TRANSACTIONAL = 1, LONGEST_LABEL = 8192, MOST_UPSTREAM = 32, MOST_ANSWERS = 65536 };
+enum { TRANSACTIONAL = 1, MAX_LABEL = 8192, MAX_UPSTREAM = 32, MAX_ANSWERS = 65536 };
 
 /* Any role can write a message, so only a well-formed origin is passed on. */
 static bool is_origin(json_t *origin)
@@ -39,11 +39,12 @@ static void add_once(json_t *list, json_t *item)
     for (size_t i = 0; i < json_array_size(list); i++)
         if (json_equal(json_array_get(list, i), item))
             return;
-    if (json_array_size(list) < MOST_UPSTREAM)
+    if (json_array_size(list) < MAX_UPSTREAM)
         json_array_append(list, item);
 }
 
-/* Changes with this label are passed on, so this pipeline's own label must say where they were. */
+/* Changes with this label are forwarded, so this pipeline's own label must list where they have
+ * been. */
 static void note_upstream(const tu_host *host, const char *label)
 {
     json_t *own = recall_origin(host), *upstream = json_loads(label, 0, NULL);
@@ -74,9 +75,9 @@ bool echo_take_message(echo_filter *e, cursor *w)
     size_t size = cursor_be32(w);
     const char *content = cursor_bytes(w, size);
     if (!cursor_is_done(w) || !is_transactional || strcmp(prefix, ORIGIN_PREFIX) != 0 || !size ||
-        size > LONGEST_LABEL)
+        size > MAX_LABEL)
         return false;
-    char label[LONGEST_LABEL + 1] = "", *rest;
+    char label[MAX_LABEL + 1] = "", *rest;
     memcpy(label, content, size);
     uint64_t number = strtoull(label + 1, &rest, 10);
     json_t *origin = json_loads(rest, 0, NULL);
@@ -93,7 +94,7 @@ bool echo_take_message(echo_filter *e, cursor *w)
 void echo_end_transaction(echo_filter *e)
 {
     e->origin.size = 0;
-    e->judged = 0;
+    e->checked = 0;
 }
 
 static uint64_t ask(echo_filter *e, Oid oid, const char *qualified, tu_emitter *emitter)
@@ -101,7 +102,7 @@ static uint64_t ask(echo_filter *e, Oid oid, const char *qualified, tu_emitter *
     char *key = tu_format("%u %s", oid, tu_buffer_text(&e->origin));
     const int64_t *known = tu_map_find(&e->answers, key, strlen(key));
     uint64_t after = known ? (uint64_t)*known : UINT64_MAX;
-    if (!known && e->answers.count >= MOST_ANSWERS)
+    if (!known && e->answers.count >= MAX_ANSWERS)
         tu_map_free(&e->answers);
     if (!known && e->failure.status == TU_OK &&
         (e->failure.status = emitter->echo_after(emitter, qualified, tu_buffer_text(&e->origin),
@@ -117,10 +118,10 @@ bool echo_covers(echo_filter *e, Oid oid, const char *qualified, tu_emitter *emi
 {
     if (!e->origin.size || !emitter->echo_after)
         return false;
-    if (e->judged != oid) {
+    if (e->checked != oid) {
         uint64_t after = ask(e, oid, qualified, emitter);
         e->is_echo = after != UINT64_MAX && (!e->offset || e->offset > after);
-        e->judged = oid;
+        e->checked = oid;
     }
     return e->is_echo;
 }

@@ -1,15 +1,15 @@
 #include "source/postgres/guard.h"
 
-#include "source/postgres/ledger.h"
+#include "source/postgres/undo.h"
 
 #include <stdlib.h>
 
 enum { G_OID, G_NOTED, G_INDEX, G_COLUMNS, G_IDENTITY, G_DROPPABLE, G_REFUSES_FULL, G_SHARED };
 
-/* For each leaf in $1 that has a key: the index that is its identity, or was by the ledger in $2.
- * to_jsonb reaches the column that only some versions have. */
+/* For each leaf in $1 that has a key: the index that is its replica identity, or was according to
+ * the undo record in $2. to_jsonb reaches the column that only some versions have. */
 static const char guard_query[] =
-    "SELECT c.oid, entry IS NOT NULL, indexrelid, " PICTURE_INDEX_COLUMNS ","
+    "SELECT c.oid, entry IS NOT NULL, indexrelid, " DESCRIPTOR_INDEX_COLUMNS ","
     " CASE WHEN indisprimary AND NOT (entry ? 'key' AND entry ->> 'index' = indexrelid::text)"
     "  THEN 'DEFAULT' ELSE (SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_class"
     "  WHERE oid = indexrelid) END,"
@@ -20,9 +20,9 @@ static const char guard_query[] =
     " shared "
     "FROM pg_class c LEFT JOIN jsonb_each($2::jsonb) e(key, entry)"
     "  ON key = c.oid::text AND entry ? 'guard' AND relreplident = 'f',"
-    " LATERAL (SELECT * FROM pg_index WHERE indrelid = c.oid AND " PICTURE_INDEX_IS_KEY
+    " LATERAL (SELECT * FROM pg_index WHERE indrelid = c.oid AND " DESCRIPTOR_INDEX_IS_KEY
     "  AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident ELSE"
-    "   entry IS NOT NULL AND (indisprimary OR entry ->> 'key' = " PICTURE_INDEX_COLUMNS ") END"
+    "   entry IS NOT NULL AND (indisprimary OR entry ->> 'key' = " DESCRIPTOR_INDEX_COLUMNS ") END"
     "  ORDER BY entry ->> 'index' = indexrelid::text DESC, indisprimary, indexrelid LIMIT 1) i,"
     " LATERAL (SELECT bool_or(to_jsonb(r) ->> 'prattrs' IS NOT NULL AND (pubupdate OR pubdelete))"
     "  IS TRUE AS listed, bool_or(starts_with(pubname, 'trueup_')) AS shared"
@@ -36,16 +36,16 @@ typedef struct step {
     const char *what;
 } step;
 
-typedef struct guarding {
+typedef struct guard_job {
     source *source;
     pg_catalog *catalog;
-    json_t *ledger;
+    json_t *undo;
     bool allowed;
     pg_leaf **leaves; /* those that this role may alter, by oid */
     size_t leaf_count;
     step *steps;
     size_t step_count;
-} guarding;
+} guard_job;
 
 static int by_oid(const void *left, const void *right)
 {
@@ -54,12 +54,12 @@ static int by_oid(const void *left, const void *right)
 }
 
 /* Why the leaf in this row needs FULL, or NULL. */
-static const char *reason_for(const guarding *g, const PGresult *r, int row, bool by_index)
+static const char *reason_for(const guard_job *g, const PGresult *r, int row, bool by_index)
 {
-    const pg_capture *capture = &g->catalog->capture;
-    bool has_trigger = capture->enabled;
+    const pg_trigger *trigger = &g->catalog->trigger;
+    bool has_trigger = trigger->enabled;
     /* A trigger of the first version would describe the table without its key. */
-    if (pg_bool(r, row, G_REFUSES_FULL) || (by_index && capture->outdated))
+    if (pg_bool(r, row, G_REFUSES_FULL) || (by_index && trigger->outdated))
         return NULL;
     /* From 18 on, a new virtual column would make the table refuse updates because of FULL. */
     if (!has_trigger && PQserverVersion(g->source->control.conn) >= 180000)
@@ -70,7 +70,7 @@ static const char *reason_for(const guarding *g, const PGresult *r, int row, boo
                        : "it loses its key, and no event trigger can restore its replica identity";
 }
 
-static void plan_leaf(guarding *g, pg_leaf *leaf, const PGresult *r, int row)
+static void plan_leaf(guard_job *g, pg_leaf *leaf, const PGresult *r, int row)
 {
     tu_arena *arena = g->catalog->arena;
     const char *identity = PQgetvalue(r, row, G_IDENTITY);
@@ -78,7 +78,7 @@ static void plan_leaf(guarding *g, pg_leaf *leaf, const PGresult *r, int row)
     bool by_index = is_guarded ? strcmp(identity, "DEFAULT") != 0 : leaf->identity == 'i';
     const char *reason = reason_for(g, r, row, by_index);
     if (!is_guarded && reason && g->allowed) {
-        ledger_note_guard(g->ledger, leaf, by_index ? PQgetvalue(r, row, G_COLUMNS) : NULL);
+        undo_note_guard(g->undo, leaf, by_index ? PQgetvalue(r, row, G_COLUMNS) : NULL);
         TU_PUSH(g->steps, g->step_count,
                 ((step){leaf, "FULL",
                         tu_arena_format(
@@ -94,7 +94,7 @@ static void plan_leaf(guarding *g, pg_leaf *leaf, const PGresult *r, int row)
                                         leaf->sql_name, identity)}));
 }
 
-static tu_status plan_steps(guarding *g, tu_error *err)
+static tu_status plan_steps(guard_job *g, tu_error *err)
 {
     tu_buffer oids = {0};
     PGresult *r = NULL;
@@ -110,7 +110,7 @@ static tu_status plan_steps(guarding *g, tu_error *err)
     for (size_t i = 0; i < g->leaf_count; i++)
         tu_buffer_printf(&oids, "%c%u", i ? ',' : '{', g->leaves[i]->oid);
     tu_buffer_add_char(&oids, '}');
-    char *entries = ledger_identities_text(g->ledger);
+    char *entries = undo_identities_text(g->undo);
     tu_status st = pg_ask(&g->source->control, &r, err, guard_query, tu_buffer_text(&oids), entries,
                           g->source->publication, NULL);
     int row = 0;
@@ -123,12 +123,12 @@ static tu_status plan_steps(guarding *g, tu_error *err)
     return st;
 }
 
-static tu_status take_step(const guarding *g, const step *next, bool really, tu_report *report,
+static tu_status take_step(const guard_job *g, const step *next, bool really, tu_report *report,
                            tu_error *err)
 {
     source *s = g->source;
     pg_leaf *leaf = next->leaf;
-    /* The division undoes it if another table has taken the name meanwhile. */
+    /* The division by zero rolls it back if another table has taken the name in the meantime. */
     tu_status st =
         !really
             ? TU_OK
@@ -146,14 +146,14 @@ static tu_status take_step(const guarding *g, const step *next, bool really, tu_
     return s->control.conn ? TU_OK : st;
 }
 
-tu_status guard_identities(source *s, pg_catalog *catalog, json_t *ledger, bool allowed,
-                           bool really, tu_report *report, tu_error *err)
+tu_status guard_identities(source *s, pg_catalog *catalog, json_t *undo, bool allowed, bool really,
+                           tu_report *report, tu_error *err)
 {
-    guarding g = {s, catalog, ledger, allowed};
+    guard_job g = {s, catalog, undo, allowed};
     tu_status st = plan_steps(&g, err);
-    /* A note counts only while its table has FULL, so all can be saved at once, and first. */
+    /* An entry counts only while its table has FULL, so all entries can be saved first, at once. */
     if (st == TU_OK && really && g.step_count)
-        st = pg_run(&s->control, NULL, err, "%s", ledger_statement(s, ledger, catalog->arena));
+        st = pg_run(&s->control, NULL, err, "%s", undo_statement(s, undo, catalog->arena));
     for (size_t i = 0; i < g.step_count && st == TU_OK; i++)
         st = take_step(&g, &g.steps[i], really, report, err);
     free(g.steps);

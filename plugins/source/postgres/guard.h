@@ -12,10 +12,10 @@
 
 #include "source/postgres/source.h"
 
-/* Reports what is to be set or restored, and does it if `really`. `catalog` and `ledger` are kept
- * up to date. With `allowed` false it only restores. A table that cannot be altered gets a warning.
- */
-tu_status guard_identities(source *s, pg_catalog *catalog, json_t *ledger, bool allowed,
-                           bool really, tu_report *report, tu_error *err);
+/* Reports which identities are to be set or restored, and does it if `really`. `catalog` and `undo`
+ * are kept up to date. With `allowed` false it only restores. A table that cannot be altered gets a
+ * warning. */
+tu_status guard_identities(source *s, pg_catalog *catalog, json_t *undo, bool allowed, bool really,
+                           tu_report *report, tu_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* Every table and partition by name, and who descends from whom. */
+/* Lists every table and partition by name, with its ancestors. */
 #include "source/postgres/source.h"
 
 #include <stdlib.h>
@@ -22,8 +22,8 @@ static const char columns_query[] =
     "WHERE relkind = 'p' AND attnum > 0 AND NOT attisdropped ORDER BY c.oid, attnum";
 
 /* For a query that gives a table's schema and name, and one more value. */
-static tu_status tell(pg_link *link, const char *query, tu_inventory *all,
-                      void (*add)(tu_inventory *, const char *, const char *), tu_error *err)
+static tu_status add_rows(pg_link *link, const char *query, tu_inventory *all,
+                          void (*add)(tu_inventory *, const char *, const char *), tu_error *err)
 {
     PGresult *r;
     TU_TRY(pg_ask(link, &r, err, query, NULL));
@@ -41,8 +41,8 @@ tu_status source_inventory(void *handle, tu_inventory *all, tu_error *err)
     source *s = handle;
     PGresult *r;
     TU_TRY(source_control(s, err));
-    TU_TRY(tell(&s->control, tables_query, all, all->add_table, err));
-    TU_TRY(tell(&s->control, columns_query, all, all->add_column, err));
+    TU_TRY(add_rows(&s->control, tables_query, all, all->add_table, err));
+    TU_TRY(add_rows(&s->control, columns_query, all, all->add_column, err));
     TU_TRY(pg_ask(&s->control, &r, err, ancestors_query, NULL));
     for (int row = 0; row < PQntuples(r); row++)
         all->add_ancestor(all, PQgetvalue(r, row, 0), PQgetvalue(r, row, 1), pg_bool(r, row, 2));

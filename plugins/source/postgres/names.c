@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-/* The search of a table holds a lock that DDL would wait for. */
+/* Searching a table holds a lock that DDL would wait for, so the search is limited. */
 enum { SEARCH_MS = 1500 };
 
 static const struct {
@@ -18,7 +18,8 @@ static const struct {
     {"regtype", "pg_type"},
 };
 
-/* Each column and kind, through domains, arrays, ranges and composites. */
+/* The columns that hold object names, and of which kind, also inside domains, arrays, ranges and
+ * composites. */
 static const char columns_query[] =
     "WITH RECURSIVE naming(oid, kind) AS (SELECT unnest(ARRAY[oid, typarray]),"
     "  CASE typname WHEN 'aclitem' THEN 'regrole' ELSE typname END FROM pg_type"
@@ -59,9 +60,9 @@ static tu_status look_up(lookup *l, size_t kind, tu_error *err)
                   kinds[kind].catalog, kinds[kind].type, kinds[kind].type);
 }
 
-static json_t *names_in(const json_t *mark)
+static json_t *names_in(const json_t *descriptor)
 {
-    return json_object_get(json_object_get(mark, "feed"), "names");
+    return json_object_get(json_object_get(descriptor, "feed"), "names");
 }
 
 static json_int_t count_in(const json_t *names, const char *member)
@@ -100,8 +101,8 @@ static void add_suspect(tu_buffer *suspects, const char *text)
     tu_buffer_add_char(suspects, ')');
 }
 
-/* Adds the present text of each object whose text was another in `before`. One that is gone prints
- * as its oid. Without `before`, any of them may have had another. */
+/* Adds the current text of each object whose text differs from that in `before`. A dropped object
+ * prints as its oid. Without `before`, every object may have been renamed. */
 static void add_suspects(lookup *l, const PGresult *objects, const char *before,
                          tu_buffer *suspects)
 {
@@ -120,8 +121,8 @@ static void add_suspects(lookup *l, const PGresult *objects, const char *before,
     }
 }
 
-/* Whether `value`, or a row of the table, mentions a suspect. Arrays and composites quote what they
- * hold, so only the words are compared. A table that cannot be searched in time may mention one. */
+/* Whether `value`, or a row of the table, mentions a suspect. Arrays and composites quote their
+ * contents, so only the words are compared. A search that times out counts as a match. */
 static tu_status search(lookup *l, const pg_table *table, const json_t *names, const char *value,
                         const char *suspects, bool *is_found, tu_error *err)
 {
@@ -178,7 +179,7 @@ static tu_status complete(lookup *l, const pg_table *table, const json_t *before
     return st;
 }
 
-static json_t *former_mark(const tu_table_visitor *visitor, Oid oid)
+static json_t *previous_descriptor(const tu_table_visitor *visitor, Oid oid)
 {
     for (size_t i = 0; i < visitor->known_count; i++)
         if (visitor->known[i]->mark && strtoul(visitor->known[i]->id, NULL, 10) == oid)
@@ -187,8 +188,8 @@ static json_t *former_mark(const tu_table_visitor *visitor, Oid oid)
 }
 
 /* Takes the table's rows of `found`, from `*row` on. */
-static tu_status survey_table(lookup *l, pg_table *table, const tu_table_visitor *visitor,
-                              const PGresult *found, int *row, tu_error *err)
+static tu_status refresh_table(lookup *l, pg_table *table, const tu_table_visitor *visitor,
+                               const PGresult *found, int *row, tu_error *err)
 {
     json_t *names = json_pack("{s:[],s:{}}", "columns", "objects");
     for (; *row < PQntuples(found) && pg_int(found, *row, 0) == table->oid; ++*row) {
@@ -199,17 +200,17 @@ static tu_status survey_table(lookup *l, pg_table *table, const tu_table_visitor
                             json_string(""));
     }
     json_object_set_new(json_object_get(table->json, "feed"), "names", names);
-    json_t *former = former_mark(visitor, table->oid);
-    /* A failed search would end the snapshot, whose rows are yet to be read anyway. */
+    json_t *former = previous_descriptor(visitor, table->oid);
+    /* A failed search would abort the snapshot, and its rows have not been read yet anyway. */
     tu_status st = complete(l, table, names_in(former), former && !visitor->in_snapshot ? "" : NULL,
                             names, err);
     json_decref(former);
     return st;
 }
 
-tu_status names_survey(pg_catalog *catalog, const tu_table_visitor *visitor, tu_error *err)
+tu_status names_refresh(pg_catalog *catalog, const tu_table_visitor *visitor, tu_error *err)
 {
-    /* A log of changes rightly keeps the names that they had at their time. */
+    /* A change log should keep the names as they were at the time of each change. */
     if (catalog->link->host->flags & TU_HOST_SINK_APPENDS)
         return TU_OK;
     lookup l = {catalog->link, tu_arena_new()};
@@ -221,25 +222,25 @@ tu_status names_survey(pg_catalog *catalog, const tu_table_visitor *visitor, tu_
     tu_buffer_add_char(&oids, '}');
     tu_status st = pg_ask(l.link, &found, err, columns_query, tu_buffer_text(&oids), NULL);
     for (int row = 0; st == TU_OK && row < PQntuples(found);)
-        st = survey_table(&l, catalog_find(catalog, (Oid)pg_int(found, row, 0)), visitor, found,
-                          &row, err);
+        st = refresh_table(&l, catalog_find(catalog, (Oid)pg_int(found, row, 0)), visitor, found,
+                           &row, err);
     PQclear(found);
     tu_buffer_free(&oids);
     lookup_free(&l);
     return st;
 }
 
-/* Whether the value names an object that has no such name any more. This finds one that came and
- * was renamed between two looks at the catalog. Only a built-in type is asked to read the value, so
- * that no check of a domain runs under our role. */
+/* Whether the value names an object that no longer has that name. This finds an object that was
+ * created and renamed between two catalog polls. The value is cast only to a built-in type, so that
+ * no domain's check runs under our role. */
 static tu_status is_outdated(lookup *l, const pg_column *column, const char *value, bool *is,
                              tu_error *err)
 {
-    /* A table, another object, a function, a schema is not there. */
+    /* Undefined table, object, function and schema. */
     static const char *const missing[] = {"42P01", "42704", "42883", "3F000"};
-    enum { FIRST_OF_THE_USER = 16384 };
+    enum { FIRST_USER_OID = 16384 };
     PGresult *r;
-    if (column->scalar.oid >= FIRST_OF_THE_USER)
+    if (column->scalar.oid >= FIRST_USER_OID)
         return TU_OK;
     TU_TRY(pg_run(l->link, &r, err, "SELECT format_type(%u, -1)", column->scalar.oid));
     const char *sql = tu_arena_format(l->arena, "SELECT $1::%s%s", PQgetvalue(r, 0, 0),
@@ -252,12 +253,12 @@ static tu_status is_outdated(lookup *l, const pg_column *column, const char *val
 }
 
 tu_status names_admit(pg_link *link, const pg_table *table, const pg_column *column,
-                      const char *value, json_t *mark, tu_error *err)
+                      const char *value, json_t *descriptor, tu_error *err)
 {
     lookup l = {link, tu_arena_new()};
-    json_t *names = names_in(mark);
+    json_t *names = names_in(descriptor);
     bool is_renamed = false;
-    /* In this order, a rename in between is seen by the second. */
+    /* In this order, a rename between the two queries is seen by the second. */
     tu_status st = complete(&l, table, names_in(table->json), value, names, err);
     if (st == TU_OK)
         st = is_outdated(&l, column, value, &is_renamed, err);
@@ -266,10 +267,10 @@ tu_status names_admit(pg_link *link, const pg_table *table, const pg_column *col
     return st;
 }
 
-void names_inherit(json_t *mark, const pg_table *before)
+void names_inherit(json_t *descriptor, const pg_table *before)
 {
     if (names_in(before->json))
-        json_object_set(json_object_get(mark, "feed"), "names", names_in(before->json));
+        json_object_set(json_object_get(descriptor, "feed"), "names", names_in(before->json));
 }
 
 bool names_has_column(const pg_table *table, const pg_column *column)
@@ -282,7 +283,7 @@ json_int_t names_version(const pg_table *table)
     return count_in(names_in(table->json), "version");
 }
 
-uint32_t names_judge(const pg_table *before, const pg_table *after)
+uint32_t names_diff(const pg_table *before, const pg_table *after)
 {
     const json_t *names = names_in(after->json);
     if (count_in(names, "renames") <= count_in(names_in(before->json), "renames"))

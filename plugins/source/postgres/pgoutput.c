@@ -15,7 +15,7 @@ struct decoder {
     relations *set;
     Oid log;
     size_t budget;
-    tu_emitter *emitter; /* of the message in hand */
+    tu_emitter *emitter; /* of the current message */
     tu_buffer name_key;
 
     position done, emitted;
@@ -24,7 +24,7 @@ struct decoder {
     tu_origin origin;
     uint64_t version;
     size_t bytes, transaction_bytes;
-    bool has_null; /* the tuples in hand do */
+    bool has_null; /* in the current tuples */
     cell old[MAX_COLUMNS], new[MAX_COLUMNS];
 };
 
@@ -48,7 +48,7 @@ void decoder_free(decoder *d)
 bool decoder_reads_binary(const decoder *d)
 {
     for (size_t i = 0; i < d->set->table_count; i++) {
-        const followed *t = &d->set->tables[i];
+        const stream_table *t = &d->set->tables[i];
         for (size_t c = 0; c < t->schema->column_count; c++)
             if (!t->reads_binary[c])
                 return false;
@@ -78,12 +78,12 @@ static void read_tuple(decoder *d, cursor *w, const relation *r, cell *cells)
     }
 }
 
-/* Adds the new row if `has_new`, else the old one. An old row has only what identifies it; the
- * rest of it arrives as NULL, but is not known. */
+/* Adds the new row if `has_new`, else the old one. An old row has only its replica identity; its
+ * other columns arrive as NULL, but are unknown. */
 static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, bool has_new,
                          tu_error *err)
 {
-    followed *t = r->table;
+    stream_table *t = r->table;
     if (!t->batch)
         t->batch = tu_batch_new(t->schema);
     tu_batch_add_row(t->batch, op, d->version, &d->origin);
@@ -107,13 +107,13 @@ static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, b
     return TU_OK;
 }
 
-/* Whether the transaction is one that the table's snapshot does not hold. */
-static bool is_news(const decoder *d, const followed *t)
+/* Whether the transaction committed after the table's snapshot. */
+static bool is_after_snapshot(const decoder *d, const stream_table *t)
 {
     return !t->failed && d->commit_lsn >= t->after;
 }
 
-static bool is_echo(const decoder *d, const followed *t)
+static bool is_echo(const decoder *d, const stream_table *t)
 {
     return d->set->echo.origin.size &&
            echo_covers(&d->set->echo, t->table.oid, t->schema->qualified, d->emitter);
@@ -121,14 +121,14 @@ static bool is_echo(const decoder *d, const followed *t)
 
 static bool wants_changes(const decoder *d, const binding *b)
 {
-    return is_news(d, b->table) && !is_echo(d, b->table);
+    return is_after_snapshot(d, b->table) && !is_echo(d, b->table);
 }
 
 /* DROP NOT NULL does not show in a Relation message. */
 static const pg_column *unexpected_null(const decoder *d, const binding *b, bool has_old,
                                         bool has_new)
 {
-    const followed *t = b->table;
+    const stream_table *t = b->table;
     for (size_t i = 0; d->has_null && i < t->schema->column_count; i++) {
         int place = b->places[i];
         if (t->columns[i]->not_null && place >= 0 &&
@@ -139,37 +139,38 @@ static const pg_column *unexpected_null(const decoder *d, const binding *b, bool
     return NULL;
 }
 
-static void check_names(decoder *d, const binding *b, const cell *cells, incident *met)
+static void check_names(decoder *d, const binding *b, const cell *cells, schema_event *found)
 {
-    const followed *t = b->table;
-    for (size_t i = 0; i < t->schema->column_count && !met->kind; i++) {
+    const stream_table *t = b->table;
+    for (size_t i = 0; i < t->schema->column_count && !found->kind; i++) {
         const cell *c = t->has_names[i] && b->places[i] >= 0 ? &cells[b->places[i]] : NULL;
         if (!c || c->kind != 't')
             continue;
         relations_name_key(&d->name_key, &t->table, t->columns[i], c->data, c->size);
         if (!tu_map_find(&d->set->admitted, d->name_key.data, d->name_key.size))
-            *met = (incident){INCIDENT_NAME, .text = c->data, .size = c->size, .table = b->table,
-                              .column = t->columns[i]};
+            *found = (schema_event){SCHEMA_NAME, .text = c->data, .size = c->size,
+                                    .table = b->table, .column = t->columns[i]};
     }
 }
 
-static void check_row(decoder *d, const relation *r, bool has_old, bool has_new, incident *met)
+static void check_row(decoder *d, const relation *r, bool has_old, bool has_new,
+                      schema_event *found)
 {
-    for (binding *b = r->bindings; b && !met->kind; b = b->next) {
+    for (binding *b = r->bindings; b && !found->kind; b = b->next) {
         if (!wants_changes(d, b))
             continue;
         if (b->state == BINDING_UNTRIED)
             relation_bind(r, b);
-        met->table = b->table;
-        met->relation = r;
+        found->table = b->table;
+        found->relation = r;
         if (b->state == BINDING_DIFFERS)
-            met->kind = INCIDENT_DIFFERS;
-        else if ((met->column = unexpected_null(d, b, has_old, has_new)))
-            met->kind = INCIDENT_NULL;
+            found->kind = SCHEMA_MISMATCH;
+        else if ((found->column = unexpected_null(d, b, has_old, has_new)))
+            found->kind = SCHEMA_NULL;
         if (b->table->has_names && has_old)
-            check_names(d, b, d->old, met);
+            check_names(d, b, d->old, found);
         if (b->table->has_names && has_new)
-            check_names(d, b, d->new, met);
+            check_names(d, b, d->new, found);
     }
 }
 
@@ -189,7 +190,7 @@ static void add_change(decoder *d, const binding *b, char action, bool has_old, 
     emitter->fault(emitter, b->table->schema->qualified, &fault);
 }
 
-static void take_row(decoder *d, char action, cursor *w, tu_emitter *emitter, incident *met)
+static void take_row(decoder *d, char action, cursor *w, tu_emitter *emitter, schema_event *found)
 {
     const relation *r = relations_find(d->set, cursor_be32(w));
     size_t size = cursor_left(w);
@@ -212,9 +213,9 @@ static void take_row(decoder *d, char action, cursor *w, tu_emitter *emitter, in
         return;
 
     if (is_event && r->column_count > 1 && (d->new[1].kind == 't' || d->new[1].kind == 'b'))
-        *met = (incident){INCIDENT_EVENT, .text = d->new[1].data, .size = d->new[1].size};
-    check_row(d, r, has_old, action != 'D', met);
-    for (const binding *b = r->bindings; b && !met->kind; b = b->next)
+        *found = (schema_event){SCHEMA_TRIGGER_ROW, .text = d->new[1].data, .size = d->new[1].size};
+    check_row(d, r, has_old, action != 'D', found);
+    for (const binding *b = r->bindings; b && !found->kind; b = b->next)
         if (wants_changes(d, b)) {
             add_change(d, b, action, has_old, emitter);
             d->version++;
@@ -236,7 +237,7 @@ bool decoder_can_flush(const decoder *d)
 void decoder_flush(decoder *d, tu_emitter *emitter)
 {
     for (size_t i = 0; d->bytes && i < d->set->table_count; i++) {
-        followed *t = &d->set->tables[i];
+        stream_table *t = &d->set->tables[i];
         if (t->batch)
             emitter->batch(emitter, t->batch);
         t->batch = NULL;
@@ -246,8 +247,8 @@ void decoder_flush(decoder *d, tu_emitter *emitter)
     emitter->position(emitter, position_print(d->done).text, !d->done.changes);
 }
 
-/* Truncating all of a table's leaves empties it. The rows of only some cannot be told from the
- * others in the sink. */
+/* Truncating all leaves of a table empties it. If only some are truncated, the sink cannot tell
+ * their rows from the others. */
 static void take_truncate(decoder *d, cursor *w, tu_emitter *emitter)
 {
     uint32_t count = cursor_be32(w);
@@ -258,7 +259,7 @@ static void take_truncate(decoder *d, cursor *w, tu_emitter *emitter)
             b->table->leaves_truncated += wants_changes(d, b);
     }
     for (size_t i = 0; i < d->set->table_count && cursor_is_done(w); i++) {
-        followed *t = &d->set->tables[i];
+        stream_table *t = &d->set->tables[i];
         bool whole = t->leaves_truncated == t->table.leaf_count;
         if (t->leaves_truncated)
             emitter->change(emitter,
@@ -270,29 +271,29 @@ static void take_truncate(decoder *d, cursor *w, tu_emitter *emitter)
     }
 }
 
-static void raise_incident(decoder *d, incident *met)
+static void raise_schema_event(decoder *d, schema_event *found)
 {
     decoder_flush(d, d->emitter);
-    met->commit_lsn = d->commit_lsn;
-    met->origin = d->origin;
+    found->commit_lsn = d->commit_lsn;
+    found->origin = d->origin;
 }
 
 /* A message does not count as a change, so a position means the same with and without them. */
-static void take_message(decoder *d, cursor *w, incident *met)
+static void take_message(decoder *d, cursor *w, schema_event *found)
 {
     if (!echo_take_message(&d->set->echo, w) || !d->in_transaction)
         return;
-    followed *t = d->set->echo.altered ? relations_table(d->set, d->set->echo.altered) : NULL;
-    if (t && !d->done.changes && is_news(d, t) && is_echo(d, t)) {
-        *met = (incident){INCIDENT_ECHO, .table = t};
-        raise_incident(d, met);
+    stream_table *t = d->set->echo.altered ? relations_table(d->set, d->set->echo.altered) : NULL;
+    if (t && !d->done.changes && is_after_snapshot(d, t) && is_echo(d, t)) {
+        *found = (schema_event){SCHEMA_ECHO, .table = t};
+        raise_schema_event(d, found);
     }
 }
 
 static void take_change(decoder *d, char action, cursor *w, tu_emitter *emitter, bool *emitted,
-                        incident *met)
+                        schema_event *found)
 {
-    /* An earlier run may have saved a position inside this transaction. */
+    /* An earlier run may have saved a checkpoint inside this transaction. */
     if (++d->changes_seen <= d->done.changes) {
         w->at = w->end;
         return;
@@ -301,13 +302,13 @@ static void take_change(decoder *d, char action, cursor *w, tu_emitter *emitter,
         decoder_flush(d, emitter);
         take_truncate(d, w, emitter);
     } else {
-        take_row(d, action, w, emitter, met);
+        take_row(d, action, w, emitter, found);
     }
     if (d->set->echo.failure.status != TU_OK)
         return;
-    if (met->kind) {
-        raise_incident(d, met);
-        d->changes_seen -= met->kind != INCIDENT_EVENT;
+    if (found->kind) {
+        raise_schema_event(d, found);
+        d->changes_seen -= found->kind != SCHEMA_TRIGGER_ROW;
     }
     d->done.changes = d->changes_seen;
     if (cursor_is_done(w) && (action == 'T' || d->transaction_bytes >= d->budget)) {
@@ -364,7 +365,7 @@ bool decoder_advance(decoder *d, uint64_t lsn)
 }
 
 tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter *emitter,
-                       bool *emitted, incident *met, tu_error *err)
+                       bool *emitted, schema_event *found, tu_error *err)
 {
     cursor w = cursor_over(message, size);
     char action = (char)cursor_u8(&w);
@@ -377,9 +378,9 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
         relations_describe(d->set, &w);
     else if ((action == 'I' || action == 'U' || action == 'D' || action == 'T') &&
              d->in_transaction)
-        take_change(d, action, &w, emitter, emitted, met);
+        take_change(d, action, &w, emitter, emitted, found);
     else if (action == 'M')
-        take_message(d, &w, met);
+        take_message(d, &w, found);
     else if (action == 'Y' || action == 'O') /* a type's name, a transaction's origin */
         w.at = w.end;
     else

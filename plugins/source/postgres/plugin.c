@@ -64,7 +64,7 @@ static tu_status validate(const void *config, tu_error *err)
 source *source_new(const tu_host *host, const source_config *config)
 {
     source *s = tu_alloc(sizeof *s);
-    s->host = s->control.host = s->holder.host = s->guardian.host = s->reader.host =
+    s->host = s->control.host = s->holder.host = s->resumer.host = s->reader.host =
         s->watcher.host = host;
     s->config = config;
     s->arena = tu_arena_new();
@@ -86,7 +86,7 @@ static tu_status open_source(const tu_host *host, const void *config, void **han
 
 static void free_source(source *s)
 {
-    follow_stop(s);
+    stream_stop(s);
     snapshot_end(s);
     pg_close(&s->reader);
     pg_close(&s->watcher);
@@ -112,12 +112,12 @@ static const tu_source_ops ops = {
     .claim = source_claim,
     .tables = source_tables,
     .inventory = source_inventory,
-    .judge = source_judge,
+    .judge = source_diff,
     .check = source_check,
     .prepare = source_prepare,
     .drop = source_drop,
     .establish = slot_establish,
-    .give_up = slot_give_up,
+    .give_up = slot_abandon,
     .locate = slot_locate,
     .compare = position_compare,
     .measure = slot_measure,
@@ -127,11 +127,11 @@ static const tu_source_ops ops = {
     .end_snapshot = snapshot_end,
     .split = snapshot_split,
     .reader = &reader,
-    .start = follow_start,
-    .poll = follow_poll,
-    .acknowledge = follow_acknowledge,
-    .stop = follow_stop,
-    .update = follow_update,
+    .start = stream_start,
+    .poll = stream_poll,
+    .acknowledge = stream_acknowledge,
+    .stop = stream_stop,
+    .update = stream_update,
     .yield = yield_snapshot,
 };
 

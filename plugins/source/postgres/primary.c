@@ -1,9 +1,9 @@
-/* What a pipeline that reads a standby needs of the primary. */
+/* What a pipeline that reads from a standby needs from the primary. */
 #include "source/postgres/source.h"
 
 #include <stdlib.h>
 
-enum { LOOK_MS = 20, REPORT_AFTER_MS = 3000 };
+enum { POLL_MS = 20, REPORT_AFTER_MS = 3000 };
 
 static tu_status connect_primary(source *s, tu_error *err)
 {
@@ -55,7 +55,7 @@ static tu_status await_replay(source *s, pg_link *link, const char *head, tu_wai
         if (waited > REPORT_AFTER_MS && !reported)
             tu_log(s->host, TU_LOG_WARNING, "waiting for the standby to replay up to %s", head);
         reported |= waited > REPORT_AFTER_MS;
-        TU_TRY(tu_sleep(s->host, LOOK_MS, err));
+        TU_TRY(tu_sleep(s->host, POLL_MS, err));
     }
 }
 

@@ -4,7 +4,7 @@
 
 #define HAS_ROLE(name) "to_regrole('" name "') IS NOT NULL"
 
-/* The first whose sign holds is the server's. */
+/* The first provider whose condition holds is the server's. */
 static const provider providers[] = {
     {PROVIDER_AURORA, "to_regprocedure('aurora_version()') IS NOT NULL",
      "Set rds.logical_replication to 1 in the cluster's parameter group, and reboot the writer.",
@@ -30,7 +30,7 @@ tu_status provider_find(pg_link *link, const provider **found, tu_error *err)
     tu_buffer cases = {0};
     PGresult *r;
     for (size_t i = 0; i < TU_COUNT(providers); i++)
-        tu_buffer_printf(&cases, " WHEN %s THEN %zu", providers[i].sign, i);
+        tu_buffer_printf(&cases, " WHEN %s THEN %zu", providers[i].condition, i);
     tu_status st = pg_run(link, &r, err, "SELECT CASE%s END", tu_buffer_text(&cases));
     tu_buffer_free(&cases);
     TU_TRY(st);

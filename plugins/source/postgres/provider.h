@@ -21,7 +21,7 @@ typedef enum provider_id {
 
 typedef struct provider {
     provider_id id;
-    const char *sign;               /* a condition that holds on its servers */
+    const char *condition;          /* a condition that holds on its servers */
     const char *wal_level_remedy;   /* NULL if ALTER SYSTEM works */
     const char *replication_role;   /* to be granted in place of the attribute */
     const char *replication_remedy; /* if no SQL gives the right */

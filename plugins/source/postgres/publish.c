@@ -1,13 +1,14 @@
-/* Makes tables ready to be copied and followed. `check` and `prepare` walk the same steps: one
- * reports them, the other takes them.
+/* Prepares tables for their snapshot and for streaming. `check` and `prepare` go through the same
+ * steps: the first reports them, and the second carries them out.
  *
  * A published table without a replica identity refuses the application's updates. So a leaf is
- * never in trueup's publication unless its identity is good, and both change in one transaction. */
-#include "source/postgres/capture.h"
+ * never in trueup's publication unless its identity is usable, and both change in one
+ * transaction. */
 #include "source/postgres/guard.h"
-#include "source/postgres/ledger.h"
 #include "source/postgres/provider.h"
 #include "source/postgres/script.h"
+#include "source/postgres/trigger.h"
+#include "source/postgres/undo.h"
 
 #include <stdlib.h>
 
@@ -18,9 +19,9 @@
 
 enum { LOCK_TRIES = 4 };
 
-typedef struct publishing {
-    source *followed;
-    source *source; /* that, or its primary */
+typedef struct publish_job {
+    source *streamed;
+    source *source; /* `streamed`, or its primary */
     const tu_setup *setup;
     tu_report *report;
     bool really;
@@ -30,14 +31,14 @@ typedef struct publishing {
     const char *publication, *role; /* as SQL */
     bool ours;                      /* trueup made the publication, or will */
     bool may_edit;                  /* and this role may alter it */
-    const char *creation;           /* what makes it for this role, if `run` is yet to */
-    json_t *ledger;
-    bool ledger_is_due; /* the administrator's script changes identities */
+    const char *creation;           /* the SQL that creates it for this role, if it is missing */
+    json_t *undo;
+    bool undo_is_due; /* the administrator's script changes identities */
     size_t added;
-} publishing;
+} publish_job;
 
-static void obstacle(publishing *p, const tu_source_table *wanted, const char *remedy,
-                     const char *sql, const char *cause)
+static void report_problem(publish_job *p, const tu_source_table *wanted, const char *remedy,
+                           const char *sql, const char *cause)
 {
     if (!p->really) {
         tu_report_add(p->report, TU_FINDING_PROBLEM, remedy, sql, "%s: %s",
@@ -49,7 +50,7 @@ static void obstacle(publishing *p, const tu_source_table *wanted, const char *r
 }
 
 /* Partitions are read one by one, and the table as a whole to look rows up. */
-static tu_status check_rights(publishing *p, const tu_source_table *wanted, const pg_table *table,
+static tu_status check_rights(publish_job *p, const tu_source_table *wanted, const pg_table *table,
                               tu_error *err)
 {
     tu_buffer oids = {0}, names = {0};
@@ -70,11 +71,11 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
                tu_buffer_text(&names), tu_buffer_text(&oids));
     for (int row = 0; st == TU_OK && row < PQntuples(r); row++) {
         const char *name = PQgetvalue(r, row, 0), *space = PQgetvalue(r, row, 1);
-        /* One that has just been dropped. */
+        /* The table has just been dropped. */
         if (PQgetisnull(r, row, 2) || PQgetisnull(r, row, 3))
             continue;
         if (!pg_bool(r, row, 2) || !pg_bool(r, row, 3))
-            obstacle(
+            report_problem(
                 p, wanted, NULL,
                 tu_arena_format(p->arena, "%sGRANT SELECT ON %s TO %s;",
                                 pg_bool(r, row, 2)
@@ -84,14 +85,14 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
                                 name, p->role),
                 tu_arena_format(p->arena, "the role %s may not read %s", p->role, name));
         if (pg_bool(r, row, 4))
-            obstacle(p, wanted, NULL,
-                     script_if_allowed(
-                         p->arena, tu_arena_format(p->arena, "ALTER ROLE %s BYPASSRLS;", p->role),
-                         "Tables with row-level security are parked until a superuser runs this, "
-                         "or the pipeline's role is a member of their owner's."),
-                     tu_arena_format(p->arena,
-                                     "row-level security may hide rows of %s from the role %s",
-                                     name, p->role));
+            report_problem(
+                p, wanted, NULL,
+                script_if_allowed(
+                    p->arena, tu_arena_format(p->arena, "ALTER ROLE %s BYPASSRLS;", p->role),
+                    "Tables with row-level security are parked until a superuser runs this, "
+                    "or the pipeline's role is a member of their owner's."),
+                tu_arena_format(p->arena, "row-level security may hide rows of %s from the role %s",
+                                name, p->role));
     }
     PQclear(r);
     tu_buffer_free(&oids);
@@ -99,15 +100,16 @@ static tu_status check_rights(publishing *p, const tu_source_table *wanted, cons
     return st;
 }
 
-/* Runs statements on a table as one transaction. What the server refuses is the table's fault. */
-static tu_status alter(publishing *p, const tu_source_table *wanted, Oid oid, const char *name,
+/* Runs statements on a table as one transaction. If the server refuses, only that table fails. */
+static tu_status alter(publish_job *p, const tu_source_table *wanted, Oid oid, const char *name,
                        const char *sql, tu_error *err)
 {
     pg_link *link = &p->source->control;
     tu_status st = TU_OK;
     p->source->snapshot_is_stale = true;
     for (int i = 0; i < LOCK_TRIES; i++) {
-        /* The division undoes it all if another table has taken the name meanwhile. */
+        /* The division by zero rolls it back if another table has taken the name in the
+         * meantime. */
         st = pg_run(link, NULL, err, "%s SELECT 1 / (%s::regclass::oid = %u)::int", sql,
                     pg_literal(p->arena, name), oid);
         if (st == TU_OK || !(pg_failed_with(link, "55P03") || pg_failed_with(link, "40P01")))
@@ -120,16 +122,16 @@ static tu_status alter(publishing *p, const tu_source_table *wanted, Oid oid, co
         pg_failed_with(link, "3F000"))
         return tu_error_set(err, TU_E_RETRY, "%s was renamed or dropped while it was published",
                             name);
-    obstacle(p, wanted,
-             pg_failed_with(link, "55P03") ? "End the transaction that locks it, or wait for it."
-                                           : NULL,
-             NULL, tu_arena_format(p->arena, "it cannot be published: %s", err->message));
+    report_problem(
+        p, wanted,
+        pg_failed_with(link, "55P03") ? "End the transaction that locks it, or wait for it." : NULL,
+        NULL, tu_arena_format(p->arena, "it cannot be published: %s", err->message));
     return TU_OK;
 }
 
 /* Why the leaf must not be published, or NULL. */
-static const char *objection(const publishing *p, const pg_table *table, const pg_leaf *leaf,
-                             const char **remedy)
+static const char *reason_to_refuse(const publish_job *p, const pg_table *table,
+                                    const pg_leaf *leaf, const char **remedy)
 {
     *remedy = "Take it out with \"exclude\".";
     if (leaf->kind == 'f')
@@ -154,7 +156,7 @@ static const char *objection(const publishing *p, const pg_table *table, const p
     return NULL;
 }
 
-static tu_status withdraw(publishing *p, const tu_source_table *wanted, const pg_table *table,
+static tu_status withdraw(publish_job *p, const tu_source_table *wanted, const pg_table *table,
                           const pg_leaf *leaf, tu_error *err)
 {
     bool harms = !leaf->identifies || (table->has_virtual && leaf->identity == 'f');
@@ -171,12 +173,12 @@ static tu_status withdraw(publishing *p, const tu_source_table *wanted, const pg
     return TU_OK;
 }
 
-static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, const pg_table *table,
+static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, const pg_table *table,
                               const pg_leaf *leaf, tu_error *err)
 {
-    const char *remedy, *cause = objection(p, table, leaf, &remedy);
+    const char *remedy, *cause = reason_to_refuse(p, table, leaf, &remedy);
     if (cause) {
-        obstacle(
+        report_problem(
             p, wanted, remedy, NULL,
             tu_arena_format(p->arena, "%s %s", table->partitioned ? leaf->sql_name : "it", cause));
         return withdraw(p, wanted, table, leaf, err);
@@ -193,8 +195,8 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
                                           p->publication, leaf->sql_name));
     bool allowed = p->may_edit && leaf->owned;
     if (!leaf->identifies && (allowed || !p->really)) {
-        ledger_note_identity(p->ledger, leaf);
-        p->ledger_is_due |= !allowed;
+        undo_note_identity(p->undo, leaf);
+        p->undo_is_due |= !allowed;
         if (leaf->identity == 'n')
             tu_report_add(p->report, TU_FINDING_WARNING,
                           "`trueup drop` sets NOTHING again. To keep it, take the table out with "
@@ -209,11 +211,11 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
                           leaf->sql_name);
     }
     if (pg_is_standby(&p->source->control)) {
-        obstacle(p, wanted, ON_THE_PRIMARY, sql, "it cannot be published on a standby");
+        report_problem(p, wanted, ON_THE_PRIMARY, sql, "it cannot be published on a standby");
         return TU_OK;
     }
     if (!allowed) {
-        obstacle(
+        report_problem(
             p, wanted, NULL, sql,
             tu_arena_format(p->arena, "the role %s may not publish %s", p->role, leaf->sql_name));
         return withdraw(p, wanted, table, leaf, err);
@@ -222,22 +224,22 @@ static tu_status publish_leaf(publishing *p, const tu_source_table *wanted, cons
     if (!p->really)
         return TU_OK;
     return alter(p, wanted, leaf->oid, leaf->sql_name,
-                 leaf->identifies
-                     ? sql
-                     : tu_arena_format(p->arena, "%s%s", sql,
-                                       ledger_statement(p->source, p->ledger, p->arena)),
+                 leaf->identifies ? sql
+                                  : tu_arena_format(p->arena, "%s%s", sql,
+                                                    undo_statement(p->source, p->undo, p->arena)),
                  err);
 }
 
-/* A root publishes every partition from its first row on, which spares a new copy. That is safe
- * only with a key, which every partition then has too. */
-static tu_status publish_root(publishing *p, const tu_source_table *wanted, pg_table *table,
+/* A published root covers every new partition from its first row, which avoids a re-snapshot. That
+ * is safe only if the table has a key, which every partition then has too. */
+static tu_status publish_root(publish_job *p, const tu_source_table *wanted, pg_table *table,
                               tu_error *err)
 {
     const char *remedy;
     bool safe = table->schema->key_count > 0;
     for (size_t i = 0; i < table->leaf_count; i++)
-        safe &= table->leaves[i].identifies && !objection(p, table, &table->leaves[i], &remedy);
+        safe &=
+            table->leaves[i].identifies && !reason_to_refuse(p, table, &table->leaves[i], &remedy);
     if (!table->partitioned || !p->ours || safe == table->published)
         return TU_OK;
     const char *sql = tu_arena_format(p->arena, "ALTER PUBLICATION %s %s TABLE ONLY %s;",
@@ -246,7 +248,7 @@ static tu_status publish_root(publishing *p, const tu_source_table *wanted, pg_t
     if (!allowed && (p->really || !safe))
         return TU_OK;
     if (!allowed)
-        obstacle(
+        report_problem(
             p, wanted, NULL, sql,
             tu_arena_format(p->arena, "the role %s may not publish %s", p->role, table->sql_name));
     else if (p->really)
@@ -266,15 +268,16 @@ static bool owns_every_leaf(const pg_catalog *catalog)
     return true;
 }
 
-/* It must be older than the slot: the server looks it up as of each change that it decodes. */
-static tu_status create_publication(publishing *p, bool may_create, tu_error *err)
+/* The publication must be older than the slot, because the server looks it up as of each change
+ * that it decodes. */
+static tu_status create_publication(publish_job *p, bool may_create, tu_error *err)
 {
     source *s = p->source;
     const char *sql = tu_arena_format(p->arena, "CREATE PUBLICATION %s%s;\n%s", p->publication,
                                       PQserverVersion(s->control.conn) >= 180000
                                           ? " WITH (publish_generated_columns = stored)"
                                           : "",
-                                      ledger_statement(s, p->ledger, p->arena));
+                                      undo_statement(s, p->undo, p->arena));
     /* If an administrator must add some of the tables, the script does all of it. */
     p->may_edit = may_create && (p->really || owns_every_leaf(p->catalog));
     if (pg_is_standby(&s->control)) {
@@ -295,11 +298,11 @@ static tu_status create_publication(publishing *p, bool may_create, tu_error *er
     return p->really ? pg_run(&s->control, NULL, err, "%s", sql) : TU_OK;
 }
 
-static tu_status ready_publication(publishing *p, bool may_create, tu_error *err)
+static tu_status ready_publication(publish_job *p, bool may_create, tu_error *err)
 {
     source *s = p->source;
     const pg_publication *publication = &p->catalog->publication;
-    p->ours = ledger_is_ours(s, publication);
+    p->ours = undo_is_ours(s, publication);
     p->may_edit = p->ours && publication->owned;
     if (!publication->oid && (!p->ours || (p->setup->flags & TU_SETUP_PAST))) {
         tu_report_add(p->report, TU_FINDING_PROBLEM,
@@ -317,8 +320,8 @@ static tu_status ready_publication(publishing *p, bool may_create, tu_error *err
                       NULL, "the publication %s leaves changes out", p->publication);
     if (!p->ours)
         return TU_OK;
-    TU_TRY(ledger_inherit(s, p->ledger, p->catalog, err));
-    TU_TRY(ledger_take_captured(s, p->ledger, p->catalog, err));
+    TU_TRY(undo_inherit(s, p->undo, p->catalog, err));
+    TU_TRY(undo_take_from_trigger(s, p->undo, p->catalog, err));
     if (!publication->oid)
         return create_publication(p, may_create, err);
     if (p->really && p->may_edit && !publication->generated &&
@@ -326,13 +329,13 @@ static tu_status ready_publication(publishing *p, bool may_create, tu_error *err
         TU_TRY(pg_run(&s->control, NULL, err,
                       "ALTER PUBLICATION %s SET (publish_generated_columns = stored)",
                       p->publication));
-    const char *saved = ledger_statement(s, p->ledger, p->arena);
+    const char *saved = undo_statement(s, p->undo, p->arena);
     if (p->really && p->may_edit && !strstr(saved, publication->comment))
         TU_TRY(pg_run(&s->control, NULL, err, "%s", saved));
-    return ledger_release(s, p->ledger, publication, p->catalog, p->really, p->report, err);
+    return undo_release(s, p->undo, publication, p->catalog, p->really, p->report, err);
 }
 
-static tu_status publish_tables(publishing *p, tu_error *err)
+static tu_status publish_tables(publish_job *p, tu_error *err)
 {
     for (size_t i = 0; i < p->setup->table_count; i++) {
         const tu_source_table *wanted = p->setup->tables[i];
@@ -349,24 +352,24 @@ static tu_status publish_tables(publishing *p, tu_error *err)
         tu_report_add(p->report, TU_FINDING_PLAN, NULL, NULL,
                       "add %zu table%s to the publication %s", p->added, p->added == 1 ? "" : "s",
                       p->publication);
-    if (p->ledger_is_due)
+    if (p->undo_is_due)
         tu_report_add(p->report, TU_FINDING_PLAN, NULL,
-                      ledger_statement(p->source, p->ledger, p->arena),
+                      undo_statement(p->source, p->undo, p->arena),
                       "record the replica identities, for `trueup drop` to restore");
     return TU_OK;
 }
 
-/* For `prepare`: logs what is done, and keeps the first problem. */
-typedef struct journal {
+/* A report for `prepare`, which logs each step and keeps the first problem. */
+typedef struct prepare_log {
     tu_report public;
     const tu_host *host;
     tu_error problem;
-} journal;
+} prepare_log;
 
-static void add_to_journal(tu_report *report, tu_finding finding, const char *message,
-                           const char *remedy, const char *sql)
+static void add_to_log(tu_report *report, tu_finding finding, const char *message,
+                       const char *remedy, const char *sql)
 {
-    journal *j = (journal *)report;
+    prepare_log *j = (prepare_log *)report;
     (void)sql;
     if (finding == TU_FINDING_PLAN) {
         tu_log(j->host, TU_LOG_INFO, "on the source: %s", message);
@@ -379,14 +382,14 @@ static void add_to_journal(tu_report *report, tu_finding finding, const char *me
     }
 }
 
-/* With a journal, the first problem ends it. */
-static tu_status walk(publishing *p, const journal *j, tu_error *err)
+/* With a `prepare_log`, it stops at the first problem. */
+static tu_status run_steps(publish_job *p, const prepare_log *j, tu_error *err)
 {
     source *s = p->source;
     PGresult *r;
-    TU_TRY(source_check_server(p->followed, p->setup->flags, p->report, err));
+    TU_TRY(source_check_server(p->streamed, p->setup->flags, p->report, err));
     if (p->setup->flags & TU_SETUP_PAST)
-        TU_TRY(slot_take_over(p->followed, p->report, err));
+        TU_TRY(slot_take_over(p->streamed, p->report, err));
     TU_TRY(catalog_read_some(&s->control, s->publication, p->oids, p->setup->table_count,
                              &p->catalog, err));
     TU_TRY(pg_run(
@@ -396,7 +399,7 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
     p->arena = p->catalog->arena;
     p->role = tu_arena_strdup(p->arena, PQgetvalue(r, 0, 0));
     p->publication = pg_name(p->arena, s->publication);
-    p->ledger = ledger_parse(s, p->catalog->publication.comment);
+    p->undo = undo_parse(s, p->catalog->publication.comment);
     PQclear(r);
     if ((p->setup->flags & TU_SETUP_STREAM) && !(j && j->problem.status))
         TU_TRY(ready_publication(p, may_create, err));
@@ -405,36 +408,36 @@ static tu_status walk(publishing *p, const journal *j, tu_error *err)
         return err->status;
     }
     if ((p->setup->flags & TU_SETUP_STREAM) && (p->ours || p->catalog->publication.oid))
-        TU_TRY(capture_ready(s, p->catalog, p->may_edit, p->creation, p->really, p->report, err));
+        TU_TRY(trigger_ready(s, p->catalog, p->may_edit, p->creation, p->really, p->report, err));
     if ((p->setup->flags & TU_SETUP_STREAM) && p->may_edit)
         TU_TRY(
-            guard_identities(s, p->catalog, p->ledger,
+            guard_identities(s, p->catalog, p->undo,
                              s->config->guard_identity && (p->setup->flags & TU_SETUP_ALTER_TABLES),
                              p->really, p->report, err));
     return publish_tables(p, err);
 }
 
-static tu_status publish(source *s, const tu_setup *setup, tu_report *report, const journal *j,
+static tu_status publish(source *s, const tu_setup *setup, tu_report *report, const prepare_log *j,
                          tu_error *err)
 {
-    publishing p = {.followed = s, .setup = setup, .report = report, .really = j != NULL};
+    publish_job p = {.streamed = s, .setup = setup, .report = report, .really = j != NULL};
     TU_TRY(primary_of(s, &p.source, err));
     p.oids = tu_alloc(setup->table_count * sizeof(Oid));
     for (size_t i = 0; i < setup->table_count; i++) {
         pg_table known;
-        picture_parse(setup->tables[i]->mark, &known);
+        descriptor_parse(setup->tables[i]->mark, &known);
         p.oids[i] = known.oid;
-        picture_free(&known);
+        descriptor_free(&known);
     }
-    tu_status st = walk(&p, j, err);
+    tu_status st = run_steps(&p, j, err);
     free(p.oids);
-    json_decref(p.ledger);
+    json_decref(p.undo);
     catalog_free(p.catalog);
     if (p.source == s)
         return st;
     s->snapshot_is_stale |= p.source->snapshot_is_stale;
     p.source->snapshot_is_stale = false;
-    /* No survey may show the tables as they were before. */
+    /* No later catalog poll may show the tables as they were before. */
     return st == TU_OK && p.really ? primary_await(s, &s->control, NULL, err) : st;
 }
 
@@ -460,7 +463,7 @@ tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, t
 tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err)
 {
     source *s = handle;
-    journal j = {.public = {sizeof(tu_report), add_to_journal}, .host = s->host};
+    prepare_log j = {.public = {sizeof(tu_report), add_to_log}, .host = s->host};
     TU_TRY(source_control(s, err));
     s->host->remember(s->host, "database", PQdb(s->control.conn));
     return publish(s, setup, &j.public, &j, err);

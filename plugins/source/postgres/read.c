@@ -23,8 +23,8 @@ static tu_status gone(tu_error *err)
     return tu_error_set(err, TU_E_RECOPY, "it was dropped, renamed or rewritten while it was read");
 }
 
-/* A statement sees the present names and files, whatever its snapshot: a rewritten table would read
- * as empty, and a name may be another column's by now. So they are asked for under the lock. */
+/* A statement sees the current names and files, whatever its snapshot: a rewritten table would read
+ * as empty, and a name may belong to another column by now. So both are queried under the lock. */
 static tu_status lock_table(reading *r, Oid oid, uint64_t filenode, tu_error *err)
 {
     pg_link *link = &r->source->reader;
@@ -54,7 +54,7 @@ static tu_status name_columns(reading *r, tu_error *err)
                   r->table.oid));
     r->names = tu_arena_alloc(r->arena, r->table.column_count * sizeof(char *));
     for (int row = 0; row < PQntuples(result); row++) {
-        const pg_column *column = picture_column(&r->table, pg_int(result, row, 0));
+        const pg_column *column = descriptor_column(&r->table, pg_int(result, row, 0));
         if (column && column->type == pg_int(result, row, 1) && !PQgetisnull(result, row, 2))
             r->names[column - r->table.columns] = pg_name(r->arena, PQgetvalue(result, row, 2));
     }
@@ -71,7 +71,7 @@ static tu_status match(const reading *r, const tu_schema *wanted, const pg_colum
                        tu_error *err)
 {
     *columns = tu_arena_alloc(r->arena, wanted->column_count * sizeof(pg_column *));
-    TU_TRY(picture_match(&r->table, wanted, *columns, err));
+    TU_TRY(descriptor_match(&r->table, wanted, *columns, err));
     for (size_t i = 0; i < wanted->column_count; i++)
         if (!name_of(r, (*columns)[i]))
             return tu_error_set(err, TU_E_RECOPY,
@@ -100,7 +100,7 @@ static void add_select_list(reading *r)
         const tu_column *wanted = r->read->schema->columns[i];
         const char *value = reading_value(r, r->columns[i]);
         const pg_codec *codec = &r->columns[i]->codec;
-        /* A copy that is resumed may be ahead of its table's mark. */
+        /* A resumed snapshot may be ahead of its table's descriptor. */
         r->fields[i] = (pg_field){*codec, pg_codec_reads_binary(codec, wanted->type),
                                   r->read->chunk && !(wanted->flags & TU_COLUMN_NULLABLE)};
         tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "",
@@ -135,7 +135,7 @@ static tu_status scan(reading *r, void *rows, tu_error *err)
     return copy_out(r, rows, err);
 }
 
-/* `snapshot` is XMIN:XMAX:RUNNING,…; the log gives only the low half of a transaction's id. */
+/* `snapshot` is XMIN:XMAX:RUNNING,…; the WAL has only the low 32 bits of a transaction's id. */
 static bool shows(const char *snapshot, uint32_t transaction)
 {
     char *at = strchr(snapshot, ':');
@@ -165,7 +165,7 @@ tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, t
     }
 }
 
-/* By the base type, so that no check of a domain runs under our role. */
+/* Compares in the base type, so that no domain's check runs under our role. */
 static tu_status add_key_condition(reading *r, const pg_column *column, size_t index, tu_error *err)
 {
     PGresult *type;
@@ -268,18 +268,18 @@ tu_status reading_run(source *s, const tu_read *read,
     TU_TRY(connect_reader(s, read->snapshot && snapshot_name_parse(read->snapshot).is_remote, err));
     reading r = {.source = s, .read = read, .arena = tu_arena_new()};
     s->reader.sqlstate[0] = '\0';
-    picture_parse(read->mark, &r.table);
+    descriptor_parse(read->mark, &r.table);
     tu_status st = begin(s, read->snapshot, r.arena, err);
     if (st == TU_OK)
         st = how(&r, context, err);
     if (st == TU_OK)
         st = pg_run(&s->reader, NULL, err, "COMMIT");
-    picture_free(&r.table);
+    descriptor_free(&r.table);
     tu_buffer_free(&r.sql);
     tu_arena_free(r.arena);
     if (st == TU_OK)
         return TU_OK;
-    /* What the server refuses for good, it refuses for this table. */
+    /* A permanent error of the server affects only this table. */
     if (pg_failed_with(&s->reader, "42P01") || pg_failed_with(&s->reader, "42703") ||
         pg_failed_with(&s->reader, "3F000") || pg_failed_with(&s->reader, "XX000")) {
         st = err->status = TU_E_RECOPY;

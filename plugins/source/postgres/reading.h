@@ -9,10 +9,10 @@ typedef struct reading {
     source *source;
     const tu_read *read;
     tu_arena *arena;
-    pg_table table; /* as its mark has it */
+    pg_table table; /* from the read's descriptor */
     const pg_column **columns;
-    const char *name;   /* as SQL, of what is read; this and `names` are those of now */
-    const char **names; /* of the table's columns */
+    const char *name;   /* current and quoted, of the table or leaf that is read */
+    const char **names; /* current and quoted, of the table's columns */
     pg_field *fields;
     tu_buffer sql;
 } reading;

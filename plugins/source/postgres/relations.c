@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* The place at which the oid is, or would be. */
+/* The index at which the oid is, or would be inserted. */
 static size_t place_of(const relations *set, Oid oid)
 {
     size_t low = 0, high = set->count;
@@ -36,7 +36,7 @@ static relation *find_or_add(relations *set, Oid oid)
     return &set->items[place];
 }
 
-followed *relations_table(const relations *set, Oid oid)
+stream_table *relations_table(const relations *set, Oid oid)
 {
     for (size_t i = 0; i < set->table_count; i++)
         if (set->tables[i].table.oid == oid)
@@ -44,17 +44,17 @@ followed *relations_table(const relations *set, Oid oid)
     return NULL;
 }
 
-static tu_status follow_table(relations *set, followed *t, const tu_source_table *wanted,
-                              tu_error *err)
+static tu_status add_table(relations *set, stream_table *t, const tu_source_table *wanted,
+                           tu_error *err)
 {
     size_t count = wanted->schema->column_count;
     position after = {0};
     if (wanted->after)
         position_parse(wanted->after, &after);
-    *t = (followed){.schema = wanted->schema, .after = after.lsn, .row_bytes = 32 + 8 * count};
+    *t = (stream_table){.schema = wanted->schema, .after = after.lsn, .row_bytes = 32 + 8 * count};
     t->columns = tu_arena_alloc(set->arena, count * sizeof(pg_column *));
-    if (!picture_parse(wanted->mark, &t->table) ||
-        picture_match(&t->table, t->schema, t->columns, err) != TU_OK) {
+    if (!descriptor_parse(wanted->mark, &t->table) ||
+        descriptor_match(&t->table, t->schema, t->columns, err) != TU_OK) {
         tu_error_fill(err, TU_E_FAILED, "the schema of %s in the checkpoint is damaged",
                       t->schema->qualified);
         return tu_error_hint(err, "`trueup resync` re-snapshots the table.");
@@ -80,16 +80,16 @@ static tu_status follow_table(relations *set, followed *t, const tu_source_table
     return TU_OK;
 }
 
-static void free_tables(followed *tables, size_t count, tu_arena *arena)
+static void free_tables(stream_table *tables, size_t count, tu_arena *arena)
 {
     for (size_t i = 0; i < count; i++) {
         tu_batch_free(tables[i].batch);
-        picture_free(&tables[i].table);
+        descriptor_free(&tables[i].table);
     }
     tu_arena_free(arena);
 }
 
-tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err)
+tu_status relations_set_tables(relations *set, const tu_setup *setup, tu_error *err)
 {
     relations former = *set;
     tu_status st = TU_OK;
@@ -97,15 +97,14 @@ tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err)
         set->items[i].bindings = NULL;
     echo_forget(&set->echo);
     set->arena = tu_arena_new();
-    set->tables = tu_arena_alloc(set->arena, setup->table_count * sizeof(followed));
+    set->tables = tu_arena_alloc(set->arena, setup->table_count * sizeof(stream_table));
     for (set->table_count = 0; set->table_count < setup->table_count && st == TU_OK;
          set->table_count++)
-        st =
-            follow_table(set, &set->tables[set->table_count], setup->tables[set->table_count], err);
+        st = add_table(set, &set->tables[set->table_count], setup->tables[set->table_count], err);
 
     for (size_t i = 0; i < former.table_count && st == TU_OK; i++) {
-        followed *was = &former.tables[i],
-                 *now = was->batch ? relations_table(set, was->table.oid) : NULL;
+        stream_table *was = &former.tables[i],
+                     *now = was->batch ? relations_table(set, was->table.oid) : NULL;
         if (now && now->schema != was->schema) {
             st = tu_error_set(err, TU_E_RETRY, "rows of %s were read with its previous schema",
                               now->schema->qualified);
@@ -193,7 +192,7 @@ bool relation_fits(const relation *r, const pg_table *table)
 
 void relation_bind(const relation *r, binding *b)
 {
-    const followed *t = b->table;
+    const stream_table *t = b->table;
     b->state = relation_fits(r, &t->table) ? BINDING_FITS : BINDING_DIFFERS;
     for (size_t i = 0; i < t->schema->column_count; i++) {
         b->places[i] = place_by_name(r, t->columns[i]->name);

@@ -1,4 +1,4 @@
-/* The tables that a stream follows, and the server's descriptions of their leaves. */
+/* The tables that a stream replicates, and the server's Relation messages for their leaves. */
 #ifndef POSTGRES_RELATIONS_H
 #define POSTGRES_RELATIONS_H
 
@@ -7,23 +7,24 @@
 #include "source/postgres/source.h"
 
 /* A table of the setup. */
-typedef struct followed {
+typedef struct stream_table {
     const tu_schema *schema;
-    pg_table table; /* as it is at this point of the log */
+    pg_table table; /* as of the stream's current LSN */
     const pg_column **columns;
     bool *reads_binary; /* for each of those, whether its values can be taken in binary */
-    bool *has_names;    /* for each of those, whether names.h is about it; NULL if about none */
+    /* For each of those, whether it holds object names (names.h); NULL if none does. */
+    bool *has_names;
     uint64_t after;
     size_t row_bytes;
     bool failed;
     tu_batch *batch;
     size_t leaves_truncated;
-} followed;
+} stream_table;
 
 /* A leaf as part of a table. One that was attached or detached may for a while be part of two. */
 typedef struct binding {
     struct binding *next;
-    followed *table;
+    stream_table *table;
     enum { BINDING_UNTRIED, BINDING_FITS, BINDING_DIFFERS } state;
     int *places;      /* for each wanted column, its place in a tuple, or -1 */
     bool *identifies; /* for each wanted column, whether an old tuple has it */
@@ -49,7 +50,7 @@ typedef struct relation {
 typedef struct relations {
     relation *items; /* by oid */
     size_t count;
-    followed *tables;
+    stream_table *tables;
     size_t table_count;
     tu_arena *arena; /* of the tables and the bindings */
     echo_filter echo;
@@ -57,13 +58,14 @@ typedef struct relations {
     uint64_t admitted_at; /* the LSN of the row that last added to them */
 } relations;
 
-/* Follows these tables in place of the former. TU_E_RETRY if one has rows in another shape. */
-tu_status relations_follow(relations *set, const tu_setup *setup, tu_error *err);
+/* Replaces the set's tables with the setup's. TU_E_RETRY if one has unsent rows in another
+ * schema. */
+tu_status relations_set_tables(relations *set, const tu_setup *setup, tu_error *err);
 void relations_free(relations *set);
-/* The pointer is good until the next relations_describe or relations_follow. */
+/* The pointer is good until the next relations_describe or relations_set_tables. */
 relation *relations_find(const relations *set, Oid oid);
-followed *relations_table(const relations *set, Oid oid);
-/* Replaces `key` with what stands for a value of the column under this version of "names". */
+stream_table *relations_table(const relations *set, Oid oid);
+/* Replaces `key` with the cache key of a column's value under this version of "names". */
 void relations_name_key(tu_buffer *key, const pg_table *table, const pg_column *column,
                         const char *value, size_t size);
 /* Takes a Relation message. */

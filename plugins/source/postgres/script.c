@@ -4,7 +4,7 @@
 
 /* A transaction keeps a lock on each table that it publishes, and the server has room for a few
  * thousand locks. */
-enum { MOST_STEPS = 1000 };
+enum { MAX_STEPS = 1000 };
 
 typedef struct finding {
     tu_finding kind;
@@ -25,7 +25,7 @@ static const char owners_query[] =
     "  UNION SELECT pubowner FROM pg_publication WHERE pubname = $2"
     "  UNION SELECT datdba FROM pg_database WHERE datname = current_database()))";
 
-/* %s is an array of names. Whether a role was needed shows at the statement that needs it. */
+/* %s is an array of role names. If a role cannot be joined, the statement that needs it fails. */
 #define JOIN_OWNERS                                                                                \
     "DECLARE\n"                                                                                    \
     " owner name; joined name[] := '{}';\n"                                                        \
@@ -95,7 +95,7 @@ script script_new(void)
     return (script){.public = {sizeof(tu_report), keep}, .arena = tu_arena_new()};
 }
 
-/* As an SQL literal. If the server is lost, `check` has that to report, and there are none. */
+/* Returns an SQL array literal. It is empty if the connection is lost, which `check` reports. */
 static const char *find_owners(tu_arena *arena, source *s, const tu_setup *setup)
 {
     tu_buffer oids = {0};
@@ -104,9 +104,9 @@ static const char *find_owners(tu_arena *arena, source *s, const tu_setup *setup
     tu_buffer_add_text(&oids, "{0");
     for (size_t i = 0; setup && i < setup->table_count; i++) {
         pg_table known;
-        picture_parse(setup->tables[i]->mark, &known);
+        descriptor_parse(setup->tables[i]->mark, &known);
         tu_buffer_printf(&oids, ",%u", known.oid);
-        picture_free(&known);
+        descriptor_free(&known);
     }
     tu_buffer_add_char(&oids, '}');
     if (s->control.conn)
@@ -144,8 +144,8 @@ void script_end(script *sc, source *s, const tu_setup *setup, tu_report *report)
     for (size_t i = 0; i < sc->count; i++) {
         finding *f = &sc->findings[i];
         if (is_step(f)) {
-            bool is_first = taken++ % MOST_STEPS == 0;
-            bool is_last = taken % MOST_STEPS == 0 || taken == steps;
+            bool is_first = taken++ % MAX_STEPS == 0;
+            bool is_last = taken % MAX_STEPS == 0 || taken == steps;
             f->sql = tu_arena_format(arena, "%s%s%s", is_first ? begin : "", f->sql,
                                      is_last ? commit : "");
         }

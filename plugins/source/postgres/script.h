@@ -4,7 +4,7 @@
 
 #include "source/postgres/source.h"
 
-/* A report that keeps its findings, to pass them on with their SQL framed. */
+/* A report that collects findings, to pass them on with their SQL wrapped in transactions. */
 typedef struct script {
     tu_report public;
     tu_arena *arena;

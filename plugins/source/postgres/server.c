@@ -15,11 +15,11 @@ enum { CLAIM_WAIT_MS = 4000, PARTING_MS = 500, OLDEST_VERSION = 140000 };
     "pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory' AND datname = "        \
     "current_database() AND (classid::int8 << 32 | objid::int8) = " key
 
-/* A server may never learn that a connection has died, and then its session keeps its locks, its
- * snapshot or the slot. This ends the pipeline's sessions that are older than this one: those that
- * read tables, which is tried again, or `all`, once one of the others is found to be such. A
- * pooled session may be older than any of them, so there age does not count. */
-static tu_status end_leftovers(source *s, bool all, tu_error *err)
+/* A server may never learn that a connection has died, and its session then keeps its locks, its
+ * snapshot or the slot. This terminates the pipeline's sessions that are older than the current
+ * one: only those that read tables, whose work is retried, or `all` once a stale session has been
+ * found. A pooled session may be older than any of them, so with a pooler age is ignored. */
+static tu_status end_stale_sessions(source *s, bool all, tu_error *err)
 {
     char *name = pg_application_name(s->host, "");
     tu_status st = pg_ask(
@@ -34,27 +34,27 @@ static tu_status end_leftovers(source *s, bool all, tu_error *err)
     return st;
 }
 
-/* Marks the session as one of this state_dir, on this machine. Only one process at a time has that
- * folder, so another session with the mark is a leftover. */
-static tu_status mark_session(source *s, bool *has_leftover, tu_error *err)
+/* Tags the session with this state_dir and this machine. Only one process at a time holds that
+ * folder, so another session with the same tag is stale. */
+static tu_status tag_session(source *s, bool *has_stale, tu_error *err)
 {
     struct stat folder;
-    tu_buffer mark = {0};
+    tu_buffer tag = {0};
     PGresult *r = NULL;
     tu_status st = TU_OK;
     if (stat(s->host->state_dir, &folder) == 0 &&
-        tu_buffer_add_file(&mark, "/proc/sys/kernel/random/boot_id")) {
-        tu_buffer_printf(&mark, "%s %ju %ju", s->slot, (uintmax_t)folder.st_dev,
+        tu_buffer_add_file(&tag, "/proc/sys/kernel/random/boot_id")) {
+        tu_buffer_printf(&tag, "%s %ju %ju", s->slot, (uintmax_t)folder.st_dev,
                          (uintmax_t)folder.st_ino);
         st = pg_ask(&s->control, &r, err,
                     "SELECT EXISTS (SELECT FROM " HOLDERS(CLAIM) " AND pid <> pg_backend_pid()), "
                                                                  "pg_advisory_lock_shared(" CLAIM
                                                                  ")",
-                    tu_buffer_text(&mark), NULL);
+                    tu_buffer_text(&tag), NULL);
     }
-    *has_leftover = r && pg_bool(r, 0, 0);
+    *has_stale = r && pg_bool(r, 0, 0);
     PQclear(r);
-    tu_buffer_free(&mark);
+    tu_buffer_free(&tag);
     return st;
 }
 
@@ -79,14 +79,14 @@ static tu_status refuse_second_owner(source *s, const char *other, tu_error *err
 
 static tu_status take_lock(source *s, tu_error *err)
 {
-    bool locked = false, has_leftover;
-    TU_TRY(mark_session(s, &has_leftover, err));
+    bool locked = false, has_stale;
+    TU_TRY(tag_session(s, &has_stale, err));
     for (int64_t end = tu_clock_ms() + CLAIM_WAIT_MS; tu_clock_ms() < end;) {
         TU_TRY(lock(s, &locked, err));
         if (locked)
             return TU_OK;
-        if (has_leftover)
-            TU_TRY(end_leftovers(s, true, err));
+        if (has_stale)
+            TU_TRY(end_stale_sessions(s, true, err));
         TU_TRY(tu_sleep(s->host, 50, err));
     }
     PGresult *r;
@@ -118,7 +118,7 @@ tu_status source_control(source *s, tu_error *err)
     return s->claimed ? take_lock(s, err) : TU_OK;
 }
 
-/* With the lock in hand, a trueup that still has the slot is one that has lost its connection. */
+/* Since we hold the lock, a trueup session that still has the slot has lost its connection. */
 static tu_status await_free_slot(source *s, tu_error *err)
 {
     for (int64_t began = tu_clock_ms();;) {
@@ -136,7 +136,7 @@ static tu_status await_free_slot(source *s, tu_error *err)
         if (st != TU_OK || !active)
             return st;
         if (tu_clock_ms() - began > PARTING_MS)
-            TU_TRY(end_leftovers(s, true, err));
+            TU_TRY(end_stale_sessions(s, true, err));
         TU_TRY(tu_sleep(s->host, 50, err));
     }
 }
@@ -186,7 +186,7 @@ tu_status source_claim(void *handle, char **identity, tu_error *err)
     TU_TRY(source_control(s, err));
     if (!s->claimed) {
         TU_TRY(take_lock(s, err));
-        TU_TRY(end_leftovers(s, false, err));
+        TU_TRY(end_stale_sessions(s, false, err));
     }
     s->claimed = true;
     TU_TRY(await_free_slot(s, err));

@@ -1,19 +1,19 @@
-/* The replication slot: its making, its health, and its end. */
+/* Creates, checks and drops the replication slot. */
 #include "source/postgres/source.h"
 
 #include <stdlib.h>
 
-typedef struct slot_facts {
+typedef struct slot_status {
     bool exists, ours /* in this database, and for pgoutput */, invalid;
     bool active; /* it is streamed from, or may be moved by a bulk read */
     uint64_t confirmed, restart, head;
     int free_slots;
-    bool mirrored; /* a standby's copy of the primary's */
+    bool is_synced; /* a standby's copy of the primary's */
     bool is_limited;
     int64_t spare_bytes; /* of WAL, until max_slot_wal_keep_size */
-} slot_facts;
+} slot_status;
 
-static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
+static tu_status read_slot(source *s, slot_status *status, tu_error *err)
 {
     PGresult *r;
     TU_TRY(source_control(s, err));
@@ -36,10 +36,10 @@ static tu_status read_slot(source *s, slot_facts *facts, tu_error *err)
         s->slot, reader, NULL);
     free(reader);
     TU_TRY(st);
-    *facts = (slot_facts){pg_bool(r, 0, 0),      pg_bool(r, 0, 1),      pg_bool(r, 0, 2),
-                          pg_bool(r, 0, 3),      position_lsn_at(r, 4), position_lsn_at(r, 5),
-                          position_lsn_at(r, 6), (int)pg_int(r, 0, 7),  pg_bool(r, 0, 8),
-                          pg_bool(r, 0, 9),      pg_int(r, 0, 10)};
+    *status = (slot_status){pg_bool(r, 0, 0),      pg_bool(r, 0, 1),      pg_bool(r, 0, 2),
+                            pg_bool(r, 0, 3),      position_lsn_at(r, 4), position_lsn_at(r, 5),
+                            position_lsn_at(r, 6), (int)pg_int(r, 0, 7),  pg_bool(r, 0, 8),
+                            pg_bool(r, 0, 9),      pg_int(r, 0, 10)};
     PQclear(r);
     return TU_OK;
 }
@@ -51,7 +51,7 @@ static tu_status refuse_foreign(const source *s, tu_error *err)
     return tu_error_hint(err, "Choose another \"%s\".", s->config->slot ? "slot" : "name");
 }
 
-static tu_status refuse_mirrored(const source *s, tu_error *err)
+static tu_status refuse_synced(const source *s, tu_error *err)
 {
     tu_error_fill(err, TU_E_RETRY, "the server is a standby, whose slot \"%s\" is the primary's",
                   s->slot);
@@ -60,22 +60,22 @@ static tu_status refuse_mirrored(const source *s, tu_error *err)
 
 tu_status slot_take_over(source *s, tu_report *report, tu_error *err)
 {
-    slot_facts facts;
-    TU_TRY(read_slot(s, &facts, err));
-    position_text at = position_print((position){facts.confirmed, 0});
+    slot_status status;
+    TU_TRY(read_slot(s, &status, err));
+    position_text at = position_print((position){status.confirmed, 0});
     s->host->remember(s->host, TAKEN_AT, at.text);
-    /* Its rows would outrank ours, whose versions start above those that the sink has now. */
-    if (facts.ours && facts.active)
+    /* That reader's rows would outrank ours, whose versions start above the sink's current ones. */
+    if (status.ours && status.active)
         tu_report_add(report, TU_FINDING_PROBLEM, "Stop that reader permanently.", NULL,
                       "the slot \"%s\" is still being read", s->slot);
-    else if (facts.ours)
+    else if (status.ours)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
                       "take over the slot \"%s\", which is at %s", s->slot, at.text);
     return TU_OK;
 }
 
-static tu_status judge(source *s, const slot_facts *facts, const char *from, bool is_onlooker,
-                       tu_error *err)
+static tu_status check_position(source *s, const slot_status *status, const char *from,
+                                bool is_observer, tu_error *err)
 {
     position p;
     if (!position_resolve(s, from, &p)) {
@@ -84,29 +84,30 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
                              "Write it as pg_current_wal_lsn() does, 0/1A2B3C4D; or " AT_THE_SLOT
                              ", to resume at the slot's position.");
     }
-    if (facts->exists && !facts->ours)
+    if (status->exists && !status->ours)
         return refuse_foreign(s, err);
-    if (facts->mirrored)
-        return refuse_mirrored(s, err);
+    if (status->is_synced)
+        return refuse_synced(s, err);
     /* Inside a transaction, the commit at that place has been read too. */
-    if (timeline_check(s, p.lsn + (p.changes != 0), !is_onlooker && facts->exists, err) != TU_OK)
+    if (timeline_check(s, p.lsn + (p.changes != 0), !is_observer && status->exists, err) != TU_OK)
         return tu_error_wrap(err, "cannot resume from %s", from);
-    if (!facts->exists)
+    if (!status->exists)
         tu_error_fill(err, TU_E_POSITION_LOST, "the slot \"%s\" does not exist", s->slot);
-    else if (facts->invalid)
+    else if (status->invalid)
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "the server has invalidated the slot \"%s\", and removed its WAL", s->slot);
-    /* To an onlooker, the running pipeline may have moved on since `from` was read. */
-    else if (facts->confirmed > p.lsn && !(is_onlooker && facts->active))
+    /* For a process that only observes, the running pipeline may have advanced since `from` was
+     * read. */
+    else if (status->confirmed > p.lsn && !(is_observer && status->active))
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "the slot \"%s\" is at %s already: it was recreated, something else read it, "
                       "or the sink was restored from a backup",
-                      s->slot, position_print((position){facts->confirmed, 0}).text);
-    else if (facts->head < p.lsn && pg_is_standby(&s->control))
+                      s->slot, position_print((position){status->confirmed, 0}).text);
+    else if (status->head < p.lsn && pg_is_standby(&s->control))
         tu_error_fill(err, TU_E_RETRY, "the standby has not replayed that far");
-    else if (facts->head < p.lsn)
+    else if (status->head < p.lsn)
         tu_error_fill(err, TU_E_POSITION_LOST, "the server's WAL ends at %s",
-                      position_print((position){facts->head, 0}).text);
+                      position_print((position){status->head, 0}).text);
     else
         return TU_OK;
     return tu_error_wrap(err, "cannot resume from %s", from);
@@ -114,32 +115,32 @@ static tu_status judge(source *s, const slot_facts *facts, const char *from, boo
 
 tu_status slot_verify(source *s, const char *from, tu_error *err)
 {
-    slot_facts facts;
-    TU_TRY(read_slot(s, &facts, err));
-    return judge(s, &facts, from, false, err);
+    slot_status status;
+    TU_TRY(read_slot(s, &status, err));
+    return check_position(s, &status, from, false, err);
 }
 
 tu_status slot_measure(void *handle, const char *stream, const char *from, tu_lag *lag,
                        tu_error *err)
 {
     source *s = handle;
-    slot_facts facts;
+    slot_status status;
     position p;
     (void)stream;
-    TU_TRY(read_slot(s, &facts, err));
-    if (facts.ours && facts.restart && facts.confirmed) {
-        uint64_t reached = from && position_resolve(s, from, &p) ? p.lsn : facts.confirmed;
-        lag->behind_bytes = (int64_t)(facts.head - TU_MIN(reached, facts.head));
-        lag->retained_bytes = (int64_t)(facts.head - TU_MIN(facts.restart, facts.head));
+    TU_TRY(read_slot(s, &status, err));
+    if (status.ours && status.restart && status.confirmed) {
+        uint64_t reached = from && position_resolve(s, from, &p) ? p.lsn : status.confirmed;
+        lag->behind_bytes = (int64_t)(status.head - TU_MIN(reached, status.head));
+        lag->retained_bytes = (int64_t)(status.head - TU_MIN(status.restart, status.head));
     }
-    return from ? judge(s, &facts, from, !s->claimed, err) : TU_OK;
+    return from ? check_position(s, &status, from, !s->claimed, err) : TU_OK;
 }
 
 bool slot_nears_limit(source *s)
 {
-    slot_facts facts;
-    return read_slot(s, &facts, &(tu_error){0}) == TU_OK && facts.is_limited &&
-           facts.spare_bytes < (int64_t)(facts.head - TU_MIN(facts.restart, facts.head));
+    slot_status status;
+    return read_slot(s, &status, &(tu_error){0}) == TU_OK && status.is_limited &&
+           status.spare_bytes < (int64_t)(status.head - TU_MIN(status.restart, status.head));
 }
 
 static tu_status refuse_missing(const source *s, tu_error *err)
@@ -154,17 +155,17 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
                          tu_error *err)
 {
     source *s = handle;
-    slot_facts facts;
+    slot_status status;
     (void)stream;
-    TU_TRY(read_slot(s, &facts, err));
-    if (facts.exists && !facts.ours)
+    TU_TRY(read_slot(s, &status, err));
+    if (status.exists && !status.ours)
         return refuse_foreign(s, err);
-    if (facts.mirrored)
-        return refuse_mirrored(s, err);
-    if (s->config->slot && (!facts.exists || facts.invalid))
+    if (status.is_synced)
+        return refuse_synced(s, err);
+    if (s->config->slot && (!status.exists || status.invalid))
         return refuse_missing(s, err);
     if (how == TU_ESTABLISH_PROBE) {
-        if (!facts.exists || s->config->slot)
+        if (!status.exists || s->config->slot)
             return TU_OK;
         tu_error_fill(err, TU_E_POSITION_LOST,
                       "the source has the slot \"%s\", but the sink has no checkpoint for it: the "
@@ -172,7 +173,7 @@ tu_status slot_establish(void *handle, const char *stream, tu_establish how, cha
                       s->slot);
         return tu_error_hint(err, "If it is another pipeline's, change \"name\".");
     }
-    if (facts.exists && !s->config->slot)
+    if (status.exists && !s->config->slot)
         TU_TRY(
             pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot, NULL));
     /* The user's slot stays as it is; the stream just starts later than it does. */
@@ -195,9 +196,9 @@ tu_status slot_locate(void *handle, const char *stream, tu_place place, char **r
         *result = tu_strdup(position_print((position){s->snapshot_lsn, 0}).text);
         return TU_OK;
     }
-    /* An asynchronous commit may lie beyond what is flushed, so the head is where the log is being
-     * written. The stream gets there only once that is flushed, which taking a transaction id
-     * brings about: its commit follows. */
+    /* An asynchronous commit may lie beyond the flushed WAL, so the head is the insert position.
+     * The stream gets there only once that is flushed. Taking a transaction id forces this, because
+     * its commit follows. */
     TU_TRY(primary_of(s, &s, err));
     TU_TRY(pg_run(&s->control, &r, err,
                   pg_is_standby(&s->control)
@@ -211,8 +212,8 @@ tu_status slot_locate(void *handle, const char *stream, tu_place place, char **r
 }
 
 /* The WAL writer flushes whole pages, so at the end of a page the head may lie inside a record of
- * an open transaction, where no stream can get. On a primary, taking a transaction id has the rest
- * flushed. A standby knows no head then, nor while it receives nothing from its primary. */
+ * an open transaction, which no stream can reach. On a primary, taking a transaction id flushes the
+ * rest. A standby returns no head then, nor while it receives nothing from its primary. */
 static tu_status read_head(source *s, char **result, tu_error *err)
 {
     PGresult *r;
@@ -246,14 +247,14 @@ tu_status slot_peek_head(void *handle, const char *stream, char **result, tu_err
 
 tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_error *err)
 {
-    slot_facts facts;
-    TU_TRY(read_slot(s, &facts, err));
-    bool creates = !facts.exists && !s->config->slot && !(setup->flags & TU_SETUP_PAST);
+    slot_status status;
+    TU_TRY(read_slot(s, &status, err));
+    bool creates = !status.exists && !s->config->slot && !(setup->flags & TU_SETUP_PAST);
     if (creates)
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "create the replication slot \"%s\"",
                       s->slot);
-    if (facts.free_slots < 1 + creates)
-        tu_report_add(report, facts.free_slots < creates ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
+    if (status.free_slots < 1 + creates)
+        tu_report_add(report, status.free_slots < creates ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
                       "Raise max_replication_slots, or drop a slot that nothing uses.", NULL,
                       "too few replication slots are free: a pipeline needs one, and briefly a "
                       "second one to resume or repeat a snapshot");
@@ -266,7 +267,7 @@ tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_err
     return TU_OK;
 }
 
-tu_status slot_give_up(void *handle, const char *stream, tu_error *err)
+tu_status slot_abandon(void *handle, const char *stream, tu_error *err)
 {
     source *s = handle;
     (void)stream;
@@ -282,9 +283,9 @@ tu_status slot_give_up(void *handle, const char *stream, tu_error *err)
 
 tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err)
 {
-    slot_facts facts;
-    TU_TRY(read_slot(s, &facts, err));
-    if (!facts.ours || facts.mirrored || s->config->slot)
+    slot_status status;
+    TU_TRY(read_slot(s, &status, err));
+    if (!status.ours || status.is_synced || s->config->slot)
         return TU_OK;
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "drop the replication slot \"%s\"", s->slot);
     return really ? pg_ask(&s->control, NULL, err, "SELECT pg_drop_replication_slot($1)", s->slot,

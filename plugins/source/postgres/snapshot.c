@@ -1,13 +1,13 @@
-/* The snapshot that a copy reads, and the chunks into which it cuts a table. */
+/* The exported snapshot from which tables are loaded, and the splitting of a table into chunks. */
 #include "source/postgres/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LOOK_MS = 100, LOOKS_A_NUDGE = 5, REPORT_AFTER_MS = 3000, GUESSED_ROWS_A_PAGE = 50 };
+enum { POLL_MS = 100, POLLS_PER_NUDGE = 5, REPORT_AFTER_MS = 3000, GUESSED_ROWS_PER_PAGE = 50 };
 
-/* A snapshot's name is PROCESS:EXPORTED, after this if it is on the standby. */
+/* A snapshot's name is PID:EXPORTED_NAME, with this prefix if it is on the standby. */
 #define ON_STANDBY "standby:"
 
 snapshot_name snapshot_name_parse(const char *name)
@@ -22,7 +22,7 @@ void snapshot_end(void *handle)
 {
     source *s = handle;
     standby_resume(s);
-    /* Only an answer shows that the server has let go of it. */
+    /* Only a reply proves that the server has released the snapshot. */
     if (s->holder.conn && s->snapshot)
         pg_run(&s->holder, NULL, &(tu_error){0}, "ROLLBACK");
     pg_close(&s->holder);
@@ -54,7 +54,7 @@ tu_status snapshot_hold(source *s, const char *exported, tu_error *err)
     return TU_OK;
 }
 
-static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
+static tu_status describe_blocker(source *s, tu_error *blocker, tu_error *err)
 {
     PGresult *r;
     TU_TRY(primary_of(s, &s, err));
@@ -67,13 +67,13 @@ static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
                   " SELECT age(transaction), format('the prepared transaction %%L', gid) FROM "
                   "pg_prepared_xacts"
                   ") t(age, what) ORDER BY age DESC LIMIT 1"));
-    tu_error_fill(obstacle, TU_E_RETRY, "creating a replication slot is waiting for %s",
+    tu_error_fill(blocker, TU_E_RETRY, "creating a replication slot is waiting for %s",
                   pg_is_standby(&s->control)
                       ? "the primary: for a transaction there, or for it to log which are open"
                   : PQntuples(r) ? PQgetvalue(r, 0, 0)
                                  : "the server");
     tu_error_advise(
-        obstacle, "It continues when every open transaction that has written has ended.%s",
+        blocker, "It continues when every open transaction that has written has ended.%s",
         pg_is_standby(&s->control)
             ? " On an idle primary, call pg_log_standby_snapshot(), or set \"primary_url\"."
             : "");
@@ -81,10 +81,10 @@ static tu_status name_obstacle(source *s, tu_error *obstacle, tu_error *err)
     return TU_OK;
 }
 
-/* The slot will start after the end of the transaction that it waits for, so after what is in the
- * log before that one is seen to be open. */
-static tu_status tell_progress(source *s, const pg_link *link, tu_waiting *waiting, bool *go_on,
-                               tu_error *err)
+/* The slot will start after the end of the transaction that it waits for, and so after all WAL that
+ * was written before that transaction was seen to be open. */
+static tu_status report_progress(source *s, const pg_link *link, tu_waiting *waiting, bool *go_on,
+                                 tu_error *err)
 {
     PGresult *r;
     TU_TRY(source_control(s, err));
@@ -106,31 +106,31 @@ static tu_status tell_progress(source *s, const pg_link *link, tu_waiting *waiti
 
 static tu_status await_slot(source *s, pg_link *link, tu_waiting *waiting, tu_error *err)
 {
-    tu_error obstacle, said = {0};
+    tu_error blocker, logged = {0};
     int64_t began = tu_clock_ms(), report_at = began + REPORT_AFTER_MS;
     bool on_standby = pg_is_standby(link);
-    for (unsigned looks = 0; !s->host->cancelled(s->host);) {
+    for (unsigned polls = 0; !s->host->cancelled(s->host);) {
         bool ready, go_on = true;
-        TU_TRY(pg_await(link, LOOK_MS, &ready, err));
+        TU_TRY(pg_await(link, POLL_MS, &ready, err));
         if (ready)
             return TU_OK;
-        if (on_standby && looks++ % LOOKS_A_NUDGE == 0)
+        if (on_standby && polls++ % POLLS_PER_NUDGE == 0)
             TU_TRY(primary_nudge(s, err));
         if (waiting && on_standby)
             go_on = waiting->passed(waiting, "main", NULL);
         else if (waiting)
-            TU_TRY(tell_progress(s, link, waiting, &go_on, err));
+            TU_TRY(report_progress(s, link, waiting, &go_on, err));
         go_on &= tu_clock_ms() - began < s->config->slot_timeout;
         if (go_on && tu_clock_ms() < report_at)
             continue;
-        TU_TRY(name_obstacle(s, &obstacle, err));
+        TU_TRY(describe_blocker(s, &blocker, err));
         if (!go_on) {
-            *err = obstacle;
+            *err = blocker;
             return TU_E_RETRY;
         }
-        if (strcmp(obstacle.message, said.message) != 0)
-            tu_log(s->host, TU_LOG_WARNING, "%s. %s", obstacle.message, obstacle.hint);
-        said = obstacle;
+        if (strcmp(blocker.message, logged.message) != 0)
+            tu_log(s->host, TU_LOG_WARNING, "%s. %s", blocker.message, blocker.hint);
+        logged = blocker;
         report_at = tu_clock_ms() + REPORT_AFTER_MS;
     }
     return tu_error_set(err, TU_E_CANCELLED, "cancelled");
@@ -188,7 +188,7 @@ static tu_status take_snapshot(source *s, uint32_t flags, tu_waiting *waiting, t
         st = flags & TU_SETUP_STREAM ? snapshot_with_slot(s, true, waiting, err)
                                      : snapshot_hold(s, NULL, err);
     }
-    /* Only a copy, which is the owner's work, brings what it shows into the sink. */
+    /* Only the owner's initial loads write what the snapshot shows into the sink. */
     if (st == TU_OK && s->claimed && (flags & TU_SETUP_STREAM))
         st = timeline_note_snapshot(s, err);
     if (st != TU_OK)
@@ -226,7 +226,7 @@ static tu_status split_leaf(source *s, const pg_leaf *leaf, uint64_t rows, tu_te
     uint64_t estimate = PQntuples(r) ? (uint64_t)pg_int(r, 0, 1) : 0;
     PQclear(r);
 
-    estimate = estimate ? estimate : pages * GUESSED_ROWS_A_PAGE;
+    estimate = estimate ? estimate : pages * GUESSED_ROWS_PER_PAGE;
     uint64_t count = TU_MAX(TU_MIN((estimate + rows / 2) / rows, pages), 1);
     for (uint64_t i = 0; i < count; i++) {
         char chunk[96];
@@ -239,7 +239,7 @@ static tu_status split_leaf(source *s, const pg_leaf *leaf, uint64_t rows, tu_te
 
 static bool is_logged(const pg_table *table)
 {
-    bool logged = json_is_true(picture_feed(table, "good"));
+    bool logged = json_is_true(descriptor_feed(table, "good"));
     for (size_t i = 0; i < table->leaf_count; i++)
         logged &= table->leaves[i].identifies;
     return logged;
@@ -251,13 +251,13 @@ tu_status snapshot_split(void *handle, const tu_source_table *wanted, uint64_t r
     source *s = handle;
     pg_table table;
     tu_status st = source_control(s, err);
-    picture_parse(wanted->mark, &table);
+    descriptor_parse(wanted->mark, &table);
     if (st == TU_OK && s->claimed && s->snapshot_lsn && !is_logged(&table))
         st =
             tu_error_set(err, TU_E_RECOPY,
                          "one of its partitions was not yet published when the snapshot was taken");
     for (size_t i = 0; st == TU_OK && i < table.leaf_count; i++)
         st = split_leaf(s, &table.leaves[i], rows, chunks, err);
-    picture_free(&table);
+    descriptor_free(&table);
     return st;
 }

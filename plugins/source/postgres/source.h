@@ -16,7 +16,7 @@ typedef struct source_config {
 
 enum { WHEN_AUTO, WHEN_ALWAYS, WHEN_NEVER };
 
-typedef struct follower follower;
+typedef struct streamer streamer;
 
 typedef struct source {
     const tu_host *host;
@@ -26,11 +26,11 @@ typedef struct source {
 
     pg_link control;
     bool claimed;
-    bool warned_of_capture, warned_of_upgrade;
+    bool warned_of_trigger, warned_of_upgrade;
     struct source *primary; /* for `primary_url`, once it is needed */
 
-    pg_link holder;   /* keeps the snapshot alive */
-    pg_link guardian; /* on a standby: resumes its replay when `holder` ends */
+    pg_link holder;  /* keeps the snapshot alive */
+    pg_link resumer; /* on a standby: resumes WAL replay when `holder` ends */
     char *snapshot;
     uint64_t snapshot_lsn;
     bool snapshot_is_remote; /* it is on the server of `read_url` */
@@ -40,9 +40,9 @@ typedef struct source {
     bool reads_standby;
     pg_link watcher; /* sees what waits for a snapshot, on that snapshot's server */
 
-    follower *follower;
+    streamer *streamer;
     bool needs_text; /* the server has failed to send a value in binary */
-    int64_t bulk_failed_at, bulk_rest_ms;
+    int64_t bulk_failed_at, bulk_backoff_ms;
 } source;
 
 source *source_new(const tu_host *host, const source_config *config);
@@ -63,18 +63,20 @@ tu_status source_check_same(source *s, pg_link *link, const char *option, tu_err
 tu_status primary_of(source *s, source **primary, tu_error *err);
 /* Waits until the standby at `link` has all that is committed now. `waiting` may be NULL. */
 tu_status primary_await(source *s, pg_link *link, tu_waiting *waiting, tu_error *err);
-/* Has the primary log its open transactions, without which no slot is made on a standby. */
+/* Has the primary log its open transactions, which a standby needs to create a slot. */
 tu_status primary_nudge(source *s, tu_error *err);
 
-/* TU_E_POSITION_LOST if the server's history lacks some of what the pipeline has read: the log up
- * to `lsn`, and what is noted. With `adopts`, that is the history from now on. */
+/* TU_E_POSITION_LOST if the server's timeline history lacks some of what the pipeline has read: the
+ * WAL up to `lsn`, and the recorded LSNs. With `adopts`, the server's timeline is recorded. */
 tu_status timeline_check(source *s, uint64_t lsn, bool adopts, tu_error *err);
 /* Starts over, with the snapshot that `s` holds. */
 tu_status timeline_begin(source *s, tu_error *err);
-/* Each notes how far a read has come: the snapshot that `s` holds, or what its reader has seen. */
+/* Each records the LSN up to which data was read: by the snapshot that `s` holds, or by its
+ * reader. */
 tu_status timeline_note_snapshot(source *s, tu_error *err);
 tu_status timeline_note_lookup(source *s, tu_error *err);
-/* Around a stream. `reach` is how far earlier ones may have come, never 0; then, with this one. */
+/* Called before and after a stream. `reach` is the highest LSN that streams may have read, never 0:
+ * at first by earlier streams, and at the end including this one. */
 tu_status timeline_open_stream(source *s, uint64_t *reach, tu_error *err);
 void timeline_close_stream(source *s, uint64_t reach);
 /* TU_E_RETRY unless the standby replays the history that the server of "url" has. */
@@ -82,12 +84,13 @@ tu_status timeline_check_standby(source *s, pg_link *standby, tu_error *err);
 
 tu_status source_inventory(void *handle, tu_inventory *all, tu_error *err);
 tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err);
-uint32_t source_judge(const char *before, const char *after);
+uint32_t source_diff(const char *before, const char *after);
 tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err);
 tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err);
 tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *err);
 
-/* All commits whose record starts before `lsn` are done, and `changes` of the one at `lsn`. */
+/* All commits whose record starts before `lsn` are done, and the first `changes` of the one at
+ * `lsn`. */
 typedef struct position {
     uint64_t lsn, changes;
 } position;
@@ -96,10 +99,10 @@ typedef struct position_text {
     char text[48];
 } position_text;
 
-/* A position that `start` may give: where the slot's former reader has left it. */
+/* A position that `start` may give: where the slot's previous reader stopped. */
 #define AT_THE_SLOT "slot"
-/* The record that says where that was. Were it looked up anew, a reader that came back for a while
- * would go unnoticed. */
+/* The state key that stores that LSN. If it were looked up each time, a previous reader that came
+ * back for a while would go unnoticed. */
 #define TAKEN_AT "taken_at"
 
 bool position_parse(const char *text, position *result);
@@ -110,7 +113,7 @@ uint64_t position_lsn_at(const PGresult *r, int column);
 position_text position_print(position p);
 int position_compare(const char *a, const char *b);
 
-/* Before a start in the past: notes where the slot is, and reports a reader that it still has. */
+/* Before a start in the past: records the slot's LSN, and reports a reader that is still active. */
 tu_status slot_take_over(source *s, tu_report *report, tu_error *err);
 tu_status slot_establish(void *handle, const char *stream, tu_establish how, char **result,
                          tu_error *err);
@@ -124,7 +127,7 @@ tu_status slot_measure(void *handle, const char *stream, const char *from, tu_la
 bool slot_nears_limit(source *s);
 /* TU_E_POSITION_LOST unless the slot can give all that follows `from`. */
 tu_status slot_verify(source *s, const char *from, tu_error *err);
-tu_status slot_give_up(void *handle, const char *stream, tu_error *err);
+tu_status slot_abandon(void *handle, const char *stream, tu_error *err);
 tu_status slot_check(source *s, const tu_setup *setup, tu_report *report, tu_error *err);
 tu_status slot_drop(source *s, bool really, tu_report *report, tu_error *err);
 
@@ -136,7 +139,7 @@ tu_status snapshot_begin(void *handle, uint32_t flags, tu_waiting *waiting, char
 void snapshot_end(void *handle);
 tu_status snapshot_split(void *handle, const tu_source_table *table, uint64_t rows,
                          tu_texts *chunks, tu_error *err);
-/* Has s->holder hold a snapshot, its own or an exported one. */
+/* Makes s->holder keep a snapshot open, a new one or an exported one. */
 tu_status snapshot_hold(source *s, const char *exported, tu_error *err);
 
 /* What other handles learn from a snapshot's name. */
@@ -158,23 +161,24 @@ pg_address snapshot_address(const source *s);
 /* Takes a snapshot on the standby once it has all that is committed now. TU_E_UNABLE if that has
  * become the primary. */
 tu_status standby_snapshot(source *s, uint32_t flags, tu_waiting *waiting, tu_error *err);
-/* Lets a replay that was paused go on. */
+/* Resumes WAL replay, if it was paused. */
 void standby_resume(source *s);
 tu_status standby_check(source *s, uint32_t flags, tu_report *report, tu_error *err);
 
-/* A commit is in the log before other sessions can see it, long before if a standby is slow. */
+/* Waits until these transactions are visible. A commit is in the WAL before other sessions can see
+ * it, and long before if a synchronous standby is slow. */
 tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err);
 tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
                       tu_error *err);
 tu_status read_fetch(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 
-tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
+tu_status stream_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
                        tu_error *err);
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err);
-tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err);
-tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err);
-void follow_stop(void *handle);
+tu_status stream_acknowledge(void *handle, const char *saved, tu_error *err);
+tu_status stream_update(void *handle, const tu_setup *setup, tu_error *err);
+void stream_stop(void *handle);
 
 #endif

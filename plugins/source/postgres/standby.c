@@ -1,13 +1,14 @@
-/* A snapshot on a standby. Its place in the log is known if the replay stands still as it is taken,
- * or from 16 on by a slot. For `wal_pause` the replay stays so, and no conflict ends a long read.
+/* A snapshot on a standby. Its LSN is known if WAL replay is paused while it is taken, or from
+ * PostgreSQL 16 on through a slot. With `wal_pause`, replay stays paused, so that no recovery
+ * conflict cancels a long read.
  *
- * The replay must go on whatever becomes of trueup. So the server itself resumes it: a second
- * session waits for a lock that the snapshot's session holds, and then gives the order. */
+ * Replay must resume even if trueup dies, so the server itself resumes it: a second session waits
+ * for a lock that the snapshot's session holds, and then calls pg_wal_replay_resume(). */
 #include "source/postgres/provider.h"
 
 #include <stdlib.h>
 
-enum { LOOK_MS = 20, RESUME_WAIT_MS = 5000 };
+enum { POLL_MS = 20, RESUME_WAIT_MS = 5000 };
 
 #define TURN "hashtextextended('trueup wal_pause', 0)"
 
@@ -38,7 +39,7 @@ static tu_status await_yes(source *s, tu_waiting *waiting, const char *sql, cons
             return TU_OK;
         if (tu_clock_ms() > end || !waiting->passed(waiting, "main", NULL))
             return tu_error_set(err, TU_E_RETRY, "timed out waiting for %s", what);
-        TU_TRY(tu_sleep(s->host, LOOK_MS, err));
+        TU_TRY(tu_sleep(s->host, POLL_MS, err));
     }
 }
 
@@ -70,14 +71,14 @@ static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
         return tu_error_set(err, TU_E_BUSY, "someone else has paused the standby's replay");
     TU_TRY(primary_await(s, &s->holder, waiting, err));
 
-    TU_TRY(pg_connect(&s->guardian, &address, "guardian", false, err));
-    TU_TRY(pg_run(&s->guardian, NULL, err, "SET client_connection_check_interval = 0"));
-    TU_TRY(pg_send(&s->guardian,
+    TU_TRY(pg_connect(&s->resumer, &address, "guardian", false, err));
+    TU_TRY(pg_run(&s->resumer, NULL, err, "SET client_connection_check_interval = 0"));
+    TU_TRY(pg_send(&s->resumer,
                    "SELECT pg_wal_replay_resume() FROM pg_advisory_xact_lock(" TURN ")", err));
-    TU_TRY(pg_receive(&s->guardian, 0, err));
+    TU_TRY(pg_receive(&s->resumer, 0, err));
     TU_TRY(
         await_yes(s, waiting,
-                  tu_arena_format(s->arena, "SELECT pg_blocking_pids(%d) <> '{}'", s->guardian.pid),
+                  tu_arena_format(s->arena, "SELECT pg_blocking_pids(%d) <> '{}'", s->resumer.pid),
                   "the session that is to resume the standby", err));
     TU_TRY(
         await_yes(s, waiting,
@@ -88,7 +89,7 @@ static tu_status pause_and_hold(source *s, tu_waiting *waiting, tu_error *err)
     PQclear(r);
     s->snapshot_lsn = reached.lsn;
     TU_TRY(snapshot_hold(s, NULL, err));
-    /* The lock keeps out only those in this database. */
+    /* The advisory lock excludes only sessions in this database. */
     bool stood;
     TU_TRY(ask(
         &s->holder,
@@ -159,23 +160,23 @@ tu_status standby_check(source *s, uint32_t flags, tu_report *report, tu_error *
     return st == TU_E_CANCELLED ? st : TU_OK;
 }
 
-/* The guardian alone is not enough: someone may have cancelled its long wait. */
+/* The resumer session alone is not enough, because someone may have cancelled its long wait. */
 void standby_resume(source *s)
 {
     bool ready = false;
     tu_error err = {0};
-    if (!s->guardian.conn)
+    if (!s->resumer.conn)
         return;
     bool resumed = s->holder.conn &&
                    pg_run(&s->holder, NULL, &err,
                           "SELECT pg_wal_replay_resume(), pg_advisory_unlock(" TURN ")") == TU_OK;
     if (!resumed)
         pg_close(&s->holder);
-    if (pg_await(&s->guardian, RESUME_WAIT_MS, &ready, &err) == TU_OK && ready)
-        resumed |= pg_finish(&s->guardian, NULL, &err) == TU_OK;
+    if (pg_await(&s->resumer, RESUME_WAIT_MS, &ready, &err) == TU_OK && ready)
+        resumed |= pg_finish(&s->resumer, NULL, &err) == TU_OK;
     if (!resumed)
         tu_log(s->host, TU_LOG_WARNING,
                "the standby has not confirmed that it replays again; if it does not, call "
                "pg_wal_replay_resume() there");
-    pg_close(&s->guardian);
+    pg_close(&s->resumer);
 }

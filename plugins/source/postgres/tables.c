@@ -22,8 +22,8 @@ static void show(const pg_catalog *catalog, const pg_table *table, const json_t 
             .size = sizeof(tu_table_info),
             .schema = table->schema,
             .id = tu_arena_format(table->arena, "%u", table->oid),
-            .mark = picture_print(table),
-            .flags = capture_works(&catalog->capture) ? TU_TABLE_DDL_LOGGED : 0U,
+            .mark = descriptor_print(table),
+            .flags = trigger_works(&catalog->trigger) ? TU_TABLE_DDL_LOGGED : 0U,
             .row_estimate = table->row_estimate,
             .notice = table->notice,
             .parts = parts,
@@ -40,7 +40,7 @@ tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
                                 wants, visitor, &catalog, err);
     json_t *origins = NULL;
     if (st == TU_OK)
-        st = names_survey(catalog, visitor, err);
+        st = names_refresh(catalog, visitor, err);
     /* As they are now, also for a snapshot: a pipeline lists a target before it writes rows. */
     if (st == TU_OK)
         st = echo_read_origins(&s->control, &origins, err);

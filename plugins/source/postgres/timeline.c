@@ -1,9 +1,10 @@
-/* A standby that is promoted may lack the end of what trueup has read. Its log then goes on from an
- * earlier place, with other transactions at the same positions. Only its history of timelines shows
- * that, so the state has the timeline that was read, and how far on it each kind of read has come.
+/* Detects data loss in a failover. A promoted standby may lack the end of what trueup has read. Its
+ * WAL then continues from an earlier LSN, with other transactions at the same positions. Only its
+ * timeline history shows that, so the state records the timeline that was read, and how far each
+ * kind of read has come on it.
  *
- * A slot that was made on a standby stays on that server, whose history holds all that it has
- * sent. For it nothing is noted. */
+ * A slot that was created on a standby stays on that server, whose history holds all that it has
+ * sent. Nothing is recorded for such a slot. */
 #include "source/postgres/source.h"
 
 #include <inttypes.h>
@@ -13,8 +14,8 @@
 #define TIMELINE "timeline"
 #define SNAPSHOT "snapshot_reach"
 #define LOOKUP "lookup_reach"
-/* Rows land before their position does. So this is UNKNOWN while a stream runs, unless the server
- * sends only what its standbys have. */
+/* Rows reach the sink before their checkpoint does. So this is UNKNOWN while a stream runs, unless
+ * the server sends only what its standbys have. */
 #define STREAM "stream_reach"
 #define UNKNOWN UINT64_MAX
 
@@ -54,10 +55,10 @@ static tu_status identify_timeline(const source *s, const pg_address *address, u
     return TU_OK;
 }
 
-typedef struct standing {
+typedef struct wal_status {
     uint64_t timeline, head;
     bool awaits_standbys;
-} standing;
+} wal_status;
 
 /* A primary changes its timeline only when it starts. A server without WAL files, such as Aurora,
  * may refuse to name one. */
@@ -79,7 +80,7 @@ static tu_status learn_timeline(const source *s, pg_link *primary, tu_error *err
     return identify_timeline(s, &primary->address, &primary->timeline, err);
 }
 
-static tu_status read_standing(const source *s, pg_link *primary, standing *now, tu_error *err)
+static tu_status read_wal_status(const source *s, pg_link *primary, wal_status *now, tu_error *err)
 {
     PGresult *r;
     if (!primary->timeline)
@@ -87,18 +88,18 @@ static tu_status read_standing(const source *s, pg_link *primary, standing *now,
     TU_TRY(pg_run(primary, &r, err,
                   "SELECT pg_current_wal_insert_lsn(),"
                   " current_setting('synchronized_standby_slots', true) <> ''"));
-    *now = (standing){primary->timeline, position_lsn_at(r, 0), pg_bool(r, 0, 1)};
+    *now = (wal_status){primary->timeline, position_lsn_at(r, 0), pg_bool(r, 0, 1)};
     PQclear(r);
     return TU_OK;
 }
 
 static tu_status own_timeline(source *s, uint64_t *timeline, tu_error *err)
 {
-    standing now;
+    wal_status now;
     TU_TRY(source_control(s, err));
     if (pg_is_standby(&s->control))
         return identify_timeline(s, &s->config->address, timeline, err);
-    TU_TRY(read_standing(s, &s->control, &now, err));
+    TU_TRY(read_wal_status(s, &s->control, &now, err));
     *timeline = now.timeline;
     return TU_OK;
 }
@@ -128,8 +129,8 @@ static tu_status check_fork(source *s, uint64_t timeline, uint64_t known, uint64
                             tu_error *err)
 {
     uint64_t fork;
-    /* Copying from it would replace newer rows with older ones, so this is never a lost position.
-     */
+    /* A re-snapshot from this server would replace newer rows with older ones, so this must not
+     * count as a lost position. */
     if (timeline < known) {
         tu_error_fill(err, TU_E_RETRY,
                       "the server is on timeline %" PRIu64
@@ -182,14 +183,14 @@ tu_status timeline_begin(source *s, tu_error *err)
     return TU_OK;
 }
 
-/* What is noted must be on the timeline that is known; the stream's next start sees to that. */
-static tu_status read_known(const source *s, pg_link *link, standing *now, tu_error *err)
+/* Recorded LSNs must be on the recorded timeline. The stream's next start updates that. */
+static tu_status read_known(const source *s, pg_link *link, wal_status *now, tu_error *err)
 {
     uint64_t known = recall(s, TIMELINE);
-    *now = (standing){0};
+    *now = (wal_status){0};
     if (!known || pg_is_standby(link))
         return TU_OK;
-    TU_TRY(read_standing(s, link, now, err));
+    TU_TRY(read_wal_status(s, link, now, err));
     return now->timeline == known
                ? TU_OK
                : tu_error_set(err, TU_E_RETRY, "the server has changed its timeline");
@@ -197,7 +198,7 @@ static tu_status read_known(const source *s, pg_link *link, standing *now, tu_er
 
 tu_status timeline_note_snapshot(source *s, tu_error *err)
 {
-    standing now;
+    wal_status now;
     TU_TRY(source_control(s, err));
     TU_TRY(read_known(s, &s->control, &now, err));
     remember(s, SNAPSHOT, TU_MAX(recall(s, SNAPSHOT), s->snapshot_lsn));
@@ -206,7 +207,7 @@ tu_status timeline_note_snapshot(source *s, tu_error *err)
 
 tu_status timeline_note_lookup(source *s, tu_error *err)
 {
-    standing now;
+    wal_status now;
     TU_TRY(read_known(s, &s->reader, &now, err));
     remember(s, LOOKUP, TU_MAX(recall(s, LOOKUP), now.head));
     return TU_OK;
@@ -214,7 +215,7 @@ tu_status timeline_note_lookup(source *s, tu_error *err)
 
 tu_status timeline_open_stream(source *s, uint64_t *reach, tu_error *err)
 {
-    standing now;
+    wal_status now;
     TU_TRY(read_known(s, &s->control, &now, err));
     uint64_t former = recall(s, STREAM) == UNKNOWN ? now.head : recall(s, STREAM);
     *reach = TU_MAX(former, 1);

@@ -1,4 +1,4 @@
-/* Ends trueup's sessions that DDL waits for. Nothing less helps: a session may be stuck sending.
+/* Terminates trueup's sessions that block DDL. Cancelling is not enough: one may be stuck sending.
  *
  * ALTER TABLE and its like wait for the lock of a session that reads the table, and the application
  * queues behind them. CREATE INDEX, REINDEX, DROP INDEX and DETACH PARTITION with CONCURRENTLY wait
@@ -10,11 +10,11 @@
 #include <stdlib.h>
 
 /* A statement waits for one transaction after the other. */
-enum { MOST_ROUNDS = 50, ROUND_MS = 10 };
+enum { MAX_ROUNDS = 50, ROUND_MS = 10 };
 
 #define OWN_SESSIONS                                                                               \
     "pg_stat_activity WHERE usename = session_user AND datname = current_database()"
-/* pg_blocking_pids stops all locking for a moment, so only those that wait are asked about. */
+/* pg_blocking_pids briefly blocks all locking, so it is called only for sessions that wait. */
 #define WAITS                                                                                      \
     "(SELECT pid AS waiter, unnest(pg_blocking_pids(pid)) AS blocker FROM pg_locks"                \
     " WHERE NOT granted AND (locktype = 'virtualxid' OR mode = 'AccessExclusiveLock')) waits"
@@ -53,7 +53,7 @@ tu_status yield_snapshot(void *handle, const char *snapshot, tu_error *err)
     pg_address address = name.is_remote ? standby_address(s) : s->config->address;
     bool any = true;
     TU_TRY(pg_connect(&s->watcher, &address, "watch", false, err));
-    for (int round = 0; any && round < MOST_ROUNDS; round++) {
+    for (int round = 0; any && round < MAX_ROUNDS; round++) {
         TU_TRY(tu_sleep(s->host, round ? ROUND_MS : 0, err));
         TU_TRY(end_blockers(s, &s->watcher, name.holder, &any, err));
     }

@@ -4,11 +4,11 @@
  * "rewritten" with "file" and "reason"; "dropped"; "labels"; "tables", or "partitions" and
  * "detached", with "empty"; and "overridden", the tables whose REPLICA IDENTITY NOTHING was
  * changed. Every role may read the two tables, or its pg_dump would fail; no other transaction ever
- * sees a row of the log.
+ * sees a row of the log table.
  *
  * It runs under the locks of the application's DDL, so its work is linear in the partitions that
- * the command touches. Raise CAPTURE_VERSION with each change of the function. */
-#include "source/postgres/capture.h"
+ * the command touches. Raise TRIGGER_VERSION with each change of the function. */
+#include "source/postgres/trigger.h"
 
 /* clang-format off */
 static const char tables[] =
@@ -180,7 +180,7 @@ static const char protect_updates[] =
     "   FROM unnest(repaired) oid);\n"
     " END IF;\n";
 
-/* Each %s is a query of picture.h. */
+/* Each %s is a query of descriptor.h. */
 #define DESCRIBE_TABLES \
     " IF partial THEN\n" \
     "  EXECUTE $query$SELECT jsonb_build_object('partitions', jsonb_agg(picture)) FROM (\n" \
@@ -249,20 +249,20 @@ static const char grants_and_triggers[] =
     "ALTER EVENT TRIGGER trueup_ddl_end ENABLE ALWAYS;\n";
 /* clang-format on */
 
-const char *capture_upgrade_script(tu_arena *arena)
+const char *trigger_upgrade_script(tu_arena *arena)
 {
-    return tu_arena_format(arena, "%s" CAPTURE_VERSION_MARK "%d\n%s%s" DESCRIBE_TABLES "%s",
-                           function_head, CAPTURE_VERSION, find_tables, protect_updates,
-                           picture_partitions_query, picture_query, log_event);
+    return tu_arena_format(arena, "%s" TRIGGER_VERSION_PREFIX "%d\n%s%s" DESCRIBE_TABLES "%s",
+                           function_head, TRIGGER_VERSION, find_tables, protect_updates,
+                           descriptor_partitions_query, descriptor_query, log_event);
 }
 
-const char *capture_install_script(tu_arena *arena)
+const char *trigger_install_script(tu_arena *arena)
 {
-    return tu_arena_format(arena, "%s%s%s", tables, capture_upgrade_script(arena),
+    return tu_arena_format(arena, "%s%s%s", tables, trigger_upgrade_script(arena),
                            grants_and_triggers);
 }
 
-const char capture_remove_script[] =
+const char trigger_remove_script[] =
     "DROP EVENT TRIGGER IF EXISTS trueup_ddl_rewrite, trueup_ddl_drop, trueup_ddl_end;\n"
     "DROP FUNCTION trueup_ddl.capture();\n"
     "DROP TABLE IF EXISTS trueup_ddl.log, trueup_ddl.identities;\n"

@@ -1,15 +1,15 @@
-/* The query behind a picture. It locks no table.
+/* The query that builds a schema descriptor. It locks no table.
  *
- * "slots" finds the pictures that a transaction with an old snapshot takes of a table that another
- * has altered since. "labels" and "composites" are there because renaming a label or altering a
- * composite changes how stored values print, and logs nothing.
+ * "slots" finds the descriptors that a transaction with an old snapshot takes of a table that
+ * another has altered since. "labels" and "composites" are there because renaming a label or
+ * altering a composite changes how stored values print, and logs nothing.
  *
  * "key_index" is the unique index that was a table's replica identity until guard.c set FULL. It
- * stays the table's key, and is found through the publication's comment (ledger.h).
+ * stays the table's key, and is found through the publication's comment (undo.h).
  *
  * pg_get_expr fails for an object that is being dropped, so it gets only defaults that depend on
  * none. Of the others, an enum's label is found by its oid, and the rest are given as (). */
-#include "source/postgres/picture.h"
+#include "source/postgres/descriptor.h"
 
 /* clang-format off */
 /* The leaves among tree(oid, attached), which belong to the table c. */
@@ -28,7 +28,7 @@
     "   AND CASE l.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END\n"     \
     "  WHERE l.relkind <> 'p'"
 
-const char picture_query[] =
+const char descriptor_query[] =
     "SELECT jsonb_strip_nulls(jsonb_build_object(\n"
     " 'format', 1, 'oid', c.oid::int8, 'space', nspname, 'name', c.relname,\n"
     " 'partitioned', c.relkind = 'p',\n"
@@ -75,8 +75,8 @@ const char picture_query[] =
     "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))) AS picture\n"
     "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,\n"
     " LATERAL (SELECT min(indexrelid) AS key_index FROM pg_index WHERE indrelid = c.oid\n"
-    "  AND CASE WHEN c.relreplident = 'f' AND NOT indisprimary AND " PICTURE_INDEX_IS_KEY " THEN\n"
-    "   c.oid || " PICTURE_INDEX_COLUMNS " = ANY (ARRAY(SELECT noted[1] || noted[2]\n"
+    "  AND CASE WHEN c.relreplident = 'f' AND NOT indisprimary AND " DESCRIPTOR_INDEX_IS_KEY " THEN\n"
+    "   c.oid || " DESCRIPTOR_INDEX_COLUMNS " = ANY (ARRAY(SELECT noted[1] || noted[2]\n"
     "    FROM pg_publication p, regexp_matches(obj_description(p.oid, 'pg_publication'),\n"
     "     '\"([0-9]+)\":[{]\"key\":\"([^\"]+)\"', 'g') noted)) END) guarded,\n"
     " LATERAL (WITH RECURSIVE tree(oid, attached) AS (SELECT c.oid, '' UNION ALL\n"
@@ -98,7 +98,7 @@ const char picture_query[] =
     "   FROM inside JOIN pg_type t USING (oid) WHERE t.typrelid <> 0) AS composites) types\n"
     "WHERE c.oid = ANY ($1::oid[]) ORDER BY nspname, c.relname\n";
 
-const char picture_partitions_query[] =
+const char descriptor_partitions_query[] =
     "SELECT jsonb_strip_nulls(jsonb_build_object('oid', c.oid::int8, 'leaves', leaves)) AS picture\n"
     "FROM unnest($1::oid[]) c(oid),\n"
     " LATERAL (WITH RECURSIVE up(oid, above, attached) AS (\n"

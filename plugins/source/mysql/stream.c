@@ -1,10 +1,10 @@
-/* The stream as the engine drives it: its tables, and when what is emitted. */
-#include "source/mysql/cascades.h"
+/* The stream's callbacks: which tables it replicates, and when it emits. */
 #include "source/mysql/stream.h"
+#include "source/mysql/cascades.h"
 
 #include <stdlib.h>
 
-enum { LONGEST_BATCH_MS = 10 };
+enum { MAX_BATCH_MS = 10 };
 
 static void add_to_key(stream *st, cursor name)
 {
@@ -26,14 +26,14 @@ static void make_key(stream *st, cursor space, cursor name)
     add_to_key(st, name);
 }
 
-followed *stream_find(stream *st, cursor space, cursor name)
+stream_table *stream_find(stream *st, cursor space, cursor name)
 {
     make_key(st, space, name);
     const int64_t *index = tu_map_find(&st->by_name, st->key.data, st->key.size);
     return index ? &st->tables[*index] : NULL;
 }
 
-void stream_fault(followed *t, const tu_error *fault)
+void stream_fault(stream_table *t, const tu_error *fault)
 {
     if (t->is_faulted)
         return;
@@ -43,13 +43,13 @@ void stream_fault(followed *t, const tu_error *fault)
     t->decoder.batch = NULL;
 }
 
-bool stream_takes(stream *st, followed *t)
+bool stream_takes(stream *st, stream_table *t)
 {
     if (t->has_after)
         t->has_after =
             place_order(dump_place(st->dump)->file, st->transaction.offset, &t->after) <= 0;
     /* An offset can be misjudged beyond 4 GiB, where the server skips by GTID. */
-    const opening *o = &st->transaction.opening;
+    const gtid_event *o = &st->transaction.gtid_event;
     return !t->is_faulted && (!t->has_after || (o->has_gtid && t->after.has_gtids &&
                                                 !gtid_has(&t->after.gtids, &o->gtid)));
 }
@@ -59,18 +59,18 @@ tu_status stream_refuse_cascades(stream *st, tu_error *err)
     if (st->has_no_cascades || !dump_server(st->dump)->logs_cascades)
         return TU_OK;
     bool is_complete = true;
-    for (followed *t = st->tables; t < st->tables + st->table_count; t++) {
+    for (stream_table *t = st->tables; t < st->tables + st->table_count; t++) {
         if (t->has_no_cascade || t->is_faulted)
             continue;
         if (!stream_takes(st, t)) {
             is_complete = false;
             continue;
         }
-        const tu_schema *shape = t->decoder.layout.shape;
+        const tu_schema *source_schema = t->decoder.layout.source_schema;
         tu_status status = link_open(&st->source->reader, err);
-        if (status == TU_OK && !cascades_are_accepted(st->source, shape->qualified))
-            status = cascades_look_up(&st->source->reader, shape, err);
-        if (status == TU_OK && tu_map_get_text(&st->got_cascade, shape->qualified) >= 0)
+        if (status == TU_OK && !cascades_are_accepted(st->source, source_schema->qualified))
+            status = cascades_look_up(&st->source->reader, source_schema, err);
+        if (status == TU_OK && tu_map_get_text(&st->got_cascade, source_schema->qualified) >= 0)
             status = tu_error_set(err, TU_E_RECOPY, CASCADE_UNLOGGED);
         if (status == TU_E_TABLE || status == TU_E_RECOPY)
             stream_fault(t, err);
@@ -82,9 +82,9 @@ tu_status stream_refuse_cascades(stream *st, tu_error *err)
     return TU_OK;
 }
 
-/* The offset of an old copy may lie ahead again, on a server that was rebuilt under its name. A
- * newer copy from another server may have rows that this one never got. */
-static void place_copy(stream *st, followed *t, const char *after)
+/* The offset of an old snapshot may lie ahead again, on a server that was rebuilt with the same id.
+ * A newer snapshot from another server may have rows that this server never received. */
+static void set_snapshot_position(stream *st, stream_table *t, const char *after)
 {
     t->has_after =
         after && position_parse(after, &t->after) &&
@@ -99,10 +99,10 @@ static void place_copy(stream *st, followed *t, const char *after)
 static void forget_tables(stream *st)
 {
     for (size_t i = 0; i < st->table_count; i++) {
-        followed *t = &st->tables[i];
+        stream_table *t = &st->tables[i];
         rows_close(&t->decoder);
         position_free(&t->after);
-        free(t->mark);
+        free(t->descriptor);
         free(t->fault);
     }
     free(st->tables);
@@ -118,14 +118,14 @@ static void take_tables(stream *st, const tu_setup *setup)
     st->tables = tu_alloc(setup->table_count * sizeof *st->tables);
     for (; st->table_count < setup->table_count; st->table_count++) {
         const tu_source_table *given = setup->tables[st->table_count];
-        followed *t = &st->tables[st->table_count];
+        stream_table *t = &st->tables[st->table_count];
         tu_error fault = {0};
-        t->mark = tu_strdup(given->mark);
+        t->descriptor = tu_strdup(given->mark);
         t->decoder.charsets = &st->charsets;
-        place_copy(st, t, given->after);
+        set_snapshot_position(st, t, given->after);
         if (layout_open(&t->decoder.layout, given->mark, given->schema, &fault) != TU_OK)
             stream_fault(t, &fault);
-        if (mark_has_unlogged_cascade(given->mark))
+        if (descriptor_has_unlogged_cascade(given->mark))
             stream_fault(t, &(tu_error){TU_E_RECOPY, .message = CASCADE_UNLOGGED});
         make_key(st, cursor_of(given->schema->space), cursor_of(given->schema->name));
         *tu_map_put(&st->by_name, st->key.data, st->key.size) = (int64_t)st->table_count;
@@ -161,9 +161,9 @@ static tu_status open_dump(stream *st, tu_error *err)
     TU_TRY(status);
     position from = st->at;
     st->server_has_gtids = head.has_gtids;
-    /* By GTID, MySQL passes over files whose transactions have none. So a file that the stream has
-     * read itself is asked for while it is there. */
-    from.has_gtids &= head.has_gtids && !(st->at.born && behind >= 0);
+    /* When asked by GTID, MySQL skips files whose transactions have none. So the stream resumes by
+     * offset in a file that it has read itself, as long as that file exists. */
+    from.has_gtids &= head.has_gtids && !(st->at.file_created && behind >= 0);
     TU_TRY(dump_open(s->host, &s->config->address, &from, source_server_id(s), &st->dump, err));
     if (strcmp(dump_server(st->dump)->name, head.server) != 0)
         return tu_error_set(err, TU_E_RETRY, "the URL leads to more than one server");
@@ -173,25 +173,25 @@ static tu_status open_dump(stream *st, tu_error *err)
     return TU_OK;
 }
 
-tu_status follow_start(void *handle, const char *name, const char *from, const tu_setup *setup,
+tu_status stream_start(void *handle, const char *name, const char *from, const tu_setup *setup,
                        tu_error *err)
 {
     (void)name;
     source *s = handle;
-    follow_stop(s);
+    stream_stop(s);
     stream *st = s->stream = tu_alloc(sizeof *st);
     st->source = s;
     st->charsets = (charsets){ask_character, s};
-    char *shaped_at = s->host->recall(s->host, SHAPED_AT);
-    st->has_shaped_at = shaped_at && position_parse(shaped_at, &st->shaped_at);
-    free(shaped_at);
+    char *schemas_at = s->host->recall(s->host, SCHEMAS_AT);
+    st->has_schemas_at = schemas_at && position_parse(schemas_at, &st->schemas_at);
+    free(schemas_at);
     TU_TRY(log_read_position(from, &st->at, err));
     TU_TRY(open_dump(st, err));
     take_tables(st, setup);
     return TU_OK;
 }
 
-tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
+tu_status stream_update(void *handle, const tu_setup *setup, tu_error *err)
 {
     stream *st = ((source *)handle)->stream;
     if (st->transaction.is_open || st->version)
@@ -200,7 +200,7 @@ tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
     return TU_OK;
 }
 
-void follow_stop(void *handle)
+void stream_stop(void *handle)
 {
     source *s = handle;
     stream *st = s->stream;
@@ -221,19 +221,19 @@ void follow_stop(void *handle)
     tu_buffer_free(&st->scratch);
     tu_buffer_free(&st->key);
     position_free(&st->at);
-    position_free(&st->shaped_at);
+    position_free(&st->schemas_at);
     free(st);
     s->stream = NULL;
 }
 
-/* The server keeps no account of its readers. */
-tu_status follow_acknowledge(void *handle, const char *text, tu_error *err)
+/* The server does not track its readers' positions. */
+tu_status stream_acknowledge(void *handle, const char *text, tu_error *err)
 {
     (void)handle, (void)text, (void)err;
     return TU_OK;
 }
 
-static void emit_batch(stream *st, followed *t)
+static void emit_batch(stream *st, stream_table *t)
 {
     tu_batch *batch = t->decoder.batch, *cast;
     tu_error fault = {0};
@@ -259,7 +259,7 @@ void stream_emit_position(stream *st)
 void stream_flush(stream *st)
 {
     for (size_t i = 0; i < st->table_count; i++) {
-        followed *t = &st->tables[i];
+        stream_table *t = &st->tables[i];
         if (t->decoder.batch)
             emit_batch(st, t);
         if (t->fault)
@@ -270,7 +270,7 @@ void stream_flush(stream *st)
     stream_emit_position(st);
 }
 
-/* `*is_due` is false if what is held has to wait for the rest of its transaction. */
+/* `*is_due` is false if the batched rows must wait for the rest of their transaction. */
 static tu_status read_events(stream *st, const position *until, int wait_ms, bool *is_due,
                              tu_error *err)
 {
@@ -283,9 +283,9 @@ static tu_status read_events(stream *st, const position *until, int wait_ms, boo
         if (x->is_open ? st->held >= budget && x->counted > st->at.done
                        : st->held >= budget / 2 || (until && position_order(&st->at, until) >= 0))
             return TU_OK;
-        if (!x->is_open && first && tu_clock_ms() - first >= LONGEST_BATCH_MS)
+        if (!x->is_open && first && tu_clock_ms() - first >= MAX_BATCH_MS)
             return TU_OK;
-        if (count % 4096 == 0 && tu_clock_ms() > end + LONGEST_BATCH_MS)
+        if (count % 4096 == 0 && tu_clock_ms() > end + MAX_BATCH_MS)
             break;
         if (x->replays) {
             TU_TRY(transaction_replay(st, err));
@@ -303,7 +303,7 @@ static tu_status read_events(stream *st, const position *until, int wait_ms, boo
     return TU_OK;
 }
 
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err)
 {
     stream *st = ((source *)handle)->stream;

@@ -1,7 +1,7 @@
-#include "source/postgres/ledger.h"
+#include "source/postgres/undo.h"
 
-#include "source/postgres/capture.h"
 #include "source/postgres/script.h"
+#include "source/postgres/trigger.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,48 +17,48 @@ static oid_text key_of(Oid oid)
     return key;
 }
 
-static json_t *identities(const json_t *ledger)
+static json_t *identities(const json_t *undo)
 {
-    return json_object_get(ledger, "identities");
+    return json_object_get(undo, "identities");
 }
 
-json_t *ledger_parse(const source *s, const char *comment)
+json_t *undo_parse(const source *s, const char *comment)
 {
-    json_t *ledger = comment_is_trueups(comment) ? json_loads(comment, 0, NULL) : NULL;
-    if (json_is_object(identities(ledger)))
-        return ledger;
-    json_decref(ledger);
+    json_t *undo = comment_is_trueups(comment) ? json_loads(comment, 0, NULL) : NULL;
+    if (json_is_object(identities(undo)))
+        return undo;
+    json_decref(undo);
     return json_pack("{s:s,s:{}}", "trueup", s->host->pipeline, "identities");
 }
 
-bool ledger_is_ours(const source *s, const pg_publication *publication)
+bool undo_is_ours(const source *s, const pg_publication *publication)
 {
     return !s->config->publication &&
            (!publication->oid || comment_is_trueups(publication->comment));
 }
 
-void ledger_note_identity(json_t *ledger, const pg_leaf *leaf)
+void undo_note_identity(json_t *undo, const pg_leaf *leaf)
 {
-    json_object_set_new(identities(ledger), key_of(leaf->oid).text,
+    json_object_set_new(identities(undo), key_of(leaf->oid).text,
                         json_pack("{s:s#,s:I}", "was", &leaf->identity, 1, "index",
                                   (json_int_t)leaf->identity_index));
 }
 
-void ledger_note_guard(json_t *ledger, const pg_leaf *leaf, const char *key)
+void undo_note_guard(json_t *undo, const pg_leaf *leaf, const char *key)
 {
-    json_object_set_new(identities(ledger), key_of(leaf->oid).text,
+    json_object_set_new(identities(undo), key_of(leaf->oid).text,
                         json_pack("{s:s*,s:s#,s:I,s:b}", "key", key, "was", &leaf->identity, 1,
                                   "index", (json_int_t)leaf->identity_index, "guard", true));
 }
 
-char *ledger_identities_text(const json_t *ledger)
+char *undo_identities_text(const json_t *undo)
 {
-    return json_dumps(identities(ledger), JSON_COMPACT);
+    return json_dumps(identities(undo), JSON_COMPACT);
 }
 
-const char *ledger_statement(const source *s, const json_t *ledger, tu_arena *arena)
+const char *undo_statement(const source *s, const json_t *undo, tu_arena *arena)
 {
-    char *text = json_dumps(ledger, JSON_COMPACT);
+    char *text = json_dumps(undo, JSON_COMPACT);
     const char *sql = tu_arena_format(arena, "COMMENT ON PUBLICATION %s IS %s;",
                                       pg_name(arena, s->publication), pg_literal(arena, text));
     free(text);
@@ -68,12 +68,12 @@ const char *ledger_statement(const source *s, const json_t *ledger, tu_arena *ar
 static bool has_leaf(const pg_catalog *catalog, Oid oid)
 {
     for (size_t i = 0; i < catalog->table_count; i++)
-        if (picture_leaf(&catalog->tables[i], oid))
+        if (descriptor_leaf(&catalog->tables[i], oid))
             return true;
     return false;
 }
 
-tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err)
+tu_status undo_inherit(source *s, json_t *undo, const pg_catalog *catalog, tu_error *err)
 {
     PGresult *r;
     TU_TRY(pg_ask(
@@ -81,27 +81,27 @@ tu_status ledger_inherit(source *s, json_t *ledger, const pg_catalog *catalog, t
         "SELECT obj_description(oid, 'pg_publication') FROM pg_publication WHERE pubname <> $1",
         s->publication, NULL));
     for (int row = 0; row < PQntuples(r); row++) {
-        json_t *other = ledger_parse(s, PQgetvalue(r, row, 0)), *entry;
+        json_t *other = undo_parse(s, PQgetvalue(r, row, 0)), *entry;
         const char *key;
         json_object_foreach (identities(other), key, entry)
             if (has_leaf(catalog, (Oid)strtoul(key, NULL, 10)) &&
-                !json_object_get(identities(ledger), key))
-                json_object_set(identities(ledger), key, entry);
+                !json_object_get(identities(undo), key))
+                json_object_set(identities(undo), key, entry);
         json_decref(other);
     }
     PQclear(r);
     return TU_OK;
 }
 
-tu_status ledger_take_captured(source *s, json_t *ledger, const pg_catalog *catalog, tu_error *err)
+tu_status undo_take_from_trigger(source *s, json_t *undo, const pg_catalog *catalog, tu_error *err)
 {
     PGresult *r;
-    /* The trigger, or the user, may have given one its identity back. */
+    /* The trigger or the user may have restored a table's identity. */
     for (size_t i = 0; i < catalog->table_count; i++)
         for (size_t j = 0; j < catalog->tables[i].leaf_count; j++)
             if (catalog->tables[i].leaves[j].identity != 'f')
-                json_object_del(identities(ledger), key_of(catalog->tables[i].leaves[j].oid).text);
-    if (!catalog->capture.log)
+                json_object_del(identities(undo), key_of(catalog->tables[i].leaves[j].oid).text);
+    if (!catalog->trigger.log)
         return TU_OK;
     TU_TRY(
         pg_ask(&s->control, &r, err,
@@ -110,10 +110,10 @@ tu_status ledger_take_captured(source *s, json_t *ledger, const pg_catalog *cata
                " AND prrelid = ANY (leaf::oid || ARRAY(SELECT pg_partition_ancestors(leaf)::oid)))",
                key_of(catalog->publication.oid).text, NULL));
     for (int row = 0; row < PQntuples(r); row++)
-        if (!json_object_get(identities(ledger), PQgetvalue(r, row, 0)) ||
+        if (!json_object_get(identities(undo), PQgetvalue(r, row, 0)) ||
             *PQgetvalue(r, row, 1) == 'n')
-            ledger_note_identity(ledger, &(pg_leaf){.oid = (Oid)pg_int(r, row, 0),
-                                                    .identity = *PQgetvalue(r, row, 1)});
+            undo_note_identity(undo, &(pg_leaf){.oid = (Oid)pg_int(r, row, 0),
+                                                .identity = *PQgetvalue(r, row, 1)});
     PQclear(r);
     return TU_OK;
 }
@@ -128,8 +128,8 @@ static const char release_query[] =
     "  ELSE coalesce((SELECT 'USING INDEX ' || quote_ident(x.relname) FROM pg_index"
     "   JOIN pg_class x ON x.oid = indexrelid WHERE entry ->> 'was' = 'i' AND indrelid = c.oid"
     "   AND (x.oid::text = entry ->> 'index' OR NOT indisprimary"
-    "    AND " PICTURE_INDEX_COLUMNS " = entry ->> 'key')"
-    "   AND " PICTURE_INDEX_IS_KEY " ORDER BY x.oid::text = entry ->> 'index' DESC LIMIT 1),"
+    "    AND " DESCRIPTOR_INDEX_COLUMNS " = entry ->> 'key')"
+    "   AND " DESCRIPTOR_INDEX_IS_KEY " ORDER BY x.oid::text = entry ->> 'index' DESC LIMIT 1),"
     "   'DEFAULT') END,"
     " CASE WHEN entry IS NOT NULL AND (entry ->> 'was' = 'n' OR NOT EXISTS (SELECT FROM pg_index"
     "  WHERE indrelid = c.oid AND indisprimary AND indisvalid AND indimmediate)) THEN (SELECT "
@@ -145,9 +145,9 @@ static const char release_query[] =
 
 typedef struct release {
     source *source;
-    json_t *ledger;
+    json_t *undo;
     const pg_publication *publication;
-    bool really, whole; /* `whole`: the publication itself goes next */
+    bool really, whole; /* `whole`: the publication is dropped next */
     tu_report *report;
     tu_arena *arena;
 } release;
@@ -170,7 +170,7 @@ static tu_status release_table(const release *job, const PGresult *r, int row, t
                                   PQgetvalue(r, row, R_RESTORE));
         allowed &= pg_bool(r, row, R_OWNED);
     }
-    /* A root would go on publishing its leaves while they get their identities back. */
+    /* A published root would keep publishing its leaves while their identities are restored. */
     if (job->whole && !*restore && !(pg_bool(r, row, R_PARTITIONED) && allowed))
         return TU_OK;
 
@@ -187,28 +187,28 @@ static tu_status release_table(const release *job, const PGresult *r, int row, t
     tu_report_add(job->report, TU_FINDING_PLAN, NULL, NULL, "%s", what);
     if (!job->really)
         return TU_OK;
-    json_object_del(identities(job->ledger), PQgetvalue(r, row, R_OID));
+    json_object_del(identities(job->undo), PQgetvalue(r, row, R_OID));
     if (pg_run(&s->control, NULL, err, "%s%s%s", unpublish, restore,
-               ledger_statement(s, job->ledger, job->arena)) != TU_OK)
+               undo_statement(s, job->undo, job->arena)) != TU_OK)
         return tu_error_wrap(err, "cannot %s", what);
     return TU_OK;
 }
 
-tu_status ledger_release(source *s, json_t *ledger, const pg_publication *publication,
-                         const pg_catalog *keep, bool really, tu_report *report, tu_error *err)
+tu_status undo_release(source *s, json_t *undo, const pg_publication *publication,
+                       const pg_catalog *keep, bool really, tu_report *report, tu_error *err)
 {
-    release job = {s, ledger, publication, really, !keep, report, tu_arena_new()};
+    release job = {s, undo, publication, really, !keep, report, tu_arena_new()};
     tu_buffer kept = {0};
     PGresult *r = NULL;
     bool keeps_log = keep && s->config->ddl_trigger != WHEN_NEVER;
-    tu_buffer_printf(&kept, "{%u", keeps_log ? keep->capture.log : 0);
+    tu_buffer_printf(&kept, "{%u", keeps_log ? keep->trigger.log : 0);
     for (size_t i = 0; keep && i < keep->table_count; i++) {
         tu_buffer_printf(&kept, ",%u", keep->tables[i].oid);
         for (size_t j = 0; j < keep->tables[i].leaf_count; j++)
             tu_buffer_printf(&kept, ",%u", keep->tables[i].leaves[j].oid);
     }
     tu_buffer_add_char(&kept, '}');
-    char *entries = ledger_identities_text(ledger);
+    char *entries = undo_identities_text(undo);
     tu_status st = pg_ask(&s->control, &r, err, release_query, key_of(publication->oid).text,
                           entries, tu_buffer_text(&kept), NULL);
     for (int row = 0; st == TU_OK && row < PQntuples(r); row++)
@@ -224,11 +224,11 @@ static tu_status drop_publication(source *s, const pg_catalog *catalog, bool rea
                                   tu_report *report, tu_error *err)
 {
     const pg_publication *publication = &catalog->publication;
-    json_t *ledger = ledger_parse(s, publication->comment);
-    tu_status st = ledger_take_captured(s, ledger, catalog, err);
+    json_t *undo = undo_parse(s, publication->comment);
+    tu_status st = undo_take_from_trigger(s, undo, catalog, err);
     if (st == TU_OK)
-        st = ledger_release(s, ledger, publication, NULL, really, report, err);
-    json_decref(ledger);
+        st = undo_release(s, undo, publication, NULL, really, report, err);
+    json_decref(undo);
     TU_TRY(st);
     const char *sql = tu_arena_format(catalog->arena, "DROP PUBLICATION %s;",
                                       pg_name(catalog->arena, s->publication));
@@ -250,10 +250,10 @@ tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *er
     TU_TRY(primary_of(s, &s, err));
     script sc = script_new();
     tu_status st = catalog_read(&s->control, s->publication, NULL, NULL, &catalog, err);
-    if (st == TU_OK && catalog->publication.oid && ledger_is_ours(s, &catalog->publication))
+    if (st == TU_OK && catalog->publication.oid && undo_is_ours(s, &catalog->publication))
         st = drop_publication(s, catalog, really, &sc.public, err);
     if (st == TU_OK)
-        st = capture_drop(s, catalog, really, &sc.public, err);
+        st = trigger_drop(s, catalog, really, &sc.public, err);
     script_end(&sc, s, NULL, report);
     catalog_free(catalog);
     return st;

@@ -1,5 +1,5 @@
-/* From a picture's JSON to columns, leaves and the logical schema. */
-#include "source/postgres/picture.h"
+/* Reads a schema descriptor's JSON into columns, leaves and the logical schema. */
+#include "source/postgres/descriptor.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ static bool flag_in(const json_t *object, const char *member)
     return json_is_true(json_object_get(object, member));
 }
 
-json_t *picture_feed(const pg_table *table, const char *member)
+json_t *descriptor_feed(const pg_table *table, const char *member)
 {
     return json_object_get(json_object_get(table->json, "feed"), member);
 }
@@ -39,14 +39,14 @@ static void read_column(const pg_table *table, const json_t *json, pg_column *co
         .not_null = flag_in(json, "not_null"),
         .generated = generated != 0,
         .logged =
-            !generated || (generated == 's' && json_is_true(picture_feed(table, "generated"))),
+            !generated || (generated == 's' && json_is_true(descriptor_feed(table, "generated"))),
         .version = text_in(json, "version"),
         .missing = json_string_value(json_object_get(json, "missing")),
         .base = json_string_value(json_object_get(json, "resolved")),
-        .usual = json_string_value(json_object_get(json, "default")),
+        .default_sql = json_string_value(json_object_get(json, "default")),
     };
     column->codec = pg_codec_for(column->scalar.oid, column->scalar.modifier, flag_in(json, "enum"),
-                                 (int)json_integer_value(picture_feed(table, "money_scale")));
+                                 (int)json_integer_value(descriptor_feed(table, "money_scale")));
     column->codec.is_array = column->codec.natural.array = flag_in(json, "array");
     /* The server does not enforce the declared dimensions, but they say what to expect. */
     if (column->codec.is_array && number_in(json, "dimensions") > 1)
@@ -54,7 +54,7 @@ static void read_column(const pg_table *table, const json_t *json, pg_column *co
     /* A sink of the same dialect takes these as text, which holds all of their values. */
     bool is_loose = column->codec.is_array ||
                     (column->codec.kind == PG_NUMERIC && column->scalar.modifier == -1);
-    if (is_loose && json_is_true(picture_feed(table, "native")))
+    if (is_loose && json_is_true(descriptor_feed(table, "native")))
         column->codec.natural = tu_type_of(TU_TEXT);
 }
 
@@ -64,7 +64,7 @@ static const json_t *place_in(const pg_table *table, size_t column, const char *
     return json_object_get(json_array_get(json_object_get(table->json, "columns"), column), index);
 }
 
-/* Whether an index has columns, and the log carries them all. */
+/* Whether an index has columns, and all of them are in the WAL. */
 static bool index_is_usable(const pg_table *table, const char *index)
 {
     bool any = false;
@@ -78,8 +78,9 @@ static bool index_is_usable(const pg_table *table, const char *index)
     return any;
 }
 
-/* An index, or NULL for none. A delete carries only the replica identity, so the primary key serves
- * only if that covers it. A deferrable one never does: two rows may share it a while. */
+/* The index that serves as the key, or NULL. A delete carries only the replica identity, so the
+ * primary key serves only if the identity covers it. A deferrable key never serves, because two
+ * rows may share it for a while. */
 static const char *choose_key(const pg_table *table)
 {
     bool primary = index_is_usable(table, "primary");
@@ -130,9 +131,9 @@ static const char *constant_in(tu_arena *arena, const char *at)
 
 static void describe_default(const pg_table *table, const pg_column *column, tu_column *is)
 {
-    if (!column->usual || strncmp(column->usual, "NULL::", strlen("NULL::")) == 0)
+    if (!column->default_sql || strncmp(column->default_sql, "NULL::", strlen("NULL::")) == 0)
         return;
-    const char *constant = constant_in(table->arena, column->usual);
+    const char *constant = constant_in(table->arena, column->default_sql);
     is->default_text = constant ? canonical(table, column, constant) : NULL;
     is->flags |= constant ? 0U : TU_COLUMN_DEFAULT_EXPRESSION;
 }
@@ -140,7 +141,7 @@ static void describe_default(const pg_table *table, const pg_column *column, tu_
 static void build_schema(pg_table *table)
 {
     const char *key = choose_key(table);
-    uint32_t flags = json_is_true(picture_feed(table, "native")) ? TU_COLUMN_NATIVE : 0U;
+    uint32_t flags = json_is_true(descriptor_feed(table, "native")) ? TU_COLUMN_NATIVE : 0U;
     for (size_t i = 0; i < table->column_count; i++) {
         pg_column *column = &table->columns[i];
         if (!column->logged && !key) {
@@ -150,7 +151,7 @@ static void build_schema(pg_table *table)
                                             table->notice ? table->notice : "", column->name);
             continue;
         }
-        /* A key must fit whatever its shape. */
+        /* An array in the key is text, which holds any dimensions and bounds. */
         if (key && column->codec.is_array && place_in(table, i, key))
             column->codec.natural = tu_type_of(TU_TEXT);
         const char *fill = column->missing ? canonical(table, column, column->missing) : NULL;
@@ -201,34 +202,35 @@ static void read_leaf(const pg_table *table, const json_t *json, pg_leaf *leaf)
     free(qualified);
 }
 
-/* Whether it keeps what its readers rely on: the catalog's ranges, and leaves in order. */
-static bool is_sound(const pg_table *table)
+/* Whether the descriptor has what its readers rely on: numbers in the catalog's ranges, and leaves
+ * sorted by oid. */
+static bool is_valid(const pg_table *table)
 {
-    bool sound = table->oid && table->slots >= -1 && table->slots <= INT16_MAX;
+    bool valid = table->oid && table->slots >= -1 && table->slots <= INT16_MAX;
     for (size_t i = 0; i < table->column_count; i++) {
         const pg_column *column = &table->columns[i];
         tu_type type = column->codec.natural;
-        sound &= column->number >= 1 && column->number <= INT16_MAX &&
+        valid &= column->number >= 1 && column->number <= INT16_MAX &&
                  (type.id != TU_DECIMAL || (type.precision && type.scale <= type.precision));
     }
     for (size_t i = 1; i < table->leaf_count; i++)
-        sound &= table->leaves[i - 1].oid <= table->leaves[i].oid;
-    return sound;
+        valid &= table->leaves[i - 1].oid <= table->leaves[i].oid;
+    return valid;
 }
 
-bool picture_read(json_t *mark, pg_table *table)
+bool descriptor_read(json_t *descriptor, pg_table *table)
 {
-    const json_t *columns = json_object_get(mark, "columns"),
-                 *leaves = json_object_get(mark, "leaves");
-    const char *space = text_in(mark, "space");
-    *table = (pg_table){.json = mark,
+    const json_t *columns = json_object_get(descriptor, "columns"),
+                 *leaves = json_object_get(descriptor, "leaves");
+    const char *space = text_in(descriptor, "space");
+    *table = (pg_table){.json = descriptor,
                         .arena = tu_arena_new(),
-                        .oid = (Oid)number_in(mark, "oid"),
-                        .partitioned = flag_in(mark, "partitioned"),
-                        .slots = (int)number_in(mark, "slots"),
+                        .oid = (Oid)number_in(descriptor, "oid"),
+                        .partitioned = flag_in(descriptor, "partitioned"),
+                        .slots = (int)number_in(descriptor, "slots"),
                         .column_count = json_array_size(columns),
                         .leaf_count = json_array_size(leaves),
-                        .schema = tu_schema_new(space, text_in(mark, "name"),
+                        .schema = tu_schema_new(space, text_in(descriptor, "name"),
                                                 strcmp(space, "public") == 0 ? TU_SCHEMA_HOME : 0)};
     table->columns = tu_arena_alloc(table->arena, table->column_count * sizeof(pg_column));
     table->leaves = tu_arena_alloc(table->arena, table->leaf_count * sizeof(pg_leaf));
@@ -241,19 +243,19 @@ bool picture_read(json_t *mark, pg_table *table)
     bool whole_rows = true;
     for (size_t i = 0; i < table->leaf_count; i++) {
         read_leaf(table, json_array_get(leaves, i), &table->leaves[i]);
-        /* One that does not identify its rows is set to log them whole, or else is parked. */
+        /* A leaf without a usable identity is set to REPLICA IDENTITY FULL, or else is parked. */
         whole_rows &= table->leaves[i].identity == 'f' || !table->leaves[i].identifies;
     }
     table->schema->flags |= whole_rows ? TU_SCHEMA_FULL_BEFORE : 0U;
-    return number_in(mark, "format") == PICTURE_FORMAT && is_sound(table);
+    return number_in(descriptor, "format") == DESCRIPTOR_FORMAT && is_valid(table);
 }
 
-bool picture_parse(const char *mark, pg_table *table)
+bool descriptor_parse(const char *descriptor, pg_table *table)
 {
-    return picture_read(mark ? json_loads(mark, 0, NULL) : NULL, table);
+    return descriptor_read(descriptor ? json_loads(descriptor, 0, NULL) : NULL, table);
 }
 
-void picture_free(pg_table *table)
+void descriptor_free(pg_table *table)
 {
     tu_schema_unref(table->schema);
     tu_arena_free(table->arena);
@@ -261,7 +263,7 @@ void picture_free(pg_table *table)
     *table = (pg_table){0};
 }
 
-const char *picture_print(const pg_table *table)
+const char *descriptor_print(const pg_table *table)
 {
     char *text = json_dumps(table->json, JSON_COMPACT | JSON_SORT_KEYS);
     const char *kept = tu_arena_strdup(table->arena, text);
@@ -269,7 +271,7 @@ const char *picture_print(const pg_table *table)
     return kept;
 }
 
-const pg_column *picture_column(const pg_table *table, int64_t number)
+const pg_column *descriptor_column(const pg_table *table, int64_t number)
 {
     for (size_t i = 0; i < table->column_count; i++)
         if (table->columns[i].number == number)
@@ -283,16 +285,16 @@ static int by_oid(const void *oid, const void *leaf)
     return (a > b) - (a < b);
 }
 
-pg_leaf *picture_leaf(const pg_table *table, Oid oid)
+pg_leaf *descriptor_leaf(const pg_table *table, Oid oid)
 {
     return bsearch(&oid, table->leaves, table->leaf_count, sizeof(pg_leaf), by_oid);
 }
 
-tu_status picture_match(const pg_table *table, const tu_schema *wanted, const pg_column **columns,
-                        tu_error *err)
+tu_status descriptor_match(const pg_table *table, const tu_schema *wanted,
+                           const pg_column **columns, tu_error *err)
 {
     for (size_t i = 0; i < wanted->column_count; i++)
-        if (!(columns[i] = picture_column(table, wanted->columns[i]->id)))
+        if (!(columns[i] = descriptor_column(table, wanted->columns[i]->id)))
             return tu_error_set(err, TU_E_RECOPY, "column \"%s\" was dropped",
                                 wanted->columns[i]->name);
     return TU_OK;

@@ -1,12 +1,12 @@
-/* What may have happened to a table's rows between two pictures, without a trace in the log. The
- * trigger may have missed any step in between, so what it tells only excuses a difference that it
- * explains. */
+/* Compares two schema descriptors of a table, to find what may have changed its rows without row
+ * changes in the WAL. The event trigger may have missed steps in between, so its evidence excuses
+ * only the differences that it explains. */
 #include "source/postgres/names.h"
 #include "source/postgres/source.h"
 
 #include <stdlib.h>
 
-/* Whether any leaf has a new file, and one that nothing explains. */
+/* Whether any leaf has a new relfilenode, and whether one of those is unexplained. */
 typedef struct rewrites {
     bool any, unexplained;
 } rewrites;
@@ -24,10 +24,11 @@ static bool holds(const json_t *array, json_int_t number)
     return false;
 }
 
-/* Rows may have been sent under a label that neither picture has, if it was added and renamed in
- * between. No row had a type that is new to the table before the transaction `since`. */
-static uint32_t judge_labels(const json_t *before, const json_t *after, const evidence *told,
-                             uint32_t since)
+/* Rows may have been sent with an enum label that neither descriptor has, if it was added and
+ * renamed in between. No row used a type that is new to the table before the transaction
+ * `since`. */
+static uint32_t diff_labels(const json_t *before, const json_t *after, const evidence *reported,
+                            uint32_t since)
 {
     const char *type, *label;
     json_t *labels, *version;
@@ -39,20 +40,21 @@ static uint32_t judge_labels(const json_t *before, const json_t *after, const ev
             bool is_later = (int32_t)(transaction_in(json_string_value(version)) - since) >= 0;
             if (was && !json_equal(was, version))
                 unseen |= TU_UNSEEN_LABELS;
-            else if (!was && (known ? !(told && told->of_labels) : !told && is_later))
+            else if (!was && (known ? !(reported && reported->of_labels) : !reported && is_later))
                 unseen |= TU_UNSEEN_GAP;
         }
     }
     return unseen;
 }
 
-static bool composites_differ(const pg_table *before, const pg_table *after, const evidence *told)
+static bool composites_differ(const pg_table *before, const pg_table *after,
+                              const evidence *reported)
 {
     const char *type;
     json_t *fields;
     json_object_foreach (json_object_get(after->json, "composites"), type, fields) {
         const json_t *was = json_object_get(json_object_get(before->json, "composites"), type);
-        if (was ? !json_equal(was, fields) : !told)
+        if (was ? !json_equal(was, fields) : !reported)
             return true;
     }
     return false;
@@ -60,24 +62,24 @@ static bool composites_differ(const pg_table *before, const pg_table *after, con
 
 static bool feed_has_gap(const pg_table *before, const pg_table *after)
 {
-    const json_t *via = picture_feed(after, "via");
+    const json_t *via = descriptor_feed(after, "via");
     for (size_t i = 0; i < json_array_size(via); i++)
-        if (!holds(picture_feed(before, "via"), json_integer_value(json_array_get(via, i))))
+        if (!holds(descriptor_feed(before, "via"), json_integer_value(json_array_get(via, i))))
             return true;
-    return !json_is_true(picture_feed(after, "good"));
+    return !json_is_true(descriptor_feed(after, "good"));
 }
 
-static uint32_t judge_leaves(const pg_table *before, const pg_table *after, const evidence *told,
-                             rewrites *rewritten)
+static uint32_t diff_leaves(const pg_table *before, const pg_table *after, const evidence *reported,
+                            rewrites *rewritten)
 {
     uint32_t unseen = 0;
     for (size_t i = 0; i < before->leaf_count; i++) {
-        const pg_leaf *now = picture_leaf(after, before->leaves[i].oid);
+        const pg_leaf *now = descriptor_leaf(after, before->leaves[i].oid);
         if (!now || strcmp(now->attached, before->leaves[i].attached) != 0)
             unseen |= TU_UNSEEN_DETACHED;
     }
     for (size_t i = 0; i < after->leaf_count; i++) {
-        const pg_leaf *now = &after->leaves[i], *was = picture_leaf(before, now->oid);
+        const pg_leaf *now = &after->leaves[i], *was = descriptor_leaf(before, now->oid);
         if (!now->identifies || now->persistence != 'p' || now->kind != 'r')
             unseen |= TU_UNSEEN_GAP;
         if (was && strcmp(now->attached, was->attached) == 0) {
@@ -85,10 +87,11 @@ static uint32_t judge_leaves(const pg_table *before, const pg_table *after, cons
             rewritten->unexplained |= now->filenode != was->filenode && !was->explained;
             continue;
         }
-        if (!told || !holds(told->empty, now->oid))
+        if (!reported || !holds(reported->empty, now->oid))
             unseen |= TU_UNSEEN_ATTACHED;
-        /* Its rows are read from the start only if its root is published, and it is told of. */
-        if (!told || !json_is_true(picture_feed(before, "root")))
+        /* A new partition's rows are all in the stream only if its root is published, and the
+         * trigger has reported it. */
+        if (!reported || !json_is_true(descriptor_feed(before, "root")))
             unseen |= TU_UNSEEN_GAP;
     }
     return unseen;
@@ -108,11 +111,11 @@ static bool expression_differs(const pg_table *before, const pg_column *was, con
 static bool keeps_values(const pg_table *before, const pg_table *after, const pg_column *now,
                          rewrites rewritten)
 {
-    const pg_column *was = picture_column(before, now->number);
-    /* A rewrite folds the default of older rows into them, and the catalog forgets it. */
+    const pg_column *was = descriptor_column(before, now->number);
+    /* A rewrite stores the default in the older rows, and the catalog then forgets it. */
     if (!was)
         return !now->generated && now->fill_is_known && (now->missing || !rewritten.any);
-    /* Without a key, a generated column is left out until DROP EXPRESSION puts it into the log. */
+    /* Without a key, a generated column is left out until DROP EXPRESSION puts it into the WAL. */
     if (tu_schema_find_id(before->schema, (uint32_t)now->number) < 0 &&
         tu_schema_find_id(after->schema, (uint32_t)now->number) >= 0)
         return false;
@@ -120,17 +123,18 @@ static bool keeps_values(const pg_table *before, const pg_table *after, const pg
         !pg_retype_keeps_values(was->scalar, now->scalar) ||
         expression_differs(before, was, after, now))
         return false;
-    /* Alone, a new file is a VACUUM FULL or a TRUNCATE, and a new version a default or a grant. */
+    /* Either alone is harmless: a new file is a VACUUM FULL or a TRUNCATE, and a new column version
+     * is a changed default or a grant. */
     return !rewritten.unexplained || strcmp(was->version, now->version) == 0;
 }
 
-static uint32_t judge_columns(const pg_table *before, const pg_table *after, const evidence *told,
-                              rewrites rewritten)
+static uint32_t diff_columns(const pg_table *before, const pg_table *after,
+                             const evidence *reported, rewrites rewritten)
 {
     size_t added = 0, altered = 0;
     uint32_t unseen = 0;
     for (size_t i = 0; i < after->column_count; i++) {
-        const pg_column *now = &after->columns[i], *was = picture_column(before, now->number);
+        const pg_column *now = &after->columns[i], *was = descriptor_column(before, now->number);
         added += !was;
         altered += was && strcmp(was->version, now->version) != 0;
         int place = tu_schema_find_id(after->schema, (uint32_t)now->number);
@@ -139,14 +143,14 @@ static uint32_t judge_columns(const pg_table *before, const pg_table *after, con
                       (place >= 0 && tu_schema_is_key(after->schema, (size_t)place) ? TU_UNSEEN_KEYS
                                                                                     : 0U);
     }
-    /* A row says what its columns are called, not which they are. If one went and another came,
-     * the rows in between may have been taken for the wrong one's. */
+    /* A Relation message has the columns' names but not their numbers. If one column was dropped
+     * and another added, values in between may have been assigned to the wrong one. */
     bool dropped = after->column_count - added < before->column_count;
     bool came_and_went = after->slots - before->slots != (int)added;
-    if (added && (came_and_went || (dropped && !(told && told->drops_and_adds))))
+    if (added && (came_and_went || (dropped && !(reported && reported->drops_and_adds))))
         unseen |= TU_UNSEEN_GAP;
-    /* Partitions order their columns as they like, so two that swap names look the same. */
-    if (altered > 1 && after->partitioned && !told)
+    /* Each partition has its own column order, so two columns that swap names go unnoticed. */
+    if (altered > 1 && after->partitioned && !reported)
         unseen |= TU_UNSEEN_GAP;
     return unseen;
 }
@@ -155,7 +159,7 @@ static uint32_t judge_columns(const pg_table *before, const pg_table *after, con
 static uint32_t first_new_version(const pg_table *before, const pg_table *after)
 {
     for (size_t i = 0; i < after->column_count; i++)
-        if (!picture_column(before, after->columns[i].number))
+        if (!descriptor_column(before, after->columns[i].number))
             return transaction_in(after->columns[i].version);
     return 0;
 }
@@ -170,32 +174,32 @@ static bool key_index_differs(const pg_table *before, const pg_table *after)
     return was && now && was != now;
 }
 
-uint32_t picture_judge(const pg_table *before, const pg_table *after, const evidence *told)
+uint32_t descriptor_diff(const pg_table *before, const pg_table *after, const evidence *reported)
 {
     rewrites rewritten = {0};
-    uint32_t unseen = judge_leaves(before, after, told, &rewritten);
-    unseen |= judge_columns(before, after, told, rewritten);
-    unseen |= judge_labels(json_object_get(before->json, "labels"),
-                           json_object_get(after->json, "labels"), told,
-                           first_new_version(before, after));
-    unseen |= composites_differ(before, after, told) ? TU_UNSEEN_VALUES : 0U;
-    unseen |= names_judge(before, after);
-    /* The same key may have been another in between. */
-    bool rekeyed = !told && json_integer_value(json_object_get(before->json, "key")) !=
-                                json_integer_value(json_object_get(after->json, "key"));
+    uint32_t unseen = diff_leaves(before, after, reported, &rewritten);
+    unseen |= diff_columns(before, after, reported, rewritten);
+    unseen |=
+        diff_labels(json_object_get(before->json, "labels"), json_object_get(after->json, "labels"),
+                    reported, first_new_version(before, after));
+    unseen |= composites_differ(before, after, reported) ? TU_UNSEEN_VALUES : 0U;
+    unseen |= names_diff(before, after);
+    /* The key may have been different in between, even if it is the same now. */
+    bool rekeyed = !reported && json_integer_value(json_object_get(before->json, "key")) !=
+                                    json_integer_value(json_object_get(after->json, "key"));
     rekeyed |= key_index_differs(before, after);
     if (rekeyed || before->oid != after->oid || feed_has_gap(before, after))
         unseen |= TU_UNSEEN_GAP;
     return unseen;
 }
 
-uint32_t source_judge(const char *before, const char *after)
+uint32_t source_diff(const char *before, const char *after)
 {
     pg_table was, now;
-    bool readable = picture_parse(before, &was);
-    readable &= picture_parse(after, &now);
-    uint32_t unseen = readable ? picture_judge(&was, &now, NULL) : TU_UNSEEN_GAP;
-    picture_free(&was);
-    picture_free(&now);
+    bool readable = descriptor_parse(before, &was);
+    readable &= descriptor_parse(after, &now);
+    uint32_t unseen = readable ? descriptor_diff(&was, &now, NULL) : TU_UNSEEN_GAP;
+    descriptor_free(&was);
+    descriptor_free(&now);
     return unseen;
 }

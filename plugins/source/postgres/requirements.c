@@ -1,4 +1,4 @@
-/* What the server and the role must allow. */
+/* Checks the server's settings and the role's privileges. */
 #include "source/postgres/provider.h"
 #include "source/postgres/script.h"
 

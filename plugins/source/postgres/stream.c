@@ -5,27 +5,27 @@
 #include <stdlib.h>
 
 enum {
-    GATHER_MS = 10, /* how long rows wait for company before they are emitted */
+    GATHER_MS = 10, /* how long rows are batched before they are emitted */
     XLOG_HEADER_BYTES = 24,
     YIELD_MS = 400,  /* how often a bulk read looks for DDL that waits for it */
     LIMIT_MS = 2000, /* how often a slot that is held back is compared with the server's limit */
     CONTROL_IDLE_MS = 5000 /* how long the control connection stays unused */
 };
 
-struct follower {
+struct streamer {
     pg_link link; /* closed while `bulk` is open */
     bulk bulk;
-    pg_catalog *catalog; /* of no table */
+    pg_catalog *catalog; /* read without any tables */
     relations relations;
     decoder *decoder;
-    char *held; /* a row that waits for its table's new shape, or a transaction beyond `until` */
+    char *held; /* a row awaiting its table's new schema, or a transaction past `until` */
     cursor held_content;
     const char *publications, *bulk_options; /* as SQL */
     bool binary;
-    bool start_is_untold; /* the engine has it only as a word, which lies before every position */
+    bool start_is_unreported; /* the engine knows the start only as the word "slot" */
     uint64_t acknowledged;
     uint64_t until;
-    uint64_t reach;        /* of the streams before it; 0 unless it has started */
+    uint64_t reach;        /* how far earlier streams have read; 0 until this one has started */
     int64_t controlled_at; /* when the control connection was last needed */
     int64_t yield_checked_at, limit_checked_at;
     int64_t waiting_since; /* for a flush, or 0 */
@@ -39,7 +39,7 @@ static const char *wants_messages(const source *s)
 
 static tu_status start_replication(source *s, position from, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     TU_TRY(pg_connect(&f->link, &s->config->address, "", true, err));
     return pg_run(&f->link, NULL, err,
                   "START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, "
@@ -51,12 +51,13 @@ static tu_status start_replication(source *s, position from, tu_error *err)
 /* Has the server send what follows the decoder's position, in bulk if that is open. */
 static tu_status connect_feed(source *s, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     position from = decoder_position(f->decoder);
     tu_status st = f->bulk.phase ? TU_OK : start_replication(s, from, err);
     if (st != TU_OK && st != TU_E_FAILED)
         return st;
-    /* Now that the slot is ours: the server would start later than asked, without a word. */
+    /* Checked once we hold the slot, because the server would silently start later than
+     * requested. */
     TU_TRY(slot_verify(s, position_print(from).text, err));
     if (st == TU_OK)
         st = timeline_open_stream(s, &f->reach, err);
@@ -66,7 +67,7 @@ static tu_status connect_feed(source *s, tu_error *err)
 
 static void leave_feed(source *s)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     if (f->reach) {
         position read = decoder_position(f->decoder);
         timeline_close_stream(s, TU_MAX(f->reach, read.lsn + (read.changes != 0)));
@@ -75,11 +76,11 @@ static void leave_feed(source *s)
     pg_close(&f->link);
 }
 
-tu_status follow_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
+tu_status stream_start(void *handle, const char *stream, const char *from, const tu_setup *setup,
                        tu_error *err)
 {
     source *s = handle;
-    follower *f = s->follower = tu_alloc(sizeof *f);
+    streamer *f = s->streamer = tu_alloc(sizeof *f);
     position start;
     (void)stream;
     f->link.host = s->host;
@@ -87,11 +88,11 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     f->relations.echo.host = s->host;
     f->bulk.is_wanted = s->config->bulk_read == WHEN_ALWAYS ||
                         (s->config->bulk_read == WHEN_AUTO && !(setup->flags & TU_SETUP_SLOW_SINK));
-    f->start_is_untold = !position_parse(from, &start) && position_resolve(s, from, &start);
+    f->start_is_unreported = !position_parse(from, &start) && position_resolve(s, from, &start);
     TU_TRY(slot_verify(s, from, err));
     TU_TRY(catalog_read(&s->control, s->publication, NULL, NULL, &f->catalog, err));
-    TU_TRY(relations_follow(&f->relations, setup, err));
-    f->decoder = decoder_new(&f->relations, f->catalog->capture.log, start, s->host->memory_budget);
+    TU_TRY(relations_set_tables(&f->relations, setup, err));
+    f->decoder = decoder_new(&f->relations, f->catalog->trigger.log, start, s->host->memory_budget);
     f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
     tu_arena *arena = f->catalog->arena;
     f->publications = pg_literal(arena, pg_name(arena, s->publication));
@@ -102,32 +103,32 @@ tu_status follow_start(void *handle, const char *stream, const char *from, const
     return connect_feed(s, err);
 }
 
-tu_status follow_update(void *handle, const tu_setup *setup, tu_error *err)
+tu_status stream_update(void *handle, const tu_setup *setup, tu_error *err)
 {
-    follower *f = ((source *)handle)->follower;
-    TU_TRY(relations_follow(&f->relations, setup, err));
+    streamer *f = ((source *)handle)->streamer;
+    TU_TRY(relations_set_tables(&f->relations, setup, err));
     if (f->binary && !decoder_reads_binary(f->decoder))
         return tu_error_set(err, TU_E_RETRY, "a column can now be read only as text");
     return TU_OK;
 }
 
-void follow_stop(void *handle)
+void stream_stop(void *handle)
 {
     source *s = handle;
-    if (!s->follower)
+    if (!s->streamer)
         return;
     leave_feed(s);
-    bulk_leave(&s->follower->bulk, s->follower->acknowledged);
+    bulk_leave(&s->streamer->bulk, s->streamer->acknowledged);
     pg_close(&s->control);
-    decoder_free(s->follower->decoder);
-    relations_free(&s->follower->relations);
-    PQfreemem(s->follower->held);
-    catalog_free(s->follower->catalog);
-    free(s->follower);
-    s->follower = NULL;
+    decoder_free(s->streamer->decoder);
+    relations_free(&s->streamer->relations);
+    PQfreemem(s->streamer->held);
+    catalog_free(s->streamer->catalog);
+    free(s->streamer);
+    s->streamer = NULL;
 }
 
-static tu_status send_status(follower *f, bool ask_back, tu_error *err)
+static tu_status send_status(streamer *f, bool ask_back, tu_error *err)
 {
     const uint64_t numbers[] = {
         htobe64(decoder_position(f->decoder).lsn), /* received */
@@ -143,11 +144,11 @@ static tu_status send_status(follower *f, bool ask_back, tu_error *err)
     return TU_OK;
 }
 
-/* A bulk read holds a snapshot until the sink has taken all of its stretch. When its session has
- * ended, the next `poll` finds that out, and the rest is streamed. */
+/* A bulk read holds a snapshot until the sink has taken its whole range, which can block DDL. If
+ * its session is ended here, the next `poll` notices, and the rest is streamed. */
 static tu_status yield_bulk_read(source *s, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     bool ended;
     if (f->bulk.phase <= BULK_IDLE || tu_clock_ms() - f->yield_checked_at < YIELD_MS)
         return TU_OK;
@@ -159,16 +160,16 @@ static tu_status yield_bulk_read(source *s, tu_error *err)
     return TU_OK;
 }
 
-tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
+tu_status stream_acknowledge(void *handle, const char *saved, tu_error *err)
 {
     source *s = handle;
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     position p;
     if (tu_clock_ms() - f->controlled_at > CONTROL_IDLE_MS)
         pg_close(&s->control);
     position_parse(saved, &p);
     f->acknowledged = p.lsn;
-    /* The answer says how far the server has read, also through other tables and databases. */
+    /* The reply says how far the server has read, including WAL of other tables and databases. */
     TU_TRY(f->link.conn ? send_status(f, true, err) : yield_bulk_read(s, err));
     if (*saved || tu_clock_ms() - f->limit_checked_at < LIMIT_MS)
         return TU_OK;
@@ -179,11 +180,11 @@ tu_status follow_acknowledge(void *handle, const char *saved, tu_error *err)
     return TU_OK;
 }
 
-/* Takes the held message, unless it must be taken once more after the update that follows. */
+/* Decodes the held message. It stays held if it must be decoded again after the next `update`. */
 static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_error *err)
 {
-    follower *f = s->follower;
-    incident met = {0};
+    streamer *f = s->streamer;
+    schema_event found = {0};
     cursor w = f->held_content, peek = w;
     if (cursor_u8(&peek) == 'B' && f->until != UINT64_MAX && cursor_be64(&peek) >= f->until &&
         decoder_advance(f->decoder, f->until)) {
@@ -191,15 +192,15 @@ static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_err
         *emitted = true;
         return TU_OK;
     }
-    TU_TRY(
-        decoder_take(f->decoder, (const char *)w.at, cursor_left(&w), emitter, emitted, &met, err));
-    if (met.kind) {
-        TU_TRY(changes_emit(s, &f->relations, &met, emitter, err));
+    TU_TRY(decoder_take(f->decoder, (const char *)w.at, cursor_left(&w), emitter, emitted, &found,
+                        err));
+    if (found.kind) {
+        TU_TRY(changes_emit(s, &f->relations, &found, emitter, err));
         decoder_flush(f->decoder, emitter);
         f->controlled_at = tu_clock_ms();
         *emitted = true;
     }
-    if (!met.kind || met.kind == INCIDENT_EVENT || met.kind == INCIDENT_ECHO) {
+    if (!found.kind || found.kind == SCHEMA_TRIGGER_ROW || found.kind == SCHEMA_ECHO) {
         PQfreemem(f->held);
         f->held = NULL;
         f->bulk.messages++;
@@ -207,7 +208,7 @@ static tu_status take_held(source *s, tu_emitter *emitter, bool *emitted, tu_err
     return TU_OK;
 }
 
-static tu_status take_keepalive(follower *f, char kind, cursor w, tu_error *err)
+static tu_status take_keepalive(streamer *f, char kind, cursor w, tu_error *err)
 {
     uint64_t reached = cursor_be64(&w);
     cursor_be64(&w);
@@ -221,7 +222,7 @@ static tu_status take_keepalive(follower *f, char kind, cursor w, tu_error *err)
 
 static tu_status explain_end(source *s, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     if (pg_finish(&f->link, NULL, err) == TU_OK)
         return tu_error_set(err, TU_E_RETRY, "PostgreSQL ended the stream");
     if (f->binary && pg_failed_with(&f->link, "42883")) {
@@ -232,7 +233,7 @@ static tu_status explain_end(source *s, tu_error *err)
         tu_error_advise(err, "The server sends no row of more than 1 GiB. Leave its table out with "
                              "\"exclude\", and run `trueup resync --all`.");
     } else if (pg_failed_with(&f->link, "42704") || pg_failed_with(&f->link, "58P01")) {
-        /* The publication did not exist at this point of the log, or the log is gone. */
+        /* The publication did not exist at this LSN, or the WAL has been removed. */
         err->status = TU_E_POSITION_LOST;
     } else if (pg_failed_with(&f->link, "XX000") && strstr(err->message, "cache lookup failed")) {
         /* A slot can miss DDL that ran while it was made, and then never decodes what follows. */
@@ -242,8 +243,8 @@ static tu_status explain_end(source *s, tu_error *err)
     return tu_error_status(err);
 }
 
-/* Whether it is time to emit what has gathered. */
-static bool is_due(follower *f, int64_t now)
+/* Whether the batched rows have waited long enough. */
+static bool is_due(streamer *f, int64_t now)
 {
     if (!decoder_can_flush(f->decoder))
         return false;
@@ -254,7 +255,7 @@ static bool is_due(follower *f, int64_t now)
 /* These two put the next message into `held`, if one has come. */
 static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     char *message;
     int size;
     TU_TRY(pg_copy_next(&f->link, wait_ms, &message, &size, err));
@@ -276,7 +277,7 @@ static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
 
 static tu_status receive_in_bulk(source *s, int wait_ms, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     TU_TRY(bulk_next(&f->bulk, f->acknowledged, wait_ms, &f->held, &f->held_content, err));
     if (f->held)
         decoder_locate(f->decoder, f->bulk.lsn);
@@ -285,10 +286,10 @@ static tu_status receive_in_bulk(source *s, int wait_ms, tu_error *err)
     return TU_OK;
 }
 
-/* Between two transactions, changes to whichever way is the faster. */
+/* Between two transactions, switches to streaming or to a bulk read, whichever is faster. */
 static tu_status choose_feed(source *s, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     if (f->link.conn) {
         TU_TRY(bulk_try(&f->bulk, decoder_position(f->decoder).lsn, f->bulk_options, err));
         f->controlled_at = tu_clock_ms();
@@ -301,29 +302,29 @@ static tu_status choose_feed(source *s, tu_error *err)
 
 static tu_status receive(source *s, int64_t left_ms, tu_error *err)
 {
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     int wait_ms = (int)(f->waiting_since ? TU_MIN(left_ms, GATHER_MS) : left_ms);
     if (f->bulk.phase)
         return receive_in_bulk(s, wait_ms, err);
-    if (!f->link.conn || (bulk_look_is_due(&f->bulk) && !decoder_is_in_transaction(f->decoder)))
+    if (!f->link.conn || (bulk_check_is_due(&f->bulk) && !decoder_is_in_transaction(f->decoder)))
         return choose_feed(s, err);
     return receive_streamed(s, wait_ms, err);
 }
 
-tu_status follow_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
+tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int wait_ms,
                       tu_error *err)
 {
     source *s = handle;
-    follower *f = s->follower;
+    streamer *f = s->streamer;
     int64_t now = tu_clock_ms(), deadline = now + wait_ms;
-    bool emitted = f->start_is_untold;
+    bool emitted = f->start_is_unreported;
     position limit = {UINT64_MAX, 0};
     if (until)
         position_parse(until, &limit);
     f->until = limit.lsn;
-    if (f->start_is_untold)
+    if (f->start_is_unreported)
         decoder_flush(f->decoder, emitter);
-    f->start_is_untold = false;
+    f->start_is_unreported = false;
     while (!emitted && now < deadline) {
         if (!f->held)
             TU_TRY(receive(s, deadline - now, err));

@@ -38,32 +38,33 @@ static void require_sound(const pg_table *table)
     for (size_t i = 0; i < schema->key_count; i++)
         REQUIRE(schema->key[i] < schema->column_count);
     for (size_t i = 0; i < table->leaf_count; i++)
-        REQUIRE(picture_leaf(table, table->leaves[i].oid));
-    REQUIRE(picture_match(table, schema, columns, &err) == TU_OK);
+        REQUIRE(descriptor_leaf(table, table->leaves[i].oid));
+    REQUIRE(descriptor_match(table, schema, columns, &err) == TU_OK);
 
     pg_table again;
-    REQUIRE(picture_parse(picture_print(table), &again));
+    REQUIRE(descriptor_parse(descriptor_print(table), &again));
     REQUIRE(!tu_schema_differs(schema, again.schema, NULL));
-    picture_free(&again);
+    descriptor_free(&again);
 }
 
 static void try_marks(const char *first, const char *second)
 {
     pg_table before, after;
-    bool readable = picture_parse(first, &before);
+    bool readable = descriptor_parse(first, &before);
     if (readable)
         require_sound(&before);
-    if (picture_parse(second, &after) && readable) {
+    if (descriptor_parse(second, &after) && readable) {
         require_sound(&after);
         /* What the trigger tells only ever excuses a difference. */
-        evidence told = {true, json_object_get(after.json, "empty"), true};
-        REQUIRE(!(picture_judge(&before, &after, &told) & ~picture_judge(&before, &after, NULL)));
+        evidence reported = {true, json_object_get(after.json, "empty"), true};
+        REQUIRE(!(descriptor_diff(&before, &after, &reported) &
+                  ~descriptor_diff(&before, &after, NULL)));
         fuzz_reached();
     } else {
-        REQUIRE(source_judge(first, second) == TU_UNSEEN_GAP);
+        REQUIRE(source_diff(first, second) == TU_UNSEEN_GAP);
     }
-    picture_free(&before);
-    picture_free(&after);
+    descriptor_free(&before);
+    descriptor_free(&after);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

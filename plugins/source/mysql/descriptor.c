@@ -1,27 +1,27 @@
-#include "source/mysql/shape.h"
+#include "source/mysql/descriptor.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 #include <strings.h>
 
-enum { MARK_FORMAT = 1 };
+enum { DESCRIPTOR_FORMAT = 1 };
 
 #define CASCADE_ENDING "],\"unlogged_cascade\":true}"
 
-static char *print(const tu_schema *shape, bool with_defaults, bool has_unlogged_cascade)
+static char *print(const tu_schema *source_schema, bool with_defaults, bool has_unlogged_cascade)
 {
     tu_buffer out = {0};
-    const char *texts[][2] = {{"space", shape->space},
-                              {"name", shape->name},
-                              {"charset", shape->charset ? shape->charset : ""}};
-    tu_buffer_printf(&out, "{\"format\":%d", MARK_FORMAT);
+    const char *texts[][2] = {{"space", source_schema->space},
+                              {"name", source_schema->name},
+                              {"charset", source_schema->charset ? source_schema->charset : ""}};
+    tu_buffer_printf(&out, "{\"format\":%d", DESCRIPTOR_FORMAT);
     for (size_t i = 0; i < TU_COUNT(texts); i++) {
         tu_buffer_printf(&out, ",\"%s\":", texts[i][0]);
         tu_buffer_add_json(&out, texts[i][1], strlen(texts[i][1]));
     }
     tu_buffer_add_text(&out, ",\"columns\":[");
-    for (size_t i = 0; i < shape->column_count; i++) {
-        const tu_column *c = shape->columns[i];
+    for (size_t i = 0; i < source_schema->column_count; i++) {
+        const tu_column *c = source_schema->columns[i];
         tu_buffer_printf(&out, "%s[%u,", i ? "," : "", c->id);
         tu_buffer_add_json(&out, c->name, strlen(c->name));
         tu_buffer_add_char(&out, ',');
@@ -35,170 +35,174 @@ static char *print(const tu_schema *shape, bool with_defaults, bool has_unlogged
         tu_buffer_add_char(&out, ']');
     }
     tu_buffer_add_text(&out, "],\"key\":[");
-    for (size_t i = 0; i < shape->key_count; i++)
-        tu_buffer_printf(&out, "%s%zu", i ? "," : "", shape->key[i]);
+    for (size_t i = 0; i < source_schema->key_count; i++)
+        tu_buffer_printf(&out, "%s%zu", i ? "," : "", source_schema->key[i]);
     tu_buffer_add_text(&out, has_unlogged_cascade ? CASCADE_ENDING : "]}");
     return tu_buffer_take(&out);
 }
 
-char *mark_print(const tu_schema *shape, bool has_unlogged_cascade)
+char *descriptor_print(const tu_schema *source_schema, bool has_unlogged_cascade)
 {
-    return print(shape, true, has_unlogged_cascade);
+    return print(source_schema, true, has_unlogged_cascade);
 }
 
-bool mark_has_unlogged_cascade(const char *mark)
+bool descriptor_has_unlogged_cascade(const char *descriptor)
 {
-    return mark && strstr(mark, CASCADE_ENDING);
+    return descriptor && strstr(descriptor, CASCADE_ENDING);
 }
 
-bool shapes_agree(const tu_schema *a, const tu_schema *b)
+bool schemas_agree(const tu_schema *a, const tu_schema *b)
 {
     tu_schema *own = tu_schema_copy(a, NULL);
     tu_schema_set_charset(own, b->charset);
-    char *marks[] = {print(own, false, false), print(b, false, false)};
-    bool agree = strcmp(marks[0], marks[1]) == 0;
-    free(marks[0]);
-    free(marks[1]);
+    char *texts[] = {print(own, false, false), print(b, false, false)};
+    bool agree = strcmp(texts[0], texts[1]) == 0;
+    free(texts[0]);
+    free(texts[1]);
     tu_schema_unref(own);
     return agree;
 }
 
-static bool read_columns(tu_schema *shape, json_t *columns, json_t *key)
+static bool read_columns(tu_schema *source_schema, json_t *columns, json_t *key)
 {
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const char *name, *native, *spelled;
         int id, nullable;
         tu_type type;
-        tu_error unwanted;
+        tu_error ignored;
         if (json_unpack(json_array_get(columns, i), "[isssb]", &id, &name, &native, &spelled,
                         &nullable) != 0 ||
-            tu_type_parse(spelled, &type, &unwanted) != TU_OK)
+            tu_type_parse(spelled, &type, &ignored) != TU_OK)
             return false;
         const json_t *usual = json_array_get(json_array_get(columns, i), 5);
         tu_schema_add_copy(
-            shape, &(tu_column){name, native, (uint32_t)id,
-                                (nullable ? TU_COLUMN_NULLABLE : 0U) |
-                                    (json_is_true(usual) ? TU_COLUMN_DEFAULT_EXPRESSION : 0U),
-                                type, .default_text = json_string_value(usual)});
+            source_schema,
+            &(tu_column){name, native, (uint32_t)id,
+                         (nullable ? TU_COLUMN_NULLABLE : 0U) |
+                             (json_is_true(usual) ? TU_COLUMN_DEFAULT_EXPRESSION : 0U),
+                         type, .default_text = json_string_value(usual)});
     }
     for (size_t i = 0; i < json_array_size(key); i++) {
         size_t index = (size_t)json_integer_value(json_array_get(key, i));
-        if (index >= shape->column_count)
+        if (index >= source_schema->column_count)
             return false;
-        tu_schema_add_key(shape, index);
+        tu_schema_add_key(source_schema, index);
     }
     return true;
 }
 
-tu_schema *mark_read(const char *mark)
+tu_schema *descriptor_read(const char *descriptor)
 {
-    json_t *json = mark ? json_loads(mark, 0, NULL) : NULL, *columns, *key;
+    json_t *json = descriptor ? json_loads(descriptor, 0, NULL) : NULL, *columns, *key;
     const char *space, *name, *set;
-    tu_schema *shape = NULL;
+    tu_schema *source_schema = NULL;
     int format;
     if (json &&
         json_unpack(json, "{s:i,s:s,s:s,s:s,s:o,s:o}", "format", &format, "space", &space, "name",
                     &name, "charset", &set, "columns", &columns, "key", &key) == 0 &&
-        format == MARK_FORMAT) {
-        shape = tu_schema_new(space, name, 0);
-        tu_schema_set_charset(shape, *set ? set : NULL);
-        if (!read_columns(shape, columns, key)) {
-            tu_schema_unref(shape);
-            shape = NULL;
+        format == DESCRIPTOR_FORMAT) {
+        source_schema = tu_schema_new(space, name, 0);
+        tu_schema_set_charset(source_schema, *set ? set : NULL);
+        if (!read_columns(source_schema, columns, key)) {
+            tu_schema_unref(source_schema);
+            source_schema = NULL;
         }
     }
     json_decref(json);
-    return shape;
+    return source_schema;
 }
 
-/* All DDL is in the log, so what the stream has not told was kept out of it, as rows may be too. */
-uint32_t mark_judge(const char *before, const char *after)
+/* All DDL is in the binlog, so a change that the stream has not reported was kept out of it, and
+ * rows may have been too. */
+uint32_t descriptor_diff(const char *before, const char *after)
 {
-    tu_schema *old = mark_read(before), *now = mark_read(after);
-    uint32_t unseen = old && now && shapes_agree(old, now) ? 0 : TU_UNSEEN_GAP;
+    tu_schema *old = descriptor_read(before), *now = descriptor_read(after);
+    uint32_t unseen = old && now && schemas_agree(old, now) ? 0 : TU_UNSEEN_GAP;
     tu_schema_unref(old);
     tu_schema_unref(now);
     return unseen;
 }
 
-tu_schema *shape_adopt(const tu_schema *parsed, const shape_rules *rules)
+tu_schema *schema_adopt(const tu_schema *parsed, const schema_rules *rules)
 {
-    tu_schema *shape = tu_schema_copy(parsed, NULL);
-    shape->flags = (strcmp(shape->space, rules->home) == 0 ? TU_SCHEMA_HOME : 0U) |
-                   (rules->whole_old_rows || !shape->key_count ? TU_SCHEMA_FULL_BEFORE : 0U);
-    for (size_t i = 0; i < shape->column_count; i++) {
-        tu_column *c = shape->columns[i];
+    tu_schema *source_schema = tu_schema_copy(parsed, NULL);
+    source_schema->flags =
+        (strcmp(source_schema->space, rules->home) == 0 ? TU_SCHEMA_HOME : 0U) |
+        (rules->whole_old_rows || !source_schema->key_count ? TU_SCHEMA_FULL_BEFORE : 0U);
+    for (size_t i = 0; i < source_schema->column_count; i++) {
+        tu_column *c = source_schema->columns[i];
         c->flags = (c->flags & (TU_COLUMN_NULLABLE | TU_COLUMN_DEFAULT_EXPRESSION)) |
                    (column_has_doubtful_labels(c->native) ? TU_COLUMN_UNLOGGED : 0U);
     }
-    return shape;
+    return source_schema;
 }
 
-static const tu_column *named(const tu_schema *shape, const char *name)
+static const tu_column *named(const tu_schema *source_schema, const char *name)
 {
-    for (size_t i = 0; i < shape->column_count; i++)
-        if (strcasecmp(shape->columns[i]->name, name) == 0)
-            return shape->columns[i];
+    for (size_t i = 0; i < source_schema->column_count; i++)
+        if (strcasecmp(source_schema->columns[i]->name, name) == 0)
+            return source_schema->columns[i];
     return NULL;
 }
 
-/* A column in the place and of the type of one that has gone is taken for it, so that what the
- * configuration leaves out by name is not let in by a rename. */
-void shape_keep_ids(tu_schema *shape, const tu_schema *known)
+/* A column with the position and type of a missing one is taken to be that column, renamed.
+ * Otherwise a rename would let in a column that the configuration excludes by name. */
+void schema_keep_ids(tu_schema *source_schema, const tu_schema *known)
 {
     uint32_t highest = 0;
     for (size_t i = 0; i < known->column_count; i++)
         highest = TU_MAX(highest, known->columns[i]->id);
-    for (size_t i = 0; i < shape->column_count; i++) {
-        tu_column *c = shape->columns[i];
+    for (size_t i = 0; i < source_schema->column_count; i++) {
+        tu_column *c = source_schema->columns[i];
         const tu_column *old = named(known, c->name);
-        if (!old && i < known->column_count && !named(shape, known->columns[i]->name) &&
+        if (!old && i < known->column_count && !named(source_schema, known->columns[i]->name) &&
             strcmp(known->columns[i]->native, c->native) == 0)
             old = known->columns[i];
         c->id = old ? old->id : ++highest;
     }
 }
 
-bool shape_resembles(const tu_schema *shape, const tu_schema *known)
+bool schema_resembles(const tu_schema *source_schema, const tu_schema *known)
 {
     size_t shared = 0;
     for (size_t i = 0; i < known->column_count; i++)
-        shared += named(shape, known->columns[i]->name) != NULL;
-    return 2 * shared >= TU_MAX(known->column_count, shape->column_count);
+        shared += named(source_schema, known->columns[i]->name) != NULL;
+    return 2 * shared >= TU_MAX(known->column_count, source_schema->column_count);
 }
 
-bool shape_is_shadow(const char *name)
+bool schema_is_shadow(const char *name)
 {
     const char *ending = strrchr(name, '_');
     return *name == '_' && ending > name + 1 && strlen(ending) == 4 &&
            strstr("_gho _ghc _ghk _del _new _old", ending);
 }
 
-/* As text, a date can be what no calendar has. */
+/* As text, a date may be invalid, such as 0000-00-00. */
 static tu_type decoded_type(const column *c, tu_type wanted)
 {
     bool is_moment = c->kind >= COLUMN_DATE && c->kind <= COLUMN_TIMESTAMP;
     return is_moment && tu_type_equal(wanted, tu_type_of(TU_TEXT)) ? wanted : c->is->type;
 }
 
-tu_status layout_open(layout *l, const char *mark, const tu_schema *wanted, tu_error *err)
+tu_status layout_open(layout *l, const char *descriptor, const tu_schema *wanted, tu_error *err)
 {
     tu_schema *decoded = tu_schema_copy(wanted, NULL);
-    *l = (layout){mark_read(mark), tu_schema_ref(wanted), decoded, .arena = tu_arena_new()};
-    if (!l->shape)
+    *l = (layout){descriptor_read(descriptor), tu_schema_ref(wanted), decoded,
+                  .arena = tu_arena_new()};
+    if (!l->source_schema)
         return tu_error_set(err, TU_E_RECOPY, "its schema in the checkpoint cannot be read");
-    size_t count = l->shape->column_count;
+    size_t count = l->source_schema->column_count;
     bool converts = false;
     l->columns = tu_arena_alloc(l->arena, count * sizeof *l->columns);
     l->slots = tu_arena_alloc(l->arena, count * sizeof *l->slots);
     l->sources = tu_arena_alloc(l->arena, wanted->column_count * sizeof *l->sources);
     for (size_t i = 0; i < count; i++) {
-        l->columns[i] = column_describe(l->arena, l->shape->columns[i]);
+        l->columns[i] = column_describe(l->arena, l->source_schema->columns[i]);
         l->slots[i] = -1;
     }
     for (size_t i = 0; i < wanted->column_count; i++) {
         tu_column *c = decoded->columns[i];
-        int source = tu_schema_find_id(l->shape, c->id);
+        int source = tu_schema_find_id(l->source_schema, c->id);
         if (source < 0)
             return tu_error_set(err, TU_E_RECOPY, "it has no column \"%s\"", c->name);
         l->sources[i] = (size_t)source;
@@ -218,7 +222,7 @@ tu_status layout_open(layout *l, const char *mark, const tu_schema *wanted, tu_e
 
 void layout_close(layout *l)
 {
-    tu_schema_unref(l->shape);
+    tu_schema_unref(l->source_schema);
     tu_schema_unref(l->wanted);
     tu_schema_unref(l->decoded);
     tu_arena_free(l->arena);

@@ -1,4 +1,4 @@
-#include "source/postgres/capture.h"
+#include "source/postgres/trigger.h"
 
 #include "source/postgres/script.h"
 
@@ -12,15 +12,15 @@
 static void do_without(source *s, tu_report *report, bool really, const char *remedy,
                        const char *sql, const char *cause)
 {
-    if (!really || !s->warned_of_capture)
+    if (!really || !s->warned_of_trigger)
         tu_report_add(report, TU_FINDING_WARNING, remedy, sql, "DDL is not in the WAL: %s", cause);
-    s->warned_of_capture |= really;
+    s->warned_of_trigger |= really;
 }
 
 /* Why trueup must not put the log table into its publication, or NULL. */
-static const char *objection(const source *s, const pg_catalog *catalog, const char **remedy)
+static const char *reason_to_refuse(const source *s, const pg_catalog *catalog, const char **remedy)
 {
-    const pg_capture *c = &catalog->capture;
+    const pg_trigger *c = &catalog->trigger;
     *remedy = WITHOUT_TRIGGER;
     if (s->config->publication)
         return "trueup installs its event trigger only for a publication of its own";
@@ -28,23 +28,23 @@ static const char *objection(const source *s, const pg_catalog *catalog, const c
         *remedy = "Drop that schema, and restart. " WITHOUT_TRIGGER;
         return "the schema trueup_ddl exists, but holds no working event trigger";
     }
-    if (c->log || !c->spills || s->config->ddl_trigger == WHEN_ALWAYS)
+    if (c->log || !c->for_all_tables || s->config->ddl_trigger == WHEN_ALWAYS)
         return NULL;
     *remedy = "If its subscribers can take the table trueup_ddl.log, set `ddl_trigger: "
               "always`. " WITHOUT_TRIGGER;
     return tu_arena_format(catalog->arena,
                            "the publication \"%s\" is for all tables, so it would send the event "
                            "trigger's table to subscribers that lack it",
-                           c->spills);
+                           c->for_all_tables);
 }
 
-/* The former function goes on working, so a failure here is only a warning. */
+/* The old function keeps working, so a failure here is only a warning. */
 static tu_status upgrade(source *s, pg_catalog *catalog, bool really, tu_report *report,
                          tu_error *err)
 {
-    const char *sql = capture_upgrade_script(catalog->arena);
+    const char *sql = trigger_upgrade_script(catalog->arena);
     tu_status st = TU_OK;
-    if (!catalog->capture.owned)
+    if (!catalog->trigger.owned)
         st = tu_error_set(err, TU_E_UNABLE, "this role does not own it");
     else if (really)
         st = pg_run(&s->control, NULL, err, TAKE_TURNS "%s", sql);
@@ -59,7 +59,7 @@ static tu_status upgrade(source *s, pg_catalog *catalog, bool really, tu_report 
                                         NEEDS_SUPERUSER "The old trigger continues to work."),
                       "trueup's event trigger is outdated, and cannot be upgraded: %s",
                       err->message);
-    catalog->capture.outdated = st != TU_OK;
+    catalog->trigger.outdated = st != TU_OK;
     s->warned_of_upgrade |= really && st != TU_OK;
     return s->control.conn ? TU_OK : st;
 }
@@ -76,29 +76,29 @@ static void leave_to_administrator(source *s, const pg_catalog *catalog, const c
                "this role may not install trueup's event trigger");
 }
 
-tu_status capture_ready(source *s, pg_catalog *catalog, bool may_edit, const char *creation,
+tu_status trigger_ready(source *s, pg_catalog *catalog, bool may_edit, const char *creation,
                         bool really, tu_report *report, tu_error *err)
 {
-    pg_capture *c = &catalog->capture;
-    const char *remedy, *cause = objection(s, catalog, &remedy);
-    if (c->log && c->spills && s->config->ddl_trigger == WHEN_AUTO &&
-        !(really && s->warned_of_capture)) {
+    pg_trigger *c = &catalog->trigger;
+    const char *remedy, *cause = reason_to_refuse(s, catalog, &remedy);
+    if (c->log && c->for_all_tables && s->config->ddl_trigger == WHEN_AUTO &&
+        !(really && s->warned_of_trigger)) {
         tu_report_add(report, TU_FINDING_WARNING,
                       "Give its subscribers these tables and set `ddl_trigger: always`, or have it "
                       "list its tables.",
                       NULL,
                       "the publication \"%s\" is for all tables, so it sends those of the schema "
                       "trueup_ddl too",
-                      c->spills);
-        s->warned_of_capture |= really;
+                      c->for_all_tables);
+        s->warned_of_trigger |= really;
     }
     if (c->outdated && s->config->ddl_trigger != WHEN_NEVER)
         TU_TRY(upgrade(s, catalog, really, report, err));
-    if (s->config->ddl_trigger == WHEN_NEVER || capture_works(c))
+    if (s->config->ddl_trigger == WHEN_NEVER || trigger_works(c))
         return TU_OK;
     if (c->log && !c->enabled)
         do_without(s, report, really,
-                   "ALTER EVENT TRIGGER … ENABLE ALWAYS mends it. " WITHOUT_TRIGGER, NULL,
+                   "ALTER EVENT TRIGGER … ENABLE ALWAYS fixes it. " WITHOUT_TRIGGER, NULL,
                    "one of trueup's event triggers is disabled or missing");
     else if (cause)
         do_without(s, report, really, remedy, NULL, cause);
@@ -107,10 +107,11 @@ tu_status capture_ready(source *s, pg_catalog *catalog, bool may_edit, const cha
 
     const char *sql =
         tu_arena_format(catalog->arena, "%sALTER PUBLICATION %s ADD TABLE trueup_ddl.log;",
-                        c->log ? "" : capture_install_script(catalog->arena),
+                        c->log ? "" : trigger_install_script(catalog->arena),
                         pg_name(catalog->arena, s->publication));
-    /* A provider may let any role of its choice create one, so a run finds out by trying once. */
-    bool may_install = c->may_install || (really && !s->warned_of_capture);
+    /* A managed service may let any role create event triggers, so a run finds out by trying
+     * once. */
+    bool may_install = c->may_install || (really && !s->warned_of_trigger);
     if (!may_edit || !(c->log ? c->owned : may_install)) {
         leave_to_administrator(s, catalog, creation, sql, really, report);
         return TU_OK;
@@ -122,7 +123,7 @@ tu_status capture_ready(source *s, pg_catalog *catalog, bool may_edit, const cha
                           ? "publish the log table of trueup's event trigger"
                           : "install an event trigger and its log table, in the schema trueup_ddl");
     c->enabled |= st == TU_OK && !c->log;
-    /* Another pipeline came first. */
+    /* Another pipeline has installed it first. */
     if (st != TU_OK && pg_failed_with(&s->control, "42P06"))
         return err->status = TU_E_RETRY;
     if (st != TU_OK && pg_failed_with(&s->control, "42501"))
@@ -132,18 +133,18 @@ tu_status capture_ready(source *s, pg_catalog *catalog, bool may_edit, const cha
     return s->control.conn ? TU_OK : st;
 }
 
-tu_status capture_drop(source *s, const pg_catalog *catalog, bool really, tu_report *report,
+tu_status trigger_drop(source *s, const pg_catalog *catalog, bool really, tu_report *report,
                        tu_error *err)
 {
-    const pg_capture *c = &catalog->capture;
+    const pg_trigger *c = &catalog->trigger;
     if (!c->log || c->shared || s->config->publication)
         return TU_OK;
     if (!c->owned) {
-        tu_report_add(report, TU_FINDING_PROBLEM, NULL, capture_remove_script,
+        tu_report_add(report, TU_FINDING_PROBLEM, NULL, trigger_remove_script,
                       "this role may not remove the event trigger and the schema trueup_ddl");
         return TU_OK;
     }
     tu_report_add(report, TU_FINDING_PLAN, NULL, NULL,
                   "remove the event trigger and the schema trueup_ddl");
-    return really ? pg_run(&s->control, NULL, err, TAKE_TURNS "%s", capture_remove_script) : TU_OK;
+    return really ? pg_run(&s->control, NULL, err, TAKE_TURNS "%s", trigger_remove_script) : TU_OK;
 }

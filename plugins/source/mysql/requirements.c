@@ -1,4 +1,5 @@
-/* What a pipeline needs of the server. It changes nothing there, so `prepare` only looks too. */
+/* Checks the server's settings and the user's privileges. A pipeline changes nothing there, so
+ * `prepare` also only checks. */
 #include "source/mysql/cascades.h"
 #include "source/mysql/dump.h"
 #include "source/mysql/provider.h"
@@ -9,21 +10,21 @@
 
 enum { PROBE_MS = 2000 };
 
-typedef struct checking {
+typedef struct check_job {
     source *source;
     my_link *link;
     tu_report *report;
     const char *user; /* as GRANT takes it */
     const provider *provider;
     tu_arena *arena;
-} checking;
+} check_job;
 
-static const char *grant(const checking *c, const char *what, const char *on)
+static const char *grant(const check_job *c, const char *what, const char *on)
 {
     return tu_arena_format(c->arena, "GRANT %s ON %s TO %s;", what, on, c->user);
 }
 
-static tu_status find_user(checking *c, tu_error *err)
+static tu_status find_user(check_job *c, tu_error *err)
 {
     TU_TRY(link_one(c->link, err, "SELECT CURRENT_USER()"));
     char *name = tu_arena_strdup(c->arena, link_text(c->link, 0)), *sign = strrchr(name, '@');
@@ -34,14 +35,14 @@ static tu_status find_user(checking *c, tu_error *err)
     return TU_OK;
 }
 
-/* For one that takes a restart. */
-static const char *change_setting(const checking *c)
+/* The remedy for a setting that needs a restart. */
+static const char *change_setting(const check_job *c)
 {
     return tu_arena_format(c->arena, "Change that in %s, and restart the server.",
                            c->provider->settings);
 }
 
-static void need_setting(const checking *c, const char *name, const char *is, const char *wanted)
+static void need_setting(const check_job *c, const char *name, const char *is, const char *wanted)
 {
     bool is_mariadb = c->link->server.is_mariadb;
     const char *remedy = is_mariadb
@@ -59,7 +60,7 @@ static void need_setting(const checking *c, const char *name, const char *is, co
                       is, wanted);
 }
 
-static tu_status check_settings(const checking *c, bool *logs, tu_error *err)
+static tu_status check_settings(const check_job *c, bool *logs, tu_error *err)
 {
     my_link *l = c->link;
     bool is_mariadb = l->server.is_mariadb;
@@ -87,8 +88,8 @@ static tu_status check_settings(const checking *c, bool *logs, tu_error *err)
     return TU_OK;
 }
 
-/* MariaDB's filters heed case on any server. */
-static bool is_listed(const checking *c, const char *list, const char *name)
+/* MariaDB's filters are case-sensitive on any server. */
+static bool is_listed(const check_job *c, const char *list, const char *name)
 {
     const char *letters = c->link->server.is_mariadb ? NULL : c->source->table_letters;
     char *all = tu_name_fold(tu_arena_format(c->arena, ",%s,", list), letters);
@@ -99,7 +100,7 @@ static bool is_listed(const checking *c, const char *list, const char *name)
     return is_there;
 }
 
-static tu_status check_filters(const checking *c, const tu_setup *setup, bool *sees, tu_error *err)
+static tu_status check_filters(const check_job *c, const tu_setup *setup, bool *sees, tu_error *err)
 {
     my_link *l = c->link;
     *sees = link_run(l, err, "%s", log_status_sql(&l->server)) == TU_OK;
@@ -129,9 +130,9 @@ static tu_status check_filters(const checking *c, const tu_setup *setup, bool *s
     return TU_OK;
 }
 
-/* A role may hold the grant, so it is tried. The server looks at it before it looks for the file.
- */
-static tu_status check_dump(const checking *c, tu_error *err)
+/* A role may hold the privilege, so it is tried. The server checks it before it looks up the
+ * file. */
+static tu_status check_dump(const check_job *c, tu_error *err)
 {
     const source *s = c->source;
     dump *d;
@@ -145,7 +146,7 @@ static tu_status check_dump(const checking *c, tu_error *err)
     return st == TU_E_FAILED || st == TU_E_POSITION_LOST ? TU_OK : st;
 }
 
-static tu_status may_lock_globally(const checking *c, bool *may, tu_error *err)
+static tu_status may_lock_globally(const check_job *c, bool *may, tu_error *err)
 {
     *may = false;
     if (c->provider->id == PROVIDER_AMAZON)
@@ -159,7 +160,7 @@ static tu_status may_lock_globally(const checking *c, bool *may, tu_error *err)
     return TU_OK;
 }
 
-static tu_status check_lock(const checking *c, const tu_setup *setup, tu_error *err)
+static tu_status check_lock(const check_job *c, const tu_setup *setup, tu_error *err)
 {
     const char *last = "";
     bool may;
@@ -181,7 +182,7 @@ static tu_status check_lock(const checking *c, const tu_setup *setup, tu_error *
     return TU_OK;
 }
 
-static tu_status check_home(const checking *c, tu_error *err)
+static tu_status check_home(const check_job *c, tu_error *err)
 {
     const char *home = c->source->rules.home, *name = quoted_name(c->arena, home);
     if (!*home || link_run(c->link, err, "SHOW TABLES FROM %s LIKE ''", name) == TU_OK)
@@ -209,9 +210,9 @@ static bool has_engine_without_snapshots(const char *definition)
     return false;
 }
 
-/* Gives TU_E_TABLE for a table that cannot be followed. One that has gone is the survey's affair.
- */
-static tu_status check_table(const checking *c, const tu_schema *table, bool streams,
+/* Returns TU_E_TABLE for a table that cannot be replicated. A dropped table is left to the catalog
+ * poll. */
+static tu_status check_table(const check_job *c, const tu_schema *table, bool streams,
                              const char **sql, tu_error *err)
 {
     my_link *l = c->link;
@@ -246,7 +247,7 @@ static tu_status check_table(const checking *c, const tu_schema *table, bool str
     return TU_OK;
 }
 
-static tu_status check_server(checking *c, const tu_setup *setup, bool is_thorough, tu_error *err)
+static tu_status check_server(check_job *c, const tu_setup *setup, bool is_thorough, tu_error *err)
 {
     bool streams = setup->flags & TU_SETUP_STREAM, logs = true, sees;
     TU_TRY(source_connect(c->source, err));
@@ -273,7 +274,7 @@ static tu_status check_server(checking *c, const tu_setup *setup, bool is_thorou
 tu_status source_check(void *handle, const tu_setup *setup, tu_report *report, tu_error *err)
 {
     source *s = handle;
-    checking c = {s, &s->control, report, .arena = tu_arena_new()};
+    check_job c = {s, &s->control, report, .arena = tu_arena_new()};
     tu_status st = check_server(&c, setup, true, err);
     for (size_t i = 0; i < setup->table_count && st == TU_OK; i++) {
         const tu_schema *table = setup->tables[i]->schema;
@@ -317,19 +318,19 @@ static void log_problem(tu_report *report, tu_finding finding, const char *messa
         tu_log(((problem_log *)report)->host, TU_LOG_WARNING, "%s. %s", message, remedy);
 }
 
-/* To refuse the run would be the surest way to lose the position. */
-static tu_status warn_of_retention(const checking *c, tu_error *err)
+/* Only a warning, because a pipeline that refuses to run would surely lose its position. */
+static tu_status warn_of_retention(const check_job *c, tu_error *err)
 {
     problem_log log = {{sizeof log.public, log_problem}, c->source->host};
     c->source->has_checked_retention = true;
     return provider_check_retention(c->link, c->provider, c->user, &log.public, err);
 }
 
-static tu_status note_shapes(source *s, tu_error *err)
+static tu_status record_schemas_position(source *s, tu_error *err)
 {
     char *head;
     TU_TRY(log_locate(s, "main", TU_PLACE_HEAD, &head, err));
-    s->host->remember(s->host, SHAPED_AT, head);
+    s->host->remember(s->host, SCHEMAS_AT, head);
     free(head);
     return TU_OK;
 }
@@ -338,7 +339,7 @@ tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err)
 {
     source *s = handle;
     first_problem problem = {{sizeof problem.public, keep_first}};
-    checking c = {s, &s->control, &problem.public, .arena = tu_arena_new()};
+    check_job c = {s, &s->control, &problem.public, .arena = tu_arena_new()};
     tu_status st = check_server(&c, setup, false, err);
     if (st == TU_OK && problem.error.status)
         st = (*err = problem.error).status;
@@ -352,5 +353,5 @@ tu_status source_prepare(void *handle, const tu_setup *setup, tu_error *err)
         st = st == TU_E_TABLE ? TU_OK : st;
     }
     tu_arena_free(c.arena);
-    return st == TU_OK && (setup->flags & TU_SETUP_PAST) ? note_shapes(s, err) : st;
+    return st == TU_OK && (setup->flags & TU_SETUP_PAST) ? record_schemas_position(s, err) : st;
 }
