@@ -93,7 +93,7 @@ tu_status __wrap_pg_ask(pg_link *link, PGresult **result, tu_error *err, const c
     return TU_OK;
 }
 
-tu_status pg_judge_silence(pg_link *link, tu_error *err)
+tu_status pg_check_liveness(pg_link *link, tu_error *err)
 {
     (void)link, (void)err;
     return TU_OK;
