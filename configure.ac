@@ -22,6 +22,7 @@ TRUEUP_NEED([YAML], [yaml-0.1], [libyaml-dev])
 TRUEUP_NEED([JANSSON], [jansson >= 2.13], [libjansson-dev])
 TRUEUP_NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 TRUEUP_NEED([MHD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
+TRUEUP_NEED([CRYPTO], [libcrypto >= 3.0], [libssl-dev])
 AC_SEARCH_LIBS([dlopen], [dl])
 
 dnl TRUEUP_PLUGIN(KIND-NAME, VARIABLE, MODULES, DEBIAN PACKAGES, TEST FOR TOOLS)

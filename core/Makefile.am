@@ -47,7 +47,7 @@ libtrueup_la_CPPFLAGS = $(AM_CPPFLAGS) $(XXHASH_CFLAGS)
 libtrueup_la_LIBADD = -lm $(XXHASH_LIBS)
 libtrueup_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/core/lib/libtrueup.map
 EXTRA_libtrueup_la_DEPENDENCIES = core/lib/libtrueup.map
-EXTRA_DIST += core/lib/libtrueup.map core/engine/README.md
+EXTRA_DIST += core/lib/libtrueup.map
 EXTRA_DIST += core/cli/README.md core/control/README.md core/daemon/README.md core/loader/README.md
 EXTRA_DIST += core/config/README.md core/lib/README.md
 
@@ -55,12 +55,12 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = core/lib/trueup.pc
 
 core_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/core \
-	$(YAML_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(MHD_CFLAGS)
+	$(YAML_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) $(MHD_CFLAGS) $(CRYPTO_CFLAGS)
 
 # All of the program but its command line, so that tests can link it too.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_CPPFLAGS = $(core_cppflags)
-libcore_la_LIBADD = libtrueup.la $(YAML_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(MHD_LIBS)
+libcore_la_LIBADD = libtrueup.la $(YAML_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(MHD_LIBS) $(CRYPTO_LIBS)
 libcore_la_SOURCES = \
 	core/config/config.c \
 	core/config/config.h \
@@ -83,88 +83,106 @@ libcore_la_SOURCES = \
 	core/control/routes.c \
 	core/control/routes.h \
 	core/control/server.c \
-	core/engine/book.c \
-	core/engine/book.h \
-	core/engine/check.c \
-	core/engine/checkpoints.c \
-	core/engine/checkpoints.h \
-	core/engine/commit.c \
-	core/engine/copy.c \
-	core/engine/deliver.c \
-	core/engine/diff.c \
-	core/engine/drift.c \
-	core/engine/echo.c \
-	core/engine/echo.h \
-	core/engine/dropped.c \
-	core/engine/durability.c \
-	core/engine/durability.h \
-	core/engine/evolve.c \
-	core/engine/finish.c \
-	core/engine/handle.c \
-	core/engine/handle.h \
-	core/engine/hold.c \
-	core/engine/hold.h \
-	core/engine/intake.c \
-	core/engine/inventory.c \
-	core/engine/inventory.h \
-	core/engine/journal.c \
-	core/engine/journal.h \
-	core/engine/lag.c \
-	core/engine/lag.h \
-	core/engine/limits.c \
-	core/engine/limits.h \
-	core/engine/lineage.c \
-	core/engine/lineage.h \
-	core/engine/lineage_rules.c \
-	core/engine/load.c \
-	core/engine/moves.c \
-	core/engine/moves.h \
-	core/engine/output.c \
-	core/engine/pause_file.c \
-	core/engine/pipeline.c \
-	core/engine/pipeline.h \
-	core/engine/plan.c \
-	core/engine/preserve.c \
-	core/engine/preserve.h \
-	core/engine/preview.c \
-	core/engine/queue.c \
-	core/engine/queue.h \
-	core/engine/records.c \
-	core/engine/renewal.c \
-	core/engine/requests.c \
-	core/engine/retention.c \
-	core/engine/rewind.c \
-	core/engine/session.c \
-	core/engine/session.h \
-	core/engine/settle.c \
-	core/engine/setup.c \
-	core/engine/share.c \
-	core/engine/shape.c \
-	core/engine/shape.h \
-	core/engine/soundness.c \
-	core/engine/soundness.h \
-	core/engine/state.c \
-	core/engine/state.h \
-	core/engine/state_file.c \
-	core/engine/status.c \
-	core/engine/stream.c \
-	core/engine/survey.c \
-	core/engine/table.c \
-	core/engine/table.h \
-	core/engine/tally.c \
-	core/engine/tally.h \
-	core/engine/translate.c \
-	core/engine/upgrade.c \
-	core/engine/verdict.c \
-	core/engine/verified.c \
-	core/engine/verified.h \
-	core/engine/worker.c \
-	core/engine/worker.h \
-	core/engine/writer.c \
-	core/engine/yield.c \
-	core/engine/yield.h \
-	core/loader/loader.c \
-	core/loader/loader.h \
+	core/capture/barrier.c \
+	core/capture/barrier.h \
+	core/capture/capture.h \
+	core/capture/internal.h \
+	core/capture/lag.c \
+	core/capture/lag.h \
+	core/capture/pause.c \
+	core/capture/reader.c \
+	core/capture/rendezvous.c \
+	core/capture/streams.c \
+	core/catalog/catalog.c \
+	core/catalog/catalog.h \
+	core/catalog/codec.c \
+	core/catalog/dynamic_schema.c \
+	core/catalog/evolve.c \
+	core/catalog/internal.h \
+	core/catalog/inventory.c \
+	core/catalog/inventory.h \
+	core/catalog/lineage.c \
+	core/catalog/lineage.h \
+	core/catalog/lineage_rules.c \
+	core/catalog/poll.c \
+	core/catalog/source_setup.c \
+	core/catalog/table.c \
+	core/catalog/table.h \
+	core/catalog/target.c \
+	core/catalog/target.h \
+	core/catalog/verified.c \
+	core/catalog/verified.h \
+	core/checkpoint/internal.h \
+	core/checkpoint/state.c \
+	core/checkpoint/state.h \
+	core/checkpoint/state_file.c \
+	core/destination/backlog.c \
+	core/destination/checkpoint.c \
+	core/destination/coordinator.c \
+	core/destination/deliver.c \
+	core/destination/destination.c \
+	core/destination/destination.h \
+	core/destination/epoch.c \
+	core/destination/intake.c \
+	core/destination/internal.h \
+	core/destination/lookup.c \
+	core/destination/moves.c \
+	core/destination/moves.h \
+	core/destination/queue.c \
+	core/destination/records.c \
+	core/destination/snapshot_end.c \
+	core/destination/spool.c \
+	core/destination/write.c \
+	core/destination/writers.c \
+	core/model/ddl_policy.c \
+	core/model/ddl_policy.h \
+	core/model/planner.c \
+	core/model/planner.h \
+	core/model/projection.c \
+	core/model/projection.h \
+	core/model/run_state.c \
+	core/model/run_state.h \
+	core/model/schema_diff.c \
+	core/model/schema_diff.h \
+	core/model/sink_schema.c \
+	core/model/sink_schema.h \
+	core/model/status.h \
+	core/model/table_state.c \
+	core/model/table_state.h \
+	core/model/target_state.c \
+	core/model/target_state.h \
+	core/pipeline/check.c \
+	core/pipeline/drop.c \
+	core/pipeline/internal.h \
+	core/pipeline/pipeline.c \
+	core/pipeline/pipeline.h \
+	core/pipeline/plan.c \
+	core/pipeline/preview.c \
+	core/pipeline/requests.c \
+	core/pipeline/retention.c \
+	core/pipeline/review.c \
+	core/pipeline/run.c \
+	core/pipeline/script_schemas.c \
+	core/pipeline/script_schemas.h \
+	core/pipeline/session.c \
+	core/pipeline/stall.c \
+	core/pipeline/status.c \
+	core/pipeline/translate.c \
+	core/run/context.c \
+	core/run/context.h \
+	core/run/handle.c \
+	core/run/handle.h \
+	core/run/internal.h \
+	core/run/journal.c \
+	core/run/journal.h \
+	core/run/run.c \
+	core/run/run.h \
+	core/run/tally.c \
+	core/run/tally.h \
+	core/run/worker.c \
+	core/run/worker.h \
+	core/run/yield.c \
+	core/run/yield.h \
 	core/runtime/faults.c \
 	core/runtime/faults.h \
 	core/runtime/files.c \
@@ -175,8 +193,32 @@ libcore_la_SOURCES = \
 	core/runtime/posix.c \
 	core/runtime/pulse.c \
 	core/runtime/pulse.h \
+	core/runtime/rate.h \
+	core/runtime/scratch.c \
+	core/runtime/scratch.h \
 	core/runtime/thread.c \
 	core/runtime/thread.h \
+	core/sink/commit.c \
+	core/sink/commit.h \
+	core/sink/ddl.c \
+	core/sink/durability.c \
+	core/sink/durability.h \
+	core/sink/echo.c \
+	core/sink/echo.h \
+	core/sink/exact_columns.c \
+	core/sink/exact_columns.h \
+	core/sink/internal.h \
+	core/sink/offsets.c \
+	core/sink/offsets.h \
+	core/sink/open.c \
+	core/sink/rewind.c \
+	core/sink/shared.c \
+	core/sink/targets.h \
+	core/sink/upgrade.c \
+	core/snapshot/chunks.c \
+	core/snapshot/internal.h \
+	core/snapshot/snapshot.c \
+	core/snapshot/snapshot.h \
 	core/stages/chosen_types.c \
 	core/stages/exact.c \
 	core/stages/exact.h \
@@ -185,10 +227,18 @@ libcore_la_SOURCES = \
 	core/stages/fill.c \
 	core/stages/identity.c \
 	core/stages/keys.c \
+	core/stages/limits.c \
+	core/stages/limits.h \
+	core/stages/packing.c \
+	core/stages/packing.h \
+	core/stages/soundness.c \
+	core/stages/soundness.h \
 	core/stages/stages.h \
 	core/stages/stand_ins.c \
 	core/stages/stand_ins.h \
 	core/stages/unknown.c \
+	core/loader/loader.c \
+	core/loader/loader.h \
 	core/util/json.c \
 	core/util/json.h \
 	core/util/log.c \

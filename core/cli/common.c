@@ -54,7 +54,7 @@ tu_status cli_connect_or_lock(pipeline *p, int *fd, tu_error *err)
     /* Retry while the lock is held but no socket listens: the pipeline is starting, or another
      * command holds the lock. */
     for (int64_t end = tu_clock_ms() + 30000;; usleep(20000)) {
-        *fd = control_connect(p->config);
+        *fd = control_connect(pipeline_config(p));
         tu_status st = *fd >= 0 ? TU_OK : pipeline_take_lock(p, false, err);
         if (st != TU_E_BUSY || tu_clock_ms() > end)
             return st;

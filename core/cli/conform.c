@@ -114,7 +114,8 @@ static tu_status read_flags(const call *c, const plugin_selection *ch, conform_r
 
 int command_conform(const call *c)
 {
-    conform_request request = {c->pipeline->config, .only = c->only, .listen_ms = LISTEN_MS};
+    conform_request request = {pipeline_context(c->pipeline)->config, .only = c->only,
+                               .listen_ms = LISTEN_MS};
     plugin_selection ch = {.arena = tu_arena_new()};
     size_t counts[CONFORM_RESULTS] = {0};
     tu_buffer ddl = {0};

@@ -1,6 +1,6 @@
 /* The two commands that read a script of DDL. */
 #include "cli/cli.h"
-#include "engine/book.h"
+#include "pipeline/pipeline.h"
 
 #include <errno.h>
 

@@ -1,30 +1,7 @@
 /* `trueup drop`: removes what the pipeline created in the source and the sink, but no rows. */
 #include "cli/cli.h"
-#include "engine/checkpoints.h"
 
 #include <unistd.h>
-
-/* An unreachable sink is only a warning, because a slot that fills the source's disk must be
- * removable without the sink. */
-static tu_status drop_objects(pipeline *p, bool execute, printer *report, tu_error *err)
-{
-    if (p->source_ops->drop)
-        TU_TRY(p->source_ops->drop(p->source->self, execute, &report->public, err));
-    /* A shared pipeline has state both in the sink and in state_dir. */
-    const tu_sink_ops *ops = &p->sink->plugin->sink;
-    bool is_retained;
-    tu_status st = dropped_retain(p, execute, &report->public, &is_retained, err);
-    if (st == TU_OK && !is_retained && ops->load_state && ops->drop_state)
-        st = ops->drop_state(p->sink->self, execute, &report->public, err);
-    if (!p->sink_ops->load_state && (st == TU_OK || st == TU_E_RETRY))
-        TU_TRY(state_file_drop(p->config->state_dir, execute, &report->public, err));
-    if (st != TU_E_RETRY)
-        return st;
-    tu_report_add(&report->public, TU_FINDING_WARNING,
-                  "Run `trueup drop` again when the sink is reachable.", NULL,
-                  "could not remove the state from the sink: %s", err->message);
-    return TU_OK;
-}
 
 static bool user_agrees(void)
 {
@@ -42,13 +19,13 @@ static tu_status drop(pipeline *p, bool agreed, printer *report, tu_error *err)
     TU_TRY(cli_connect_or_lock(p, &fd, err));
     if (fd >= 0) {
         close(fd);
-        tu_error_fill(err, TU_E_BUSY, "the pipeline \"%s\" is running", p->config->name);
+        tu_error_fill(err, TU_E_BUSY, "the pipeline \"%s\" is running", pipeline_config(p)->name);
         return tu_error_hint(err, "Stop it first.");
     }
     TU_TRY(pipeline_open(p, err));
     TU_TRY(pipeline_claim(p, NULL, err));
     if (!agreed) {
-        TU_TRY(drop_objects(p, false, report, err));
+        TU_TRY(pipeline_drop(p, false, &report->public, err));
         if (!report->counts[TU_FINDING_PLAN])
             return TU_OK;
         if (!user_agrees()) {
@@ -59,8 +36,7 @@ static tu_status drop(pipeline *p, bool agreed, printer *report, tu_error *err)
     tu_buffer_free(&report->sql);
     *report = printer_to(stdout);
     report->plan_label = "";
-    TU_TRY(drop_objects(p, true, report, err));
-    return pause_forget(p, err);
+    return pipeline_drop(p, true, &report->public, err);
 }
 
 int command_drop(const call *c)

@@ -1,4 +1,5 @@
 /* flush, pause, resume, resync and query: inside the running pipeline, or under its lock. */
+#include "capture/barrier.h"
 #include "cli/cli.h"
 #include "control/control.h"
 
@@ -50,7 +51,7 @@ int command_flush(const call *c)
     control_send(fd, "/api/flush", body);
     json_decref(body);
     for (bool told = false; !told && poll(&(struct pollfd){fd, POLLIN}, 1, QUIET_MS) == 0;)
-        told = print_blocking_problem(c->pipeline->config);
+        told = print_blocking_problem(pipeline_config(c->pipeline));
     tu_buffer unwanted = {0};
     st = control_receive(fd, &unwanted, &err);
     tu_buffer_free(&unwanted);
@@ -77,10 +78,14 @@ int command_resume(const call *c)
     if (st != TU_OK || fd >= 0)
         return cli_exit_status(
             st == TU_OK ? cli_request(fd, "/api/resume", json_object(), NULL, &err) : st, &err);
-    pause_recall(c->pipeline);
-    if (!pipeline_is_paused(c->pipeline))
+    capture *streams = pipeline_capture(c->pipeline);
+    pause_recall(streams);
+    engine_lock(pipeline_context(c->pipeline));
+    bool is_paused = capture_is_paused(streams);
+    engine_unlock(pipeline_context(c->pipeline));
+    if (!is_paused)
         return cli_exit_status(refuse_stopped("`trueup run CONFIG` starts it.", &err), &err);
-    if ((st = pause_forget(c->pipeline, &err)) == TU_OK)
+    if ((st = pause_end(streams, &err)) == TU_OK)
         puts("The next `trueup run` will not be paused.");
     return cli_exit_status(st, &err);
 }

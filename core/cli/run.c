@@ -3,6 +3,7 @@
 #include "control/control.h"
 #include "daemon/notify.h"
 #include "runtime/pulse.h"
+#include "runtime/thread.h"
 #include "verify/verify.h"
 
 #include <signal.h>
@@ -61,7 +62,7 @@ int command_run(const call *c)
     thread *runner = NULL, *schedule = NULL;
     tu_error err = {0};
 
-    p->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
+    pipeline_context(p)->until_caught_up = c->flags & FLAG_UNTIL_CAUGHT_UP;
     tu_status st = take_pipeline_lock(p, &err);
     if (st != TU_OK)
         return cli_exit_status(st, &err);
@@ -75,10 +76,11 @@ int command_run(const call *c)
         return cli_exit_status(st, &err);
 
     runner = thread_start("signals", signal_thread_main, &a);
-    log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION, p->config->name,
-                p->config->source.name, p->config->sink.name);
-    bool verifies =
-        p->config->verify.every && !p->until_caught_up && p->config->start != START_SNAPSHOT_ONLY;
+    log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION,
+                pipeline_config(p)->name, pipeline_config(p)->source.name,
+                pipeline_config(p)->sink.name);
+    bool verifies = pipeline_config(p)->verify.every && !pipeline_context(p)->until_caught_up &&
+                    pipeline_config(p)->start != START_SNAPSHOT_ONLY;
     if (verifies)
         schedule = thread_start("schedule", verify_on_schedule, p);
     notifier *manager = notifier_start(p);
@@ -95,6 +97,8 @@ int command_run(const call *c)
     if (st != TU_OK)
         log_error(TU_LOG_ERROR, NULL, &err);
     else
-        log_message(TU_LOG_INFO, p->flushes_done && p->until_caught_up ? "caught up" : "stopped");
+        log_message(TU_LOG_INFO, pipeline_has_caught_up(p) && pipeline_context(p)->until_caught_up
+                                     ? "caught up"
+                                     : "stopped");
     return st == TU_OK ? EXIT_DONE : st == TU_E_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }

@@ -1,4 +1,5 @@
 /* `trueup status`: the text form of the status document, and its exit status. */
+#include "catalog/verified.h"
 #include "cli/cli.h"
 #include "control/control.h"
 
@@ -255,13 +256,10 @@ static tu_status get_status(pipeline *p, json_t **status, tu_error *err)
     int fd;
     TU_TRY(cli_connect_or_lock(p, &fd, err));
     if (fd < 0) {
-        /* What the source knows is shown even if the sink is down. */
-        if (pipeline_open(p, &p->trouble) == TU_OK && pipeline_load(p, &p->trouble) == TU_OK)
-            p->trouble.status = TU_OK;
         *status = pipeline_status(p, false, true);
         return TU_OK;
     }
-    return request_status(p->config, fd, status, err);
+    return request_status(pipeline_config(p), fd, status, err);
 }
 
 int command_status(const call *c)

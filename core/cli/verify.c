@@ -131,7 +131,7 @@ static tu_status verify_in_this_process(pipeline *p, const json_t *body, json_t 
     verify_request request;
     TU_TRY(verify_request_read(body, &request, err));
     TU_TRY(pipeline_take_lock(p, true, err));
-    stopping = &p->stopping;
+    stopping = &pipeline_context(p)->stopping;
     for (size_t i = 0; i < TU_COUNT(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART},
                   NULL);

@@ -30,6 +30,10 @@ static const tu_option top_options[] = {
      .help = "Directory for the lock, the control socket and spill files. Default: ./NAME.state."},
     {"memory_limit", TU_OPT_SIZE, AT(c.memory_limit), .fallback = "256MiB", .min = 16 << 20,
      .max = 16LL << 30, .help = "The limit on the memory that buffered rows may use."},
+    {"spool_limit", TU_OPT_SIZE, AT(c.spool_limit), .fallback = "1GiB",
+     .help =
+         "How much of a lagging table's changes may wait on disk in `state_dir` while the other "
+         "tables stream on. Beyond it, all tables wait. 0 turns the spool off."},
     {"plugin_path", TU_OPT_LIST, AT(plugin_path),
      .help = "Folders searched for plugins before the installed one."},
     {"start", TU_OPT_NODE, AT(start), .fallback = "initial",

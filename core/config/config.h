@@ -75,7 +75,7 @@ typedef struct config {
 
     const char *name;
     const char *state_dir;
-    int64_t memory_limit;
+    int64_t memory_limit, spool_limit;
     int log_level, log_format;
     int64_t retry_for;
     int start;

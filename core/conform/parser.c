@@ -1,6 +1,6 @@
 /* The checks of a parser. They use a script of standard SQL, or the one from --ddl. */
 #include "conform/trial.h"
-#include "engine/book.h"
+#include "pipeline/script_schemas.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static const char standard_script[] =
     "DROP TABLE sample;\n";
 
 typedef struct listener {
-    book book;
+    script_schemas script;
     lines changes;
     unsigned line;
     bool refuses;
@@ -35,13 +35,13 @@ static void validate_change(listener *l, const tu_change *change)
     l->line = change->line;
     if (change->after)
         schema_validate(change->after, "parse");
-    const book_entry *known = book_find(&l->book, change->table);
+    const script_table *known = script_find(&l->script, change->table);
     if (known && change->kind == TU_CHANGE_ALTER &&
         tu_schema_differs(known->schema, change->before, NULL))
         trial_fail("on line %u, `before` is not the schema that `lookup` returns", change->line);
 }
 
-static tu_status on_change(book *b, const tu_change *change, tu_error *err)
+static tu_status on_change(script_schemas *b, const tu_change *change, tu_error *err)
 {
     static const char *const kinds[] = {"", "CREATE", "ALTER", "TRUNCATE", "DROP"};
     listener *l = (listener *)b;
@@ -73,11 +73,11 @@ static tu_span script_of(const trial *t)
 /* The caller frees `*changes`. */
 static tu_status parse(handle *h, tu_span sql, bool refuses, lines *changes, tu_error *err)
 {
-    listener l = {book_new(on_change), .refuses = refuses};
-    l.book.public.default_space = "public";
+    listener l = {script_new(on_change), .refuses = refuses};
+    l.script.public.default_space = "public";
     tu_status st = TRIAL_CALL(
-        "parse", err, h->plugin->parser.parse(h->self, sql.data, sql.size, &l.book.public, err));
-    book_free(&l.book);
+        "parse", err, h->plugin->parser.parse(h->self, sql.data, sql.size, &l.script.public, err));
+    script_free(&l.script);
     *changes = l.changes;
     return st;
 }

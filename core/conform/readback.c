@@ -7,9 +7,9 @@
 enum { FETCHED_IDS = 60, LARGEST_FILE = 256 << 20 };
 
 /* The source's columns, in the types that the sink stores. */
-static tu_schema *schema_to_read(const output *o)
+static tu_schema *schema_to_read(const target *tg)
 {
-    const tu_schema *stored = o->target.stored, *given = o->given;
+    const tu_schema *stored = tg->bound.stored, *given = tg->desired_schema;
     tu_schema *schema = tu_schema_new(given->space, given->name, given->flags);
     for (size_t i = 0; i < given->column_count; i++)
         tu_schema_add_copy(schema,
@@ -60,18 +60,18 @@ static void expect_fetch(handle *sink, tu_read read, const story *s, const char 
     tu_schema_unref(key);
 }
 
-static void expect_facts(handle *sink, const output *o, const tu_read *read, size_t count)
+static void expect_facts(handle *sink, const target *tg, const tu_read *read, size_t count)
 {
     const plugin *p = sink->plugin;
     tu_target_facts facts = {.size = sizeof facts};
     tu_digest digest = {0};
     tu_error err;
     if (p->sink.inspect) {
-        trial_need(p->sink.inspect(sink->self, &o->target, true, &facts, &err), &err);
+        trial_need(p->sink.inspect(sink->self, &tg->bound, true, &facts, &err), &err);
         if (count && !facts.has_rows)
             trial_fail("`inspect` finds no rows in a table that has some");
-        if (count && (sink->pipeline->traits.flags & TU_SINK_VERSIONED) &&
-            facts.max_version < o->copy_version)
+        if (count && (sink->cx->traits.flags & TU_SINK_VERSIONED) &&
+            facts.max_version < tg->snapshot_version)
             trial_fail("`inspect` gives a `max_version` below those of the rows");
     }
     if (!p->reader.digest ||
@@ -91,14 +91,14 @@ static row_list scan(handle *sink, const tu_read *read)
     return found;
 }
 
-void readback_rows(handle *sink, const output *o, const story *s, const char *when)
+void readback_rows(handle *sink, const target *tg, const story *s, const char *when)
 {
-    tu_read read = {sizeof read, schema_to_read(o), &o->target};
+    tu_read read = {sizeof read, schema_to_read(tg), &tg->bound};
     row_list found = scan(sink, &read);
     expect_rows(&found, s, read.schema, STORY_IDS, "scan", when);
     if (sink->plugin->reader.fetch && read.schema->key_count)
         expect_fetch(sink, read, s, when);
-    expect_facts(sink, o, &read, found.lines.count);
+    expect_facts(sink, tg, &read, found.lines.count);
     row_list_free(&found);
     tu_schema_unref(read.schema);
 }
@@ -119,20 +119,21 @@ static int add_text_file(const char *path, const struct stat *facts, int kind, s
 
 static void add_files(const plugin_use *use)
 {
-    for (const tu_option *o = use->plugin->about.options; o->name; o++) {
+    for (const tu_option *tg = use->plugin->about.options; tg->name; tg++) {
         const char *path = NULL;
-        if (o->type == TU_OPT_PATH)
-            memcpy(&path, (const char *)use->config + o->offset, sizeof path);
+        if (tg->type == TU_OPT_PATH)
+            memcpy(&path, (const char *)use->config + tg->offset, sizeof path);
         if (path)
             nftw(path, add_text_file, 16, 0);
     }
 }
 
-bool readback_marks(const trial *t, handle *sink, const output *o, const story *s, const char *when)
+bool readback_marks(const trial *t, handle *sink, const target *tg, const story *s,
+                    const char *when)
 {
     haystack.size = 0;
     if (sink->plugin->reader.scan) {
-        tu_read read = {sizeof read, schema_to_read(o), &o->target};
+        tu_read read = {sizeof read, schema_to_read(tg), &tg->bound};
         row_list found = scan(sink, &read);
         for (size_t i = 0; i < found.lines.count; i++)
             tu_buffer_add_text(&haystack, found.lines.items[i]);

@@ -1,6 +1,6 @@
 /* The rules for schemas and batches, and rows as text that can be compared and shown. */
 #include "conform/trial.h"
-#include "engine/soundness.h"
+#include "stages/soundness.h"
 
 #include <stdlib.h>
 

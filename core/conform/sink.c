@@ -19,7 +19,7 @@ typedef struct test_case {
     uint32_t needs; /* of the sink's flags */
     const char *else_skipped;
     bool replaces; /* it removes rows, so append-only sinks are skipped */
-    void (*epilogue)(story_run *t, handle *sink, output *o);
+    void (*epilogue)(story_run *t, handle *sink, target *tg);
 } test_case;
 
 static pipeline *pipeline_for(trial *t, story *s, injected_fault m, uint32_t flags)
@@ -39,7 +39,7 @@ static pipeline *pipeline_for(trial *t, story *s, injected_fault m, uint32_t fla
     for (int kind = 0; kind < DDL_KINDS; kind++)
         c->policies[kind] = POLICY_APPLY;
     pipeline *p = pipeline_new(c);
-    p->until_caught_up = true;
+    pipeline_context(p)->until_caught_up = true;
     return p;
 }
 
@@ -56,10 +56,30 @@ static pipeline *load(trial *t)
 
 static bool holds_state(pipeline *p)
 {
-    for (size_t i = 0; i < p->state.count; i++)
-        if (p->state.entries[i].value)
-            return true;
-    return false;
+    tu_buffer keys = {0};
+    state_list_keys(pipeline_context(p)->state, "", &keys);
+    bool holds = keys.size;
+    tu_buffer_free(&keys);
+    return holds;
+}
+
+static target *target_at(const pipeline *p, size_t index)
+{
+    engine_lock(pipeline_context(p));
+    target *tg = catalog_target_at(pipeline_catalog(p), index);
+    engine_unlock(pipeline_context(p));
+    return tg;
+}
+
+/* NULL if the pipeline has none. */
+static const table *story_table(const pipeline *p, const story *s)
+{
+    tu_schema *schema = story_schema(s);
+    engine_lock(pipeline_context(p));
+    const table *found = catalog_find_live(pipeline_catalog(p), schema->qualified);
+    engine_unlock(pipeline_context(p));
+    tu_schema_unref(schema);
+    return found;
 }
 
 static void note_problem(tu_report *report, tu_finding finding, const char *message,
@@ -77,37 +97,43 @@ static void is_ready(trial *t)
 {
     pipeline *p = load(t);
     tu_error err;
-    if (p->sink_ops->check)
-        TRIAL_NEED("check", &err, p->sink_ops->check(p->sink->self, &problems, &err));
+    if (pipeline_context(p)->sink_ops->check)
+        TRIAL_NEED("check", &err,
+                   pipeline_context(p)->sink_ops->check(pipeline_sink(p)->self, &problems, &err));
     if (holds_state(p))
         trial_fail("it holds state already, which the checks would replace. Give it a place of its "
                    "own, or run `trueup drop` with `name: " TRIAL_PIPELINE "`.");
     pipeline_free(p);
 }
 
-static void drop_target(handle *sink, output *o)
+static void drop_target(handle *sink, target *tg)
 {
-    const tu_sink_ops *ops = sink->pipeline->sink_ops;
+    const tu_sink_ops *ops = sink->cx->sink_ops;
     tu_target_facts facts = {.size = sizeof facts};
     tu_error err;
-    for (doom d = ops->inspect ? DOOM_SHADOW : DOOM_TARGET; d <= DOOM_TARGET; d++) {
-        o->doom = d;
-        trial_need(output_apply(sink, o, (tu_change){.kind = TU_CHANGE_DROP}, &err), &err);
+    for (int drops_target = !ops->inspect; drops_target < 2; drops_target++) {
+        engine_lock(sink->cx);
+        target_dispatch(tg, drops_target ? TARGET_DROP_WANTED : TARGET_ABANDONED);
+        engine_unlock(sink->cx);
+        trial_need(target_apply(sink, tg, (tu_change){.kind = TU_CHANGE_DROP}, &err), &err);
     }
-    if (!ops->inspect || !o->table)
+    if (!ops->inspect || !tg->table)
         return;
-    output_describe(sink->pipeline, o);
-    trial_need(ops->inspect(sink->self, &o->target, false, &facts, &err), &err);
+    engine_lock(sink->cx);
+    target_describe(tg);
+    engine_unlock(sink->cx);
+    trial_need(ops->inspect(sink->self, &tg->bound, false, &facts, &err), &err);
     if (facts.exists)
-        trial_fail("`inspect` still finds \"%s\" after TU_CHANGE_DROP", o->name);
+        trial_fail("`inspect` still finds \"%s\" after TU_CHANGE_DROP", tg->name);
 }
 
 static void drop_state(pipeline *p, bool really)
 {
     tu_error err;
-    if (p->sink_ops->drop_state)
+    if (pipeline_context(p)->sink_ops->drop_state)
         TRIAL_NEED("drop_state", &err,
-                   p->sink_ops->drop_state(p->sink->self, really, &problems, &err));
+                   pipeline_context(p)->sink_ops->drop_state(pipeline_sink(p)->self, really,
+                                                             &problems, &err));
 }
 
 /* Drops the state even if it cannot be loaded, since loading may be what is broken. */
@@ -118,8 +144,8 @@ static void clean_up(trial *t)
     tu_error err;
     trial_need(pipeline_open(p, &err), &err);
     bool is_loaded = pipeline_load(p, &err) == TU_OK;
-    for (size_t i = 0; is_loaded && i < p->output_count; i++)
-        drop_target(p->sink, p->outputs[i]);
+    for (size_t i = 0; is_loaded && target_at(p, i); i++)
+        drop_target(pipeline_sink(p), target_at(p, i));
     drop_state(p, true);
     pipeline_free(p);
     trial_needs_cleanup(false);
@@ -131,15 +157,23 @@ static void catch_up(story_run *t)
     tu_error err = {0};
     if (t->injected_fault == FAULT_RESYNC) {
         tu_schema *schema = story_schema(&t->story);
-        p->resyncs = json_pack("[s]", schema->qualified);
+        json_t *tables = json_pack("[s]", schema->qualified);
+        engine_lock(pipeline_context(p));
+        pipeline_plan_resync(p, tables);
+        engine_unlock(pipeline_context(p));
+        json_decref(tables);
         tu_schema_unref(schema);
     }
     tu_status st = pipeline_run(p, &err);
-    for (size_t i = 0; i < p->table_count; i++)
-        if (p->tables[i]->phase == TABLE_PARKED && (t->story.all_types || t->story.keyless))
-            trial_skip("it refuses the table, as it may: %s", p->tables[i]->parked_reason);
-        else if (p->tables[i]->phase == TABLE_PARKED)
-            trial_fail("the table was parked: %s", p->tables[i]->parked_reason);
+    engine_lock(pipeline_context(p));
+    const table *found = NULL, *each;
+    for (size_t i = 0; (each = catalog_table_at(pipeline_catalog(p), i)); i++)
+        found = each->state.phase == TABLE_PARKED ? each : found;
+    engine_unlock(pipeline_context(p));
+    if (found && (t->story.all_types || t->story.keyless))
+        trial_skip("it refuses the table, as it may: %s", found->parked_reason);
+    else if (found)
+        trial_fail("the table was parked: %s", found->parked_reason);
     trial_need(st, &err);
     pipeline_free(p);
 }
@@ -152,31 +186,29 @@ static void catch_up_and_die(void *argument)
         trial_die();
 }
 
-static void read_back(story_run *t, handle *sink, output *o, const char *when)
+static void read_back(story_run *t, handle *sink, target *tg, const char *when)
 {
     if (sink->plugin->reader.scan && !(t->flags & TU_SINK_APPENDS)) {
-        readback_rows(sink, o, &t->story, when);
+        readback_rows(sink, tg, &t->story, when);
         t->was_read = true;
     } else {
-        t->was_read |= readback_marks(t->trial, sink, o, &t->story, when);
+        t->was_read |= readback_marks(t->trial, sink, tg, &t->story, when);
     }
 }
 
 static void compare(story_run *t, const test_case *pl, int run)
 {
     pipeline *p = load(t->trial);
-    tu_schema *schema = story_schema(&t->story);
-    const table *found = table_find_live(p, schema->qualified);
+    const table *found = story_table(p, &t->story);
     char *when = tu_format("after run %d", run);
     tu_error err;
-    if (!found || !found->output_count)
+    if (!found || !found->target_count)
         trial_fail("%s, `load_state` does not give what was committed", when);
-    trial_need(output_open(p->sink, found->outputs[0], &err), &err);
-    read_back(t, p->sink, found->outputs[0], when);
+    trial_need(target_open(pipeline_sink(p), found->targets[0], &err), &err);
+    read_back(t, pipeline_sink(p), found->targets[0], when);
     if (pl->epilogue && t->story.steps[t->story.now].action == DO_END)
-        pl->epilogue(t, p->sink, found->outputs[0]);
+        pl->epilogue(t, pipeline_sink(p), found->targets[0]);
     free(when);
-    tu_schema_unref(schema);
     pipeline_free(p);
 }
 
@@ -233,51 +265,52 @@ static void survives_full_disk(trial *t)
 }
 
 /* Writes the rows that the table had after its first step, and leaves the epoch open. */
-static tu_status write_first_rows(const story_run *t, handle *sink, output *o, uint64_t version,
+static tu_status write_first_rows(const story_run *t, handle *sink, target *tg, uint64_t version,
                                   tu_error *err)
 {
     story early = t->story;
     early.now = 1;
-    tu_batch *rows = story_rows(&early, o->given, STORY_IDS), *cast;
-    trial_need(tu_batch_cast(rows, o->target.stored, &cast, err), err);
+    tu_batch *rows = story_rows(&early, tg->desired_schema, STORY_IDS), *cast;
+    trial_need(tu_batch_cast(rows, tg->bound.stored, &cast, err), err);
     for (size_t row = 0; row < cast->rows; row++)
         cast->versions[row] = version;
     tu_status st = sink_begin(sink, err);
     if (st == TU_OK)
-        st = sink->plugin->sink.write(sink->self, &o->target, cast, err);
+        st = sink->plugin->sink.write(sink->self, &tg->bound, cast, err);
     tu_batch_free(cast);
     tu_batch_free(rows);
     return st;
 }
 
-static void abort_rows(story_run *t, handle *sink, output *o)
+static void abort_rows(story_run *t, handle *sink, target *tg)
 {
     tu_error err;
-    trial_need(write_first_rows(t, sink, o, (uint64_t)1 << 60, &err), &err);
+    trial_need(write_first_rows(t, sink, tg, (uint64_t)1 << 60, &err), &err);
     sink_end_rows(sink, TU_E_RETRY, &err);
     trial_need(sink_end_rows(sink, sink_begin(sink, &err), &err), &err);
-    read_back(t, sink, o, "after an abort");
+    read_back(t, sink, tg, "after an abort");
 }
 
-static void write_late(story_run *t, handle *sink, output *o)
+static void write_late(story_run *t, handle *sink, target *tg)
 {
     tu_error err;
-    if (sink_end_rows(sink, write_first_rows(t, sink, o, o->copy_version, &err), &err) != TU_OK)
+    if (sink_end_rows(sink, write_first_rows(t, sink, tg, tg->snapshot_version, &err), &err) !=
+        TU_OK)
         trial_fail("it refuses a late write of old rows: %s", err.message);
-    read_back(t, sink, o, "after a late write of old rows");
+    read_back(t, sink, tg, "after a late write of old rows");
 }
 
 /* The sink may refuse rows below the fencing version, or ignore them. */
-static void write_below_fencing_version(story_run *t, handle *sink, output *o)
+static void write_below_fencing_version(story_run *t, handle *sink, target *tg)
 {
     tu_error err;
-    sink_end_rows(sink, write_first_rows(t, sink, o, o->copy_version, &err), &err);
-    read_back(t, sink, o, "after a write from before the truncation");
+    sink_end_rows(sink, write_first_rows(t, sink, tg, tg->snapshot_version, &err), &err);
+    read_back(t, sink, tg, "after a write from before the truncation");
 }
 
 static void expect_record(pipeline *p, const char *key, const char *value)
 {
-    char *found = state_get(&p->state, key);
+    char *found = state_get(pipeline_context(p)->state, key);
     if (!tu_text_equal(found, value))
         trial_fail("`load_state` gives %.100s for the record \"%s\", and not %.100s",
                    found ? found : "nothing", key, value ? value : "nothing");
@@ -292,13 +325,14 @@ static void commit_records(trial *t, const tu_record *records, size_t count)
     tu_status st = TU_E_BUSY;
     for (int i = 0; i < ATTEMPTS && (st == TU_E_BUSY || st == TU_E_RETRY); i++) {
         pipeline *p = load(t);
-        st = p->sink_ops->begin(p->sink->self, &err);
+        st = pipeline_context(p)->sink_ops->begin(pipeline_sink(p)->self, &err);
         if (st == TU_OK)
-            st = p->sink_ops->commit(p->sink->self, records, count, &err);
+            st =
+                pipeline_context(p)->sink_ops->commit(pipeline_sink(p)->self, records, count, &err);
         if (st == TU_OK)
             drop_state(p, false);
-        else if (p->sink_ops->abort)
-            p->sink_ops->abort(p->sink->self);
+        else if (pipeline_context(p)->sink_ops->abort)
+            pipeline_context(p)->sink_ops->abort(pipeline_sink(p)->self);
         pipeline_free(p);
     }
     trial_need(st, &err);
@@ -329,9 +363,11 @@ static void keeps_state(trial *t)
     expect_record(p, "plugin/gone", NULL);
     expect_record(p, odd_key, odd);
     expect_record(p, "plugin/large", large);
-    if (p->sink_ops->newest_record)
-        trial_need(p->sink_ops->newest_record(p->sink->self, run + 1, &newest, &err), &err);
-    if (newest != run + 6 || state_newest_saved(&p->state) != run + 6)
+    if (pipeline_context(p)->sink_ops->newest_record)
+        trial_need(pipeline_context(p)->sink_ops->newest_record(pipeline_sink(p)->self, run + 1,
+                                                                &newest, &err),
+                   &err);
+    if (newest != run + 6 || state_newest_saved(pipeline_context(p)->state) != run + 6)
         trial_fail("`load_state` or `newest_record` does not give the sequence that was committed");
     pipeline_free(p);
     clean_up(t);
@@ -352,7 +388,7 @@ static void closes_files(trial *t)
     own.sink = *t->request->use;
     pipeline *anchor = pipeline_new(&own);
     tu_error err;
-    trial_need(handle_open(anchor, &own.sink, &anchor->stopping, &anchor->sink, &err), &err);
+    trial_need(pipeline_open(anchor, &err), &err);
     for (size_t i = 0; i < TU_COUNT(counts); i++) {
         t->tag[0] = (char)('p' + i);
         run_story(t, t->data);

@@ -53,7 +53,7 @@ static tu_status begin(void *self, tu_error *err)
     return real.begin ? TRIAL_CALL("begin", err, real.begin(self, err)) : TU_OK;
 }
 
-static tu_status write_batch(void *self, const tu_target *target, const tu_batch *batch,
+static tu_status write_batch(void *self, const tu_target *to, const tu_batch *batch,
                              tu_error *err)
 {
     loan *l = loan_new("a batch");
@@ -61,7 +61,7 @@ static tu_status write_batch(void *self, const tu_target *target, const tu_batch
     has_rows = true;
     if (happens(FAULT_DISK_FULL))
         fill_disk();
-    tu_status st = TRIAL_CALL("write", err, real.write(self, target, lent, err));
+    tu_status st = TRIAL_CALL("write", err, real.write(self, to, lent, err));
     loan_end(l);
     return st != TU_OK && disk_is_full ? free_disk(st) : st;
 }
@@ -96,12 +96,12 @@ static void abort_epoch(void *self)
     trial_leave(TU_OK, NULL);
 }
 
-static tu_status apply(void *self, const tu_target *target, const tu_change *change, tu_error *err)
+static tu_status apply(void *self, const tu_target *to, const tu_change *change, tu_error *err)
 {
     loan *l = loan_new("a change");
     const tu_change *lent = loan_bytes(l, change, sizeof *change);
-    tu_status st = TRIAL_CALL("apply", err, real.apply(self, target, lent, err));
-    if (st == TU_OK && TRIAL_CALL("apply", err, real.apply(self, target, lent, err)) != TU_OK &&
+    tu_status st = TRIAL_CALL("apply", err, real.apply(self, to, lent, err));
+    if (st == TU_OK && TRIAL_CALL("apply", err, real.apply(self, to, lent, err)) != TU_OK &&
         err->status != TU_E_RETRY)
         trial_fail("`apply` fails when a change is replayed, as it does after a crash: %s",
                    err->message);
@@ -109,16 +109,16 @@ static tu_status apply(void *self, const tu_target *target, const tu_change *cha
     return st == TU_OK ? err->status : st;
 }
 
-static tu_status inspect(void *self, const tu_target *target, bool rows, tu_target_facts *facts,
+static tu_status inspect(void *self, const tu_target *to, bool rows, tu_target_facts *facts,
                          tu_error *err)
 {
-    return TRIAL_CALL("inspect", err, real.inspect(self, target, rows, facts, err));
+    return TRIAL_CALL("inspect", err, real.inspect(self, to, rows, facts, err));
 }
 
-static tu_status bind_target(void *self, const tu_target *target, tu_schema **stored, tu_error *err)
+static tu_status bind_target(void *self, const tu_target *to, tu_schema **stored, tu_error *err)
 {
-    const tu_schema *given = target->schema;
-    TU_TRY(TRIAL_CALL("bind", err, real.bind(self, target, stored, err)));
+    const tu_schema *given = to->schema;
+    TU_TRY(TRIAL_CALL("bind", err, real.bind(self, to, stored, err)));
     if (*stored)
         schema_validate(*stored, "bind");
     for (size_t i = 0; *stored && i < given->column_count; i++)

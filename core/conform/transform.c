@@ -1,7 +1,7 @@
 /* The checks of a transform. It gets rows of the sample table, or of the tables that --ddl
  * creates. */
 #include "conform/trial.h"
-#include "engine/book.h"
+#include "pipeline/script_schemas.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ typedef struct results {
 
 static batch_list inputs;
 
-static tu_status ignore_change(book *b, const tu_change *change, tu_error *err)
+static tu_status ignore_change(script_schemas *b, const tu_change *change, tu_error *err)
 {
     (void)b;
     (void)change;
@@ -62,16 +62,16 @@ static void make_inputs(trial *t)
         tu_schema_unref(schema);
         return;
     }
-    pipeline *p = pipeline_new(&t->config);
-    book b = book_new(ignore_change);
+    context *cx = context_new(&t->config);
+    script_schemas b = script_new(ignore_change);
     tu_error err;
-    trial_need(book_read(&b, p, t->request->dialect, t->request->ddl, &err), &err);
+    trial_need(script_read(&b, cx, t->request->dialect, t->request->ddl, &err), &err);
     for (size_t i = 0; i < b.count; i++)
         add_table(b.entries[i].schema);
     if (!b.count)
         trial_fail("the file of --ddl creates no table");
-    book_free(&b);
-    pipeline_free(p);
+    script_free(&b);
+    context_free(cx);
 }
 
 static void collect(tu_transform_output *out, tu_batch *batch)
@@ -206,8 +206,8 @@ static void validate_repeatable(handle *h, const tu_batch *input, const batch_li
     handle *other = NULL;
     batch_list again = {0};
     tu_error err;
-    const plugin_use use = {h->plugin, h->pipeline->config->transforms->config};
-    TRIAL_NEED("open", &err, handle_open(h->pipeline, &use, h->cancel, &other, &err));
+    const plugin_use use = {h->plugin, h->cx->config->transforms->config};
+    TRIAL_NEED("open", &err, handle_open(h->cx, &use, h->cancel, &other, &err));
     for (size_t row = 0, count; row < input->rows; row += count) {
         tu_batch *part = tu_batch_new(input->schema);
         count = input->ops[row] == TU_OP_BEFORE ? 2 : 1;

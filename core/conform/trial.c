@@ -86,10 +86,10 @@ void trial_need(tu_status st, const tu_error *err)
 }
 
 /* After this handler the fault recurs, and reaches a sanitizer's handler or the default one. */
-static void on_fault(int number, siginfo_t *info, void *context)
+static void on_fault(int number, siginfo_t *info, void *closure)
 {
     bool has_ended = false;
-    (void)context;
+    (void)closure;
     shared->loan = loan_at(info->si_addr, &has_ended);
     shared->loan_had_ended = has_ended;
     shared->call = own_call;
@@ -232,20 +232,20 @@ void trial_run_until_killed(void (*run)(void *argument), void *argument)
 
 handle *trial_open(trial *t)
 {
-    pipeline *p = pipeline_new(&t->config);
+    context *cx = context_new(&t->config);
     handle *h = NULL;
     tu_error err;
-    TRIAL_NEED("open", &err, handle_open(p, t->request->use, &p->stopping, &h, &err));
+    TRIAL_NEED("open", &err, handle_open(cx, t->request->use, &cx->stopping, &h, &err));
     return h;
 }
 
 void trial_close(handle *h)
 {
-    pipeline *p = h->pipeline;
+    context *cx = h->cx;
     trial_enter("close", NULL);
     handle_close(&h);
     trial_leave(TU_OK, NULL);
-    pipeline_free(p);
+    context_free(cx);
 }
 
 void trial_in_parallel(void *(*run)(void *argument), void *argument)

@@ -3,7 +3,9 @@
 #define CONFORM_TRIAL_H
 
 #include "conform/conform.h"
-#include "engine/handle.h"
+#include "pipeline/pipeline.h"
+#include "runtime/thread.h"
+#include "sink/targets.h"
 
 #define TRIAL_PIPELINE "trueup_conform"
 
@@ -62,7 +64,7 @@ tu_status trial_leave(tu_status st, tu_error *err);
 void trial_need(tu_status st, const tu_error *err);
 #define TRIAL_NEED(name, err, call) trial_need(TRIAL_CALL(name, err, call), err)
 
-/* A handle with a pipeline of its own. */
+/* A handle with a context of its own. */
 handle *trial_open(trial *t);
 void trial_close(handle *h);
 /* Calls `run` on several threads at once. */

@@ -2,7 +2,7 @@
 #ifndef CONTROL_CONTROL_H
 #define CONTROL_CONTROL_H
 
-#include "engine/pipeline.h"
+#include "pipeline/pipeline.h"
 
 #include <sys/un.h>
 

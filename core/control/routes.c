@@ -1,4 +1,5 @@
 #include "control/routes.h"
+#include "run/journal.h"
 
 #include "control/guest.h"
 #include "verify/verify.h"
@@ -88,7 +89,7 @@ static tu_status serve_query(route_call *call, tu_error *err)
 static tu_status serve_verification(route_call *call, tu_error *err)
 {
     json_t *report;
-    TU_TRY(evidence_read_last(call->pipeline->config, &report, err));
+    TU_TRY(evidence_read_last(pipeline_config(call->pipeline), &report, err));
     if (!report) {
         call->code = NOT_FOUND;
         report = json_pack("{s:s,s:s}", "error", "no verification report is stored here", "remedy",
@@ -101,8 +102,11 @@ static tu_status serve_verification(route_call *call, tu_error *err)
 static tu_status serve_schema_changes(route_call *call, tu_error *err)
 {
     (void)err;
-    answer_redacted_for_guest(call,
-                              json_pack("{s:o}", "schema_changes", journal_read(call->pipeline)));
+    context *cx = pipeline_context(call->pipeline);
+    engine_lock(cx);
+    json_t *entries = journal_read(cx);
+    engine_unlock(cx);
+    answer_redacted_for_guest(call, json_pack("{s:o}", "schema_changes", entries));
     return TU_OK;
 }
 

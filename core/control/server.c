@@ -81,7 +81,7 @@ static unsigned check_request_headers(const listener *l, struct MHD_Connection *
                                       const route *found, const char *method, const request *r,
                                       tu_error *err)
 {
-    const control_config *c = &l->server->pipeline->config->control;
+    const control_config *c = &pipeline_config(l->server->pipeline)->control;
     const char *token = l->is_socket ? NULL : c->token;
     bool is_probe = found && found->kind == ROUTE_PROBE;
     const char *host = header(connection, "Host"), *length = header(connection, "Content-Length");
@@ -154,6 +154,8 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, const route *fo
 
 static unsigned failure_code(tu_status st)
 {
+    if (st == E_NOT_NOW)
+        return MHD_HTTP_CONFLICT;
     switch (st) {
     case TU_E_INVALID:
         return MHD_HTTP_BAD_REQUEST;
@@ -198,11 +200,11 @@ static enum MHD_Result serve(const listener *l, struct MHD_Connection *connectio
     return respond(connection, found, &call, st == TU_OK ? NULL : &err);
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
+static enum MHD_Result on_request(void *closure, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *data, size_t *size, void **place)
 {
-    const listener *l = context;
+    const listener *l = closure;
     const route *found = route_find(path, l->is_socket);
     request *r = *place;
     (void)version;
@@ -211,8 +213,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         l->server->busy++;
         *place = r = tu_alloc(sizeof *r);
         r->limit = l->is_socket ? SOCKET_REQUEST_BYTES : TCP_REQUEST_BYTES;
-        r->is_guest = !l->is_socket && !l->server->pipeline->config->control.token && found &&
-                      (found->kind == ROUTE_AUTHORIZED || found->kind == ROUTE_OPEN) &&
+        r->is_guest = !l->is_socket && !pipeline_config(l->server->pipeline)->control.token &&
+                      found && (found->kind == ROUTE_AUTHORIZED || found->kind == ROUTE_OPEN) &&
                       guest_is_peer(socket_of(connection));
         unsigned code = check_request_headers(
             l, connection, found, strcmp(method, "HEAD") == 0 ? "GET" : method, r, &err);
@@ -228,24 +230,24 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     return MHD_YES;
 }
 
-static void on_done(void *context, struct MHD_Connection *connection, void **place,
+static void on_done(void *closure, struct MHD_Connection *connection, void **place,
                     enum MHD_RequestTerminationCode how)
 {
     request *r = *place;
     (void)connection;
     (void)how;
     if (r) {
-        ((control_server *)context)->busy--;
+        ((control_server *)closure)->busy--;
         tu_buffer_free(&r->body);
     }
     free(r);
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **place,
+static void on_connection(void *closure, struct MHD_Connection *connection, void **place,
                           enum MHD_ConnectionNotificationCode what)
 {
     if (what == MHD_CONNECTION_NOTIFY_STARTED)
-        *place = client_new(context, socket_of(connection));
+        *place = client_new(closure, socket_of(connection));
     else
         client_free(*place);
 }
@@ -275,7 +277,7 @@ static bool start(listener *l, int fd)
 
 static tu_status open_socket(control_server *s, tu_error *err)
 {
-    const config *c = s->pipeline->config;
+    const config *c = pipeline_config(s->pipeline);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0 && control_attach(c, fd, true) && start(&s->socket, fd))
         return TU_OK;
@@ -288,7 +290,7 @@ static tu_status open_socket(control_server *s, tu_error *err)
 
 static tu_status open_tcp(control_server *s, tu_error *err)
 {
-    const control_config *c = &s->pipeline->config->control;
+    const control_config *c = &pipeline_config(s->pipeline)->control;
     if (c->cert_file && !tu_buffer_add_file(&s->certificate, c->cert_file))
         return tu_error_set(err, TU_E_INVALID, "cannot read %s: %s", c->cert_file, strerror(errno));
     if (c->key_file && !tu_buffer_add_file(&s->key, c->key_file))
@@ -322,11 +324,12 @@ tu_status control_serve(pipeline *p, control_server **server, tu_error *err)
     s->monitor = monitor_new(p);
     /* The Unix socket is opened last, so a client that finds it can rely on the TCP listener
      * too. */
-    if ((p->config->control.listen && open_tcp(s, err) != TU_OK) || open_socket(s, err) != TU_OK) {
+    if ((pipeline_config(p)->control.listen && open_tcp(s, err) != TU_OK) ||
+        open_socket(s, err) != TU_OK) {
         control_stop(s);
         return tu_error_status(err);
     }
-    if (p->config->control.listen)
+    if (pipeline_config(p)->control.listen)
         monitor_start(s->monitor);
     *server = s;
     return TU_OK;
@@ -337,7 +340,7 @@ void control_stop(control_server *server)
     /* Give requests in progress up to a second to send their replies. */
     for (int i = 0; i < 100 && server->busy; i++)
         usleep(10000);
-    char *path = tu_format("%s/control.sock", server->pipeline->config->state_dir);
+    char *path = tu_format("%s/control.sock", pipeline_config(server->pipeline)->state_dir);
     unlink(path);
     free(path);
     if (server->socket.daemon)

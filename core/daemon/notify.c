@@ -1,6 +1,9 @@
 /* The protocol of sd_notify(3) is one datagram a message and is promised to be stable, so the
  * program need not depend on libsystemd. */
 #include "daemon/notify.h"
+#include "capture/barrier.h"
+#include "run/run.h"
+#include "runtime/thread.h"
 
 #include "runtime/pulse.h"
 
@@ -57,24 +60,27 @@ static void send_status(notifier *n, const char *text)
     tu_buffer_free(&message);
 }
 
-/* Call with the pipeline's lock. */
-static char *describe(pipeline *p)
+static LOCKED char *describe(pipeline *p)
 {
-    if (p->stopping)
+    const context *cx = pipeline_context(p);
+    const catalog *cat = pipeline_catalog(p);
+    if (cx->stopping)
         return tu_strdup("stopping");
-    if (p->trouble.status != TU_OK)
-        return tu_format("retrying: %s", p->trouble.message);
+    if (run_trouble(cx))
+        return tu_format("retrying: %s", run_trouble(cx)->message);
     tu_error stall = {0};
-    const char *side = lag_find_stall(p, &stall);
+    const char *side = pipeline_find_stall(p, &stall);
     if (side)
         return tu_format("stalled: %s: %s", side, stall.message);
-    if (!p->in_session)
+    if (!run_in_session(cx))
         return tu_strdup("preparing");
-    size_t copying =
-        tables_in(p, TABLE_WAITING) + tables_in(p, TABLE_COPYING) + tables_in(p, TABLE_SWAPPING);
+    size_t copying = catalog_count_in(cat, TABLE_WAITING) +
+                     catalog_count_in(cat, TABLE_SNAPSHOTTING) +
+                     catalog_count_in(cat, TABLE_SWAPPING);
     return tu_format("%stables: %zu streaming, %zu copying, %zu parked",
-                     pipeline_is_paused(p) ? "paused; " : "", tables_in(p, TABLE_STREAMING),
-                     copying, tables_in(p, TABLE_PARKED));
+                     capture_is_paused(pipeline_capture(p)) ? "paused; " : "",
+                     catalog_count_in(cat, TABLE_STREAMING), copying,
+                     catalog_count_in(cat, TABLE_PARKED));
 }
 
 /* A pipeline that waits for a server is ready too: it needs no help, and a start that failed
@@ -82,11 +88,12 @@ static char *describe(pipeline *p)
 static void report(notifier *n)
 {
     pipeline *p = n->pipeline;
-    pipeline_lock(p);
-    bool ready = p->in_session || p->trouble.status != TU_OK || tu_clock_ms() > n->ready_by;
-    bool stopping = p->stopping;
+    const context *cx = pipeline_context(p);
+    engine_lock(cx);
+    bool ready = run_in_session(cx) || run_trouble(cx) || tu_clock_ms() > n->ready_by;
+    bool stopping = cx->stopping;
     char *text = describe(p);
-    pipeline_unlock(p);
+    engine_unlock(cx);
     send_status(n, text);
     free(text);
     if (stopping && !n->stopping && n->ready)

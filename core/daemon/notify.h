@@ -3,7 +3,7 @@
 #ifndef DAEMON_NOTIFY_H
 #define DAEMON_NOTIFY_H
 
-#include "engine/pipeline.h"
+#include "pipeline/pipeline.h"
 
 typedef struct notifier notifier;
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { ROW_BYTES = sizeof(uint8_t) + sizeof(uint64_t) + sizeof(tu_origin) };
+enum { ROW_BYTES = sizeof(uint8_t) + sizeof(uint64_t) + sizeof(tu_origin) + sizeof(uint32_t) };
 
 tu_batch *tu_batch_new(const tu_schema *schema)
 {
@@ -25,6 +25,7 @@ void tu_batch_free(tu_batch *batch)
     free(batch->ops);
     free(batch->versions);
     free(batch->origins);
+    free(batch->ordinals);
     free(batch);
 }
 
@@ -66,6 +67,7 @@ static void reserve_rows(tu_batch *batch, size_t count)
     batch->ops = tu_realloc(batch->ops, batch->capacity);
     batch->versions = tu_realloc(batch->versions, batch->capacity * sizeof(uint64_t));
     batch->origins = tu_realloc(batch->origins, batch->capacity * sizeof(tu_origin));
+    batch->ordinals = tu_realloc(batch->ordinals, batch->capacity * sizeof(uint32_t));
 }
 
 void tu_batch_add_row(tu_batch *batch, tu_op op, uint64_t version, const tu_origin *origin)
@@ -74,7 +76,14 @@ void tu_batch_add_row(tu_batch *batch, tu_op op, uint64_t version, const tu_orig
     batch->ops[batch->rows] = (uint8_t)op;
     batch->versions[batch->rows] = version;
     batch->origins[batch->rows] = origin ? *origin : (tu_origin){0};
+    batch->ordinals[batch->rows] = 0;
     batch->rows++;
+}
+
+void tu_batch_add_row_like(tu_batch *batch, tu_op op, const tu_batch *from, size_t row)
+{
+    tu_batch_add_row(batch, op, from->versions[row], &from->origins[row]);
+    batch->ordinals[batch->rows - 1] = from->ordinals[row];
 }
 
 void tu_batch_append(tu_batch *batch, const tu_batch *from, size_t first, size_t count)
@@ -85,6 +94,7 @@ void tu_batch_append(tu_batch *batch, const tu_batch *from, size_t first, size_t
     memcpy(batch->ops + batch->rows, from->ops + first, count);
     memcpy(batch->versions + batch->rows, from->versions + first, count * sizeof(uint64_t));
     memcpy(batch->origins + batch->rows, from->origins + first, count * sizeof(tu_origin));
+    memcpy(batch->ordinals + batch->rows, from->ordinals + first, count * sizeof(uint32_t));
     batch->rows += count;
     for (size_t i = 0; i < batch->schema->column_count; i++)
         tu_vector_append(batch->vectors[i], from->vectors[i], first, count);

@@ -314,7 +314,7 @@ tu_status tu_batch_cast(const tu_batch *batch, const tu_schema *schema, tu_batch
     tu_buffer scratch = {0};
     tu_status st = TU_OK;
     for (size_t row = 0; row < batch->rows; row++)
-        tu_batch_add_row(result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+        tu_batch_add_row_like(result, batch->ops[row], batch, row);
 
     for (size_t i = 0; i < schema->column_count && st == TU_OK; i++) {
         tu_vector *to = result->vectors[i];

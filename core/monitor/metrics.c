@@ -1,5 +1,7 @@
 /* /metrics. docs/monitoring.md lists them. */
+#include "catalog/verified.h"
 #include "monitor/monitor.h"
+#include "run/journal.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -70,7 +72,7 @@ static double count_where(const json_t *list, const char *member, const char *te
 
 static void print_condition(exposition *e, pipeline *p, const json_t *status)
 {
-    const config *c = p->config;
+    const config *c = pipeline_config(p);
     family(e, "gauge", "trueup_info", "Always 1; the labels give the version and the plugins.");
     put(e, LABELS("version", PACKAGE_VERSION, "source", c->source.name, "sink", c->sink.name), 1);
     single(e, "gauge", "trueup_ready", "Whether /readyz answers 200.", !probe_readiness(p));
@@ -135,10 +137,10 @@ static void print_rows(exposition *e, pipeline *p, const json_t *tables)
     row_tally *counts = tu_alloc(json_array_size(tables) * sizeof *counts);
     size_t i;
     const json_t *entry;
-    pipeline_lock(p);
+    engine_lock(pipeline_context(p));
     json_array_foreach (tables, i, entry)
-        counts[i] = tally_of(&p->tally, json_get_text(entry, "table"));
-    pipeline_unlock(p);
+        counts[i] = tally_of(&pipeline_context(p)->tally, json_get_text(entry, "table"));
+    engine_unlock(pipeline_context(p));
     family(e, "counter", "trueup_copied_rows_total", "Rows that snapshots have sent to the sink.");
     json_array_foreach (tables, i, entry)
         put(e, LABELS("table", json_get_text(entry, "table")), (double)counts[i].rows[TU_OP_COPY]);
@@ -152,21 +154,24 @@ static void print_rows(exposition *e, pipeline *p, const json_t *tables)
 
 static void print_work(exposition *e, pipeline *p, json_t *counters)
 {
-    pipeline_lock(p);
+    engine_lock(pipeline_context(p));
     single(e, "gauge", "trueup_queue_bytes", "Changes that are read and not yet committed.",
-           (double)p->queue.bytes);
+           (double)destination_queue_bytes(pipeline_destination(p)));
+    single(e, "gauge", "trueup_spool_bytes", "Changes of lagging tables that wait on disk.",
+           (double)destination_spool_bytes(pipeline_destination(p)));
     family(e, "summary", "trueup_commit_duration_seconds",
            "Time spent writing and committing changes.");
     e->name = "trueup_commit_duration_seconds_sum";
-    put(e, NULL, (double)p->tally.commit_ms / 1000);
+    put(e, NULL, (double)pipeline_context(p)->tally.commit_ms / 1000);
     e->name = "trueup_commit_duration_seconds_count";
-    put(e, NULL, (double)p->tally.commits);
+    put(e, NULL, (double)pipeline_context(p)->tally.commits);
     single(e, "counter", "trueup_retries_total", "Failures after which the work was retried.",
-           (double)p->tally.retries);
+           (double)pipeline_context(p)->tally.retries);
     family(e, "counter", "trueup_schema_changes_total", "Schema changes, by the action taken.");
     for (size_t i = 0; i < JOURNAL_ACTIONS; i++)
-        put(e, LABELS("action", journal_action_names[i]), (double)p->journal.counts[i]);
-    pipeline_unlock(p);
+        put(e, LABELS("action", journal_action_names[i]),
+            (double)journal_count(pipeline_context(p), (journal_action)i));
+    engine_unlock(pipeline_context(p));
 
     const char *name;
     json_t *value;
@@ -241,10 +246,10 @@ static void print_process(exposition *e, const monitor *m)
 
 void metrics_print(pipeline *p, monitor *m, tu_buffer *out)
 {
-    exposition e = {out, p->config->name, NULL};
+    exposition e = {out, pipeline_config(p)->name, NULL};
     json_t *status = monitor_status(m);
     print_condition(&e, p, status);
-    print_streams(&e, p->config, json_object_get(status, "streams"));
+    print_streams(&e, pipeline_config(p), json_object_get(status, "streams"));
     print_tables(&e, json_object_get(status, "tables"), json_get_bool(status, "tables_known"));
     print_rows(&e, p, json_object_get(status, "tables"));
     print_work(&e, p, json_object_get(status, "counters"));

@@ -1,9 +1,10 @@
 /* The threads that measure the lag and sample it. The source is queried on its own thread, because
  * it may hang. */
 #include "monitor/monitor.h"
+#include "runtime/thread.h"
 
-#include "engine/handle.h"
 #include "monitor/history.h"
+#include "pipeline/pipeline.h"
 #include "runtime/faults.h"
 
 #include <pthread.h>
@@ -119,9 +120,11 @@ static double figure(const json_t *status, const char *member)
 /* A sample with the row totals since the process started. */
 static sample read_totals(pipeline *p)
 {
-    pipeline_lock(p);
-    sample s = {.to = tu_clock_ms(), .changes = p->tally.changes, .copied = p->tally.copied};
-    pipeline_unlock(p);
+    engine_lock(pipeline_context(p));
+    sample s = {.to = tu_clock_ms(),
+                .changes = pipeline_context(p)->tally.changes,
+                .copied = pipeline_context(p)->tally.copied};
+    engine_unlock(pipeline_context(p));
     return s;
 }
 

@@ -3,7 +3,7 @@
 #ifndef MONITOR_MONITOR_H
 #define MONITOR_MONITOR_H
 
-#include "engine/pipeline.h"
+#include "pipeline/pipeline.h"
 
 typedef struct monitor monitor;
 

@@ -1,5 +1,6 @@
 /* The status page: one document, and the data that its script asks for. */
 #include "monitor/monitor.h"
+#include "run/journal.h"
 
 #include <errno.h>
 #include <sys/random.h>
@@ -31,21 +32,22 @@ tu_status page_print(tu_buffer *out, char **policy, tu_error *err)
 
 json_t *page_data(pipeline *p, monitor *m)
 {
-    const config *c = p->config;
+    const config *c = pipeline_config(p);
     json_t *status = monitor_status(m), *entry;
     size_t i;
     /* Use the totals since the process started; the status document's count restarts with each
      * plan. */
-    pipeline_lock(p);
+    engine_lock(pipeline_context(p));
     json_array_foreach (json_object_get(status, "tables"), i, entry) {
-        row_tally own = tally_of(&p->tally, json_get_text(entry, "table"));
+        row_tally own = tally_of(&pipeline_context(p)->tally, json_get_text(entry, "table"));
         json_set_int(entry, "changes",
                      own.rows[TU_OP_INSERT] + own.rows[TU_OP_UPDATE] + own.rows[TU_OP_DELETE]);
     }
-    pipeline_unlock(p);
+    json_t *schema_changes = journal_read(pipeline_context(p));
+    engine_unlock(pipeline_context(p));
     json_t *data =
         json_pack("{s:o,s:o,s:o,s:o,s:o}", "status", status, "history", monitor_history(m),
-                  "schema_changes", journal_read(p), "now", json_time(tu_wall_micros()), "started",
+                  "schema_changes", schema_changes, "now", json_time(tu_wall_micros()), "started",
                   json_time(monitor_started_at(m)));
     json_set_text(data, "version", PACKAGE_VERSION);
     json_set_text(data, "source", c->source.name);
@@ -54,7 +56,8 @@ json_t *page_data(pipeline *p, monitor *m)
     json_set_int(data, "max_retained_log", (uint64_t)c->max_retained_log);
     /* A lag above this is shown as a warning. */
     json_set_int(data, "usual_lag_seconds",
-                 (uint64_t)(lag_allowance_ms(p) + p->traits.max_interval_ms) / 1000);
-    json_set_bool(data, "copies", p->source_ops->begin_snapshot != NULL);
+                 (uint64_t)(pipeline_stall_ms(p) + pipeline_context(p)->traits.max_interval_ms) /
+                     1000);
+    json_set_bool(data, "copies", pipeline_context(p)->source_ops->begin_snapshot != NULL);
     return data;
 }

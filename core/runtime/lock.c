@@ -10,7 +10,6 @@ struct lock {
     platform_mutex *mutex;
     uint32_t rank_bit;
     const thread_facts *_Atomic owner;
-    int depth;
 };
 
 lock *lock_new(lock_rank rank)
@@ -31,8 +30,7 @@ void lock_free(lock *l)
 bool lock_try(lock *l, int64_t milliseconds)
 {
     thread_facts *self = platform_this_thread();
-    if (l->owner == self)
-        return ++l->depth;
+    assert(self->held_ranks < l->rank_bit);
     if (!platform_mutex_lock(l->mutex, milliseconds))
         return false;
     l->owner = self;
@@ -48,8 +46,6 @@ void lock_acquire(lock *l)
 void lock_release(lock *l)
 {
     assert(lock_is_held(l));
-    if (l->depth && l->depth--)
-        return;
     platform_this_thread()->held_ranks &= ~l->rank_bit;
     l->owner = NULL;
     platform_mutex_unlock(l->mutex);
@@ -62,7 +58,7 @@ bool lock_is_held(const lock *l)
 
 bool thread_holds_lock(void)
 {
-    return platform_this_thread()->held_ranks;
+    return platform_this_thread()->held_ranks >= 1U << RANK_ENGINE;
 }
 
 condition *condition_new(void)
@@ -78,7 +74,7 @@ void condition_free(condition *c)
 void condition_wait(condition *c, lock *l, int64_t milliseconds)
 {
     thread_facts *self = platform_this_thread();
-    assert(l->owner == self && !l->depth);
+    assert(l->owner == self && (self->held_ranks & ~l->rank_bit) < 1U << RANK_ENGINE);
     l->owner = NULL;
     platform_condition_wait(c, l->mutex, milliseconds);
     l->owner = self;

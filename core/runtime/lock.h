@@ -7,10 +7,12 @@
 #include <stdint.h>
 
 typedef enum lock_rank {
-    RANK_TURN,
-    RANK_OUTPUTS,
-    RANK_ENGINE, /* the pipeline's tables, targets, streams and epochs */
-    RANK_LEAF    /* one object's members; no other lock is taken under it */
+    /* These only keep calls from overlapping, and guard no data that other threads need meanwhile.
+     * So they alone may be held during I/O or a call to a plugin. */
+    RANK_SINK_TURN, /* a sink that takes one epoch at a time */
+    RANK_IO,        /* one file, or one handle */
+    RANK_ENGINE,    /* the pipeline's tables, targets, streams and epochs */
+    RANK_LEAF       /* one object's members; no other lock is taken under it */
 } lock_rank;
 
 typedef struct lock lock;
@@ -22,13 +24,14 @@ void lock_acquire(lock *l);
 /* False if the lock was not free within `milliseconds`. */
 bool lock_try(lock *l, int64_t milliseconds);
 void lock_release(lock *l);
-/* Whether the calling thread holds this lock, or any lock. Both are for assertions. */
+/* For assertions: whether the calling thread holds this lock; and whether it holds one under which
+ * it must not wait. */
 bool lock_is_held(const lock *l);
 bool thread_holds_lock(void);
 
 condition *condition_new(void);
 void condition_free(condition *c);
-/* Releases `l`, which is the caller's only lock, until a broadcast or the timeout. */
+/* Releases `l`, until a broadcast or the timeout. */
 void condition_wait(condition *c, lock *l, int64_t milliseconds);
 /* The caller need not hold the lock. */
 void condition_broadcast(condition *c);

@@ -375,7 +375,7 @@ static tu_status add_filled_row(filler *f, size_t at, tu_error *err)
     tu_op op = batch->ops[row];
     if (f->job->last_row_only && (op == TU_OP_INSERT || op == TU_OP_UPDATE))
         op = f->is_new[at] ? TU_OP_INSERT : TU_OP_UPDATE;
-    tu_batch_add_row(f->result, op, batch->versions[row], &batch->origins[row]);
+    tu_batch_add_row_like(f->result, op, batch, row);
     for (size_t c = 0; c < f->job->schema->column_count; c++) {
         int32_t from = place_of_value(f, at, c);
         tu_vector *to = f->result->vectors[c];
@@ -425,7 +425,7 @@ static void add_logged_row(filler *f, size_t at)
     size_t row = f->places[at].row;
     bool proven = false, is_whole = true;
     int64_t state = outside_need(f, at) ? find_state(f, at, &proven) : -1;
-    tu_batch_add_row(f->result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+    tu_batch_add_row_like(f->result, batch->ops[row], batch, row);
     for (size_t c = 0; c < f->job->schema->column_count; c++) {
         int32_t from = place_of_value(f, at, c);
         tu_vector *to = f->result->vectors[c];
@@ -442,7 +442,7 @@ static void add_logged_row(filler *f, size_t at)
     }
     if (is_whole || state < 0 || !f->job->completes)
         return;
-    tu_batch_add_row(f->result, TU_OP_COPY, batch->versions[row], &batch->origins[row]);
+    tu_batch_add_row_like(f->result, TU_OP_COPY, batch, row);
     for (size_t c = 0; c < f->job->schema->column_count; c++)
         tu_vector_append(f->result->vectors[c], f->from_source.rows->vectors[f->asked_index[c]],
                          (size_t)state, 1);

@@ -120,15 +120,15 @@ tu_status identity_assign(const tu_batch *batch, const tu_schema *extended, uint
         uint64_t number = next ? (*next)++ : IDENTITY_FIRST_CHANGE + batch->versions[row];
         tu_op op = batch->ops[row];
         if (op == TU_OP_DELETE || op == TU_OP_BEFORE) {
-            removal r = {{0}, number, batch->versions[row], batch->origins[row]};
+            removal r = {
+                {0}, number, batch->versions[row], batch->origins[row], batch->ordinals[row]};
             hash_row(batch, row, &scratch, r.hash);
             TU_PUSH(removals->items, removals->count, r);
             append_values(result, batch, copied, row);
             copied = row + 1;
             continue;
         }
-        tu_batch_add_row(result, op == TU_OP_COPY ? op : TU_OP_INSERT, batch->versions[row],
-                         &batch->origins[row]);
+        tu_batch_add_row_like(result, op == TU_OP_COPY ? op : TU_OP_INSERT, batch, row);
         hash_row(batch, row, &scratch, tu_vector_put_fixed(added[HASH]));
         tu_vector_put_int(added[BIRTH], (int64_t)number);
         tu_vector_put_int(added[LAST_CHANGE], (int64_t)number);
@@ -214,6 +214,7 @@ static void add_delete(tu_batch *deletes, const removal *r, const event *victim)
 {
     const tu_schema *stored = deletes->schema;
     tu_batch_add_row(deletes, TU_OP_DELETE, r->version, &r->origin);
+    deletes->ordinals[deletes->rows - 1] = r->ordinal;
     for (size_t c = 0; c < stored->column_count; c++) {
         uint32_t id = stored->columns[c]->id;
         if (id == TU_COLUMN_ID_ENGINE + LAST_CHANGE)

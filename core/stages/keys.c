@@ -6,7 +6,7 @@ tu_batch *batch_of_same_rows(const tu_batch *batch, const tu_schema *schema)
 {
     tu_batch *result = tu_batch_new(schema);
     for (size_t row = 0; row < batch->rows; row++)
-        tu_batch_add_row(result, batch->ops[row], batch->versions[row], &batch->origins[row]);
+        tu_batch_add_row_like(result, batch->ops[row], batch, row);
     return result;
 }
 

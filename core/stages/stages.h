@@ -114,6 +114,7 @@ typedef struct removal {
     uint64_t number;
     uint64_t version;
     tu_origin origin;
+    uint32_t ordinal;
 } removal;
 
 typedef struct removal_list {

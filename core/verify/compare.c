@@ -28,7 +28,7 @@ static tu_schema *without(const tu_schema *schema, size_t column)
 
 tu_schema *subject_schema(const subject *s)
 {
-    const tu_schema *stored = s->target.stored;
+    const tu_schema *stored = s->bound.stored;
     tu_schema *given = exact_expand(s->given);
     tu_schema *schema = tu_schema_new(given->space, given->name, given->flags);
     for (size_t i = 0; i < given->column_count; i++)
@@ -197,10 +197,10 @@ static void leave_out_unlogged(comparing *c)
 static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome, tu_error *err)
 {
     comparing c = {.public = {.size = sizeof(tu_comparison),
-                              .table = s->table.name,
+                              .table = s->table_name,
                               .row_estimate = s->row_estimate,
                               .lanes = v->lanes.count,
-                              .memory_budget = (size_t)v->pipeline->config->memory_limit / 2 /
+                              .memory_budget = (size_t)v->cx->config->memory_limit / 2 /
                                                TU_MIN(v->lanes.count, v->count),
                               .scan = scan,
                               .fetch = fetch,
@@ -227,7 +227,7 @@ static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome,
                  "the differing rows cannot be listed, because the key was not compared");
             break;
         }
-        st = handle_open(v->pipeline, &v->verifiers[i], &v->cancel, &h, err);
+        st = handle_open(v->cx, &v->verifiers[i], &v->cancel, &h, err);
         if (st == TU_OK)
             st = h->plugin->verifier.verify(h->self, &c.public, err);
         handle_close(&h);
@@ -261,14 +261,13 @@ static void decide(verification *v, subject *s, tu_status st, tu_outcome outcome
         report_status(s, "error", err);
     } else if (outcome == TU_OUTCOME_SKIPPED) {
         s->decided = true;
-    } else if (outcome == TU_OUTCOME_DIFFERENT && v->needs_hold && !s->target.frozen &&
-               !hold_is_on(&v->hold)) {
+    } else if (outcome == TU_OUTCOME_DIFFERENT && v->needs_hold && !s->bound.frozen &&
+               !point_is_held(v)) {
         tu_error_fill(err, TU_E_FAILED, "replication resumed before the table was compared");
         tu_error_advise(err,
                         "Raise \"max_hold\" under \"verify\", or verify fewer tables at once.");
         report_status(s, "error", err);
-    } else if (outcome == TU_OUTCOME_DIFFERENT && s->ahead &&
-               table_has_transforms(v->pipeline, &s->table)) {
+    } else if (outcome == TU_OUTCOME_DIFFERENT && s->ahead && subject_has_transforms(v, s)) {
         tu_error_fill(err, TU_E_FAILED,
                       "it differs, but its transforms may have received values that are newer than "
                       "the snapshot");

@@ -1,6 +1,7 @@
 /* The point in time at which both sides are compared: a snapshot of the source, and the sink when
  * it has exactly what that shows. */
 #include "runtime/faults.h"
+#include "sink/durability.h"
 #include "util/text.h"
 #include "verify/verification.h"
 
@@ -11,18 +12,33 @@ enum { ATTEMPTS = 4, PAUSE_MS = 1000, POLL_MS = 100 };
 static uint32_t snapshot_flags(const verification *v, bool with_position)
 {
     return (with_position ? TU_SETUP_STREAM : 0U) |
-           (v->pipeline->config->verify.wal_pause ? TU_SETUP_PAUSE_REPLICA : 0U);
+           (v->cx->config->verify.wal_pause ? TU_SETUP_PAUSE_REPLICA : 0U);
 }
 
 static tu_status thaw(verification *v, tu_error *err)
 {
-    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    const tu_sink_ops *ops = v->cx->sink_ops;
     return ops->thaw && v->sink && v->request->running ? ops->thaw(v->sink->self, err) : TU_OK;
+}
+
+bool point_is_held(const verification *v)
+{
+    engine_lock(v->cx);
+    bool is_held = barrier_is_placed(v->barrier);
+    engine_unlock(v->cx);
+    return is_held;
+}
+
+void point_release(verification *v)
+{
+    engine_lock(v->cx);
+    barrier_lift(v->barrier);
+    engine_unlock(v->cx);
 }
 
 void point_forget(verification *v)
 {
-    hold_end(&v->hold);
+    point_release(v);
     subjects_free(v);
     handle_close(&v->source);
     text_replace(&v->snapshot, NULL);
@@ -31,42 +47,41 @@ void point_forget(verification *v)
 /* A spoiled row may have any version, and a repair must outrank it. */
 static tu_status reserve_repairs(verification *v, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     if (!v->repairs)
         return TU_OK;
-    p->repair_pending = true;
+    destination_distrust_sink(pipeline_destination(v->pipeline), true);
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
         tu_target_facts facts = {.size = sizeof facts};
         if (s->decided)
             continue;
-        if (p->sink_ops->inspect(v->sink->self, &s->target, true, &facts, err) != TU_OK)
-            s->unmendable = tu_arena_strdup(v->arena, err->message);
+        if (v->cx->sink_ops->inspect(v->sink->self, &s->bound, true, &facts, err) != TU_OK)
+            s->unrepairable = tu_arena_strdup(v->arena, err->message);
         else if (facts.max_version < (uint64_t)INT64_MAX / 8 * 7)
-            state_raise_versions(&p->state, facts.max_version);
+            state_raise_versions(v->cx->state, facts.max_version);
         else
-            s->unmendable = "it holds a row version that is too high for a repair to replace";
+            s->unrepairable = "it holds a row version that is too high for a repair to replace";
     }
     /* A sink may check the first commit against the state that the same handle has read. */
-    return versions_take(v->request->running ? v->sink : v->pipeline->sink, 2, &v->repair_version,
-                         err);
+    return versions_take(v->request->running ? v->sink : pipeline_sink(v->pipeline), 2,
+                         &v->repair_version, err);
 }
 
 static tu_status freeze(verification *v, tu_error *err)
 {
-    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    const tu_sink_ops *ops = v->cx->sink_ops;
     v->needs_hold = false;
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
         if (s->decided)
             continue;
         tu_status st = ops->freeze
-                           ? ops->freeze(v->sink->self, &s->target, err)
+                           ? ops->freeze(v->sink->self, &s->bound, err)
                            : tu_error_set(err, TU_E_UNABLE,
                                           "the sink cannot be read at an earlier point in time");
         if (st != TU_OK && st != TU_E_UNABLE)
             return st;
-        s->target.frozen = st == TU_OK;
+        s->bound.frozen = st == TU_OK;
         v->needs_hold |= st != TU_OK;
         if (st != TU_OK)
             report_list(s->report, "notes", "replication was blocked while the table was read: %s",
@@ -75,50 +90,54 @@ static tu_status freeze(verification *v, tu_error *err)
     return TU_OK;
 }
 
-static tu_status begin_hold(verification *v, tu_error *err)
+static tu_status place_barrier(verification *v, tu_error *err)
 {
-    pipeline *p = v->pipeline;
-    while (!hold_begin(&v->hold)) {
-        pipeline_lock(p);
-        *err = p->in_session ? (tu_error){0} : p->trouble;
-        pipeline_unlock(p);
+    const capture *streams = pipeline_capture(v->pipeline);
+    for (;;) {
+        engine_lock(v->cx);
+        bool is_placed = barrier_place(v->barrier), is_paused = capture_is_paused(streams);
+        bool is_reading = capture_is_reading(streams);
+        *err = run_trouble(v->cx) && !run_in_session(v->cx) ? *run_trouble(v->cx) : (tu_error){0};
+        engine_unlock(v->cx);
+        if (is_placed && is_reading && !is_paused)
+            return TU_OK;
+        if (is_placed) {
+            tu_error_fill(err, E_NOT_NOW, "the pipeline is %s", is_reading ? "paused" : "copying");
+            return tu_error_hint(err, "%s",
+                                 is_reading ? "Run `trueup resume` first."
+                                            : "Wait for the snapshot to finish.");
+        }
         if (err->status != TU_OK)
             return tu_error_wrap(err, "the pipeline is not ready");
         TU_TRY(tu_sleep(&v->source->host, POLL_MS / 2, err));
     }
-    if (!pipeline_is_paused(p) && p->reading)
-        return TU_OK;
-    tu_error_fill(err, TU_E_BUSY, "the pipeline is %s", p->reading ? "paused" : "copying");
-    return tu_error_hint(
-        err, "%s", p->reading ? "Run `trueup resume` first." : "Wait for the snapshot to finish.");
 }
 
-static tu_status meet_running(verification *v, bool last, tu_error *err)
+static tu_status reach_running(verification *v, bool last, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     bool unsettled = false;
     TU_TRY(thaw(v, err));
-    TU_TRY(begin_hold(v, err));
+    TU_TRY(place_barrier(v, err));
     v->held_since = tu_clock_ms();
-    TU_TRY(hold_snapshot(&v->hold, v->source, snapshot_flags(v, true), p->config->verify.max_hold,
-                         &v->snapshot, err));
-    TU_TRY(hold_at_snapshot(&v->hold, v->source, &v->position, err));
+    TU_TRY(barrier_take_snapshot(v->barrier, v->source, snapshot_flags(v, true),
+                                 v->cx->config->verify.max_hold, &v->snapshot, err));
+    TU_TRY(barrier_await_snapshot(v->barrier, v->source, &v->position, err));
     int64_t began = tu_clock_ms();
     TU_TRY(subjects_collect(v, &unsettled, err));
     if (unsettled && !last) {
-        pipeline_lock(p);
-        p->survey_due = true;
-        pipeline_unlock(p);
+        engine_lock(v->cx);
+        catalog_ask_for_poll(v->catalog);
+        engine_unlock(v->cx);
         return tu_error_set(err, TU_E_RETRY, "a table has just changed");
     }
     TU_TRY(reserve_repairs(v, err));
     TU_TRY(freeze(v, err));
     crash_point("after_freeze");
-    if (!hold_is_on(&v->hold))
+    if (!point_is_held(v))
         return tu_error_set(err, TU_E_RETRY,
                             "replication resumed before the sink was ready to be compared");
     if (!v->needs_hold) {
-        hold_end(&v->hold);
+        point_release(v);
         json_set_int(v->report, "held_ms", (uint64_t)(tu_clock_ms() - began));
     }
     return TU_OK;
@@ -140,7 +159,7 @@ static void fall_behind(const lookahead *l, const char *qualified)
                           "`trueup run --until-caught-up`.");
     for (size_t i = 0; i < l->verification->count; i++) {
         subject *s = l->verification->subjects[i];
-        if (!s->decided && (!qualified || strcmp(s->table.name, qualified) == 0))
+        if (!s->decided && (!qualified || strcmp(s->table_name, qualified) == 0))
             report_status(s, "error", &why);
     }
 }
@@ -186,41 +205,55 @@ static bool any_is_open(const verification *v)
 
 static tu_status look_ahead(verification *v, const stream *s, tu_error *err)
 {
-    pipeline *p = v->pipeline;
-    const tu_source_ops *ops = p->source_ops;
+    const tu_source_ops *ops = v->cx->source_ops;
+    const sink_side *side = pipeline_sink_side(v->pipeline);
+    void *source = pipeline_source(v->pipeline)->self;
+    engine_lock(v->cx);
+    const char *from = stream_checkpoint(s), *safe = durability_acknowledgeable(side, s);
+    safe = safe ? safe : durability_no_position(side, s);
+    engine_unlock(v->cx);
     lookahead l = {{sizeof(tu_emitter), on_batch, on_position, on_change, on_fault, on_end},
                    v,
-                   tu_strdup(s->saved)};
-    table_setup setup = setup_make(p, true);
+                   tu_strdup(from)};
+    table_setup setup = setup_make(v->catalog, true);
     char *until = NULL;
-    tu_status st = ops->locate(v->source->self, s->name, TU_PLACE_SNAPSHOT, &until, err);
+    tu_status st = ops->locate(v->source->self, stream_name(s), TU_PLACE_SNAPSHOT, &until, err);
     if (st == TU_OK)
-        st = ops->start(p->source->self, s->name, s->saved, &setup.public, err);
-    while (st == TU_OK && any_is_open(v) && ops->compare(l.reached, until) < 0) {
-        const char *safe = durability_acknowledgeable(s);
-        st = ops->acknowledge(p->source->self, safe ? safe : durability_no_position(s), err);
-        if (st == TU_OK)
-            st = ops->poll(p->source->self, &l.public, until, POLL_MS, err);
-    }
-    ops->stop(p->source->self);
+        st = ops->start(source, stream_name(s), from, &setup.public, err);
+    while (st == TU_OK && any_is_open(v) && ops->compare(l.reached, until) < 0)
+        if ((st = ops->acknowledge(source, safe, err)) == TU_OK)
+            st = ops->poll(source, &l.public, until, POLL_MS, err);
+    ops->stop(source);
     setup_free(&setup);
     free(l.reached);
-    if (s == p->streams)
+    if (!stream_index(s))
         text_replace(&v->position, until);
     free(until);
     return st;
 }
 
-static tu_status meet_stopped(verification *v, tu_error *err)
+/* NULL past the last, or if some stream has no checkpoint. */
+static const stream *checkpointed_stream(const verification *v, size_t index)
 {
-    pipeline *p = v->pipeline;
-    bool follows = config_follows_log(p->config) && p->streams[0].saved, unsettled;
-    state_begin_run(&p->state);
-    TU_TRY(hold_snapshot(&v->hold, v->source, snapshot_flags(v, follows), INT64_MAX, &v->snapshot,
-                         err));
+    const capture *streams = pipeline_capture(v->pipeline);
+    bool all_have = config_follows_log(v->cx->config);
+    engine_lock(v->cx);
+    for (size_t i = 0; i < capture_stream_count(streams); i++)
+        all_have &= stream_checkpoint(capture_stream_at(streams, i)) != NULL;
+    const stream *s = all_have ? capture_stream_at(streams, index) : NULL;
+    engine_unlock(v->cx);
+    return s;
+}
+
+static tu_status reach_stopped(verification *v, tu_error *err)
+{
+    bool follows = checkpointed_stream(v, 0), unsettled;
+    state_begin_run(v->cx->state);
+    TU_TRY(barrier_take_snapshot(v->barrier, v->source, snapshot_flags(v, follows), INT64_MAX,
+                                 &v->snapshot, err));
     TU_TRY(subjects_collect(v, &unsettled, err));
-    for (size_t i = 0; i < p->stream_count && follows; i++)
-        TU_TRY(look_ahead(v, &p->streams[i], err));
+    for (size_t i = 0; checkpointed_stream(v, i); i++)
+        TU_TRY(look_ahead(v, checkpointed_stream(v, i), err));
     if (!follows)
         report_list(v->report, "notes",
                     "this pipeline does not stream changes, so everything written since the "
@@ -234,7 +267,7 @@ static tu_status hold_connectors(verification *v, tu_error *err)
         const tu_verifier_ops *ops = &v->verifiers[i].plugin->verifier;
         if (!ops->hold)
             continue;
-        TU_TRY(handle_open(v->pipeline, &v->verifiers[i], &v->never, &v->verifier_handles[i], err));
+        TU_TRY(handle_open(v->cx, &v->verifiers[i], &v->never, &v->verifier_handles[i], err));
         tu_status st = ops->hold(v->verifier_handles[i]->self, err);
         if (st == TU_E_UNABLE)
             handle_close(&v->verifier_handles[i]);
@@ -248,9 +281,9 @@ static tu_status hold_connectors(verification *v, tu_error *err)
 
 /* A connector that reads a paused replica can catch up with it. One that reads the primary is ahead
  * of any snapshot that was taken before it stopped. */
-static tu_status meet_foreign(verification *v, tu_error *err)
+static tu_status reach_foreign(verification *v, tu_error *err)
 {
-    bool pauses = v->pipeline->config->verify.wal_pause, unsettled;
+    bool pauses = v->cx->config->verify.wal_pause, unsettled;
     if (v->request->repair) {
         tu_error_fill(
             err, TU_E_INVALID,
@@ -259,8 +292,8 @@ static tu_status meet_foreign(verification *v, tu_error *err)
     }
     if (!pauses)
         TU_TRY(hold_connectors(v, err));
-    TU_TRY(
-        hold_snapshot(&v->hold, v->source, snapshot_flags(v, false), INT64_MAX, &v->snapshot, err));
+    TU_TRY(barrier_take_snapshot(v->barrier, v->source, snapshot_flags(v, false), INT64_MAX,
+                                 &v->snapshot, err));
     if (pauses)
         TU_TRY(hold_connectors(v, err));
     if (!pauses || !v->verifiers_holding)
@@ -270,23 +303,24 @@ static tu_status meet_foreign(verification *v, tu_error *err)
     return subjects_collect(v, &unsettled, err);
 }
 
-static tu_status meet(verification *v, bool last, tu_error *err)
+static tu_status reach(verification *v, bool last, tu_error *err)
 {
-    pipeline *p = v->pipeline;
-    TU_TRY(handle_open(p, &p->config->source, &v->cancel, &v->source, err));
-    TU_TRY(handle_open(p, &p->config->sink, &v->cancel, &v->sink, err));
+    TU_TRY(handle_open(v->cx, &v->cx->config->source, &v->cancel, &v->source, err));
+    TU_TRY(handle_open(v->cx, &v->cx->config->sink, &v->cancel, &v->sink, err));
     if (v->request->running)
-        return meet_running(v, last, err);
-    TU_TRY(pipeline_open(p, err));
-    TU_TRY(pipeline_learn_name_rules(p, err));
-    TU_TRY(pipeline_load(p, err));
-    v->foreign = !p->table_count && pipeline_is_new(p);
+        return reach_running(v, last, err);
+    TU_TRY(pipeline_open(v->pipeline, err));
+    TU_TRY(pipeline_learn_name_rules(v->pipeline, err));
+    TU_TRY(pipeline_load(v->pipeline, err));
+    engine_lock(v->cx);
+    v->foreign = !catalog_table_count(v->catalog) && run_is_first(v->cx);
+    engine_unlock(v->cx);
     if (v->foreign)
-        return meet_foreign(v, err);
+        return reach_foreign(v, err);
     /* Once more, now that no other process can be at work on it. */
-    TU_TRY(pipeline_claim(p, NULL, err));
-    TU_TRY(pipeline_load(p, err));
-    return meet_stopped(v, err);
+    TU_TRY(pipeline_claim(v->pipeline, NULL, err));
+    TU_TRY(pipeline_load(v->pipeline, err));
+    return reach_stopped(v, err);
 }
 
 typedef struct chunk_list {
@@ -303,9 +337,8 @@ static void add_chunk(tu_texts *texts, const char *token)
 
 tu_status point_reach(verification *v, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     tu_status st;
-    for (int attempt = 1; (st = meet(v, attempt == ATTEMPTS, err)) != TU_OK; attempt++) {
+    for (int attempt = 1; (st = reach(v, attempt == ATTEMPTS, err)) != TU_OK; attempt++) {
         if (st != TU_E_RETRY || attempt == ATTEMPTS || !v->request->running)
             return st;
         point_forget(v);
@@ -315,11 +348,11 @@ tu_status point_reach(verification *v, tu_error *err)
         subject *s = v->subjects[i];
         chunk_list chunks = {{sizeof(tu_texts), add_chunk}, v->arena, s};
         tu_source_table wanted = {
-            .size = sizeof wanted, .schema = s->table.schema, .mark = s->table.mark};
-        st = s->decided
-                 ? TU_OK
-                 : p->source_ops->split(v->source->self, &wanted, (uint64_t)p->config->split_rows,
-                                        &chunks.public, err);
+            .size = sizeof wanted, .schema = s->projected_schema, .mark = s->descriptor};
+        st = s->decided ? TU_OK
+                        : v->cx->source_ops->split(v->source->self, &wanted,
+                                                   (uint64_t)v->cx->config->split_rows,
+                                                   &chunks.public, err);
         s->interrupted = round_is_interrupted(v, st);
         if (st != TU_OK)
             report_status(s, "error", err);
@@ -335,7 +368,6 @@ static void complain(verification *v, const char *what, const tu_error *err)
 
 void point_leave(verification *v)
 {
-    pipeline *p = v->pipeline;
     tu_error err = {0};
     for (size_t i = 0; v->verifier_handles && i < v->verifier_count; i++) {
         handle *h = v->verifier_handles[i];
@@ -347,8 +379,8 @@ void point_leave(verification *v)
     handle_close(&v->source);
     /* When the pipeline stops, its next start does this. */
     if (v->sink)
-        v->sink->cancel = &p->stopping;
-    if (thaw(v, &err) != TU_OK && !p->stopping)
+        v->sink->cancel = &v->cx->stopping;
+    if (thaw(v, &err) != TU_OK && !v->cx->stopping)
         log_error(TU_LOG_WARNING, "the sink's frozen tables stay until the next verification",
                   &err);
     handle_close(&v->sink);

@@ -68,7 +68,7 @@ static void compare_at_new_point(verification *v, const json_t *tables)
         first[i]->interrupted = again ? again->interrupted : round_is_interrupted(v, st);
     }
 
-    hold_end(&v->hold);
+    point_release(v);
     subjects_free(v);
     json_decref(v->report);
     free(v->position);
@@ -86,7 +86,7 @@ void subjects_read_back(verification *v)
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
         if (s->rewritten && v->request->running)
-            json_array_append_new(tables, json_text(s->table.name));
+            json_array_append_new(tables, json_text(s->table_name));
         else if (s->rewritten)
             compare_at_same_point(v, s);
     }

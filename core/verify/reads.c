@@ -1,7 +1,7 @@
 /* Both sides' rows in the same columns and types: the source's pass the transforms, and are
  * converted as the sink would store them. A lane is one set of handles, so their number bounds all
  * reads. */
-#include "engine/yield.h"
+#include "run/yield.h"
 #include "verify/verification.h"
 
 #include <stdlib.h>
@@ -9,13 +9,13 @@
 void lanes_open(verification *v)
 {
     lane_pool *pool = &v->lanes;
-    pool->count = v->request->scheduled ? 1 : (size_t)v->pipeline->config->verify.parallelism;
+    pool->count = v->request->scheduled ? 1 : (size_t)v->cx->config->verify.parallelism;
     pool->workers = tu_arena_alloc(v->arena, pool->count * sizeof(worker));
     pool->busy = tu_arena_alloc(v->arena, pool->count * sizeof(bool));
     pool->lock = lock_new(RANK_LEAF);
     pool->freed = condition_new();
     for (size_t i = 0; i < pool->count; i++)
-        pool->workers[i] = (worker){.pipeline = v->pipeline, .cancel = &v->cancel};
+        pool->workers[i] = (worker){.cx = v->cx, .cancel = &v->cancel};
 }
 
 void lanes_close(verification *v)
@@ -110,17 +110,16 @@ typedef struct passage {
     size_t number;
 } passage;
 
-static tu_status pace(const passage *job, const tu_batch *batch, tu_error *err)
+static tu_status keep_to_rate(const passage *job, const tu_batch *batch, tu_error *err)
 {
     verification *v = job->pass->verification;
     const worker *w = &v->lanes.workers[job->number];
-    int64_t *paid = &v->lanes.paid_until[job->side], now = tu_clock_ms() * 1000;
     if (!v->request->scheduled)
         return TU_OK;
-    *paid = TU_MAX(*paid, now - 500000) +
-            (int64_t)tu_batch_bytes(batch) * 1000000 / v->pipeline->config->verify.max_rate;
+    int64_t until = rate_spend(&v->lanes.rates[job->side], (double)tu_batch_bytes(batch),
+                               v->cx->config->verify.max_rate);
     return tu_sleep(job->side == TU_SIDE_SINK ? &w->sink->host : &w->source->host,
-                    (*paid - now) / 1000, err);
+                    until - tu_clock_ms(), err);
 }
 
 static tu_status hand_over(const passage *job, const tu_batch *batch, tu_error *err)
@@ -151,12 +150,12 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
     if (job->pass->failed)
         return tu_error_set(err, TU_E_CANCELLED, "another part of it has failed");
     TU_TRY(check_snapshot(v, err));
-    TU_TRY(pace(job, batch, err));
-    if (job->side == TU_SIDE_SINK || !table_has_transforms(v->pipeline, &s->table))
+    TU_TRY(keep_to_rate(job, batch, err));
+    if (job->side == TU_SIDE_SINK || !subject_has_transforms(v, s))
         return hand_over(job, batch, err);
     batch_list results = {0};
-    tu_status st =
-        worker_transform(&v->lanes.workers[job->number], &s->table, batch, &results, err);
+    tu_status st = worker_transform(&v->lanes.workers[job->number], s->options, s->table_name,
+                                    batch, &results, err);
     for (size_t i = 0; i < results.count && st == TU_OK; i++)
         if (strcmp(results.items[i]->schema->qualified, s->given->qualified) == 0)
             st = s->given->flags & TU_SCHEMA_DRIFTS ? hand_over_fields(job, results.items[i], err)
@@ -176,13 +175,13 @@ static tu_status plan_read(const pass *p, tu_side side, size_t number, handle **
     *h = side == TU_SIDE_SINK ? w->sink : w->source;
     if (side == TU_SIDE_SINK)
         *read = (tu_read){
-            .size = sizeof *read, .schema = tu_schema_ref(p->schema), .target = &s->target};
+            .size = sizeof *read, .schema = tu_schema_ref(p->schema), .target = &s->bound};
     else
         *read = (tu_read){.size = sizeof *read,
-                          .schema = table_has_transforms(v->pipeline, &s->table)
-                                        ? tu_schema_ref(s->table.schema)
-                                        : in_source_types(s->table.schema, p->schema),
-                          .mark = s->table.mark,
+                          .schema = subject_has_transforms(v, s)
+                                        ? tu_schema_ref(s->projected_schema)
+                                        : in_source_types(s->projected_schema, p->schema),
+                          .mark = s->descriptor,
                           .snapshot = v->snapshot};
     return TU_OK;
 }
@@ -241,7 +240,7 @@ static tu_status fetch_by_key(pass *p, tu_side side, size_t number, const tu_bat
     handle *h;
     tu_read read;
     TU_TRY(plan_read(p, side, number, &h, &read, err));
-    tu_schema *own = in_source_types(p->subject->table.schema, keys->schema);
+    tu_schema *own = in_source_types(p->subject->projected_schema, keys->schema);
     tu_status st = side == TU_SIDE_SOURCE ? tu_batch_cast(keys, own, &cast, err) : TU_OK;
     read.keys = cast ? cast : keys;
     if (st == TU_OK)
@@ -268,8 +267,8 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
         tu_map_put(&job.keys, key.data, key.size);
     }
     /* A transform may have made the key, and then only a scan finds its row. */
-    if (side == TU_SIDE_SOURCE && (table_has_transforms(v->pipeline, &s->table) ||
-                                   !v->pipeline->config->source.plugin->reader.fetch)) {
+    if (side == TU_SIDE_SOURCE &&
+        (subject_has_transforms(v, s) || !v->cx->config->source.plugin->reader.fetch)) {
         st = make_pass(&p, 1, err);
     } else {
         size_t number = lane_take(v);
@@ -335,7 +334,7 @@ static tu_status check_unconverted(const subject *s, const tu_schema *schema, tu
 tu_status reads_digest(verification *v, const subject *s, const tu_schema *schema,
                        tu_digest_kind kind, tu_digest *digests, tu_error *err)
 {
-    if (table_has_transforms(v->pipeline, &s->table))
+    if (subject_has_transforms(v, s))
         return tu_error_set(err, TU_E_UNABLE,
                             "the servers cannot apply the transforms in a checksum");
     TU_TRY(check_unconverted(s, schema, err));

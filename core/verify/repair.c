@@ -1,7 +1,7 @@
 /* Repairs rows with what the snapshot has. They get the versions that were set aside at its
  * position, so that every later change outranks them. Into a sink without versions they are written
  * before any later change is. */
-#include "engine/shape.h"
+#include "model/schema_diff.h"
 #include "runtime/faults.h"
 #include "stages/exact.h"
 #include "verify/verification.h"
@@ -65,7 +65,7 @@ static tu_status merge_rows(const verification *v, tu_batch **batch, tu_error *e
     gatherer merged = {{sizeof(tu_rows), keep_rows}, tu_batch_new(schema)};
     fill_job job = {.schema = schema,
                     .last_row_only = true,
-                    .budget = epoch_budget(v->pipeline->config),
+                    .budget = epoch_budget(v->cx->config),
                     .out = &merged.public};
     tu_status st = fill_rows(&job, &(batch_list){batch, 1}, err);
     tu_batch_free(*batch);
@@ -73,41 +73,59 @@ static tu_status merge_rows(const verification *v, tu_batch **batch, tu_error *e
     return st;
 }
 
-/* Stops the streams and pins them, so that no change of a row or of the schema reaches the sink
- * during the write. Only a sink that orders rows by version may have moved on from the snapshot. */
+static bool place_barrier(const verification *v)
+{
+    engine_lock(v->cx);
+    bool is_placed = barrier_is_placed(v->barrier) || barrier_place(v->barrier);
+    engine_unlock(v->cx);
+    return is_placed;
+}
+
+/* Stops the streams and pins their barrier, so that no change of a row or of the schema reaches the
+ * sink during the write. Only a sink that orders rows by version may have moved on from the
+ * snapshot. */
 static tu_status pin_pipeline(verification *v, const subject *s, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     if (!v->request->running)
         return TU_OK;
-    while ((p->traits.flags & TU_SINK_VERSIONED) && !hold_is_on(&v->hold) && !hold_begin(&v->hold))
+    while ((v->cx->traits.flags & TU_SINK_VERSIONED) && !place_barrier(v))
         TU_TRY(tu_sleep(&v->sink->host, 50, err));
-    if (hold_is_on(&v->hold))
-        TU_TRY(hold_here(&v->hold, err));
-    if (!hold_pin(&v->hold))
+    if (point_is_held(v))
+        TU_TRY(barrier_await_halt(v->barrier, err));
+    engine_lock(v->cx);
+    bool is_pinned = barrier_pin(v->barrier);
+    const table *t = is_pinned ? catalog_find_live(v->catalog, s->table_name) : NULL;
+    bool is_same = t && t->state.phase == TABLE_STREAMING &&
+                   t->snapshot_version == s->snapshot_version &&
+                   !(schema_diff(t->projected_schema, s->projected_schema, NULL) &
+                     ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE));
+    engine_unlock(v->cx);
+    if (!is_pinned)
         return tu_error_set(err, TU_E_FAILED,
                             "replication has resumed since the table was compared");
-    pipeline_lock(p);
-    const table *t = table_find_live(p, s->table.name);
-    bool same =
-        t && t->phase == TABLE_STREAMING && t->copy_version == s->copy_version &&
-        !(schema_diff(t->schema, s->table.schema, NULL) & ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE));
-    pipeline_unlock(p);
-    return same ? TU_OK
-                : tu_error_set(err, TU_E_FAILED, "its schema has changed since it was compared");
+    return is_same ? TU_OK
+                   : tu_error_set(err, TU_E_FAILED, "its schema has changed since it was compared");
+}
+
+static bool is_overdue(const verification *v)
+{
+    engine_lock(v->cx);
+    bool has_run_out = barrier_is_overdue(v->barrier);
+    engine_unlock(v->cx);
+    return has_run_out;
 }
 
 static tu_status write_once(verification *v, const subject *s, const tu_batch *batch, tu_error *err)
 {
-    const tu_sink_ops *ops = v->pipeline->sink_ops;
-    tu_target live = s->target;
+    const tu_sink_ops *ops = v->cx->sink_ops;
+    tu_target live = s->bound;
     tu_schema *stored = NULL;
     live.frozen = false;
     if (ops->bind)
         TU_TRY(ops->bind(v->sink->self, &live, &stored, err));
     live.stored = stored ? stored : live.stored;
     tu_status st = sink_begin(v->sink, err);
-    if (st == TU_OK && tu_schema_differs(live.stored, s->target.stored, NULL))
+    if (st == TU_OK && tu_schema_differs(live.stored, s->bound.stored, NULL))
         st = tu_error_set(err, TU_E_TABLE, "its target was altered since it was compared");
     if (st == TU_OK && batch->rows)
         st = ops->write(v->sink->self, &live, batch, err);
@@ -117,26 +135,25 @@ static tu_status write_once(verification *v, const subject *s, const tu_batch *b
 }
 
 /* Whether a write that failed may still land, and then on top of a newer change. */
-static bool may_land_late(const pipeline *p, tu_status st)
+static bool may_land_late(const verification *v, tu_status st)
 {
-    if (st == TU_OK || st == TU_E_TABLE || (p->traits.flags & TU_SINK_VERSIONED))
+    if (st == TU_OK || st == TU_E_TABLE || (v->cx->traits.flags & TU_SINK_VERSIONED))
         return false;
-    return st != TU_E_RETRY || !(p->traits.flags & TU_SINK_ATOMIC);
+    return st != TU_E_RETRY || !(v->cx->traits.flags & TU_SINK_ATOMIC);
 }
 
 static tu_status write_rows(verification *v, const subject *s, const tu_batch *batch, tu_error *err)
 {
     tu_status st = write_once(v, s, batch, err);
-    for (int attempt = 1; st == TU_E_RETRY && attempt < ATTEMPTS && !hold_is_overdue(&v->hold);
-         attempt++)
+    for (int attempt = 1; st == TU_E_RETRY && attempt < ATTEMPTS && !is_overdue(v); attempt++)
         if ((st = tu_sleep(&v->sink->host, PAUSE_MS, err)) == TU_OK)
             st = write_once(v, s, batch, err);
     /* A new session saves the state before any row, which waits for such a write or fences it. */
-    if (v->request->running && may_land_late(v->pipeline, st)) {
+    if (v->request->running && may_land_late(v, st)) {
         tu_error restart;
         tu_error_fill(&restart, TU_E_RETRY, "the outcome of a repair of %s is unknown: %s",
-                      s->table.name, err->message);
-        pipeline_fail(v->pipeline, &restart);
+                      s->table_name, err->message);
+        run_fail(v->cx, &restart);
     }
     return st;
 }
@@ -160,40 +177,43 @@ static tu_status check_fit(const tu_batch *batch, bool *can_grow, tu_error *err)
     return TU_OK;
 }
 
-static tu_status mend_rows(verification *v, subject *s, bool *can_grow, tu_error *err)
+static tu_status repair_rows(verification *v, subject *s, bool *can_grow, tu_error *err)
 {
     tu_schema *schema = subject_schema(s);
     tu_batch *batch = tu_batch_new(schema);
     tu_status st = read_rows(v, s, batch, err);
     if (st == TU_OK)
         st = check_fit(batch, can_grow, err);
-    if (st == TU_OK && (v->pipeline->traits.flags & TU_SINK_LAST_ROW) &&
-        s->target.stored->key_count == schema->key_count)
+    if (st == TU_OK && (v->cx->traits.flags & TU_SINK_LAST_ROW) &&
+        s->bound.stored->key_count == schema->key_count)
         st = merge_rows(v, &batch, err);
     crash_point("before_repair");
     if (st == TU_OK)
         st = pin_pipeline(v, s, err);
     if (st == TU_OK)
         st = write_rows(v, s, batch, err);
-    hold_unpin(&v->hold);
+    engine_lock(v->cx);
+    barrier_unpin(v->barrier);
+    engine_unlock(v->cx);
     if (!v->needs_hold)
-        hold_end(&v->hold);
+        point_release(v);
     tu_batch_free(batch);
     tu_schema_unref(schema);
     return st;
 }
 
 /* Later deletes may already have chosen among rows without a key, so only a new copy is safe. */
-static tu_status copy_again(verification *v, const subject *s, tu_error *err)
+static tu_status ask_for_resnapshot(verification *v, const subject *s, tu_error *err)
 {
-    pipeline *p = v->pipeline;
-    json_t *tables = json_pack("[o]", json_text(s->table.name));
+    json_t *tables = json_pack("[o]", json_text(s->table_name));
     tu_status st;
     if (v->request->running) {
-        st = pipeline_resync(p, tables, err);
+        st = pipeline_resync(v->pipeline, tables, err);
     } else {
-        pipeline_apply_resync(p, tables);
-        st = sink_save_state(p->sink, err);
+        engine_lock(v->cx);
+        catalog_ask_for_resync(v->catalog, tables);
+        engine_unlock(v->cx);
+        st = sink_save_state(pipeline_sink(v->pipeline), err);
     }
     json_decref(tables);
     return st;
@@ -208,35 +228,35 @@ static void note_failure(verification *v, subject *s, tu_status st, const tu_err
 static void resnapshot(verification *v, subject *s, const char *why)
 {
     tu_error err = {0};
-    tu_status st = copy_again(v, s, &err);
+    tu_status st = ask_for_resnapshot(v, s, &err);
     if (st != TU_OK) {
         note_failure(v, s, st, &err);
         return;
     }
-    s->recopies = v->request->running;
+    s->resnapshots = v->request->running;
     report_list(s->report, "notes", "%s, so it is repaired by a re-snapshot%s", why,
-                s->recopies ? "" : ", which the next `trueup run` makes");
+                s->resnapshots ? "" : ", which the next `trueup run` makes");
 }
 
-static void mend(verification *v, subject *s)
+static void repair(verification *v, subject *s)
 {
     size_t rows = TU_MIN(s->differences, v->max_repairs);
     bool keyed = s->given->key_count, can_grow = false;
     tu_error err = {0};
     tu_status st;
-    v->mended = true;
-    if (!s->unmendable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
-        s->unmendable = "no differing row was identified";
-    if (s->unmendable) {
+    v->has_repaired = true;
+    if (!s->unrepairable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
+        s->unrepairable = "no differing row was identified";
+    if (s->unrepairable) {
         report_list(s->report, "notes", "not repaired: %s. `trueup resync` re-snapshots the table",
-                    s->unmendable);
+                    s->unrepairable);
     } else if (v->request->dry_run) {
         json_set_int(s->report, "would_repair", rows);
         if (!keyed)
             report_list(s->report, "notes", "it has no key, so a repair would be a re-snapshot");
     } else if (!keyed) {
         resnapshot(v, s, "it has no key");
-    } else if ((st = mend_rows(v, s, &can_grow, &err)) != TU_OK && can_grow) {
+    } else if ((st = repair_rows(v, s, &can_grow, &err)) != TU_OK && can_grow) {
         resnapshot(v, s, err.message);
     } else if (st != TU_OK) {
         note_failure(v, s, st, &err);
@@ -249,15 +269,16 @@ static void mend(verification *v, subject *s)
     }
 }
 
-static tu_status await_copy(verification *v, subject *s, tu_error *err)
+static tu_status await_resnapshot(verification *v, subject *s, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     for (;;) {
-        pipeline_lock(p);
-        const table *t = p->in_session ? table_find_live(p, s->table.name) : NULL;
-        bool copied = t && t->phase == TABLE_STREAMING && t->copy_version != s->copy_version;
-        bool lost = p->in_session && (!t || t->phase == TABLE_PARKED);
-        pipeline_unlock(p);
+        engine_lock(v->cx);
+        const table *t =
+            run_in_session(v->cx) ? catalog_find_live(v->catalog, s->table_name) : NULL;
+        bool copied =
+            t && t->state.phase == TABLE_STREAMING && t->snapshot_version != s->snapshot_version;
+        bool lost = run_in_session(v->cx) && (!t || t->state.phase == TABLE_PARKED);
+        engine_unlock(v->cx);
         s->rewritten = copied;
         if (copied || lost)
             return TU_OK;
@@ -271,12 +292,12 @@ void subjects_repair(verification *v)
     for (size_t i = 0; i < v->count && !v->cancel; i++)
         if (tu_text_equal(json_get_text(v->subjects[i]->report, "status"), "fail") &&
             v->subjects[i]->given)
-            mend(v, v->subjects[i]);
-    v->pipeline->repair_pending = false;
-    hold_end(&v->hold);
+            repair(v, v->subjects[i]);
+    destination_distrust_sink(pipeline_destination(v->pipeline), false);
+    point_release(v);
     if (v->request->running)
         handle_close(&v->source);
     for (size_t i = 0; i < v->count; i++)
-        if (v->subjects[i]->recopies)
-            await_copy(v, v->subjects[i], &cancelled);
+        if (v->subjects[i]->resnapshots)
+            await_resnapshot(v, v->subjects[i], &cancelled);
 }

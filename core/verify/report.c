@@ -1,4 +1,5 @@
 /* The report, and the evidence that is kept of it. */
+#include "catalog/verified.h"
 #include "verify/verification.h"
 
 #include <errno.h>
@@ -129,8 +130,7 @@ static json_t *without_values(const json_t *report)
 
 static void append_evidence(verification *v)
 {
-    char *path =
-        tu_arena_format(v->arena, "%s/verifications.jsonl", v->pipeline->config->state_dir);
+    char *path = tu_arena_format(v->arena, "%s/verifications.jsonl", v->cx->config->state_dir);
     json_t *kept = without_values(v->report);
     char *text = json_dumps(kept, JSON_COMPACT);
     tu_buffer line = {0};
@@ -148,29 +148,29 @@ static void keep_summary(verification *v, json_t *summary)
 {
     enum { PATIENCE_MS = 10000 };
     static const char *const members[] = {"id", "time", "position", "ok"};
-    pipeline *p = v->pipeline;
     tu_error err = {0};
     for (size_t i = 0; i < TU_COUNT(members); i++)
         json_object_set(summary, members[i], json_object_get(v->report, members[i]));
-    pipeline_lock(p);
+    engine_lock(v->cx);
     int64_t end = tu_clock_ms() + PATIENCE_MS;
     /* Between two sessions the state is read anew, and one that is ending may save no more. */
-    while (v->request->running && (!p->in_session || p->ending) && !p->stopping &&
+    while (v->request->running && (!run_in_session(v->cx) || v->cx->ending) && !v->cx->stopping &&
            tu_clock_ms() < end)
-        pipeline_wait(p, 50);
+        engine_wait(v->cx, 50);
     if (!v->foreign)
-        verified_record(p, v->report, summary,
+        verified_record(v->catalog, v->report, summary,
                         !json_array_size(v->request->tables) &&
                             !json_object_get(summary, "problem"));
-    if (!v->foreign && (p->in_session || !v->request->running)) {
-        verified_save(p);
+    if (!v->foreign && (run_in_session(v->cx) || !v->request->running)) {
+        verified_save(v->catalog);
         if (v->request->scheduled && !json_object_get(summary, "problem"))
-            state_header_set(&p->state, "verified_at", json_integer(v->began / 1000000));
+            state_header_set(v->cx->state, "verified_at", json_integer(v->began / 1000000));
     }
-    pipeline_wake(p);
-    pipeline_unlock(p);
+    engine_wake(v->cx);
+    engine_unlock(v->cx);
     json_decref(summary);
-    if (!v->foreign && !v->request->running && sink_save_state(p->sink, &err) != TU_OK)
+    if (!v->foreign && !v->request->running &&
+        sink_save_state(pipeline_sink(v->pipeline), &err) != TU_OK)
         report_list(v->report, err.status == TU_E_UNABLE ? "notes" : "problems",
                     "cannot record this verification in the state: %s", err.message);
 }
@@ -187,7 +187,7 @@ void report_end(verification *v, const tu_error *failure)
         if (failure && !v->subjects[i]->decided)
             report_status(v->subjects[i], status = "error", failure);
         if (!status) {
-            report_list(v->report, "skipped", "%s", v->subjects[i]->table.name);
+            report_list(v->report, "skipped", "%s", v->subjects[i]->table_name);
             continue;
         }
         if (!json_object_get(entry, "differences"))

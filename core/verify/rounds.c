@@ -1,7 +1,7 @@
 /* A table is compared under one unbroken snapshot. If that snapshot yields to DDL, or DDL changes
  * the table, then the table starts over at a new point in time, after a wait that grows. The tables
  * that were finished keep their results. */
-#include "engine/yield.h"
+#include "run/yield.h"
 #include "verify/verification.h"
 
 #include <stdlib.h>
@@ -29,7 +29,7 @@ static tu_status run_round(verification *v, tu_error *err)
         subjects_compare(v);
     if (st == TU_OK && v->request->repair && !v->cancel)
         subjects_repair(v);
-    v->pipeline->repair_pending = false;
+    destination_distrust_sink(pipeline_destination(v->pipeline), false);
     if (st == TU_OK && !v->cancel)
         subjects_read_back(v);
     return st;
@@ -63,7 +63,7 @@ static json_t *interrupted_tables(const subject_list *all)
     json_t *names = json_array();
     for (size_t i = 0; i < all->count; i++)
         if (all->items[i]->interrupted)
-            json_array_append_new(names, json_text(all->items[i]->table.name));
+            json_array_append_new(names, json_text(all->items[i]->table_name));
     return names;
 }
 
@@ -72,7 +72,7 @@ static void rest(verification *v, int64_t milliseconds, const tu_error *cause)
 {
     log_message(TU_LOG_WARNING, "the verification's unfinished tables start over in %d s: %s",
                 (int)(milliseconds / 1000), cause->message);
-    hold_end(&v->hold);
+    point_release(v);
     lanes_close(v);
     point_leave(v);
     subjects_free(v);

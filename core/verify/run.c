@@ -1,7 +1,6 @@
 /* One verification from start to end. */
 #include "verify/verification.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -39,7 +38,7 @@ tu_status verify_request_read(const json_t *body, verify_request *request, tu_er
 static tu_status choose_verifiers(verification *v, tu_error *err)
 {
     static const char *const usual[] = {"checksum", "auto_diff"};
-    const config *c = v->pipeline->config;
+    const config *c = v->cx->config;
     bool names_rows = false;
     v->verifiers =
         tu_arena_alloc(v->arena, (c->verifier_count + TU_COUNT(usual)) * sizeof(plugin_use));
@@ -61,18 +60,17 @@ static tu_status choose_verifiers(verification *v, tu_error *err)
 static void *watch(void *argument)
 {
     verification *v = argument;
-    pipeline *p = v->pipeline;
     handle *source = NULL;
     tu_error ignored;
     for (int64_t tend_at = tu_clock_ms() + TEND_MS; !v->ended;) {
-        if (socket_is_closed(v->request->asker, WATCH_MS) || p->stopping) {
+        if (socket_is_closed(v->request->asker, WATCH_MS) || v->cx->stopping) {
             v->cancel = true;
             break;
         }
-        if (tu_clock_ms() < tend_at || !p->source_ops->tend)
+        if (tu_clock_ms() < tend_at || !v->cx->source_ops->tend)
             continue;
-        if (handle_open(p, &p->config->source, &v->ended, &source, &ignored) == TU_OK)
-            p->source_ops->tend(source->self, &ignored);
+        if (handle_open(v->cx, &v->cx->config->source, &v->ended, &source, &ignored) == TU_OK)
+            v->cx->source_ops->tend(source->self, &ignored);
         tend_at = tu_clock_ms() + TEND_MS;
     }
     handle_close(&source);
@@ -107,8 +105,7 @@ void subjects_compare(verification *v)
 
 static tu_status verify(verification *v, tu_error *err)
 {
-    pipeline *p = v->pipeline;
-    const plugin *source = p->config->source.plugin, *sink = p->config->sink.plugin;
+    const plugin *source = v->cx->config->source.plugin, *sink = v->cx->config->sink.plugin;
     if (!source->reader.scan || !source->source.begin_snapshot || !source->source.tables)
         return tu_error_set(err, TU_E_INVALID,
                             "the source \"%s\" cannot be read at one point in time",
@@ -116,7 +113,7 @@ static tu_status verify(verification *v, tu_error *err)
     if (!sink->reader.scan || !sink->reader.fetch || !sink->sink.inspect)
         return tu_error_set(err, TU_E_INVALID, "the sink \"%s\" cannot be read back",
                             sink->about.name);
-    if (p->traits.flags & TU_SINK_APPENDS)
+    if (v->cx->traits.flags & TU_SINK_APPENDS)
         return tu_error_set(err, TU_E_INVALID,
                             "the sink is append-only, so it is not meant to equal the source");
     TU_TRY(choose_verifiers(v, err));
@@ -124,44 +121,42 @@ static tu_status verify(verification *v, tu_error *err)
     return v->cancel ? tu_error_set(err, TU_E_CANCELLED, "the verification was stopped") : st;
 }
 
-static bool set_verifying(pipeline *p, bool verifying)
-{
-    pipeline_lock(p);
-    bool was = p->verifying;
-    p->verifying = verifying;
-    pipeline_unlock(p);
-    return was;
-}
-
 tu_status verify_run(pipeline *p, const verify_request *request, json_t **report, tu_error *err)
 {
-    if (set_verifying(p, true)) {
-        tu_error_fill(err, TU_E_BUSY, "a verification is already running");
+    if (pipeline_set_verifying(p, true)) {
+        tu_error_fill(err, E_NOT_NOW, "a verification is already running");
         return tu_error_hint(err, "`trueup status` shows when it has ended.");
     }
-    verification v = {.pipeline = p, .request = request, .arena = tu_arena_new()};
+    verification v = {.pipeline = p,
+                      .cx = pipeline_context(p),
+                      .catalog = pipeline_catalog(p),
+                      .request = request,
+                      .arena = tu_arena_new()};
     thread *watcher;
     v.tables = request->tables;
-    v.hold = hold_new(p, &v.cancel);
+    v.barrier = barrier_new(pipeline_capture(p), BARRIER_SNAPSHOT, &v.cancel);
     v.max_repairs =
-        (size_t)(request->max_repairs ? request->max_repairs : p->config->verify.max_repairs);
+        (size_t)(request->max_repairs ? request->max_repairs : v.cx->config->verify.max_repairs);
     report_begin(&v);
     lanes_open(&v);
     watcher = thread_start("verify", watch, &v);
 
     tu_status st = verify(&v, err);
-    hold_end(&v.hold);
+    point_release(&v);
     lanes_close(&v);
     point_leave(&v);
     v.ended = true;
     thread_join(watcher);
-    if (st == TU_OK || v.mended || (request->scheduled && !p->stopping))
+    if (st == TU_OK || v.has_repaired || (request->scheduled && !v.cx->stopping))
         report_end(&v, st == TU_OK ? NULL : err);
     if (st == TU_OK)
         *report = json_incref(v.report);
     subjects_free(&v);
+    engine_lock(v.cx);
+    barrier_free(v.barrier);
+    engine_unlock(v.cx);
     json_decref(v.report);
     tu_arena_free(v.arena);
-    set_verifying(p, false);
+    pipeline_set_verifying(p, false);
     return st;
 }

@@ -1,4 +1,7 @@
 /* `verify_every`. */
+#include "capture/barrier.h"
+#include "run/run.h"
+#include "runtime/thread.h"
 #include "verify/verify.h"
 
 #include <time.h>
@@ -30,28 +33,30 @@ int64_t verify_next_time(const verify_config *c, int64_t last, int64_t started)
 
 /* Without a time of day, a pipeline that restarts more often than its period must still come to it.
  */
-static int64_t last_run(pipeline *p, int64_t now)
+static int64_t last_run(const context *cx, int64_t now)
 {
-    json_t *saved = state_header_get(&p->state, "verified_at");
+    json_t *saved = state_header_get(cx->state, "verified_at");
     int64_t last = json_integer_value(saved);
     json_decref(saved);
-    if (!last && p->config->verify.minute < 0)
-        state_header_set(&p->state, "verified_at", json_integer(last = now));
+    if (!last && cx->config->verify.minute < 0)
+        state_header_set(cx->state, "verified_at", json_integer(last = now));
     return last;
 }
 
 void *verify_on_schedule(void *argument)
 {
     pipeline *p = argument;
-    const verify_config *c = &p->config->verify;
+    const context *cx = pipeline_context(p);
+    const verify_config *c = &cx->config->verify;
     int64_t started = tu_wall_micros() / 1000000, tried = 0, not_before = 0;
-    while (!p->stopping) {
+    while (!cx->stopping) {
         int64_t now = tu_wall_micros() / 1000000;
-        pipeline_lock(p);
-        bool due = p->in_session && !p->verifying && !pipeline_is_paused(p) && now >= not_before &&
-                   !tables_in(p, TABLE_COPYING) &&
-                   now >= verify_next_time(c, TU_MAX(tried, last_run(p, now)), started);
-        pipeline_unlock(p);
+        engine_lock(cx);
+        bool due = run_in_session(cx) && !pipeline_is_verifying(p) &&
+                   !capture_is_paused(pipeline_capture(p)) && now >= not_before &&
+                   !catalog_count_in(pipeline_catalog(p), TABLE_SNAPSHOTTING) &&
+                   now >= verify_next_time(c, TU_MAX(tried, last_run(cx, now)), started);
+        engine_unlock(cx);
         json_t *report = NULL;
         tu_error err = {0};
         if (!due) {
@@ -59,7 +64,7 @@ void *verify_on_schedule(void *argument)
         } else if (verify_run(p, &(verify_request){.running = true, .scheduled = true, .asker = -1},
                               &report, &err) == TU_OK) {
             tried = now;
-        } else if (!p->stopping) {
+        } else if (!cx->stopping) {
             log_error(TU_LOG_ERROR, "the scheduled verification has failed", &err);
             not_before = tu_wall_micros() / 1000000 + TU_MIN(AGAIN_AFTER_SECONDS, c->every / 1000);
         }

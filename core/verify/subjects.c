@@ -1,6 +1,6 @@
 /* Which tables are compared with which targets, as the snapshot and the pipeline have them. */
-#include "engine/session.h"
-#include "engine/shape.h"
+#include "catalog/lineage.h"
+#include "model/schema_diff.h"
 #include "stages/exact.h"
 #include "verify/verification.h"
 
@@ -25,10 +25,12 @@ static bool is_asked(const json_t *tables, const char *qualified)
 static bool wants(tu_table_visitor *visitor, const char *qualified)
 {
     const verification *v = ((listing *)visitor)->verification;
-    pipeline_lock(v->pipeline);
-    bool selected = config_selects(v->pipeline->config, qualified);
-    pipeline_unlock(v->pipeline);
-    return selected && is_asked(v->tables, qualified);
+    return context_selects(v->cx, qualified) && is_asked(v->tables, qualified);
+}
+
+bool subject_has_transforms(const verification *v, const subject *s)
+{
+    return has_transforms(v->cx->config, s->options, s->table_name);
 }
 
 static void found(tu_table_visitor *visitor, const tu_table_info *info)
@@ -46,120 +48,126 @@ static void found(tu_table_visitor *visitor, const tu_table_info *info)
 static subject *add_subject(verification *v, const tu_table_info *info)
 {
     subject *s = tu_arena_alloc(v->arena, sizeof *s);
-    s->table.name = tu_arena_strdup(v->arena, info->schema->qualified);
-    s->table.mark = (char *)info->mark;
+    s->table_name = tu_arena_strdup(v->arena, info->schema->qualified);
+    s->descriptor = info->mark;
     s->row_estimate = info->row_estimate;
-    s->report = json_pack("{s:o}", "table", json_text(s->table.name));
+    s->report = json_pack("{s:o}", "table", json_text(s->table_name));
     TU_PUSH(v->subjects, v->count, s);
     return s;
 }
 
 static tu_schema *schema_in_sink(const verification *v, const tu_schema *given)
 {
-    return v->foreign ? exact_expand(given) : schema_for_sink(v->pipeline, given);
+    return v->foreign ? exact_expand(given) : schema_for_sink(v->cx->traits.flags, given);
 }
 
 static void add_target(verification *v, const tu_table_info *info, const table *t,
-                       const tu_schema *shaped, const tu_schema *given, const char *name)
+                       const tu_schema *projected, const tu_schema *given, const char *name)
 {
     subject *s = add_subject(v, info);
-    const table_config *options = config_table(v->pipeline->config, s->table.name);
-    s->table.config = t ? t->config : options;
-    s->table.schema = tu_schema_ref(shaped);
+    const table_config *options = config_table(v->cx->config, s->table_name);
+    s->options = t ? t->options : options;
+    s->projected_schema = tu_schema_ref(projected);
     s->given = tu_schema_ref(given);
-    s->target = (tu_target){.size = sizeof(tu_target),
-                            .name = tu_arena_strdup(v->arena, name),
-                            .schema = schema_in_sink(v, given),
-                            .config = options->sink_config,
-                            .foreign = v->foreign};
+    s->bound = (tu_target){.size = sizeof(tu_target),
+                           .name = tu_arena_strdup(v->arena, name),
+                           .schema = schema_in_sink(v, given),
+                           .config = options->sink_config,
+                           .foreign = v->foreign};
     json_set_text(s->report, "target", name);
     for (size_t i = 0; i < info->schema->column_count; i++)
-        if (tu_schema_find_id(shaped, info->schema->columns[i]->id) < 0)
+        if (tu_schema_find_id(projected, info->schema->columns[i]->id) < 0)
             report_list(s->report, "not_compared", "%s", info->schema->columns[i]->name);
     if (options->on_unfit == TU_UNFIT_SET_NULL || options->on_unfit == TU_UNFIT_CLAMP)
         report_list(s->report, "notes",
                     "values that do not fit are compared as \"on_unfit_value\" replaces them");
-    if (table_has_transforms(v->pipeline, &s->table))
+    if (subject_has_transforms(v, s))
         report_list(s->report, "notes",
                     "the source's rows are compared as the transforms produce them");
     if (!t)
         return;
-    s->copy_version = t->copy_version;
+    s->snapshot_version = t->snapshot_version;
     s->ahead = v->request->running && t->read_back_at >= v->held_since;
-    if (t->keeps_rows)
-        s->unmendable = "a repair would undo what \"schema_changes\" has kept";
-    if (t->keeps_rows)
+    if (t->state.keeps_rows)
+        s->unrepairable = "a repair would undo what \"schema_changes\" has kept";
+    if (t->state.keeps_rows)
         report_list(s->report, "notes",
                     "\"schema_changes\" has kept rows or labels that the source no longer has");
-    if (!t->copied)
+    if (!t->has_snapshot)
         report_list(s->report, "notes",
                     "trueup never took a snapshot of it, so rows that are older than the pipeline "
                     "may be missing");
 }
 
-/* `t` is NULL for a foreign table. */
-static tu_status add_targets(verification *v, const tu_table_info *info, const table *t,
-                             tu_error *err)
+/* `t` is NULL for a foreign table. `made` is what the transforms make of `projected`. */
+static LOCKED void add_targets(verification *v, const tu_table_info *info, const table *t,
+                               const tu_schema *projected, const batch_list *made)
 {
-    pipeline *p = v->pipeline;
-    worker w = {.pipeline = p, .cancel = &v->cancel};
-    table stand_in = {.name = (char *)info->schema->qualified,
-                      .config = t ? t->config : config_table(p->config, info->schema->qualified)};
-    batch_list shapes = {0};
-    tu_schema *shaped;
-    TU_TRY(shape_table(p->config, t, info->schema, &shaped, err));
-    tu_batch *empty = tu_batch_new(shaped);
-    tu_status st = worker_transform(&w, &stand_in, empty, &shapes, err);
-    if (st == TU_OK && t &&
-        ((schema_diff(t->schema, shaped, NULL) & ~(uint32_t)DIFF_FLAGS) ||
-         table_is_outdated(p, t, t->config, t->name)))
-        st = tu_error_set(err, TU_E_FAILED,
-                          "the configuration has changed since the pipeline last ran");
-    for (size_t i = 0; st == TU_OK && !t && i < shapes.count; i++) {
-        char *name = output_name(p, &stand_in, shapes.items[i]->schema);
-        add_target(v, info, NULL, shaped, shapes.items[i]->schema, name);
+    const char *chosen = config_table(v->cx->config, info->schema->qualified)->target;
+    for (size_t i = 0; !t && i < made->count; i++) {
+        const tu_schema *given = made->items[i]->schema;
+        bool is_own = strcmp(given->qualified, info->schema->qualified) == 0;
+        char *name = target_name_for(&v->cx->traits, is_own ? chosen : NULL, given);
+        add_target(v, info, NULL, projected, given, name);
         free(name);
     }
-    for (size_t i = 0; st == TU_OK && t && i < t->output_count; i++) {
-        const tu_schema *given = t->outputs[i]->given;
-        for (size_t j = 0; j < shapes.count; j++)
-            if (strcmp(shapes.items[j]->schema->qualified, given->qualified) == 0 &&
+    for (size_t i = 0; t && i < t->target_count; i++) {
+        const tu_schema *given = t->targets[i]->desired_schema;
+        for (size_t j = 0; j < made->count; j++)
+            if (strcmp(made->items[j]->schema->qualified, given->qualified) == 0 &&
                 !(given->flags & TU_SCHEMA_DRIFTS))
-                given = shapes.items[j]->schema;
-        tu_schema *held = exact_inherit(given, t->outputs[i]->given, EXACT_FLAGS, true);
-        add_target(v, info, t, shaped, held, t->outputs[i]->name);
+                given = made->items[j]->schema;
+        tu_schema *held = exact_inherit(given, t->targets[i]->desired_schema, EXACT_FLAGS, true);
+        add_target(v, info, t, projected, held, t->targets[i]->name);
         tu_schema_unref(held);
     }
-    batch_list_free(&shapes);
-    tu_batch_free(empty);
-    tu_schema_unref(shaped);
-    worker_close(&w);
-    return st;
 }
 
-static bool has_changed(const pipeline *p, const table *t, const tu_table_info *info)
+/* A running pipeline's tables are good only while the barrier shows that its session goes on. */
+static LOCKED tu_status check_barrier(const verification *v, tu_error *err)
 {
-    bool judges = p->source_ops->judge && config_follows_log(p->config) &&
-                  !tu_text_equal(t->mark, info->mark);
-    for (size_t i = 0; i < t->output_count; i++)
-        if (!output_is_settled(t->outputs[i]))
+    if (!v->request->running || barrier_is_placed(v->barrier))
+        return TU_OK;
+    return tu_error_set(err, TU_E_RETRY, "the pipeline has restarted its streams");
+}
+
+static LOCKED tu_status project(const verification *v, const tu_table_info *info, const table *t,
+                                tu_schema **projected, tu_error *err)
+{
+    projection former = t ? table_projection(t) : (projection){0};
+    TU_TRY(project_table(v->cx->config, t ? &former : NULL, info->schema, projected, err));
+    if (t && ((schema_diff(t->projected_schema, *projected, NULL) & ~(uint32_t)DIFF_FLAGS) ||
+              table_is_outdated(t, t->options, t->name)))
+        return tu_error_set(err, TU_E_FAILED,
+                            "the configuration has changed since the pipeline last ran");
+    return TU_OK;
+}
+
+static LOCKED bool has_changed(const verification *v, const table *t, const tu_table_info *info)
+{
+    bool judges = v->cx->source_ops->judge && config_follows_log(v->cx->config) &&
+                  !tu_text_equal(t->descriptor, info->mark);
+    for (size_t i = 0; i < t->target_count; i++)
+        if (!target_has_no_ddl_due(t->targets[i]))
             return true;
     return !tu_text_equal(t->id, info->id) ||
-           (schema_diff(t->whole, info->schema, NULL) & ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE)) ||
-           (judges && p->source_ops->judge(t->mark, info->mark));
+           (schema_diff(t->source_schema, info->schema, NULL) &
+            ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE)) ||
+           (judges && v->cx->source_ops->judge(t->descriptor, info->mark));
 }
 
 /* Whether the pipeline has the table as the snapshot shows it. */
-static tu_status check_table(listing *l, const table *t, const tu_table_info *info, tu_error *err)
+static LOCKED tu_status check_table(listing *l, const table *t, const tu_table_info *info,
+                                    tu_error *err)
 {
-    pipeline *p = l->verification->pipeline;
-    if (t && t->phase == TABLE_PARKED) {
+    const verification *v = l->verification;
+    if (t && t->state.phase == TABLE_PARKED) {
         tu_error_fill(err, TU_E_FAILED, "it is parked: %s", t->parked_reason);
         return tu_error_hint(err, "`trueup status` shows the fix.");
     }
-    if (t && (t->phase != TABLE_STREAMING || state_header_flag(&p->state, "resync_all")))
+    if (t && (t->state.phase != TABLE_STREAMING || state_header_flag(v->cx->state, "resync_all")))
         return tu_error_set(err, TU_E_FAILED, "its snapshot has not finished");
-    if (t && !has_changed(p, t, info))
+    if (t && !has_changed(v, t, info))
         return TU_OK;
     l->unsettled = true;
     if (!t)
@@ -169,23 +177,38 @@ static tu_status check_table(listing *l, const table *t, const tu_table_info *in
                         "the pipeline has not yet applied a change of its schema");
 }
 
-static void take_table(listing *l, const tu_table_info *info)
+/* Adds the table's subjects. It lets go of the lock to ask the transforms, so it fails if the
+ * barrier has been lifted meanwhile. */
+static LOCKED tu_status take_table(listing *l, worker *w, const tu_table_info *info,
+                                   tu_error *lifted)
 {
     verification *v = l->verification;
-    pipeline *p = v->pipeline;
-    const table *t = table_find_live(p, info->schema->qualified);
+    const char *name = info->schema->qualified;
+    const table *t = catalog_find_live(v->catalog, name);
+    tu_schema *projected = NULL;
+    batch_list made = {0};
     tu_error err = {0};
-    if (lineage_exclusion(p, info->id, info->schema->qualified))
-        return;
-    if (!v->foreign && !t && p->config->policies[DDL_CREATE_TABLE] == POLICY_KEEP) {
-        report_list(v->report, "skipped", "%s", info->schema->qualified);
-        return;
+    if (lineage_exclusion(v->catalog, info->id, name))
+        return TU_OK;
+    if (!v->foreign && !t && v->cx->config->policies[DDL_CREATE_TABLE] == POLICY_KEEP) {
+        report_list(v->report, "skipped", "%s", name);
+        return TU_OK;
     }
     tu_status st = v->foreign ? TU_OK : check_table(l, t, info, &err);
-    if (st == TU_OK)
-        st = add_targets(v, info, t, &err);
-    if (st != TU_OK)
+    if (st == TU_OK && (st = project(v, info, t, &projected, &err)) == TU_OK) {
+        const table_config *options = t ? t->options : config_table(v->cx->config, name);
+        engine_unlock(v->cx);
+        st = worker_predict(w, options, projected, &made, &err);
+        engine_lock(v->cx);
+    }
+    tu_status held = check_barrier(v, lifted);
+    if (held == TU_OK && st == TU_OK)
+        add_targets(v, info, t, projected, &made);
+    else if (held == TU_OK)
         report_status(add_subject(v, info), st == TU_E_TABLE ? "fail" : "error", &err);
+    batch_list_free(&made);
+    tu_schema_unref(projected);
+    return held;
 }
 
 static tu_status check_names(const listing *l, tu_error *err)
@@ -207,20 +230,23 @@ static tu_status check_names(const listing *l, tu_error *err)
 
 tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
 {
-    pipeline *p = v->pipeline;
     listing l = {.public = {sizeof(tu_table_visitor), true, wants, found}, .verification = v};
-    setup_tell_known(p, &l.public, v->arena);
-    tu_status st = p->source_ops->tables(v->source->self, &l.public, err);
+    worker w = {.cx = v->cx, .cancel = &v->cancel};
+    engine_lock(v->cx);
+    setup_tell_known(v->catalog, &l.public, v->arena);
+    engine_unlock(v->cx);
+    tu_status st = v->cx->source_ops->tables(v->source->self, &l.public, err);
     /* A table may be gone by a later point in time, and then keeps the error that it has. */
     if (st == TU_OK && v->tables == v->request->tables)
         st = check_names(&l, err);
     json_object_del(v->report, "skipped");
-    pipeline_lock(p);
-    if (st == TU_OK && v->request->running && !hold_is_on(&v->hold))
-        st = tu_error_set(err, TU_E_RETRY, "the pipeline has restarted its streams");
+    engine_lock(v->cx);
+    if (st == TU_OK)
+        st = check_barrier(v, err);
     for (size_t i = 0; i < l.count && st == TU_OK; i++)
-        take_table(&l, &l.found[i]);
-    pipeline_unlock(p);
+        st = take_table(&l, &w, &l.found[i], err);
+    engine_unlock(v->cx);
+    worker_close(&w);
     for (size_t i = 0; i < l.count; i++)
         tu_schema_unref(l.found[i].schema);
     free(l.found);
@@ -231,30 +257,30 @@ tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
 /* The target may have a NAME__exact that no state tells of. */
 static tu_status bind_target(const verification *v, handle *sink, subject *s, tu_error *err)
 {
-    TU_TRY(target_bind(sink, &s->target, err));
-    tu_schema *given = exact_inherit(s->given, s->target.stored, TU_COLUMN_PRESERVED, true);
+    TU_TRY(sink_bind(sink, &s->bound, err));
+    tu_schema *given = exact_inherit(s->given, s->bound.stored, TU_COLUMN_PRESERVED, true);
     bool has_more = given != s->given;
     tu_schema_unref(s->given);
     s->given = given;
     if (!has_more)
         return TU_OK;
-    tu_schema_unref(s->target.schema);
-    s->target.schema = schema_in_sink(v, given);
-    return target_bind(sink, &s->target, err);
+    tu_schema_unref(s->bound.schema);
+    s->bound.schema = schema_in_sink(v, given);
+    return sink_bind(sink, &s->bound, err);
 }
 
 void subject_bind(verification *v, handle *sink, subject *s)
 {
-    const tu_sink_ops *ops = v->pipeline->sink_ops;
+    const tu_sink_ops *ops = v->cx->sink_ops;
     tu_target_facts facts = {.size = sizeof facts};
     tu_error err = {0};
-    tu_status st = ops->inspect(sink->self, &s->target, false, &facts, &err);
+    tu_status st = ops->inspect(sink->self, &s->bound, false, &facts, &err);
     if (st == TU_OK && !facts.exists)
-        st = tu_error_set(&err, TU_E_TABLE, "the sink has no table \"%s\"", s->target.name);
+        st = tu_error_set(&err, TU_E_TABLE, "the sink has no table \"%s\"", s->bound.name);
     if (st == TU_OK)
         st = bind_target(v, sink, s, &err);
-    if (!s->target.stored)
-        s->target.stored = tu_schema_ref(s->target.schema);
+    if (!s->bound.stored)
+        s->bound.stored = tu_schema_ref(s->bound.schema);
     if (st != TU_OK)
         report_status(s, st == TU_E_TABLE || st == TU_E_RECOPY ? "fail" : "error", &err);
 }
@@ -263,8 +289,8 @@ const subject *subject_find(const verification *v, const subject *earlier)
 {
     for (size_t i = 0; i < v->count; i++) {
         const subject *s = v->subjects[i];
-        if (strcmp(s->table.name, earlier->table.name) == 0 &&
-            (!s->target.name || tu_text_equal(s->target.name, earlier->target.name)))
+        if (strcmp(s->table_name, earlier->table_name) == 0 &&
+            (!s->bound.name || tu_text_equal(s->bound.name, earlier->bound.name)))
             return s;
     }
     return NULL;
@@ -274,10 +300,10 @@ void subjects_free(verification *v)
 {
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
-        tu_schema_unref(s->table.schema);
+        tu_schema_unref(s->projected_schema);
         tu_schema_unref(s->given);
-        tu_schema_unref(s->target.schema);
-        tu_schema_unref(s->target.stored);
+        tu_schema_unref(s->bound.schema);
+        tu_schema_unref(s->bound.stored);
         tu_batch_free(s->keys[TU_SIDE_SOURCE]);
         tu_batch_free(s->keys[TU_SIDE_SINK]);
         json_decref(s->report);

@@ -2,17 +2,25 @@
 #ifndef VERIFY_VERIFICATION_H
 #define VERIFY_VERIFICATION_H
 
-#include "engine/session.h"
+#include "capture/barrier.h"
+#include "model/sink_schema.h"
+#include "run/run.h"
+#include "runtime/files.h"
+#include "runtime/rate.h"
+#include "runtime/thread.h"
+#include "sink/targets.h"
 #include "verify/verify.h"
 
 /* A table and one of its targets. It shares nothing with the pipeline's tables, which may change.
  */
 typedef struct subject {
-    table table; /* only name, schema and mark */
+    const char *table_name, *descriptor;
+    const table_config *options;
+    tu_schema *projected_schema;
     tu_schema *given;
-    tu_target target;
-    uint64_t copy_version, row_estimate;
-    const char *unmendable; /* why no repair is made, or NULL */
+    tu_target bound;
+    uint64_t snapshot_version, row_estimate;
+    const char *unrepairable; /* why no repair is made, or NULL */
     const char **chunks;
     size_t chunk_count;
     bool ahead; /* values that the log lacks were read for it after the snapshot, perhaps */
@@ -21,10 +29,10 @@ typedef struct subject {
     bool decided; /* it has its status, or is skipped */
     bool cut_short;
     bool interrupted; /* by DDL, so that it starts over at a new point in time */
-    bool recopies;    /* the running pipeline repairs it by a new copy */
+    bool resnapshots; /* the running pipeline repairs it by a re-snapshot */
     bool rewritten;   /* every difference was repaired, but the target is not yet read back */
     size_t differences;
-    tu_batch *keys[TU_SIDES]; /* of the rows to mend, on each side that has one */
+    tu_batch *keys[TU_SIDES]; /* of the rows to repair, on each side that has one */
 } subject;
 
 typedef struct lane_pool {
@@ -33,11 +41,13 @@ typedef struct lane_pool {
     worker *workers;
     bool *busy;
     size_t count;
-    int64_t paid_until[TU_SIDES]; /* microseconds: when max_rate allows the next batch */
+    rate_limit rates[TU_SIDES];
 } lane_pool;
 
 typedef struct verification {
     pipeline *pipeline;
+    context *cx;
+    catalog *catalog;
     const verify_request *request;
     const json_t *tables; /* the names of those to compare; all if there are none */
     bool repairs;         /* rows will be written as of the next point in time */
@@ -52,9 +62,9 @@ typedef struct verification {
     size_t verifier_count, verifiers_holding;
     handle *source, *sink; /* the first holds the snapshot */
     char *snapshot, *position;
-    hold hold;
+    barrier *barrier;
     int64_t held_since;      /* tu_clock_ms */
-    bool mended;             /* a repair has been tried */
+    bool has_repaired;       /* a repair has been tried */
     bool needs_hold;         /* the targets themselves are read, while the pipeline runs */
     uint64_t repair_version; /* this and the next rank above the snapshot, and below all after it */
     size_t max_repairs;
@@ -76,7 +86,7 @@ bool round_is_interrupted(verification *v, tu_status st);
 
 /* Brings both sides to one point in time, and lists the subjects as of then. */
 tu_status point_reach(verification *v, tu_error *err);
-/* Drops the snapshot, the hold and the subjects. */
+/* Drops the snapshot, the barrier and the subjects. */
 void point_forget(verification *v);
 void point_leave(verification *v);
 /* `*unsettled` says that a table is not yet in the pipeline as the snapshot shows it. */
@@ -86,6 +96,11 @@ void subjects_free(verification *v);
 const subject *subject_find(const verification *v, const subject *earlier);
 /* Reads the target's columns, or gives the subject its status. */
 void subject_bind(verification *v, handle *sink, subject *s);
+
+bool subject_has_transforms(const verification *v, const subject *s);
+/* Whether the barrier is still placed. */
+UNLOCKED bool point_is_held(const verification *v);
+UNLOCKED void point_release(verification *v);
 
 /* ---- reads.c ---- */
 

@@ -2,7 +2,7 @@
 #ifndef VERIFY_VERIFY_H
 #define VERIFY_VERIFY_H
 
-#include "engine/pipeline.h"
+#include "pipeline/pipeline.h"
 
 typedef struct verify_request {
     const json_t *tables; /* names; all if there are none */

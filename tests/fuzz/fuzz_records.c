@@ -1,6 +1,6 @@
 /* The pipeline's state: a state file if the input starts with {, else a sink's records, each a line
  * with its key and one with its value. */
-#include "engine/pipeline.h"
+#include "catalog/target.h"
 #include "fuzz/fuzz.h"
 
 static fuzz_input in;
@@ -34,14 +34,14 @@ static json_t *through_table(const json_t *record)
     return written;
 }
 
-static json_t *through_output(const json_t *record)
+static json_t *through_target(const json_t *record)
 {
-    output *o = tu_alloc(sizeof *o);
+    target *o = tu_alloc(sizeof *o);
     tu_error err;
     o->name = tu_strdup("t");
     o->table_name = tu_strdup(json_string_value(json_object_get(record, "table")));
-    json_t *written = output_from_json(o, record, &err) == TU_OK ? output_to_json(o) : NULL;
-    output_free(o);
+    json_t *written = target_from_json(o, record, &err) == TU_OK ? target_to_json(o) : NULL;
+    target_free(o);
     return written;
 }
 
@@ -78,16 +78,15 @@ static void try_records(state *s, const char *prefix, json_t *(*through)(const j
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const tu_sink_ops ops = {.load_state = size && *data == '{' ? NULL : give_records};
-    state s = {0};
+    state *s = state_new();
     tu_error err;
     in = fuzz_open(data, size);
-    state_init(&s);
-    if (state_load(&s, &ops, NULL, "", &err) == TU_OK) {
-        try_records(&s, "table/", through_table, (const char *const[]){"schema", "whole", NULL});
-        try_records(&s, "target/", through_output,
+    if (state_load(s, &ops, NULL, "", &err) == TU_OK) {
+        try_records(s, "table/", through_table, (const char *const[]){"schema", "whole", NULL});
+        try_records(s, "target/", through_target,
                     (const char *const[]){"schema", "alter_to", "drop", NULL});
     }
-    state_destroy(&s);
+    state_free(s);
     tu_arena_free(in.arena);
     return 0;
 }

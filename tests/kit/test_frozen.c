@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "engine/handle.h"
 #include "kit/kit.h"
+#include "pipeline/pipeline.h"
 
 #define MEMBER(tag, member)                                                                        \
     _Static_assert(                                                                                \
@@ -120,7 +120,7 @@ static void expect_within(const json_t *stored, const json_t *read, const char *
 
 static void expect_record(pipeline *p, const char *key, json_t *read)
 {
-    char *text = state_get(&p->state, key);
+    char *text = state_get(pipeline_context(p)->state, key);
     json_t *stored = json_loads(text, 0, NULL);
     assert_non_null(stored);
     expect_within(stored, read, key);
@@ -149,18 +149,23 @@ static void every_record_of_a_copy_that_was_killed_is_read(void **unused)
     pipeline *p = pipeline_new(c);
     if (pipeline_open(p, &err) != TU_OK || pipeline_load(p, &err) != TU_OK)
         test_fail("%s", err.message);
-    assert_int_equal(p->table_count, 4);
-    assert_int_equal(table_find(p, "public.orders")->phase, TABLE_STREAMING);
-    assert_int_equal(table_find(p, "public.bag")->phase, TABLE_STREAMING);
-    assert_int_equal(table_find(p, "public.unfit")->phase, TABLE_PARKED);
-    assert_int_equal(table_find(p, "public.large")->phase, TABLE_COPYING);
-    assert_int_equal(table_find(p, "public.large")->chunks_done, 2);
-    assert_non_null(strchr(p->streams[0].saved, '/'));
-    assert_true(p->output_count >= 3);
-    for (size_t i = 0; i < p->table_count; i++)
-        expect_record(p, textf("table/%s", p->tables[i]->name), table_to_json(p->tables[i]));
-    for (size_t i = 0; i < p->output_count; i++)
-        expect_record(p, textf("target/%s", p->outputs[i]->name), output_to_json(p->outputs[i]));
+    const catalog *cat = pipeline_catalog(p);
+    const table *t;
+    const target *tg;
+    engine_lock(pipeline_context(p));
+    assert_int_equal(catalog_table_count(cat), 4);
+    assert_int_equal(catalog_find_table(cat, "public.orders")->state.phase, TABLE_STREAMING);
+    assert_int_equal(catalog_find_table(cat, "public.bag")->state.phase, TABLE_STREAMING);
+    assert_int_equal(catalog_find_table(cat, "public.unfit")->state.phase, TABLE_PARKED);
+    assert_int_equal(catalog_find_table(cat, "public.large")->state.phase, TABLE_SNAPSHOTTING);
+    assert_int_equal(catalog_find_table(cat, "public.large")->chunks_done, 2);
+    assert_non_null(strchr(stream_checkpoint(capture_stream_at(pipeline_capture(p), 0)), '/'));
+    assert_non_null(catalog_target_at(cat, 2));
+    for (size_t i = 0; (t = catalog_table_at(cat, i)); i++)
+        expect_record(p, textf("table/%s", t->name), table_to_json(t));
+    for (size_t i = 0; (tg = catalog_target_at(cat, i)); i++)
+        expect_record(p, textf("target/%s", tg->name), target_to_json(tg));
+    engine_unlock(pipeline_context(p));
     pipeline_free(p);
     config_free(c);
 }

@@ -87,9 +87,9 @@ int invariant_equal(void)
         if (t && (t->definition->has_key || world_keeps_state_in_sink()))
             spoiled += compare_table(t);
     }
-    for (size_t i = 0; i < stored.record_count; i++)
-        if (stored.records[i].value && strncmp(stored.records[i].key, "chunk/", 6) == 0 &&
-            getenv("SIM_LOCKS"))
+    /* Elsewhere a late write may bring such a record back, until the next plan. */
+    for (size_t i = 0; i < stored.record_count && world_has(TU_SINK_ATOMIC); i++)
+        if (stored.records[i].value && strncmp(stored.records[i].key, "chunk/", 6) == 0)
             sim_fail("at rest, the state still has the record %s", stored.records[i].key);
     return spoiled;
 }

@@ -173,7 +173,7 @@ void sim_kill(sim_process *process)
 
 void sim_io(const char *what)
 {
-    if (thread_holds_lock() && getenv("SIM_LOCKS"))
+    if (thread_holds_lock())
         sim_fail("the thread \"%s\" holds a lock in %s", current->facts.name, what);
     block(NULL, sim_one_in(200) ? sim_below(400) : sim_below(4));
 }

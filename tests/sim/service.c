@@ -74,6 +74,7 @@ static config *load_configuration(const char *state_dir)
     tu_buffer_free(&text);
     c->file = "sim.yaml";
     c->memory_limit = world.memory_limit;
+    c->spool_limit = world.spool_limit;
     c->verify.max_hold = world.max_hold_ms;
     c->snapshot_age = world.snapshot_age_ms;
     return c;
@@ -153,11 +154,11 @@ static void spawn_job(const char *name, void *(*run)(void *), job j)
 
 instance *service_send(const char *name, command run)
 {
-    instance *target = service_instance();
-    if (!target || !target->pipeline)
+    instance *receiver = service_instance();
+    if (!receiver || !receiver->pipeline)
         return NULL;
-    spawn_job(name, serve, (job){target, run});
-    return target;
+    spawn_job(name, serve, (job){receiver, run});
+    return receiver;
 }
 
 static void *run_alone(void *argument)

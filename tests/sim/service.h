@@ -2,7 +2,7 @@
 #ifndef SIM_SERVICE_H
 #define SIM_SERVICE_H
 
-#include "engine/pipeline.h"
+#include "pipeline/pipeline.h"
 #include "sim/sim.h"
 
 typedef struct instance {

@@ -1,5 +1,5 @@
 /* The limits that no source of the scenarios can reach. */
-#include "engine/limits.h"
+#include "stages/limits.h"
 #include "support/test.h"
 
 static void a_table_has_up_to_4096_columns(void **state)

@@ -5,9 +5,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "catalog/verified.h"
 #include "control/guest.h"
 #include "monitor/history.h"
 #include "monitor/monitor.h"
+#include "run/journal.h"
+#include "runtime/thread.h"
 #include "support/test.h"
 
 enum { AGE, LAG_SECONDS, LAG_BYTES, RETAINED, CHANGES, COPIED };
@@ -70,9 +73,11 @@ static void the_last_whole_report_is_found(void **unused)
     }
 }
 
-static void expect_newest(pipeline *p, const char *change)
+static void expect_newest(context *cx, const char *change)
 {
-    json_t *entries = journal_read(p);
+    engine_lock(cx);
+    json_t *entries = journal_read(cx);
+    engine_unlock(cx);
     assert_int_equal(json_array_size(entries), 200);
     assert_string_equal(json_get_text(json_array_get(entries, 0), "change"), change);
     json_decref(entries);
@@ -84,13 +89,17 @@ static void the_journal_stays_small_and_survives_a_cut(void **unused)
     const char *file = scratch("schema-changes.jsonl");
     (void)unused;
     for (int run = 0; run < 3; run++) {
-        pipeline *p = pipeline_new(&c);
-        journal_open(p);
+        context *cx = context_new(&c);
+        journal_open(cx);
         if (run)
-            expect_newest(p, run == 1 ? "4999" : "0");
-        for (int i = 0; i < (run ? 1 : 5000); i++)
-            journal_add(p, "public.t", textf("%d", i), JOURNAL_APPLY, NULL);
-        pipeline_free(p);
+            expect_newest(cx, run == 1 ? "4999" : "0");
+        for (int i = 0; i < (run ? 1 : 5000); i++) {
+            engine_lock(cx);
+            journal_add(cx, "public.t", textf("%d", i), JOURNAL_APPLY, NULL);
+            engine_unlock(cx);
+            journal_save(cx);
+        }
+        context_free(cx);
         assert_in_range(strlen(file_read(file)), 1, 100000);
         file_write(file, textf("%s{\"time\":", file_read(file)));
     }
@@ -98,12 +107,12 @@ static void the_journal_stays_small_and_survives_a_cut(void **unused)
 
 static void *hold_lock(void *argument)
 {
-    pipeline *p = argument;
-    pipeline_lock(p);
-    p->ending = true;
-    while (!p->stopping)
+    context *cx = argument;
+    engine_lock(cx);
+    cx->ending = true;
+    while (!cx->stopping)
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    pipeline_unlock(p);
+    engine_unlock(cx);
     return NULL;
 }
 
@@ -111,13 +120,13 @@ static void a_stuck_engine_is_not_healthy(void **unused)
 {
     config c = {0};
     pipeline *p = pipeline_new(&c);
-    thread *holder;
+    context *cx = pipeline_context(p);
     (void)unused;
-    holder = thread_start("holder", hold_lock, p);
-    for (patience wait = {0}; !p->ending;)
+    thread *holder = thread_start("holder", hold_lock, cx);
+    for (patience wait = {0}; !cx->ending;)
         patience_spend(&wait, "the lock to be taken");
     assert_string_equal(probe_health(p, 50), "stuck");
-    p->stopping = true;
+    cx->stopping = true;
     thread_join(holder);
     assert_null(probe_health(p, 50));
     assert_string_equal(probe_readiness(p), "stopping");
@@ -154,15 +163,18 @@ static void failures_that_release_1_0_saved_last_until_all_is_verified(void **un
         NULL);
     json_t *summary = json_pack("{s:b,s:i}", "ok", true, "pass", 1), *status = json_object();
     (void)unused;
-    state_put(&p->state, "verification", "{\"ok\":false,\"pass\":1,\"fail\":3,\"error\":0}");
+    engine_lock(pipeline_context(p));
+    state_put(pipeline_context(p)->state, "verification",
+              "{\"ok\":false,\"pass\":1,\"fail\":3,\"error\":0}");
     for (int run = 0; run < 4; run++) {
         if (run)
-            verified_record(p, report, summary, run == 3);
-        verified_describe(p, status);
+            verified_record(pipeline_catalog(p), report, summary, run == 3);
+        verified_describe(pipeline_catalog(p), status);
         const json_t *shown = json_object_get(status, "verification");
         assert_int_equal(json_get_int(shown, "fail"), run == 3 ? 0 : 3);
         assert_int_equal(json_get_bool(shown, "ok"), run == 3);
     }
+    engine_unlock(pipeline_context(p));
     json_decref(status);
     json_decref(summary);
     json_decref(report);

@@ -50,6 +50,11 @@ typedef struct tu_batch {
     uint64_t *versions;
     tu_origin *origins;
     tu_vector **vectors; /* one for each column of the schema */
+    /* Since 1.1, for sinks: how many changes of the same target precede each row in its
+     * transaction. With the origin's `log_offset` it identifies the change, and both are the same
+     * on a replay. The rows that one change is split into share it. It is 0 where `log_offset` is.
+     */
+    uint32_t *ordinals;
 } tu_batch;
 
 TU_EXPORT tu_batch *tu_batch_new(const tu_schema *schema) TU_NONNULL;
@@ -63,6 +68,8 @@ TU_EXPORT size_t tu_batch_footprint(const tu_batch *batch);
 /* Starts a row; the caller then puts one value into each vector. `origin` may be NULL. */
 TU_EXPORT void tu_batch_add_row(tu_batch *batch, tu_op op, uint64_t version,
                                 const tu_origin *origin);
+/* Since 1.1. The same, with the version, origin and ordinal of a row of another batch. */
+TU_EXPORT void tu_batch_add_row_like(tu_batch *batch, tu_op op, const tu_batch *from, size_t row);
 /* Appends whole rows of a batch whose columns have the same types. */
 TU_EXPORT void tu_batch_append(tu_batch *batch, const tu_batch *from, size_t first, size_t count);
 

@@ -1,0 +1,111 @@
+/* The list of tables that a source is given. */
+#include "catalog/internal.h"
+
+#include <stdlib.h>
+
+uint32_t setup_flags(const context *cx)
+{
+    const config *c = cx->config;
+    return (config_follows_log(c) ? TU_SETUP_STREAM : 0U) | (cx->is_shared ? TU_SETUP_SHARED : 0U) |
+           (cx->until_caught_up ? TU_SETUP_ONCE : 0U) |
+           (cx->traits.flags & TU_SINK_SLOW ? TU_SETUP_SLOW_SINK : 0U) |
+           (c->start == START_LATEST ? TU_SETUP_LATEST : 0U) |
+           (c->without_identity == WITHOUT_IDENTITY_FULL ? TU_SETUP_ALTER_TABLES : 0U) |
+           (c->start == START_POSITION && run_is_first(cx) ? TU_SETUP_PAST : 0U);
+}
+
+uint32_t setup_snapshot_flags(catalog *cat)
+{
+    bool loose = (cat->cx->traits.flags & (TU_SINK_VERSIONED | TU_SINK_LAST_ROW)) &&
+                 cat->cx->config->start != START_SNAPSHOT_ONLY && !cat->cx->config->transform_count;
+    engine_lock(cat->cx);
+    for (size_t i = 0; i < cat->table_count; i++) {
+        const table *t = cat->tables[i];
+        if (t->projected_schema &&
+            (t->state.phase == TABLE_WAITING || t->state.phase == TABLE_SNAPSHOTTING))
+            loose &= t->projected_schema->key_count > 0;
+    }
+    engine_unlock(cat->cx);
+    return setup_flags(cat->cx) | (loose ? TU_SETUP_LOOSE : 0U);
+}
+
+void setup_tell_known(catalog *cat, tu_table_visitor *visitor, tu_arena *arena)
+{
+    visitor->known = tu_arena_alloc(arena, cat->table_count * sizeof(tu_known_table *));
+    for (size_t i = 0; i < cat->table_count; i++) {
+        const table *t = cat->tables[i];
+        if (t->state.phase == TABLE_REMOVED || !t->id)
+            continue;
+        tu_known_table *known = tu_arena_alloc(arena, sizeof *known);
+        *known =
+            (tu_known_table){sizeof *known, tu_arena_strdup(arena, t->name),
+                             tu_arena_strdup(arena, t->id), tu_arena_strdup(arena, t->descriptor)};
+        visitor->known[visitor->known_count++] = known;
+    }
+}
+
+/* A replay leaves out what the table's snapshot holds, and what the sink has had since. */
+static const char *first_wanted_after(const table *t)
+{
+    bool has_gone_on =
+        t->progress && (!t->snapshot_position ||
+                        t->cx->source_ops->compare(t->progress, t->snapshot_position) > 0);
+    return has_gone_on ? t->progress : t->snapshot_position;
+}
+
+table_setup setup_make(catalog *cat, bool only_flowing)
+{
+    table_setup setup = {
+        {.size = sizeof(tu_setup), .flags = setup_flags(cat->cx)}, NULL, tu_arena_new()};
+    engine_lock(cat->cx);
+    setup.tables = tu_arena_alloc(setup.arena, cat->table_count * sizeof(table *));
+    setup.public.tables = tu_arena_alloc(setup.arena, cat->table_count * sizeof(tu_source_table *));
+    for (size_t i = 0; i < cat->table_count; i++) {
+        table *t = cat->tables[i];
+        if (!t->projected_schema || !(only_flowing ? table_flows(t) : t->is_listed))
+            continue;
+        tu_source_table *entry = tu_arena_alloc(setup.arena, sizeof *entry);
+        entry->size = sizeof *entry;
+        entry->schema = tu_schema_ref(t->projected_schema);
+        entry->mark = tu_arena_strdup(setup.arena, t->descriptor);
+        entry->after = tu_arena_strdup(setup.arena, first_wanted_after(t));
+        entry->fault = only_flowing ? NULL : tu_arena_alloc(setup.arena, sizeof(tu_error));
+        setup.tables[setup.public.table_count] = t;
+        setup.public.tables[setup.public.table_count++] = entry;
+    }
+    engine_unlock(cat->cx);
+    return setup;
+}
+
+void setup_free(table_setup *setup)
+{
+    for (size_t i = 0; i < setup->public.table_count; i++)
+        tu_schema_unref(setup->public.tables[i]->schema);
+    if (setup->arena)
+        tu_arena_free(setup->arena);
+    *setup = (table_setup){0};
+}
+
+tu_status setup_prepare(catalog *cat, handle *source, tu_error *err)
+{
+    engine_lock(cat->cx);
+    cat->prepare_due = false;
+    engine_unlock(cat->cx);
+    if (!cat->cx->source_ops->prepare)
+        return TU_OK;
+    table_setup setup = setup_make(cat, false);
+    tu_status st = cat->cx->source_ops->prepare(source->self, &setup.public, err);
+    engine_lock(cat->cx);
+    for (size_t i = 0; i < setup.public.table_count && st == TU_OK; i++) {
+        const tu_error *fault = setup.public.tables[i]->fault;
+        table_on_fault(setup.tables[i], fault->status, fault);
+    }
+    engine_unlock(cat->cx);
+    setup_free(&setup);
+    return st;
+}
+
+bool setup_is_due(const catalog *cat)
+{
+    return cat->prepare_due;
+}

@@ -1,0 +1,295 @@
+/* The destination's members, and the calls between the files of this folder. The engine lock guards
+ * all of these structs. README.md explains how they fit together. */
+#ifndef DESTINATION_INTERNAL_H
+#define DESTINATION_INTERNAL_H
+
+#include "capture/barrier.h"
+#include "capture/lag.h"
+#include "destination/destination.h"
+#include "model/sink_schema.h"
+#include "run/run.h"
+#include "runtime/faults.h"
+#include "runtime/scratch.h"
+#include "runtime/thread.h"
+#include "sink/exact_columns.h"
+#include "sink/targets.h"
+
+typedef struct epoch epoch;
+typedef struct backlog backlog;
+typedef struct move move;
+typedef struct writer writer;
+
+typedef enum lane_phase {
+    LANE_QUEUED,
+    /* The sink has committed its rows. A sink that is restored now would lose them unnoticed, so
+     * they are kept until the next commit of the state. */
+    LANE_WRITTEN,
+    LANE_SAFE /* its rows are freed; it stays until a saved position covers it */
+} lane_phase;
+
+/* The rows of one target in one epoch. */
+typedef struct lane {
+    struct lane *next; /* of the same target */
+    backlog *backlog;
+    epoch *epoch;
+    lane_phase phase;
+    batch_list batches;
+    size_t bytes;
+    const tu_schema *spooled_schema; /* NULL unless its batches are in the spool */
+    scratch_place spooled;
+    uint64_t rows;
+    row_tally tally;
+    change_counts counts; /* after its last row; `numbered` is known once it is written */
+    /* What its write has left behind. */
+    bool was_dropped; /* its table no longer flowed */
+    uint64_t unfit;
+    scratch_place removals; /* that wait for the end of the table's snapshot */
+} lane;
+
+/* One target's lanes, oldest first: the safe ones, the written ones, and the queued ones. */
+struct backlog {
+    target *target;
+    lane *first, *last;
+    lane *queued;            /* the first that is, or NULL */
+    change_counts counts;    /* `numbered` before that lane, and the rest after the last lane */
+    writer *writer;          /* that usually writes it, and so has its description cached */
+    bool is_listed;          /* among the destination's `active` */
+    bool is_in_hand;         /* a thread is writing or spooling its lanes */
+    bool was_rechecked;      /* its target was bound again, after the sink had refused its rows */
+    retry attempts;          /* it lags while `since` is set */
+    scratch_place *removals; /* of its safe lanes */
+    size_t removal_count;
+};
+
+/* What the streams have brought between two cuts. */
+struct epoch {
+    epoch *next;
+    uint64_t id;
+    lane **lanes;
+    size_t lane_count;
+    size_t queued_lanes;
+    schema_event *events; /* they come before its rows */
+    size_t event_count;
+    barrier *ddl;             /* set if its events are not all truncations; it then has no rows */
+    const stream *ddl_stream; /* which that barrier stops */
+    move **moves;             /* see moves.h; a lane that is there only for them has no batch */
+    size_t move_count;
+    json_t *offsets;   /* see sink/offsets.h; may be NULL */
+    bool is_one_piece; /* its lanes depend on each other, or on DDL, so the coordinator writes it */
+
+    /* Its end. */
+    char **positions; /* by stream */
+    bool is_at_commit;
+    int64_t complete_before,
+        complete_after; /* see capture/lag.h: the sink without it, and with it */
+
+    size_t bytes, open_bytes; /* all, and those of transactions that have not ended */
+    uint64_t versions;        /* how many its rows need */
+    int64_t opened_at, first_row_at;
+    bool is_due;    /* it ends with the next whole transaction */
+    bool is_sealed; /* nothing more is added */
+
+    /* How far the coordinator has come with it. */
+    size_t truncations_done;
+    bool is_evolved, is_numbered;
+    bool is_committing; /* its rows are in the coordinator's open epoch */
+    bool is_dispatched; /* its lanes are the writers' */
+};
+
+struct writer {
+    destination *destination;
+    thread *runner;
+    size_t turn;           /* where in `active` it goes on looking for work */
+    int64_t working_since; /* 0 while it is idle */
+};
+
+struct destination {
+    context *cx;
+    capture *capture;
+    catalog *catalog;
+    sink_side *side;
+    atomic_bool distrusts_sink;
+    _Atomic int64_t reread_at; /* when rows were last read again, in place of failing */
+
+    /* The queue. An epoch stays until the checkpoint has passed it. */
+    epoch *first, *last;
+    epoch *undispatched; /* the first that is, or NULL */
+    uint64_t epochs_made;
+    size_t bytes;       /* in memory */
+    backlog **backlogs; /* by target index; NULL where there is none yet */
+    size_t backlog_count;
+    backlog **active; /* those that have lanes */
+    size_t active_count;
+
+    /* The writers. There are none if the sink needs each epoch in one commit. */
+    writer *writers;
+    size_t writer_count, writers_assigned;
+    condition *has_work;
+    bool writers_are_closing;
+    size_t writes_in_hand, lagging_count;
+    uint64_t doubts;       /* how often the written lanes have been queued again */
+    bool is_saving;        /* a checkpoint is on its way, and they are queued again only after it */
+    bool needs_probe;      /* a write has failed, and it is not known whether the sink is up */
+    int64_t written_since; /* when the oldest LANE_WRITTEN became so, or 0 */
+    const table *held;     /* no writer takes its lanes, since the coordinator works on it */
+
+    /* The coordinator. */
+    thread *coordinator;
+    int64_t failing_since, working_since, saved_at;
+    bool has_finished; /* it saves no more checkpoints */
+    bool has_stopped;
+    size_t chunks_in_hand;
+
+    scratch *spool, *removals;
+    uint64_t spool_bytes;
+    size_t spooled_lanes;
+    int64_t spool_again_at; /* after a write to the spool has failed */
+};
+
+/* ---- queue.c ---- */
+
+/* What a stream has read since its last position. */
+typedef struct delivery {
+    target **targets; /* one for each batch */
+    batch_list batches;
+    schema_event *events;
+    size_t event_count;
+    move **moves;
+    size_t move_count;
+    json_t *offsets;
+} delivery;
+
+void delivery_clear(delivery *dl);
+/* Takes over the contents of `dl`. True if a DDL barrier now stops the stream. */
+LOCKED bool queue_add(destination *d, stream *s, delivery *dl, const char *position,
+                      bool is_at_commit);
+/* Whether the streams must wait. */
+LOCKED bool queue_is_full(const destination *d);
+/* The first epoch that is not dispatched, sealed, if its time has come. Else NULL, and `*wait_ms`
+ * is lowered to how long that may take. */
+LOCKED epoch *queue_next(destination *d, int64_t *wait_ms);
+/* Removes an epoch, with the lanes that it still has. `previous` is NULL for the first. */
+LOCKED void queue_remove(destination *d, epoch *previous);
+
+/* ---- backlog.c ---- */
+
+/* The target's backlog, which is made if there is none. */
+LOCKED backlog *backlog_of(destination *d, target *tg);
+/* The target's lane in the last epoch, which is added if there is none. */
+LOCKED lane *backlog_lane_in(destination *d, epoch *e, target *tg);
+/* The first queued lane is in the sink. */
+LOCKED void backlog_note_written(destination *d, backlog *b);
+/* The sink may have lost what it has committed since the state was last saved, so those lanes are
+ * queued again. */
+LOCKED void backlogs_doubt(destination *d);
+/* A commit of the state has followed the lane's rows. */
+LOCKED void lane_make_safe(destination *d, lane *l);
+LOCKED void lane_free_rows(destination *d, lane *l);
+/* Frees the first lane of its backlog. It must have been taken out of its epoch. */
+LOCKED void lane_free(destination *d, lane *l);
+/* Takes those without a lane out of `active`. */
+LOCKED void backlogs_tidy(destination *d);
+LOCKED void backlogs_free(destination *d);
+/* A write has failed, and is tried again later. False if the time for retries is up. */
+LOCKED bool backlog_note_failure(destination *d, backlog *b, tu_error *err);
+LOCKED void backlog_note_success(destination *d, backlog *b);
+
+/* ---- write.c ---- */
+
+/* The first queued lanes of one target. */
+typedef struct lane_run {
+    lane *first;
+    size_t count;
+    uint64_t numbered; /* the backlog's when they were taken, since a doubt may set that back */
+} lane_run;
+
+/* Writes them into w->sink's epoch. Their backlog must be in the caller's hand. */
+UNLOCKED tu_status lanes_write(destination *d, worker *w, lane_run lanes, tu_error *err);
+/* After the sink has refused a target's rows with `st`: has its table altered, bound again, parked
+ * or re-snapshotted. False if that is no answer to the failure, which `err` then describes. */
+LOCKED bool backlog_blame(backlog *b, tu_status st, tu_error *err);
+
+/* ---- writers.c ---- */
+
+/* Whether tables are written each by itself. */
+bool destination_has_writers(const destination *d);
+UNLOCKED void writers_start(destination *d);
+UNLOCKED void writers_stop(destination *d);
+/* Whether a writer is at work, or has some that it could take now. */
+LOCKED bool writers_are_busy(const destination *d);
+
+/* ---- epoch.c: the coordinator's work on the first epoch that is not dispatched ---- */
+
+/* Gives its rows their versions, and hands its lanes to the writers. */
+UNLOCKED tu_status epoch_dispatch(destination *d, worker *w, epoch *e, tu_error *err);
+/* Applies its events, and commits its rows together with the checkpoint. It must be the first in
+ * the queue. After a failure it can be called again. */
+UNLOCKED tu_status epoch_commit(destination *d, worker *w, epoch *e, tu_error *err);
+
+/* ---- checkpoint.c ---- */
+
+/* Whether the checkpoint could move on. */
+LOCKED bool checkpoint_can_move(const destination *d);
+/* Whether a table can keep a position of its own, ahead of the checkpoint. */
+LOCKED bool tables_keep_progress(const destination *d);
+/* Ends w->sink's epoch, as sink_end does, with a checkpoint for all that is written. */
+UNLOCKED tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *err);
+/* Puts the record of the stream that this epoch's DDL has stopped. */
+LOCKED void checkpoint_put_after_ddl(destination *d, const epoch *e);
+
+/* ---- spool.c ---- */
+
+/* Whether the spool could take some lane of a table that lags. */
+LOCKED bool spool_has_room(const destination *d);
+/* A lane whose move to the spool would let the streams go on, or NULL. */
+LOCKED lane *spool_choose(const destination *d);
+/* Its backlog must be in the caller's hand. A failure only leaves the lane in memory. */
+UNLOCKED void spool_put(destination *d, lane *l);
+/* Appends a spooled lane's batches, which the caller frees. */
+UNLOCKED tu_status spool_get(destination *d, const lane *l, batch_list *batches, tu_error *err);
+/* Gives the disk's space back, if no lane is in the spool. */
+UNLOCKED void spool_tidy(destination *d);
+
+/* ---- snapshot_end.c ---- */
+
+/* Keeps a lane's removals from a table without a key until the table's snapshot has ended. */
+UNLOCKED tu_status removals_defer(destination *d, lane *l, const removal_list *removals,
+                                  tu_error *err);
+
+/* ---- lookup.c ---- */
+
+/* Looks rows up in the source's table, or in a target. */
+typedef struct row_finder {
+    finder public;
+    worker *worker;
+    table *table;
+    const target *target;
+} row_finder;
+
+row_finder source_finder(worker *w, table *t);
+row_finder sink_finder(worker *w, const target *tg);
+/* For unchanged values: asks the source in place of a sink with TU_SINK_BILLS_READS, if it can. */
+row_finder unchanged_finder(worker *w, const target *tg);
+/* Whether the source's table has columns that are not replicated. */
+LOCKED bool table_lacks_columns(const table *t);
+/* Whether an absent value in what the transforms give is unchanged, and not made of an unknown one.
+ */
+LOCKED bool transforms_keep_unchanged(const table *t);
+/* Whether the readers of a change log rely on getting each row of the table whole in the end. */
+LOCKED bool sink_needs_whole_rows(const table *t);
+
+/* ---- records.c: the tables of a source that lists none ---- */
+
+LOCKED table *records_add_table(catalog *cat, const stream *s, const tu_schema *schema);
+UNLOCKED tu_status records_find_table(destination *d, const stream *s, const tu_schema *schema,
+                                      table **found, tu_error *err);
+UNLOCKED tu_status records_transform(worker *w, const tu_batch *batch, batch_list *out,
+                                     tu_error *err);
+/* What tu_emitter's `highest` and a TRUNCATE mean for them. The second leaves `e->table` NULL if
+ * there is nothing to truncate. */
+UNLOCKED tu_status records_highest(worker *w, const tu_batch *sample, uint64_t *version,
+                                   tu_error *err);
+UNLOCKED tu_status records_truncate(destination *d, worker *w, const stream *s,
+                                    const tu_change *change, schema_event *e, tu_error *err);
+
+#endif
