@@ -1,5 +1,6 @@
 #include "sim/service.h"
 
+#include "run/run.h"
 #include "runtime/thread.h"
 #include "sim/invariants.h"
 #include "sim/sink.h"
@@ -95,7 +96,11 @@ static void *run_pipeline(void *argument)
     while (self->clients)
         thread_sleep(20);
     sim_note("ends with status %d: %s", st, st == TU_OK ? "" : err.message);
-    if (st != TU_OK && st != TU_E_BUSY)
+    /* A backup from before the first plan has no state, so the slot may be another pipeline's. The
+     * operator then does as the message advises. */
+    if (st == TU_E_POSITION_LOST && sink_was_replaced() && run_is_first(pipeline_context(p)))
+        pipeline_resync_stopped(p, json_true(), &err);
+    else if (st != TU_OK && st != TU_E_BUSY)
         sim_fail("the pipeline has ended by itself: %s", err.message);
     pipeline_free(p);
     config_free(c);

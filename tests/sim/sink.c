@@ -28,6 +28,7 @@ typedef struct session {
 } session;
 
 sink_troubles troubles = {.generation = 1};
+static bool was_replaced;
 static request *late;
 static size_t late_count;
 static const session *writer; /* of a sink that takes one epoch at a time */
@@ -122,6 +123,12 @@ void sink_replace(const warehouse *w)
     stored = warehouse_copy(w);
     late_count = 0;
     troubles.generation++;
+    was_replaced = true;
+}
+
+bool sink_was_replaced(void)
+{
+    return was_replaced;
 }
 
 static tu_status open_session(const tu_host *host, const void *config, void **handle, tu_error *err)

@@ -28,5 +28,6 @@ const tu_plugin *model_sink(void);
 void sink_land_late_commits(void);
 /* The server is replaced by this one, and nothing that was on its way lands. */
 void sink_replace(const warehouse *w);
+bool sink_was_replaced(void);
 
 #endif
