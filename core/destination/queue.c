@@ -60,9 +60,10 @@ static void number_rows(epoch *e, lane *l, tu_batch *batch, uint64_t base)
             counts->transaction = batch->origins[row].log_offset;
             counts->ordinals = 0;
         }
-        /* An old row shares the ordinal of its update. */
-        batch->ordinals[row] = counts->ordinals;
-        counts->ordinals += op != TU_OP_BEFORE && counts->transaction;
+        /* An update shares its ordinal with its old row, and with a row that completes it. */
+        bool completes = op == TU_OP_COPY && counts->ordinals;
+        batch->ordinals[row] = counts->ordinals - completes;
+        counts->ordinals += op != TU_OP_BEFORE && !completes && counts->transaction;
         /* A stream may bring rows that another program has copied. Here they are new ones. */
         if (op != TU_OP_BEFORE)
             l->tally.rows[TU_MAX(op, TU_OP_INSERT)]++;

@@ -364,8 +364,8 @@ static tu_status check_snapshot(plan *pl, tu_error *err)
                      : TU_OK;
 }
 
-/* `*is_deferred` says that the tables that wait are to go on waiting. */
-static tu_status take_snapshot(plan *pl, bool *is_deferred, tu_error *err)
+/* It leaves `pl->snapshot` NULL if no table needs one, or if those that do must go on waiting. */
+static tu_status take_snapshot(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     context *cx = pl->cx;
@@ -389,9 +389,8 @@ static tu_status take_snapshot(plan *pl, bool *is_deferred, tu_error *err)
     engine_lock(cx);
     barrier_free(b);
     engine_unlock(cx);
-    *is_deferred = st == TU_E_RETRY && others_wait;
     if (st != TU_OK)
-        return *is_deferred ? TU_OK : st;
+        return st == TU_E_RETRY && others_wait ? TU_OK : st;
     return check_snapshot(pl, err);
 }
 
@@ -416,10 +415,10 @@ static tu_status note_resumed_snapshots(const plan *pl, tu_error *err)
 static tu_status start_tables(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
-    bool is_deferred = false;
     table *t;
-    TU_TRY(take_snapshot(pl, &is_deferred, err));
-    if (is_deferred)
+    TU_TRY(take_snapshot(pl, err));
+    /* A table that the next poll found would otherwise be streamed without its rows. */
+    if (!pl->snapshot && run_takes_snapshots(pl->cx))
         return TU_OK;
     TU_TRY(note_resumed_snapshots(pl, err));
     /* A table's changes are wanted from the snapshot on, so that is where its schema is taken. */

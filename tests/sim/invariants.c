@@ -12,8 +12,9 @@
 /* By stream: the highest checkpoint that one replica has had, and that all have had. */
 static char *saved[MOST_STREAMS], *durable[MOST_STREAMS];
 static bool is_excused = true;
-static int rested_at;   /* the last commit before the last rest */
-static tu_map arrivals; /* by stamp: how often a change log has got that row, less one */
+static int rested_at;     /* the last commit before the last rest */
+static tu_map arrivals;   /* by stamp: how often a change log has got that row, less one */
+static tu_map identities; /* by stamp: the commit and the ordinal of the change */
 
 void invariant_excuse_snapshots(void)
 {
@@ -113,14 +114,32 @@ static void check_row(const tu_batch *batch, size_t index)
     }
 }
 
+/* Repairs and snapshots have no place in the log, and a table without a key repeats stamps. */
+static void check_identity(const tu_batch *batch, size_t index)
+{
+    if (batch->ops[index] == TU_OP_COPY || !batch->origins[index].log_offset ||
+        strcmp(batch->schema->name, "keyed") != 0 ||
+        (world.has_transform && !world_has(TU_SINK_CHANGE_LOG)))
+        return;
+    int64_t stamp = stamp_at(batch, index), *known = tu_map_put(&identities, &stamp, sizeof stamp);
+    int64_t identity = (int64_t)(batch->origins[index].log_offset << 16 | batch->ordinals[index]);
+    if (*known >= 0 && *known != identity)
+        sim_fail("the change with stamp %" PRId64 " has the ordinal %" PRIu32
+                 " on replay, and had %" PRId64,
+                 stamp, batch->ordinals[index], *known & 0xffff);
+    *known = identity;
+}
+
 void invariant_written(const tu_batch *batch)
 {
     if (strcmp(batch->schema->name, "keyed") == 0 &&
         tu_schema_find_id(batch->schema, COLUMN_SECRET) >= 0)
         sim_fail("an excluded column reaches the sink");
     for (size_t i = 0; i < batch->rows; i++)
-        if (is_new_row(batch, i))
+        if (is_new_row(batch, i)) {
             check_row(batch, i);
+            check_identity(batch, i);
+        }
 }
 
 void invariant_landed(const tu_batch *batch)

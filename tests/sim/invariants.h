@@ -13,7 +13,8 @@
 /* The source is told only of positions that the sink would keep through the loss of a replica. */
 void invariant_saved(const char *key, const char *value);
 void invariant_acknowledged(int stream, const char *position);
-/* Every row that is written has existed in the source, and has no excluded column. */
+/* Every row that is written has existed in the source, has no excluded column, and has the same
+ * identity on each replay. */
 void invariant_written(const tu_batch *batch);
 /* A change log gets each change, and an atomic one gets it once. */
 void invariant_landed(const tu_batch *batch);

@@ -53,7 +53,8 @@ typedef struct tu_batch {
     /* Since 1.1, for sinks: how many changes of the same target precede each row in its
      * transaction. With the origin's `log_offset` it identifies the change, and both are the same
      * on a replay. The rows that one change is split into share it. It is 0 where `log_offset` is.
-     */
+     * Behind a transform, it is the same only for TU_SINK_CHANGE_LOG and TU_SINK_APPENDS: other
+     * sinks do not get an update whose unchanged values the source has deleted since. */
     uint32_t *ordinals;
 } tu_batch;
 
