@@ -49,7 +49,11 @@ libtrueup_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/core/l
 EXTRA_libtrueup_la_DEPENDENCIES = core/lib/libtrueup.map
 EXTRA_DIST += core/lib/libtrueup.map
 EXTRA_DIST += core/cli/README.md core/control/README.md core/daemon/README.md core/loader/README.md
-EXTRA_DIST += core/config/README.md core/lib/README.md
+EXTRA_DIST += core/config/README.md core/lib/README.md core/README.md core/include/README.md
+EXTRA_DIST += core/capture/README.md core/catalog/README.md core/checkpoint/README.md
+EXTRA_DIST += core/destination/README.md core/model/README.md core/pipeline/README.md
+EXTRA_DIST += core/run/README.md core/runtime/README.md core/sink/README.md core/snapshot/README.md
+EXTRA_DIST += core/stages/README.md core/util/README.md core/verify/README.md
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = core/lib/trueup.pc
