@@ -113,7 +113,7 @@ static tu_status check_in_place(const target *tg, const tu_schema *grown, tu_err
     return TU_OK;
 }
 
-static LOCKED tu_status take_schema(target *tg, const tu_schema *grown, tu_error *err)
+static LOCKED tu_status adopt_grown_schema(target *tg, const tu_schema *grown, tu_error *err)
 {
     tu_buffer words = {0};
     bool is_new = !tg->state.is_open && !target_is_started(tg);
@@ -162,7 +162,7 @@ tu_status dynamic_schema_admit(target *tg, const batch_list *batches, tu_error *
     tu_status st = grow(tg, desired, known, batches, &grown, err);
     engine_lock(tg->cx);
     if (st == TU_OK)
-        st = take_schema(tg, grown, err);
+        st = adopt_grown_schema(tg, grown, err);
     engine_unlock(tg->cx);
     target_unclaim(tg);
     tu_schema_unref(desired);

@@ -130,7 +130,7 @@ tu_status table_vanish(table *t, tu_error *err)
     return TU_OK;
 }
 
-/* The schema that the transforms now give the output, if it can be altered into it. */
+/* The schema that the transforms now give the target, if it can be altered into it. */
 static LOCKED const tu_schema *schema_for(const target *tg, const batch_list *made, const table *t,
                                           const tu_schema *projected, bool is_echo)
 {
@@ -238,8 +238,9 @@ static LOCKED tu_status check_outdated(const table *t, const tu_schema *source_s
     return TU_OK;
 }
 
-static LOCKED tu_status take_schema(table *t, const schema_event *e, const tu_schema *source_schema,
-                                    const tu_schema *projected, tu_error *err)
+static LOCKED tu_status apply_schema_change(table *t, const schema_event *e,
+                                            const tu_schema *source_schema,
+                                            const tu_schema *projected, tu_error *err)
 {
     bool moves = strcmp(t->name, source_schema->qualified) != 0;
     bool differs = moves || schema_diff(t->projected_schema, projected, NULL);
@@ -298,7 +299,7 @@ static LOCKED tu_status evolve(const schema_event *e, tu_error *err)
     tu_schema *projected;
     projection former = table_projection(t);
     TU_TRY(project_table(t->cx->config, &former, source_schema, &projected, err));
-    tu_status st = take_schema(t, e, source_schema, projected, err);
+    tu_status st = apply_schema_change(t, e, source_schema, projected, err);
     tu_schema_unref(projected);
     return st;
 }

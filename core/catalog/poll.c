@@ -111,7 +111,7 @@ static LOCKED void note_drift(catalog_scan *s, table *t, const tu_table_info *in
     catalog *cat = s->catalog;
     if (info && s->report)
         report_names(s, t, info->schema);
-    /* Rows that were copied once and for all stay as they are. */
+    /* Rows that were loaded once and for all stay as they are. */
     if (s->kind != POLL_RUNNING || !config_follows_log(cat->cx->config) || !t->is_quiet_since_poll)
         return;
     /* A stream that is far behind must not be sent after a goal that keeps moving. */
@@ -138,9 +138,9 @@ static LOCKED void note_new_schema(catalog *cat, const table *t, const tu_schema
     tu_buffer_free(&words);
 }
 
-/* A table that waits has no place in the log, so it takes the shape that the source gives. */
-static LOCKED tu_status take_schema(catalog_scan *s, table **place, const tu_table_info *info,
-                                    tu_error *err)
+/* A table that waits has no place in the log, so it takes the schema that the source gives. */
+static LOCKED tu_status adopt_listed_schema(catalog_scan *s, table **place,
+                                            const tu_table_info *info, tu_error *err)
 {
     catalog *cat = s->catalog;
     table *t = *place;
@@ -231,7 +231,7 @@ static LOCKED void admit(catalog_scan *s, table *t, const tu_table_info *info)
     lineage_note(s->catalog, t->id, t->name);
     tu_status st =
         lineage_guard(s->catalog, t, info->id, info->schema, arrival_of(s->catalog, t, info), &err);
-    if (st == TU_OK && (st = take_schema(s, &t, info, &err)) != TU_OK && s->report &&
+    if (st == TU_OK && (st = adopt_listed_schema(s, &t, info, &err)) != TU_OK && s->report &&
         !t->snapshot_version) {
         tu_report_add(s->report, TU_FINDING_PROBLEM, err.hint, NULL, "%s", err.message);
         t->is_listed = false;
@@ -255,7 +255,7 @@ static LOCKED void trace_missing(catalog_scan *s, table *t)
     } else if (!s->claimed[place] && table_can_move(t, info->schema)) {
         admit(s, t, info);
     } else {
-        /* Its rows are copied into the target that its new name has already. */
+        /* Its rows are loaded into the target that its new name has already. */
         bool drops = cat->cx->config->policies[DDL_DROP_TABLE] == POLICY_APPLY;
         log_message(TU_LOG_WARNING,
                     "table %s was renamed to %s, which already has a target; its old target is %s",

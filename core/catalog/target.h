@@ -39,7 +39,7 @@ struct target {
     bool is_predicted; /* it was known before any row led to it */
     bool is_origin;    /* see sink/echo.h; as of the last time that it was opened */
     bool upgrade_due;  /* version 1.0 made the sink's table, and the sink has not upgraded it */
-    bool has_lost_moved_rows; /* and the log has said so */
+    bool has_lost_moved_rows; /* a warning has said that `route` deletes moved rows from it */
 };
 
 /* The target for a table's rows of this schema. It asks nothing of the sink. */

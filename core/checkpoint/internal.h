@@ -24,6 +24,7 @@ struct state {
     json_t *header; /* the record "pipeline" */
     uint64_t next_sequence;
     uint64_t newest_saved; /* the highest sequence of a record that is in the sink */
+    uint64_t remembered;   /* the sequence of a plugin's newest record, until it is saved */
     uint64_t next_version;
     uint64_t saved_limit;   /* versions below it may be used */
     bool is_renewed;        /* by each run, for a sink with `take_over` */

@@ -224,6 +224,23 @@ void state_list_keys(state *s, const char *prefix, tu_buffer *keys)
     lock_release(s->lock);
 }
 
+void state_remember(state *s, const char *key, const char *value)
+{
+    lock_acquire(s->lock);
+    put(s, key, value);
+    const state_entry *entry = entry_for(s, key);
+    s->remembered = entry->dirty ? TU_MAX(s->remembered, entry->sequence) : s->remembered;
+    lock_release(s->lock);
+}
+
+bool state_has_unsaved_memory(state *s)
+{
+    lock_acquire(s->lock);
+    bool has = s->remembered && s->dirty_count;
+    lock_release(s->lock);
+    return has;
+}
+
 void state_put(state *s, const char *key, const char *value)
 {
     lock_acquire(s->lock);
@@ -324,6 +341,8 @@ void state_end_commit(state *s, state_commit *commit, bool saved)
             s->dirty_count -= entry->dirty;
             entry->dirty = false;
         }
+        if (saved && record->sequence == s->remembered)
+            s->remembered = 0;
         if (saved && record->value)
             s->newest_saved = TU_MAX(s->newest_saved, record->sequence);
         free((char *)record->key);

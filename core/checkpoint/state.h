@@ -34,6 +34,9 @@ void state_list_keys(state *s, const char *prefix, tu_buffer *keys);
 /* A record that is put may be saved by any thread at any moment, so it must be true already.
  * NULL removes it. */
 void state_put(state *s, const char *key, const char *value);
+/* The same for a plugin's record, which must be saved before the rows of any later epoch. */
+void state_remember(state *s, const char *key, const char *value);
+bool state_has_unsaved_memory(state *s);
 /* Takes `value` over. */
 void state_put_json(state *s, const char *prefix, const char *name, json_t *value);
 bool state_is_dirty(state *s);

@@ -1,4 +1,4 @@
-/* The state of a pipeline whose sink cannot keep it: one file, replaced source_schema. */
+/* The state of a pipeline whose sink cannot keep it: one file, which is replaced as a whole. */
 #include "checkpoint/internal.h"
 #include "runtime/files.h"
 #include "util/json.h"

@@ -96,7 +96,8 @@ static const tu_option top_options[] = {
 
 static const tu_option snapshot_options[] = {
     {"parallelism", TU_OPT_INT, AT(c.parallelism), .fallback = "4", .min = 1, .max = 64,
-     .help = "How many chunks are read in parallel."},
+     .help = "How many chunks are read in parallel, and how many ClickHouse tables are written in "
+             "parallel."},
     {"split_rows", TU_OPT_INT, AT(c.split_rows), .fallback = "500000", .min = 1, .max = 1000000000,
      .help = "The approximate number of rows in a chunk. An interrupted snapshot resumes at its "
              "unfinished chunks."},

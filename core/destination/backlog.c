@@ -26,7 +26,7 @@ lane *backlog_lane_in(destination *d, epoch *e, target *tg)
         TU_PUSH(d->active, d->active_count, b);
     b->is_listed = true;
     lane *l = tu_alloc(sizeof *l);
-    *l = (lane){.backlog = b, .epoch = e, .counts = b->counts};
+    *l = (lane){.backlog = b, .epoch = e, .index = e->lane_count, .counts = b->counts};
     *(b->last ? &b->last->next : &b->first) = l;
     b->queued = b->queued ? b->queued : l;
     TU_PUSH(e->lanes, e->lane_count, l);
@@ -39,7 +39,9 @@ void backlog_note_written(destination *d, backlog *b)
 {
     lane *l = b->queued;
     l->phase = LANE_WRITTEN;
-    l->epoch->queued_lanes--;
+    if (!--l->epoch->queued_lanes)
+        engine_wake(d->cx);
+    b->last_spooled = b->last_spooled == l ? NULL : b->last_spooled;
     b->counts.numbered = l->counts.numbered;
     b->queued = l->next;
     d->written_since = d->written_since ? d->written_since : tu_clock_ms();
@@ -48,6 +50,7 @@ void backlog_note_written(destination *d, backlog *b)
 static LOCKED void queue_again(backlog *b)
 {
     lane *l = b->first;
+    b->last_spooled = NULL;
     b->counts.numbered = b->target->counts.numbered;
     for (; l && l->phase == LANE_SAFE; l = l->next)
         b->counts.numbered = l->counts.numbered;

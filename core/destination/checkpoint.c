@@ -172,9 +172,10 @@ static LOCKED checkpoint plan_checkpoint(destination *d)
         if (c.written)
             TU_PUSH(cp.claims, cp.claim_count, c);
     }
-    /* Even where the checkpoint stays, a record must follow the rows that it is to make safe. */
-    for (size_t i = 0; (cp.through || cp.claim_count) && (s = capture_stream_at(d->capture, i));
-         i++)
+    /* Even where the checkpoint stays, a record must follow the rows that it is to make safe. And
+     * only a record shows that the sink takes them again. */
+    bool has_records = cp.through || cp.claim_count || (d->owes_checkpoint && d->first);
+    for (size_t i = 0; has_records && (s = capture_stream_at(d->capture, i)); i++)
         TU_PUSH(cp.records, cp.record_count,
                 cp.through ? make_record(d, &cp, s, cp.through->positions[i],
                                          cp.through->is_at_commit, cp.through->complete_after)
@@ -186,13 +187,11 @@ static LOCKED checkpoint plan_checkpoint(destination *d)
 static void take_out_of_epoch(lane *l)
 {
     epoch *e = l->epoch;
-    size_t i = 0;
-    while (e->lanes[i] != l)
-        i++;
-    e->lanes[i] = e->lanes[--e->lane_count];
+    e->lanes[l->index] = e->lanes[--e->lane_count];
+    e->lanes[l->index]->index = l->index;
 }
 
-static LOCKED void settle_claim(destination *d, const claim *c)
+static LOCKED void apply_claim(destination *d, const claim *c)
 {
     backlog *b = c->backlog;
     table *t = b->target->table;
@@ -229,7 +228,7 @@ static LOCKED void apply_checkpoint(destination *d, const checkpoint *cp)
 {
     stream *s;
     for (size_t i = 0; i < cp->claim_count; i++)
-        settle_claim(d, &cp->claims[i]);
+        apply_claim(d, &cp->claims[i]);
     for (size_t i = 0; cp->through && (s = capture_stream_at(d->capture, i)); i++)
         stream_set_checkpoint(s, cp->through->positions[i]);
     for (uint64_t last = cp->through ? cp->through->id : 0; d->first && d->first->id <= last;)
@@ -262,6 +261,7 @@ tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *e
 
     engine_lock(d->cx);
     d->is_saving = false;
+    d->owes_checkpoint = st != TU_OK && d->writer_count && (d->owes_checkpoint || cp.record_count);
     if (st == TU_OK) {
         apply_checkpoint(d, &cp);
         d->saved_at = tu_clock_ms();

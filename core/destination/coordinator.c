@@ -92,6 +92,8 @@ static LOCKED task choose_task(coordinator *c, int64_t *wait_ms)
 {
     destination *d = c->destination;
     bool is_ending = d->cx->ending;
+    if (d->owes_checkpoint && !c->is_inside_epoch)
+        return (task){TASK_CHECKPOINT};
     if (d->needs_probe)
         return (task){TASK_PROBE};
     task next = c->is_inside_epoch ? (task){TASK_WAIT} : find_table_task(d);
@@ -274,7 +276,7 @@ static void *coordinator_main(void *argument)
 void destination_start(destination *d)
 {
     engine_lock(d->cx);
-    d->has_finished = d->has_stopped = d->needs_probe = false;
+    d->has_finished = d->has_stopped = d->needs_probe = d->owes_checkpoint = false;
     d->saved_at = d->written_since = 0;
     engine_unlock(d->cx);
     writers_start(d);

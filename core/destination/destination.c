@@ -64,6 +64,17 @@ bool destination_is_failing(const destination *d)
     return d->failing_since || d->lagging_count;
 }
 
+bool destination_is_down(const destination *d)
+{
+    return d->failing_since;
+}
+
+bool destination_awaits_snapshots(const destination *d)
+{
+    return !(d->cx->traits.flags & TU_SINK_VERSIONED) &&
+           catalog_count_in(d->catalog, TABLE_SNAPSHOTTING);
+}
+
 int64_t destination_working_since(const destination *d)
 {
     int64_t since = d->working_since;

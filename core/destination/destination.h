@@ -29,6 +29,11 @@ void destination_distrust_sink(destination *d, bool distrusts);
 
 /* Whether writes are failing, of one table or of all. */
 LOCKED bool destination_is_failing(const destination *d);
+/* Whether the sink itself is failing, and not only one table. */
+LOCKED bool destination_is_down(const destination *d);
+/* Whether the streams must not start yet: a sink that does not order rows by version must have a
+ * table's snapshot before its changes. */
+LOCKED bool destination_awaits_snapshots(const destination *d);
 /* The tu_clock_ms at which the oldest request to the sink that is under way began, or 0. */
 LOCKED int64_t destination_working_since(const destination *d);
 /* Whether it holds changes that the sink lacks. */

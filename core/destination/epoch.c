@@ -68,7 +68,7 @@ static tu_status apply_truncation(worker *w, const schema_event *e, tu_error *er
 
 /* The new schemas, the DDL that is due to the sink and the position after the change are saved as
  * one, so a change is never applied twice, nor a row read by the wrong schema. */
-static tu_status evolve(destination *d, worker *w, epoch *e, tu_error *err)
+static tu_status evolve_tables(destination *d, worker *w, epoch *e, tu_error *err)
 {
     tu_status st = TU_OK;
     crash_point("before_change");
@@ -91,7 +91,7 @@ static tu_status apply_events(destination *d, worker *w, epoch *e, tu_error *err
         if (e->events[e->truncations_done].kind == TU_CHANGE_TRUNCATE)
             TU_TRY(apply_truncation(w, &e->events[e->truncations_done], err));
     if (e->ddl && !e->is_evolved)
-        TU_TRY(evolve(d, w, e, err));
+        TU_TRY(evolve_tables(d, w, e, err));
     if (e->event_count)
         journal_save(d->cx);
     return e->ddl ? targets_apply_ddl(w->sink, err) : TU_OK;

@@ -322,11 +322,8 @@ static LOCKED consumer_status give_status(consumer *c)
     const intake *in = (intake *)c;
     const destination *d = in->destination;
     return (consumer_status){.is_full = queue_is_full(d),
-                             /* A sink that does not order rows by version must have a table's
-                                snapshot before its changes. */
-                             .is_refusing = !(d->cx->traits.flags & TU_SINK_VERSIONED) &&
-                                            !stream_is_connected(in->stream) &&
-                                            catalog_count_in(d->catalog, TABLE_SNAPSHOTTING),
+                             .is_refusing = !stream_is_connected(in->stream) &&
+                                            destination_awaits_snapshots(d),
                              .is_stalled = is_stalled(d),
                              .has_new_tables = in->has_new_tables,
                              .has_finished = d->has_finished,

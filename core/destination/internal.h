@@ -32,6 +32,7 @@ typedef struct lane {
     struct lane *next; /* of the same target */
     backlog *backlog;
     epoch *epoch;
+    size_t index; /* among the epoch's lanes */
     lane_phase phase;
     batch_list batches;
     size_t bytes;
@@ -51,6 +52,7 @@ struct backlog {
     target *target;
     lane *first, *last;
     lane *queued;            /* the first that is, or NULL */
+    lane *last_spooled;      /* a queued one, up to which the spool need not look; or NULL */
     change_counts counts;    /* `numbered` before that lane, and the rest after the last lane */
     writer *writer;          /* that usually writes it, and so has its description cached */
     bool is_listed;          /* among the destination's `active` */
@@ -130,6 +132,7 @@ struct destination {
     uint64_t doubts;       /* how often the written lanes have been queued again */
     bool is_saving;        /* a checkpoint is on its way, and they are queued again only after it */
     bool needs_probe;      /* a write has failed, and it is not known whether the sink is up */
+    bool owes_checkpoint;  /* the last has failed, and nothing is written until one succeeds */
     int64_t written_since; /* when the oldest LANE_WRITTEN became so, or 0 */
     const table *held;     /* no writer takes its lanes, since the coordinator works on it */
 

@@ -10,7 +10,7 @@ enum { REMOVALS_AT_ONCE = 32768 };
 static tu_status spill_failed(const target *tg, tu_error *err)
 {
     tu_error_fill(err, tu_write_status(errno) == TU_E_RETRY ? TU_E_RETRY : TU_E_TABLE,
-                  "cannot keep the deletes of \"%s\" in %s until its snapshot ends: %s", tg->name,
+                  "cannot buffer the deletes of \"%s\" in %s until its snapshot ends: %s", tg->name,
                   tg->cx->config->state_dir, strerror(errno));
     err->subject = &tg->bound;
     return tu_error_status(err);
@@ -108,7 +108,9 @@ tu_status destination_end_snapshot(destination *d, worker *w, table *t, tu_error
     bool is_swapping = t->state.phase == TABLE_SWAPPING, is_outgrown = table_is_outgrown(t);
     engine_unlock(cx);
     if (is_outgrown)
-        return tu_error_set(err, TU_E_RECOPY, "its rows have more fields than the first ones had");
+        return tu_error_set(
+            err, TU_E_RECOPY,
+            "later rows have fields that the first rows of its snapshot did not have");
     if (!is_swapping)
         TU_TRY(complete_targets(d, w, t, &is_shadowed, err));
     engine_lock(cx);

@@ -16,7 +16,8 @@ static LOCKED lane *find_lane(const destination *d, bool must_be_free)
         const backlog *b = d->active[i];
         if (!b->attempts.since || (must_be_free && b->is_in_hand))
             continue;
-        for (lane *l = b->queued; l && l->epoch->is_dispatched; l = l->next)
+        for (lane *l = b->last_spooled ? b->last_spooled->next : b->queued;
+             l && l->epoch->is_dispatched; l = l->next)
             if (l->batches.count &&
                 d->spool_bytes + l->bytes <= (uint64_t)d->cx->config->spool_limit)
                 return l;
@@ -53,6 +54,7 @@ void spool_put(destination *d, lane *l)
         lane_free_rows(d, l);
         l->spooled_schema = schema;
         l->spooled = place;
+        l->backlog->last_spooled = l;
         d->spooled_lanes++;
         d->spool_bytes += place.size;
         engine_wake(d->cx);

@@ -35,8 +35,9 @@ static LOCKED int64_t ready_at(const destination *d, const backlog *b)
         return INT64_MAX;
     if (!table_flows(t))
         return 0;
-    if (d->needs_probe || d->failing_since || t == d->held || exact_columns_are_due(t) ||
-        (b->attempts.since && d->cx->ending))
+    /* While a swap's outcome is unknown, the shadow's name may belong to the replaced table. */
+    if (d->needs_probe || d->failing_since || t == d->held || t->state.phase == TABLE_SWAPPING ||
+        exact_columns_are_due(t) || (b->attempts.since && d->cx->ending))
         return INT64_MAX;
     return b->attempts.due_at;
 }
@@ -92,6 +93,8 @@ static tu_status run_job(destination *d, worker *w, const job *j, bool *is_refus
         return lanes_write(d, w, j->lanes, err);
     TU_TRY(worker_open_sink(w, &w->sink, err));
     TU_TRY(target_open(w->sink, j->backlog->target, err));
+    /* A replay must know a target that has just been created for the pipeline's own. */
+    TU_TRY(sink_save_state(w->sink, err));
     tu_status st = sink_begin(w->sink, err);
     if (st == TU_OK)
         st = lanes_write(d, w, j->lanes, err);
@@ -114,7 +117,12 @@ static LOCKED bool end_job(writer *self, const job *j, tu_status st, bool is_ref
     b->target->table->writers--;
     d->writes_in_hand--;
     self->working_since = 0;
-    engine_wake(d->cx);
+    /* Each waiting thread looks at all tables, so it is woken only if it may have something to do.
+     */
+    const table *t = b->target->table;
+    if (st != TU_OK || !d->writes_in_hand || d->lagging_count ||
+        t->state.phase != TABLE_STREAMING || exact_columns_are_due(t))
+        engine_wake(d->cx);
     /* Another writer may have left this one's tables alone, or be waiting for this table. */
     if (b->writer != self)
         condition_broadcast(d->has_work);

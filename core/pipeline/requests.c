@@ -44,7 +44,7 @@ tu_status pipeline_flush(pipeline *p, int asker, tu_error *err)
 tu_status pipeline_pause(pipeline *p, int64_t milliseconds, tu_error *err)
 {
     log_message(TU_LOG_WARNING, "paused; the source retains its log until %s`trueup resume`",
-                milliseconds ? "the time is up, or until " : "");
+                milliseconds ? "the pause expires, or until " : "");
     pause_begin(p->capture, milliseconds);
     engine_lock(p->cx);
     while (capture_is_paused(p->capture) && !p->cx->stopping && !run_trouble(p->cx) &&
@@ -53,9 +53,10 @@ tu_status pipeline_pause(pipeline *p, int64_t milliseconds, tu_error *err)
         engine_wait(p->cx, TICK_MS);
     tu_status st = TU_OK;
     if (run_trouble(p->cx))
-        st = tu_error_set(err, TU_E_RETRY,
-                          "it is paused, but has not written all that it has read: %s",
-                          run_trouble(p->cx)->message);
+        st = tu_error_set(
+            err, TU_E_RETRY,
+            "the pipeline is paused, but has not written all the changes that it has read: %s",
+            run_trouble(p->cx)->message);
     engine_unlock(p->cx);
     return st;
 }
@@ -67,7 +68,9 @@ tu_status pipeline_resume(pipeline *p, tu_error *err)
         log_message(TU_LOG_INFO, "resumed");
     engine_unlock(p->cx);
     tu_status st = pause_end(p->capture, err);
-    return st == TU_OK ? st : tu_error_wrap(err, "it goes on, but a restart will pause it again");
+    return st == TU_OK
+               ? st
+               : tu_error_wrap(err, "the pipeline has resumed, but a restart will pause it again");
 }
 
 bool pipeline_set_verifying(pipeline *p, bool is_verifying)

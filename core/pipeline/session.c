@@ -154,7 +154,9 @@ static LOCKED bool wants_new_plan(const session *s)
     const pipeline *p = s->pipeline;
     bool is_wanted = p->resyncs, is_busy = s->snapshot;
     const table *t;
-    if (barriers_have(p->capture, BARRIER_SNAPSHOT) || capture_is_paused(p->capture))
+    /* A verification keeps its session, unless it waits for streams that wait for the next. */
+    if (capture_is_paused(p->capture) || (barriers_have(p->capture, BARRIER_SNAPSHOT) &&
+                                          !destination_awaits_snapshots(p->destination)))
         return false;
     if (json_is_true(p->resyncs) || (p->reloaded && !s->snapshot))
         return true;
@@ -162,7 +164,7 @@ static LOCKED bool wants_new_plan(const session *s)
         is_wanted |= t->state.phase == TABLE_WAITING || t->state.phase == TABLE_SNAPSHOTTING;
         is_busy |= table_is_loaded(t);
     }
-    return is_wanted && !is_busy && !destination_is_failing(p->destination) &&
+    return is_wanted && !is_busy && !destination_is_down(p->destination) &&
            tu_clock_ms() >= s->replan_at;
 }
 
@@ -174,7 +176,9 @@ static tu_status prepare_new_plan(session *s, bool *is_ready, tu_error *err)
     char *name = NULL;
     engine_lock(p->cx);
     *is_ready = !capture_is_reading(p->capture) || !run_takes_snapshots(p->cx) || p->reloaded ||
-                json_is_true(p->resyncs);
+                json_is_true(p->resyncs) ||
+                (barriers_have(p->capture, BARRIER_SNAPSHOT) &&
+                 destination_awaits_snapshots(p->destination));
     engine_unlock(p->cx);
     if (*is_ready)
         return TU_OK;

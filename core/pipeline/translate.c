@@ -1,5 +1,5 @@
 /* A script's DDL in the sink's words. A table that the script creates is printed once, in its last
- * shape, because a dump gives it its key only later. Changes to other tables are printed in turn.
+ * schema, because a dump gives it its key only later. Changes to other tables are printed in turn.
  */
 #include "model/schema_diff.h"
 #include "model/sink_schema.h"

@@ -96,7 +96,7 @@ static void host_remember(const tu_host *host, const char *key, const char *valu
 {
     const handle *h = (const handle *)host;
     char *full = private_key(&h->plugin->about, key);
-    state_put(h->cx->state, full, value);
+    state_remember(h->cx->state, full, value);
     free(full);
 }
 

@@ -60,7 +60,8 @@ void journal_save(context *cx)
 
     char *path = fresh ? path_of(cx) : NULL;
     if (fresh && !(starts_anew ? fs_replace : fs_append)(path, &text)) {
-        log_message(TU_LOG_WARNING, "cannot note a schema change in %s: %s", path, strerror(errno));
+        log_message(TU_LOG_WARNING, "cannot record a schema change in %s: %s", path,
+                    strerror(errno));
         j->lines = MOST_LINES;
     }
     lock_release(j->file_lock);

@@ -7,8 +7,7 @@
 
 /* At the start of a plan. If the sink has lost rows with a replica, this takes the streams back to
  * where it had them all, and has the tables re-snapshotted that a replay cannot repair. It then
- * sets
- * `*has_rewound`: the caller loads the state again, and calls this again. */
+ * sets `*has_rewound`: the caller loads the state again, and calls this again. */
 UNLOCKED tu_status durability_review(handle *sink, handle *source, bool *has_rewound,
                                      tu_error *err);
 /* The session's thread that asks the sink until its replicas have caught up. It takes the side. */

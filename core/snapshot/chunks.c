@@ -274,6 +274,8 @@ static tu_status load_chunk(job *j, tu_error *err)
     engine_unlock(cx);
     if (!waits)
         TU_TRY(save_earlier(j, err));
+    if (state_has_unsaved_memory(cx->state))
+        TU_TRY(sink_save_state(w->sink, err));
     j->rows = j->unfit = 0;
     j->has_written = false;
     j->numbering = (numbering){.next = (uint64_t)j->index << 36};

@@ -89,7 +89,7 @@ static void renew(snapshot *s)
     const context *cx = s->cx;
     tu_error err = {0};
     engine_lock(cx);
-    bool is_unused = capture_is_paused(s->capture) || destination_is_failing(s->destination);
+    bool is_unused = capture_is_paused(s->capture) || destination_is_down(s->destination);
     engine_unlock(cx);
     s->is_retired = is_unused || try_new_snapshot(s, &err) == TU_OK;
     s->renew_at = s->is_retired ? INT64_MAX

@@ -29,14 +29,14 @@ static tu_schema *without(const tu_schema *schema, size_t column)
 tu_schema *subject_schema(const subject *s)
 {
     const tu_schema *stored = s->bound.stored;
-    tu_schema *given = exact_expand(s->given);
-    tu_schema *schema = tu_schema_new(given->space, given->name, given->flags);
-    for (size_t i = 0; i < given->column_count; i++)
+    tu_schema *desired = exact_expand(s->desired_schema);
+    tu_schema *schema = tu_schema_new(desired->space, desired->name, desired->flags);
+    for (size_t i = 0; i < desired->column_count; i++)
         tu_schema_add_copy(schema,
-                           stored->columns[tu_schema_find_id(stored, given->columns[i]->id)]);
-    for (size_t i = 0; i < given->key_count; i++)
-        tu_schema_add_key(schema, given->key[i]);
-    tu_schema_unref(given);
+                           stored->columns[tu_schema_find_id(stored, desired->columns[i]->id)]);
+    for (size_t i = 0; i < desired->key_count; i++)
+        tu_schema_add_key(schema, desired->key[i]);
+    tu_schema_unref(desired);
     return schema;
 }
 
@@ -175,18 +175,18 @@ static void differs(tu_comparison *public, const tu_batch *source, size_t source
 static void choose_columns(comparing *c)
 {
     c->public.schema = subject_schema(c->subject);
-    for (size_t i = c->subject->given->column_count; i-- > 0;)
-        if (c->subject->given->columns[i]->flags & TU_COLUMN_PROVENANCE)
+    for (size_t i = c->subject->desired_schema->column_count; i-- > 0;)
+        if (c->subject->desired_schema->columns[i]->flags & TU_COLUMN_PROVENANCE)
             leave_out(&c->public, i);
 }
 
 static void leave_out_unlogged(comparing *c)
 {
-    const tu_schema *given = c->subject->given;
+    const tu_schema *desired = c->subject->desired_schema;
     size_t count = c->public.schema->column_count;
     for (size_t i = count; i-- > 0;) {
-        int own = tu_schema_find_id(given, c->public.schema->columns[i]->id);
-        if (own >= 0 && given->columns[own]->flags & TU_COLUMN_UNLOGGED)
+        int own = tu_schema_find_id(desired, c->public.schema->columns[i]->id);
+        if (own >= 0 && desired->columns[own]->flags & TU_COLUMN_UNLOGGED)
             leave_out(&c->public, i);
     }
     if (c->public.schema->column_count < count)
@@ -199,9 +199,9 @@ static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome,
     comparing c = {.public = {.size = sizeof(tu_comparison),
                               .table = s->table_name,
                               .row_estimate = s->row_estimate,
-                              .lanes = v->lanes.count,
+                              .lanes = v->pool.count,
                               .memory_budget = (size_t)v->cx->config->memory_limit / 2 /
-                                               TU_MIN(v->lanes.count, v->count),
+                                               TU_MIN(v->pool.count, v->count),
                               .scan = scan,
                               .fetch = fetch,
                               .digest = digest,
@@ -221,7 +221,7 @@ static tu_status run_verifiers(verification *v, subject *s, tu_outcome *outcome,
         handle *h = NULL;
         if (c.public.outcome == TU_OUTCOME_EQUAL || c.public.outcome == TU_OUTCOME_SKIPPED)
             break;
-        if (c.public.outcome == TU_OUTCOME_DIFFERENT && s->given->key_count &&
+        if (c.public.outcome == TU_OUTCOME_DIFFERENT && s->desired_schema->key_count &&
             !c.public.schema->key_count) {
             note(&c.public,
                  "the differing rows cannot be listed, because the key was not compared");
@@ -281,13 +281,13 @@ static void decide(verification *v, subject *s, tu_status st, tu_outcome outcome
 void subject_compare(verification *v, subject *s)
 {
     tu_error err = {0};
-    size_t number = lane_take(v);
-    worker *w = &v->lanes.workers[number];
+    size_t number = pool_take(v);
+    worker *w = &v->pool.workers[number];
     if (worker_open_sink(w, &w->sink, &err) == TU_OK)
         subject_bind(v, w->sink, s);
     else
         report_status(s, "error", &err);
-    lane_give_back(v, number);
+    pool_give_back(v, number);
     if (s->decided)
         return;
 

@@ -115,7 +115,7 @@ static tu_status place_barrier(verification *v, tu_error *err)
 
 static tu_status reach_running(verification *v, bool last, tu_error *err)
 {
-    bool unsettled = false;
+    bool has_pending_change = false;
     TU_TRY(thaw(v, err));
     TU_TRY(place_barrier(v, err));
     v->held_since = tu_clock_ms();
@@ -123,8 +123,8 @@ static tu_status reach_running(verification *v, bool last, tu_error *err)
                                  v->cx->config->verify.max_hold, &v->snapshot, err));
     TU_TRY(barrier_await_snapshot(v->barrier, v->source, &v->position, err));
     int64_t began = tu_clock_ms();
-    TU_TRY(subjects_collect(v, &unsettled, err));
-    if (unsettled && !last) {
+    TU_TRY(subjects_collect(v, &has_pending_change, err));
+    if (has_pending_change && !last) {
         engine_lock(v->cx);
         catalog_ask_for_poll(v->catalog);
         engine_unlock(v->cx);
@@ -148,7 +148,7 @@ typedef struct lookahead {
     tu_emitter public;
     verification *verification;
     char *reached;
-    bool lost; /* a table has changed its shape, so the rest cannot be read */
+    bool lost; /* a table has changed its schema, so the rest cannot be read */
 } lookahead;
 
 static void fall_behind(const lookahead *l, const char *qualified)
@@ -247,11 +247,11 @@ static const stream *checkpointed_stream(const verification *v, size_t index)
 
 static tu_status reach_stopped(verification *v, tu_error *err)
 {
-    bool follows = checkpointed_stream(v, 0), unsettled;
+    bool follows = checkpointed_stream(v, 0), has_pending_change;
     state_begin_run(v->cx->state);
     TU_TRY(barrier_take_snapshot(v->barrier, v->source, snapshot_flags(v, follows), INT64_MAX,
                                  &v->snapshot, err));
-    TU_TRY(subjects_collect(v, &unsettled, err));
+    TU_TRY(subjects_collect(v, &has_pending_change, err));
     for (size_t i = 0; checkpointed_stream(v, i); i++)
         TU_TRY(look_ahead(v, checkpointed_stream(v, i), err));
     if (!follows)
@@ -283,7 +283,7 @@ static tu_status hold_connectors(verification *v, tu_error *err)
  * of any snapshot that was taken before it stopped. */
 static tu_status reach_foreign(verification *v, tu_error *err)
 {
-    bool pauses = v->cx->config->verify.wal_pause, unsettled;
+    bool pauses = v->cx->config->verify.wal_pause, has_pending_change;
     if (v->request->repair) {
         tu_error_fill(
             err, TU_E_INVALID,
@@ -300,7 +300,7 @@ static tu_status reach_foreign(verification *v, tu_error *err)
         report_list(v->report, "notes",
                     "no pipeline of this name replicates these tables, so a recently written row "
                     "may differ only because of lag");
-    return subjects_collect(v, &unsettled, err);
+    return subjects_collect(v, &has_pending_change, err);
 }
 
 static tu_status reach(verification *v, bool last, tu_error *err)

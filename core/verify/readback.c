@@ -52,8 +52,8 @@ static void compare_at_new_point(verification *v, const json_t *tables)
     v->report = json_object();
     v->position = NULL;
     v->tables = tables;
-    lanes_close(v);
-    lanes_open(v);
+    pool_close(v);
+    pool_open(v);
     point_forget(v);
 
     tu_status st = point_reach(v, &err);

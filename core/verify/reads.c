@@ -1,14 +1,14 @@
 /* Both sides' rows in the same columns and types: the source's pass the transforms, and are
- * converted as the sink would store them. A lane is one set of handles, so their number bounds all
- * reads. */
+ * converted as the sink would store them. A worker is one set of handles, so their number bounds
+ * all reads. */
 #include "run/yield.h"
 #include "verify/verification.h"
 
 #include <stdlib.h>
 
-void lanes_open(verification *v)
+void pool_open(verification *v)
 {
-    lane_pool *pool = &v->lanes;
+    worker_pool *pool = &v->pool;
     pool->count = v->request->scheduled ? 1 : (size_t)v->cx->config->verify.parallelism;
     pool->workers = tu_arena_alloc(v->arena, pool->count * sizeof(worker));
     pool->busy = tu_arena_alloc(v->arena, pool->count * sizeof(bool));
@@ -18,17 +18,17 @@ void lanes_open(verification *v)
         pool->workers[i] = (worker){.cx = v->cx, .cancel = &v->cancel};
 }
 
-void lanes_close(verification *v)
+void pool_close(verification *v)
 {
-    for (size_t i = 0; i < v->lanes.count; i++)
-        worker_close(&v->lanes.workers[i]);
-    lock_free(v->lanes.lock);
-    condition_free(v->lanes.freed);
+    for (size_t i = 0; i < v->pool.count; i++)
+        worker_close(&v->pool.workers[i]);
+    lock_free(v->pool.lock);
+    condition_free(v->pool.freed);
 }
 
-size_t lane_take(verification *v)
+size_t pool_take(verification *v)
 {
-    lane_pool *pool = &v->lanes;
+    worker_pool *pool = &v->pool;
     size_t number = 0;
     lock_acquire(pool->lock);
     while (pool->busy[number])
@@ -41,12 +41,12 @@ size_t lane_take(verification *v)
     return number;
 }
 
-void lane_give_back(verification *v, size_t number)
+void pool_give_back(verification *v, size_t number)
 {
-    lock_acquire(v->lanes.lock);
-    v->lanes.busy[number] = false;
-    condition_broadcast(v->lanes.freed);
-    lock_release(v->lanes.lock);
+    lock_acquire(v->pool.lock);
+    v->pool.busy[number] = false;
+    condition_broadcast(v->pool.freed);
+    lock_release(v->pool.lock);
 }
 
 /* A pass over both sides. Its first piece is the sink, and each other a chunk of the source. */
@@ -78,11 +78,11 @@ static void *work_on(void *argument)
     pass *p = argument;
     for (size_t piece; !p->failed && (piece = p->next++) <= p->subject->chunk_count;) {
         tu_error err = {0};
-        size_t number = lane_take(p->verification);
+        size_t number = pool_take(p->verification);
         tu_status st = check_snapshot(p->verification, &err);
         if (st == TU_OK)
             st = p->do_piece(p, piece, number, &err);
-        lane_give_back(p->verification, number);
+        pool_give_back(p->verification, number);
         if (st != TU_OK && !atomic_exchange(&p->failed, true))
             p->failure = err;
     }
@@ -113,10 +113,10 @@ typedef struct passage {
 static tu_status keep_to_rate(const passage *job, const tu_batch *batch, tu_error *err)
 {
     verification *v = job->pass->verification;
-    const worker *w = &v->lanes.workers[job->number];
+    const worker *w = &v->pool.workers[job->number];
     if (!v->request->scheduled)
         return TU_OK;
-    int64_t until = rate_spend(&v->lanes.rates[job->side], (double)tu_batch_bytes(batch),
+    int64_t until = rate_spend(&v->pool.rates[job->side], (double)tu_batch_bytes(batch),
                                v->cx->config->verify.max_rate);
     return tu_sleep(job->side == TU_SIDE_SINK ? &w->sink->host : &w->source->host,
                     until - tu_clock_ms(), err);
@@ -136,7 +136,7 @@ static tu_status hand_over(const passage *job, const tu_batch *batch, tu_error *
 static tu_status hand_over_fields(const passage *job, const tu_batch *batch, tu_error *err)
 {
     tu_batch *typed;
-    TU_TRY(fields_conform(batch, job->pass->subject->given, &typed, err));
+    TU_TRY(fields_conform(batch, job->pass->subject->desired_schema, &typed, err));
     tu_status st = hand_over(job, typed, err);
     tu_batch_free(typed);
     return st;
@@ -154,12 +154,13 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
     if (job->side == TU_SIDE_SINK || !subject_has_transforms(v, s))
         return hand_over(job, batch, err);
     batch_list results = {0};
-    tu_status st = worker_transform(&v->lanes.workers[job->number], s->options, s->table_name,
-                                    batch, &results, err);
+    tu_status st = worker_transform(&v->pool.workers[job->number], s->options, s->table_name, batch,
+                                    &results, err);
     for (size_t i = 0; i < results.count && st == TU_OK; i++)
-        if (strcmp(results.items[i]->schema->qualified, s->given->qualified) == 0)
-            st = s->given->flags & TU_SCHEMA_DRIFTS ? hand_over_fields(job, results.items[i], err)
-                                                    : hand_over(job, results.items[i], err);
+        if (strcmp(results.items[i]->schema->qualified, s->desired_schema->qualified) == 0)
+            st = s->desired_schema->flags & TU_SCHEMA_DRIFTS
+                     ? hand_over_fields(job, results.items[i], err)
+                     : hand_over(job, results.items[i], err);
     batch_list_free(&results);
     return st;
 }
@@ -170,7 +171,7 @@ static tu_status plan_read(const pass *p, tu_side side, size_t number, handle **
 {
     verification *v = p->verification;
     const subject *s = p->subject;
-    worker *w = &v->lanes.workers[number];
+    worker *w = &v->pool.workers[number];
     TU_TRY(side == TU_SIDE_SINK ? worker_open_sink(w, &w->sink, err) : worker_open_source(w, err));
     *h = side == TU_SIDE_SINK ? w->sink : w->source;
     if (side == TU_SIDE_SINK)
@@ -201,7 +202,7 @@ static tu_status scan_piece(pass *p, size_t piece, size_t number, tu_error *err)
 tu_status reads_scan(verification *v, const subject *s, const tu_schema *schema, tu_scan *scan,
                      tu_error *err)
 {
-    return make_pass(&(pass){v, s, schema, scan_piece, .scan = scan}, v->lanes.count, err);
+    return make_pass(&(pass){v, s, schema, scan_piece, .scan = scan}, v->pool.count, err);
 }
 
 /* Passes on the rows that have one of some keys. */
@@ -271,11 +272,11 @@ tu_status reads_fetch(verification *v, const subject *s, const tu_schema *schema
         (subject_has_transforms(v, s) || !v->cx->config->source.plugin->reader.fetch)) {
         st = make_pass(&p, 1, err);
     } else {
-        size_t number = lane_take(v);
+        size_t number = pool_take(v);
         st = fetch_by_key(&p, side, number, distinct, err);
         if (st == TU_E_UNABLE && side == TU_SIDE_SINK)
             st = scan_piece(&p, 0, number, err);
-        lane_give_back(v, number);
+        pool_give_back(v, number);
     }
     tu_buffer_free(&key);
     tu_batch_free(distinct);
@@ -297,13 +298,13 @@ static tu_status digest_piece(pass *p, size_t piece, size_t number, tu_error *er
         return tu_error_set(err, TU_E_UNABLE, "\"%s\" computes no checksums",
                             h->plugin->about.name);
     TU_TRY(h->plugin->reader.digest(h->self, &read, p->kind, &part, err));
-    lock_acquire(p->verification->lanes.lock);
+    lock_acquire(p->verification->pool.lock);
     sum->rows += part.rows;
     for (size_t i = 0; i < TU_DIGEST_WORDS; i++)
         sum->words[i] = p->kind == TU_DIGEST_MD5
                             ? sum->words[i] + part.words[i]
                             : (uint64_t)TU_MAX((int64_t)sum->words[i], (int64_t)part.words[i]);
-    lock_release(p->verification->lanes.lock);
+    lock_release(p->verification->pool.lock);
     return TU_OK;
 }
 
@@ -314,17 +315,18 @@ static tu_status check_unconverted(const subject *s, const tu_schema *schema, tu
         if (stored->flags & TU_COLUMN_PRESERVED)
             return tu_error_set(err, TU_E_UNABLE, "column \"%s\" has values that do not fit it",
                                 stored->name);
-        const tu_column *given = s->given->columns[tu_schema_find_id(s->given, stored->id)];
-        bool time_as_text = given->type.id == TU_TIME && stored->type.id == TU_TEXT &&
-                            given->type.array == stored->type.array;
-        if (given->on_unfit == TU_UNFIT_SET_NULL || given->on_unfit == TU_UNFIT_CLAMP)
+        const tu_column *desired =
+            s->desired_schema->columns[tu_schema_find_id(s->desired_schema, stored->id)];
+        bool time_as_text = desired->type.id == TU_TIME && stored->type.id == TU_TEXT &&
+                            desired->type.array == stored->type.array;
+        if (desired->on_unfit == TU_UNFIT_SET_NULL || desired->on_unfit == TU_UNFIT_CLAMP)
             return tu_error_set(err, TU_E_UNABLE,
                                 "the servers cannot apply \"on_unfit_value\" in a checksum");
         /* A decimal's canonical form has no scale, so one that was rounded shows as a difference.
          */
-        bool are_decimals = given->type.id == TU_DECIMAL && stored->type.id == TU_DECIMAL &&
-                            given->type.array == stored->type.array;
-        if (!time_as_text && !are_decimals && !tu_type_widens(given->type, stored->type))
+        bool are_decimals = desired->type.id == TU_DECIMAL && stored->type.id == TU_DECIMAL &&
+                            desired->type.array == stored->type.array;
+        if (!time_as_text && !are_decimals && !tu_type_widens(desired->type, stored->type))
             return tu_error_set(err, TU_E_UNABLE, "column \"%s\" is converted to %s", stored->name,
                                 tu_type_print(stored->type).text);
     }
@@ -342,5 +344,5 @@ tu_status reads_digest(verification *v, const subject *s, const tu_schema *schem
     for (size_t i = 0; kind == TU_DIGEST_MAXIMA && i < TU_DIGEST_WORDS; i++)
         digests[TU_SIDE_SOURCE].words[i] = digests[TU_SIDE_SINK].words[i] = (uint64_t)INT64_MIN;
     return make_pass(&(pass){v, s, schema, digest_piece, .kind = kind, .digests = digests},
-                     v->lanes.count, err);
+                     v->pool.count, err);
 }

@@ -241,7 +241,7 @@ static void resnapshot(verification *v, subject *s, const char *why)
 static void repair(verification *v, subject *s)
 {
     size_t rows = TU_MIN(s->differences, v->max_repairs);
-    bool keyed = s->given->key_count, can_grow = false;
+    bool keyed = s->desired_schema->key_count, can_grow = false;
     tu_error err = {0};
     tu_status st;
     v->has_repaired = true;
@@ -291,7 +291,7 @@ void subjects_repair(verification *v)
     tu_error cancelled;
     for (size_t i = 0; i < v->count && !v->cancel; i++)
         if (tu_text_equal(json_get_text(v->subjects[i]->report, "status"), "fail") &&
-            v->subjects[i]->given)
+            v->subjects[i]->desired_schema)
             repair(v, v->subjects[i]);
     destination_distrust_sink(pipeline_destination(v->pipeline), false);
     point_release(v);

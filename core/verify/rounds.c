@@ -73,10 +73,10 @@ static void rest(verification *v, int64_t milliseconds, const tu_error *cause)
     log_message(TU_LOG_WARNING, "the verification's unfinished tables start over in %d s: %s",
                 (int)(milliseconds / 1000), cause->message);
     point_release(v);
-    lanes_close(v);
+    pool_close(v);
     point_leave(v);
     subjects_free(v);
-    lanes_open(v);
+    pool_open(v);
     for (int64_t end = tu_clock_ms() + milliseconds; !v->cancel && tu_clock_ms() < end;)
         thread_sleep(LOOK_MS);
 }

@@ -95,7 +95,7 @@ static void *compare_subjects(void *argument)
 void subjects_compare(verification *v)
 {
     crew c = {.verification = v};
-    size_t count = TU_MIN(v->lanes.count, v->count);
+    size_t count = TU_MIN(v->pool.count, v->count);
     thread **threads = tu_arena_alloc(v->arena, count * sizeof(thread *));
     for (size_t i = 0; i < count; i++)
         threads[i] = thread_start("verify", compare_subjects, &c);
@@ -138,12 +138,12 @@ tu_status verify_run(pipeline *p, const verify_request *request, json_t **report
     v.max_repairs =
         (size_t)(request->max_repairs ? request->max_repairs : v.cx->config->verify.max_repairs);
     report_begin(&v);
-    lanes_open(&v);
+    pool_open(&v);
     watcher = thread_start("verify", watch, &v);
 
     tu_status st = verify(&v, err);
     point_release(&v);
-    lanes_close(&v);
+    pool_close(&v);
     point_leave(&v);
     v.ended = true;
     thread_join(watcher);

@@ -11,7 +11,7 @@ typedef struct listing {
     verification *verification;
     tu_table_info *found;
     size_t count;
-    bool unsettled;
+    bool has_pending_change;
 } listing;
 
 static bool is_asked(const json_t *tables, const char *qualified)
@@ -56,22 +56,22 @@ static subject *add_subject(verification *v, const tu_table_info *info)
     return s;
 }
 
-static tu_schema *schema_in_sink(const verification *v, const tu_schema *given)
+static tu_schema *schema_in_sink(const verification *v, const tu_schema *desired)
 {
-    return v->foreign ? exact_expand(given) : schema_for_sink(v->cx->traits.flags, given);
+    return v->foreign ? exact_expand(desired) : schema_for_sink(v->cx->traits.flags, desired);
 }
 
 static void add_target(verification *v, const tu_table_info *info, const table *t,
-                       const tu_schema *projected, const tu_schema *given, const char *name)
+                       const tu_schema *projected, const tu_schema *desired, const char *name)
 {
     subject *s = add_subject(v, info);
     const table_config *options = config_table(v->cx->config, s->table_name);
     s->options = t ? t->options : options;
     s->projected_schema = tu_schema_ref(projected);
-    s->given = tu_schema_ref(given);
+    s->desired_schema = tu_schema_ref(desired);
     s->bound = (tu_target){.size = sizeof(tu_target),
                            .name = tu_arena_strdup(v->arena, name),
-                           .schema = schema_in_sink(v, given),
+                           .schema = schema_in_sink(v, desired),
                            .config = options->sink_config,
                            .foreign = v->foreign};
     json_set_text(s->report, "target", name);
@@ -105,19 +105,19 @@ static LOCKED void add_targets(verification *v, const tu_table_info *info, const
 {
     const char *chosen = config_table(v->cx->config, info->schema->qualified)->target;
     for (size_t i = 0; !t && i < made->count; i++) {
-        const tu_schema *given = made->items[i]->schema;
-        bool is_own = strcmp(given->qualified, info->schema->qualified) == 0;
-        char *name = target_name_for(&v->cx->traits, is_own ? chosen : NULL, given);
-        add_target(v, info, NULL, projected, given, name);
+        const tu_schema *desired = made->items[i]->schema;
+        bool is_own = strcmp(desired->qualified, info->schema->qualified) == 0;
+        char *name = target_name_for(&v->cx->traits, is_own ? chosen : NULL, desired);
+        add_target(v, info, NULL, projected, desired, name);
         free(name);
     }
     for (size_t i = 0; t && i < t->target_count; i++) {
-        const tu_schema *given = t->targets[i]->desired_schema;
+        const tu_schema *desired = t->targets[i]->desired_schema;
         for (size_t j = 0; j < made->count; j++)
-            if (strcmp(made->items[j]->schema->qualified, given->qualified) == 0 &&
-                !(given->flags & TU_SCHEMA_DRIFTS))
-                given = made->items[j]->schema;
-        tu_schema *held = exact_inherit(given, t->targets[i]->desired_schema, EXACT_FLAGS, true);
+            if (strcmp(made->items[j]->schema->qualified, desired->qualified) == 0 &&
+                !(desired->flags & TU_SCHEMA_DRIFTS))
+                desired = made->items[j]->schema;
+        tu_schema *held = exact_inherit(desired, t->targets[i]->desired_schema, EXACT_FLAGS, true);
         add_target(v, info, t, projected, held, t->targets[i]->name);
         tu_schema_unref(held);
     }
@@ -169,7 +169,7 @@ static LOCKED tu_status check_table(listing *l, const table *t, const tu_table_i
         return tu_error_set(err, TU_E_FAILED, "its snapshot has not finished");
     if (t && !has_changed(v, t, info))
         return TU_OK;
-    l->unsettled = true;
+    l->has_pending_change = true;
     if (!t)
         return tu_error_set(err, TU_E_TABLE,
                             "the pipeline has not taken its snapshot, so it has no target");
@@ -228,7 +228,7 @@ static tu_status check_names(const listing *l, tu_error *err)
                     : tu_error_set(err, TU_E_INVALID, "the source has no table that is included");
 }
 
-tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
+tu_status subjects_collect(verification *v, bool *has_pending_change, tu_error *err)
 {
     listing l = {.public = {sizeof(tu_table_visitor), true, wants, found}, .verification = v};
     worker w = {.cx = v->cx, .cancel = &v->cancel};
@@ -250,7 +250,7 @@ tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
     for (size_t i = 0; i < l.count; i++)
         tu_schema_unref(l.found[i].schema);
     free(l.found);
-    *unsettled = l.unsettled;
+    *has_pending_change = l.has_pending_change;
     return st;
 }
 
@@ -258,14 +258,15 @@ tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err)
 static tu_status bind_target(const verification *v, handle *sink, subject *s, tu_error *err)
 {
     TU_TRY(sink_bind(sink, &s->bound, err));
-    tu_schema *given = exact_inherit(s->given, s->bound.stored, TU_COLUMN_PRESERVED, true);
-    bool has_more = given != s->given;
-    tu_schema_unref(s->given);
-    s->given = given;
+    tu_schema *desired =
+        exact_inherit(s->desired_schema, s->bound.stored, TU_COLUMN_PRESERVED, true);
+    bool has_more = desired != s->desired_schema;
+    tu_schema_unref(s->desired_schema);
+    s->desired_schema = desired;
     if (!has_more)
         return TU_OK;
     tu_schema_unref(s->bound.schema);
-    s->bound.schema = schema_in_sink(v, given);
+    s->bound.schema = schema_in_sink(v, desired);
     return sink_bind(sink, &s->bound, err);
 }
 
@@ -301,7 +302,7 @@ void subjects_free(verification *v)
     for (size_t i = 0; i < v->count; i++) {
         subject *s = v->subjects[i];
         tu_schema_unref(s->projected_schema);
-        tu_schema_unref(s->given);
+        tu_schema_unref(s->desired_schema);
         tu_schema_unref(s->bound.schema);
         tu_schema_unref(s->bound.stored);
         tu_batch_free(s->keys[TU_SIDE_SOURCE]);

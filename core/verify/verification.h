@@ -17,7 +17,7 @@ typedef struct subject {
     const char *table_name, *descriptor;
     const table_config *options;
     tu_schema *projected_schema;
-    tu_schema *given;
+    tu_schema *desired_schema;
     tu_target bound;
     uint64_t snapshot_version, row_estimate;
     const char *unrepairable; /* why no repair is made, or NULL */
@@ -35,14 +35,14 @@ typedef struct subject {
     tu_batch *keys[TU_SIDES]; /* of the rows to repair, on each side that has one */
 } subject;
 
-typedef struct lane_pool {
+typedef struct worker_pool {
     lock *lock;
     condition *freed;
     worker *workers;
     bool *busy;
     size_t count;
     rate_limit rates[TU_SIDES];
-} lane_pool;
+} worker_pool;
 
 typedef struct verification {
     pipeline *pipeline;
@@ -71,7 +71,7 @@ typedef struct verification {
 
     subject **subjects;
     size_t count;
-    lane_pool lanes;
+    worker_pool pool;
     json_t *report;
 } verification;
 
@@ -89,8 +89,8 @@ tu_status point_reach(verification *v, tu_error *err);
 /* Drops the snapshot, the barrier and the subjects. */
 void point_forget(verification *v);
 void point_leave(verification *v);
-/* `*unsettled` says that a table is not yet in the pipeline as the snapshot shows it. */
-tu_status subjects_collect(verification *v, bool *unsettled, tu_error *err);
+/* `*has_pending_change` says that a table is not yet in the pipeline as the snapshot shows it. */
+tu_status subjects_collect(verification *v, bool *has_pending_change, tu_error *err);
 void subjects_free(verification *v);
 /* The one that stands for a subject of an earlier point in time, or NULL. */
 const subject *subject_find(const verification *v, const subject *earlier);
@@ -104,10 +104,10 @@ UNLOCKED void point_release(verification *v);
 
 /* ---- reads.c ---- */
 
-void lanes_open(verification *v);
-void lanes_close(verification *v);
-size_t lane_take(verification *v);
-void lane_give_back(verification *v, size_t number);
+void pool_open(verification *v);
+void pool_close(verification *v);
+size_t pool_take(verification *v);
+void pool_give_back(verification *v, size_t number);
 /* These three are those of tu_comparison, for the columns of `schema`. */
 tu_status reads_scan(verification *v, const subject *s, const tu_schema *schema, tu_scan *scan,
                      tu_error *err);

@@ -131,6 +131,17 @@ static void lose_reply(void)
     troubles.loses_next_reply = true;
 }
 
+static void lose_ddl_reply(void)
+{
+    troubles.fails_after_next_ddl = true;
+}
+
+static void refuse_state(void)
+{
+    fault_count("the sink refuses the state for a while");
+    troubles.refuses_state_until = tu_clock_ms() + some_time();
+}
+
 static void delay_commit(void)
 {
     troubles.delays_next_commit = true;
@@ -286,6 +297,8 @@ static const fault faults[] = {
     {refuse_table, 8},
     {reject_row, 1},
     {lose_reply, 6},
+    {lose_ddl_reply, 4},
+    {refuse_state, 2},
     {delay_commit, 8, may_land_late},
     {fill_disk, 2},
     {restore_sink, 2, may_replace_server},

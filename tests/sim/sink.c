@@ -201,6 +201,8 @@ static tu_status commit_epoch(void *handle, const tu_record *records, size_t cou
 {
     session *s = handle;
     TU_TRY(use_to_change(s, "commit", !world_has(TU_SINK_VERSIONED), err));
+    if (count && tu_clock_ms() < troubles.refuses_state_until)
+        return tu_error_set(err, TU_E_RETRY, "the state's table has too many parts");
     writer = NULL;
     for (size_t i = 0; i < count; i++)
         TU_PUSH(s->open.records, s->open.record_count,
@@ -335,6 +337,11 @@ static tu_status apply(void *handle, const tu_target *target, const tu_change *c
              suffix_of(target));
     sim_trace(change->kind);
     TU_TRY(change_target(target, change, err));
+    if (troubles.fails_after_next_ddl) {
+        fault_count("the sink goes away before it has answered DDL");
+        troubles.fails_after_next_ddl = false;
+        troubles.generation++;
+    }
     return use(handle, "apply", err);
 }
 

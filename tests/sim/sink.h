@@ -13,9 +13,11 @@ typedef struct sink_troubles {
     int64_t down_until, slow_until;
     int64_t refuses_until; /* writes to `refused` fail, and may be tried again */
     const char *refused;
-    bool rejects_next_write; /* for good, so that its table is parked */
-    bool loses_next_reply;   /* a commit lands, and fails all the same */
-    bool delays_next_commit; /* a commit fails, and lands later */
+    bool rejects_next_write;     /* for good, so that its table is parked */
+    bool loses_next_reply;       /* a commit lands, and fails all the same */
+    bool delays_next_commit;     /* a commit fails, and lands later */
+    bool fails_after_next_ddl;   /* every connection ends, and the DDL has run */
+    int64_t refuses_state_until; /* commits with records fail, and may be tried again */
     bool is_replica_away;
     int losses; /* of rows that only one replica had */
 } sink_troubles;

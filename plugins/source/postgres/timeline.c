@@ -8,9 +8,10 @@
 #include "source/postgres/source.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 
-/* Each record is a number. Each has one writer at a time. */
+/* Each record is a number. Only LOOKUP is written by several threads. */
 #define TIMELINE "timeline"
 #define SNAPSHOT "snapshot_reach"
 #define LOOKUP "lookup_reach"
@@ -207,9 +208,12 @@ tu_status timeline_note_snapshot(source *s, tu_error *err)
 
 tu_status timeline_note_lookup(source *s, tu_error *err)
 {
+    static pthread_mutex_t lookup_lock = PTHREAD_MUTEX_INITIALIZER;
     wal_status now;
     TU_TRY(read_known(s, &s->reader, &now, err));
+    pthread_mutex_lock(&lookup_lock);
     remember(s, LOOKUP, TU_MAX(recall(s, LOOKUP), now.head));
+    pthread_mutex_unlock(&lookup_lock);
     return TU_OK;
 }
 
