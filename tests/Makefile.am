@@ -237,6 +237,7 @@ scenarios = \
 	tests/scenarios/failover.scenario \
 	tests/scenarios/safety.scenario \
 	tests/scenarios/limits.scenario \
+	tests/scenarios/lagging.scenario \
 	tests/scenarios/repair.scenario \
 	tests/scenarios/replicas.scenario \
 	tests/scenarios/api.scenario \
