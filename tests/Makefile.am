@@ -92,6 +92,36 @@ tests_bin_loader_SOURCES = tests/unit/test_loader.c
 tests_bin_loader_CPPFLAGS = $(test_cppflags)
 tests_bin_loader_LDADD = tests/libsupport.la libcore.la
 
+test_programs += tests/bin/table-state
+tests_bin_table_state_SOURCES = tests/unit/test_table_state.c
+tests_bin_table_state_CPPFLAGS = $(test_cppflags)
+tests_bin_table_state_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/target-state
+tests_bin_target_state_SOURCES = tests/unit/test_target_state.c
+tests_bin_target_state_CPPFLAGS = $(test_cppflags)
+tests_bin_target_state_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/run-state
+tests_bin_run_state_SOURCES = tests/unit/test_run_state.c
+tests_bin_run_state_CPPFLAGS = $(test_cppflags)
+tests_bin_run_state_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/planner
+tests_bin_planner_SOURCES = tests/unit/test_planner.c
+tests_bin_planner_CPPFLAGS = $(test_cppflags)
+tests_bin_planner_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/packing
+tests_bin_packing_SOURCES = tests/unit/test_packing.c
+tests_bin_packing_CPPFLAGS = $(test_cppflags)
+tests_bin_packing_LDADD = tests/libsupport.la libcore.la
+
+test_programs += tests/bin/scratch
+tests_bin_scratch_SOURCES = tests/unit/test_scratch.c
+tests_bin_scratch_CPPFLAGS = $(test_cppflags)
+tests_bin_scratch_LDADD = tests/libsupport.la libcore.la
+
 test_programs += tests/bin/model
 tests_bin_model_SOURCES = tests/program/test_model.c
 tests_bin_model_CPPFLAGS = $(test_cppflags)
