@@ -129,6 +129,14 @@ tests_bin_model_LDADD = tests/libsupport.la
 
 include tests/kit.am
 include tests/sim.am
+# The simulator defines the hooks, and so needs their declarations in every build. Without
+# --enable-fault-hooks the engine does not call them, and no crash falls on a named point.
+tests_bin_simulate_CPPFLAGS += -DTRUEUP_FAULT_HOOKS
+
+test_programs += tests/bin/simulator
+tests_bin_simulator_SOURCES = tests/program/test_simulator.c
+tests_bin_simulator_CPPFLAGS = $(test_cppflags)
+tests_bin_simulator_LDADD = tests/libsupport.la
 
 if SOURCE_MYSQL
 test_programs += tests/bin/mysql-places
