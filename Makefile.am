@@ -4,7 +4,8 @@ AM_DISTCHECK_CONFIGURE_FLAGS = --without-chdb --enable-werror --enable-fault-hoo
 AM_CPPFLAGS = -D_GNU_SOURCE -DPLUGIN_DIR='"$(pkglibdir)"' -I$(srcdir)/core/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(CHECK_CFLAGS)
 
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md .clang-format .clang-tidy bench docs etc scripts workloads
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md .clang-format .clang-tidy .ci/run \
+	bench docs etc scripts workloads
 
 include core/Makefile.am
 include plugins/Makefile.am
