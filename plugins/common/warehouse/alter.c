@@ -91,19 +91,25 @@ static tu_status add_or_reuse_column(task *job, const tu_schema *known, const tu
     return column_add(job, &f, fill, err);
 }
 
-/* Converts through a second column, which replaces the first once it is filled. */
+static const char *converted(const task *job, const field *own, const char *type,
+                             const tu_column *was)
+{
+    const char *value = tu_arena_format(job->arena, "o.%s", task_name(job, own->name));
+    if (strcmp(own->type, type) == 0)
+        return value;
+    if (was->type.id == TU_BOOL && job->w->dialect->holds(type).id == TU_TEXT)
+        return tu_arena_format(job->arena,
+                               "CASE %s WHEN true THEN 'true' WHEN false THEN 'false' END", value);
+    return tu_arena_format(job->arena, "CAST(%s AS %s)", value, type);
+}
+
+/* Copies the values into a second column, which replaces the first once it is filled. */
 static tu_status rewrite_column(task *job, const field *own, const field *second,
                                 const tu_column *was, tu_error *err)
 {
-    const char *value =
-        tu_arena_format(job->arena, "CAST(o.%s AS %s)", task_name(job, own->name), second->type);
-    if (was->type.id == TU_BOOL && job->w->dialect->holds(second->type).id == TU_TEXT)
-        value = tu_arena_format(job->arena,
-                                "CASE o.%s WHEN true THEN 'true' WHEN false THEN 'false' END",
-                                task_name(job, own->name));
     TU_TRY(column_add(job, second, NULL, err));
     TU_TRY(task_run(job, err, "UPDATE %s o SET %s = %s WHERE true", job->table.sql,
-                    assigned(job, "o", second->name), value));
+                    assigned(job, "o", second->name), converted(job, own, second->type, was)));
     TU_TRY(column_drop(job, own->name, err));
     return column_rename(job, second->name, own->name, err);
 }
@@ -132,6 +138,32 @@ static tu_status widen_column(task *job, const tu_column *was, const tu_column *
     if (st == TU_E_UNABLE)
         return rewrite_column(job, own, &second, was, err);
     return st == TU_OK ? task_reread(job, err) : st;
+}
+
+static tu_status keep_column(task *job, const tu_column *was, tu_error *err)
+{
+    const char *second = tu_arena_format(job->arena, "_trueup_kept_%u", was->id);
+    const field *own = field_of(job, was);
+    /* A rewrite was interrupted before its last step. */
+    if (!own && field_named(&job->table, second))
+        return column_rename(
+            job, second, name_for_column(job->w, job->arena, &job->table, job->change->before, was),
+            err);
+    if (!own || !(own->default_value || own->required))
+        return TU_OK;
+    tu_status st = job->w->dialect->default_to_null(job, own, err);
+    if (st == TU_E_UNABLE)
+        return rewrite_column(job, own, &(field){second, own->type}, was, err);
+    return st == TU_OK ? task_reread(job, err) : st;
+}
+
+tu_status columns_keep(task *job, tu_error *err)
+{
+    const tu_schema *before = job->change->before;
+    for (size_t i = 0; before && i < before->column_count; i++)
+        if (before->columns[i]->flags & TU_COLUMN_KEPT)
+            TU_TRY(keep_column(job, before->columns[i], err));
+    return TU_OK;
 }
 
 static tu_status drop_or_rename(task *job, const tu_column *was, const tu_column *now,

@@ -69,6 +69,8 @@ static tu_status apply(task *job, tu_error *err)
         return table_create(job, false, err);
     if (!job->table.exists)
         return error_table_missing(err, job->target->name);
+    if (kind == TU_CHANGE_SHADOW || kind == TU_CHANGE_ALTER)
+        TU_TRY(columns_keep(job, err));
     if (kind == TU_CHANGE_SHADOW)
         return table_create(job, true, err);
     if (kind == TU_CHANGE_TRUNCATE)

@@ -103,6 +103,9 @@ typedef struct dialect {
                             tu_error *err);
     /* TU_E_UNABLE if the server has no such conversion. */
     tu_status (*retype)(task *job, const field *f, const char *type, tu_error *err);
+    /* Makes the column NULL in rows that are written without it. TU_E_UNABLE if only a new column
+     * can be so. */
+    tu_status (*default_to_null)(task *job, const field *f, tu_error *err);
     /* Puts the shadow in the place of `job->table`, which exists. */
     tu_status (*replace)(task *job, const table *shadow, tu_error *err);
 } dialect;
@@ -193,6 +196,8 @@ const char *assigned(const task *job, const char *alias, const char *name);
 /* Adds a column in which the rows have `fill`, or fills one that is there. */
 tu_status column_add(task *job, const field *f, const char *fill, tu_error *err);
 tu_status column_rename(task *job, const char *from, const char *to, tu_error *err);
+/* Prepares the columns that the source has dropped and the sink keeps: later rows get NULL. */
+tu_status columns_keep(task *job, tu_error *err);
 /* Without `before`, it adds the columns that the table lacks. */
 tu_status columns_alter(task *job, tu_error *err);
 /* Creates the target, or its shadow. */

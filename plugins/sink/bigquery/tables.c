@@ -115,10 +115,13 @@ tu_status table_describe(warehouse *w, tu_arena *arena, table *t, tu_error *err)
     t->exists = st == TU_OK;
     t->text = tu_arena_strdup(arena, t->exists ? text : "{}");
     t->fields = tu_arena_alloc(arena, json_array_size(fields) * sizeof(field));
-    for (const json_t *f; (f = json_array_get(fields, t->count)); t->count++)
+    for (const json_t *f; (f = json_array_get(fields, t->count)); t->count++) {
+        const char *default_value = text_at(f, "defaultValueExpression");
         t->fields[t->count] =
             (field){tu_arena_strdup(arena, text_at(f, "name")), type_of_field(arena, f),
-                    strcmp(text_at(f, "mode"), "REQUIRED") == 0};
+                    strcmp(text_at(f, "mode"), "REQUIRED") == 0,
+                    *default_value ? tu_arena_strdup(arena, default_value) : NULL};
+    }
     free(text);
     json_decref(resource);
     return api_failed_with(s, "notFound") ? TU_OK : st;
@@ -378,6 +381,14 @@ static tu_status retype(task *work, const field *f, const char *type, tu_error *
                     task_name(work, f->name), type);
 }
 
+/* `adapt` lets the column take NULL, and so does a shadow table. */
+static tu_status default_to_null(task *work, const field *f, tu_error *err)
+{
+    return f->default_value ? task_run(work, err, "ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT",
+                                       work->table.sql, task_name(work, f->name))
+                            : TU_OK;
+}
+
 static bool is_laid_out_alike(const table *a, const table *b)
 {
     static const char *const parts[] = {"timePartitioning", "rangePartitioning", "clustering"};
@@ -449,5 +460,6 @@ const dialect bigquery = {
     .adapt = adapt,
     .add_column = add_column,
     .retype = retype,
+    .default_to_null = default_to_null,
     .replace = replace,
 };

@@ -229,6 +229,17 @@ static tu_status retype(task *work, const field *f, const char *type, tu_error *
                         work->table.sql);
 }
 
+/* Doris cannot change a column's default. Nor can it drop a key column, which a re-snapshot
+ * creates anew. */
+static tu_status default_to_null(task *work, const field *f, tu_error *err)
+{
+    (void)err;
+    for (size_t k = 0; k < work->table.key_count; k++)
+        if (strcasecmp(work->table.key[k], f->name) == 0)
+            return TU_OK;
+    return TU_E_UNABLE;
+}
+
 static bool stays(const table *plan, const field *old)
 {
     const field *f = field_named(plan, old->name);
@@ -300,5 +311,6 @@ const dialect doris = {
     .await_changes = await_changes,
     .add_column = add_column,
     .retype = retype,
+    .default_to_null = default_to_null,
     .replace = replace,
 };

@@ -38,6 +38,21 @@ tu_status make_room_for_new(job *j, const tu_column *given, tu_error *err)
     return make_room(j, given, true, err);
 }
 
+/* Later rows get NULL, except in a table that applications write too, which may need a default. */
+static tu_status keep_column(const job *j, const tu_column *was, tu_error *err)
+{
+    const attribute *own = job_find(j, was);
+    const char *name = job_name(j, was);
+    if (own->generated && !j->is_origin) {
+        ALTER(j, err, "ALTER %s DROP EXPRESSION", name);
+    } else if (own->has_default && !j->is_origin) {
+        ALTER(j, err, "ALTER %s DROP IDENTITY IF EXISTS", name);
+        ALTER(j, err, "ALTER %s DROP DEFAULT", name);
+    }
+    ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+    return TU_OK;
+}
+
 /* In a swap, columns may exchange their names, so each first gets a temporary one. */
 tu_status alter_names(job *j, tu_error *err)
 {
@@ -49,7 +64,7 @@ tu_status alter_names(job *j, tu_error *err)
         if (s->kind == STEP_RENAME)
             ALTER(j, err, "RENAME %s TO _trueup_renamed_%zu", job_name(j, s->was), s->old_index);
         else if (s->kind == STEP_KEEP)
-            ALTER(j, err, "ALTER %s DROP NOT NULL", job_name(j, s->was));
+            TU_TRY(keep_column(j, s->was, err));
         else if (s->kind == STEP_DROP)
             ALTER(j, err, "DROP %s", job_name(j, s->was));
     }

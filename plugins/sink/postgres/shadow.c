@@ -24,9 +24,21 @@ static bool joins_by_key(const job *j)
     return joins;
 }
 
-/* A column that a function fills, with a time or a serial number, is filled again. */
+static bool is_newly_kept(const job *j, const attribute *a)
+{
+    for (size_t i = 0; j->before && i < j->before->column_count; i++)
+        if ((j->before->columns[i]->flags & TU_COLUMN_KEPT) &&
+            job_find(j, j->before->columns[i]) == a)
+            return true;
+    return false;
+}
+
+/* A column that a function fills, with a time or a serial number, is filled again, unless the swap
+ * removes its default. */
 static tu_status has_own_values(const job *j, const attribute *a, bool *has, tu_error *err)
 {
+    if (is_newly_kept(j, a))
+        return job_has_values(j, a, has, err);
     if (!a->constant)
         return a->has_default ? TU_OK : job_has_values(j, a, has, err);
     const char *sql = tu_arena_format(
