@@ -7,28 +7,42 @@
 
 static void a_url_is_taken_apart(void **state)
 {
+    static const char *const cases[][2] = {
+        {"mariadb://a%40b:p%2F:w@[::1]:3307/my%20db", "a@b|p/:w|::1|3307|my db"},
+        {"mysql://u@db", "u|(none)|db|3306|"},
+        {"mysql://u;v:1% +;é@my_db.1/ü..", "u;v|1% +;é|my_db.1|3306|ü.."},
+        {"mysql://u:@[fe80::1%25eth0]/", "u||fe80::1%eth0|3306|"},
+        {"mysql://u#1:p#w@h/d#2", "u#1|p#w|h|3306|d#2"},
+        {"mysql://u:12#w@h:7/d", "u|12#w|h|7|d"},
+        {"mysql://u@server:p@w@h/d", "u@server|p@w|h|3306|d"},
+        {"mysql://u:p%09%0A%23%2540@h/a/../b", "u|p\t\n#%40|h|3306|a/../b"},
+        {"mysql://u@h/d@2", "u|(none)|h|3306|d@2"}};
     tu_arena *arena = tu_arena_new();
-    url_parts url;
-    tu_error err;
     (void)state;
-    assert_int_equal(url_parse(arena, "mariadb://a%40b:p%2F:w@[::1]:3307/my%20db", &url, &err), 0);
-    assert_string_equal(
-        textf("%s|%s|%s|%u|%s", url.user, url.password, url.host, url.port, url.database),
-        "a@b|p/:w|::1|3307|my db");
-    assert_int_equal(url_parse(arena, "mysql://u@db", &url, &err), 0);
-    assert_true(url.port == 3306 && !url.password && !*url.database);
-    assert_int_equal(url_parse(arena, "mysql://u;v:1% +;é@my_db.1/ü..", &url, &err), 0);
-    assert_string_equal(textf("%s|%s|%s|%s", url.user, url.password, url.host, url.database),
-                        "u;v|1% +;é|my_db.1|ü..");
-    assert_int_equal(url_parse(arena, "mysql://u:@[fe80::1%25eth0]/", &url, &err), 0);
-    assert_string_equal(textf("%s|%s", url.host, url.database), "fe80::1%eth0|");
+    for (size_t i = 0; i < TU_COUNT(cases); i++) {
+        url_parts url;
+        assert_int_equal(url_parse(arena, cases[i][0], &url, &(tu_error){0}), TU_OK);
+        assert_string_equal(textf("%s|%s|%s|%u|%s", url.user,
+                                  url.password ? url.password : "(none)", url.host, url.port,
+                                  url.database),
+                            cases[i][1]);
+    }
+    tu_arena_free(arena);
+}
+
+static void a_wrong_url_is_refused_without_its_password(void **state)
+{
     static const char *const wrong[] = {
-        "mysql://db/secret",        "mysql://u:secret@/d",    "mysql://u:secret@h:0/d",
-        "mysql://u:secret@h:7x/d",  "mysql://u:secret@[h/d",  "mysql://u:secret%00@h/d",
-        "mysql://u:secret@h/d?a=b", "mysql://u:secret@h/%00", "http://u:secret@h/d",
-        "mysql://u:secret@x@h/d",   "mysql://u:secret@h/d#2", "mysql://:secret@h/d"};
+        "mysql://db/secret",        "mysql://u:secret@/d",           "mysql://u:secret@h:0/d",
+        "mysql://u:secret@h:7x/d",  "mysql://u:secret@[h/d",         "mysql://u:secret%00@h/d",
+        "mysql://u:secret@h/d?a=b", "mysql://u:secret@h/%00",        "http://u:secret@h/d",
+        "mysql://u:secret@h#2/d",   "mysql://:secret@h/d",           "mysql://u:12/secret@h/d",
+        "mysql://u:p@secret/x@h/d", "mysql://u@server:12/secret@h/d"};
+    tu_arena *arena = tu_arena_new();
+    (void)state;
     for (size_t i = 0; i < TU_COUNT(wrong); i++) {
-        assert_int_equal(url_parse(arena, wrong[i], &url, &err), TU_E_INVALID);
+        tu_error err = {0};
+        assert_int_equal(url_parse(arena, wrong[i], &(url_parts){0}, &err), TU_E_INVALID);
         expect_no_text(err.message, "secret");
     }
     tu_arena_free(arena);
@@ -99,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_url_is_taken_apart),
+        cmocka_unit_test(a_wrong_url_is_refused_without_its_password),
         cmocka_unit_test(a_set_has_what_was_added_also_as_text_and_as_bytes),
         cmocka_unit_test(positions_are_ordered_by_file_on_one_server_and_else_by_gtid)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,36 +10,48 @@ static tu_status refuse(const char *why, tu_error *err)
 {
     tu_error_fill(err, TU_E_INVALID, "the URL %s", why);
     return tu_error_hint(err, "Write it as mysql://USER@HOST:PORT/DATABASE, with %%XX for each of "
-                              "@ : / ? # %% within a part.");
+                              "@ : / ? %% within a part.");
 }
 
-/* NULL if the URL has no such part. `*is_malformed` is set if it cannot be decoded. */
-static const char *get_part(tu_arena *arena, CURLU *url, CURLUPart part, bool *is_malformed)
+/* NULL if the text has a %00. */
+static const char *decoded(tu_arena *arena, const char *start, const char *end)
+{
+    int size = 0;
+    char *text =
+        curl_easy_unescape(NULL, tu_arena_strndup(arena, start, (size_t)(end - start)), 0, &size);
+    const char *kept = text && strlen(text) == (size_t)size ? tu_arena_strdup(arena, text) : NULL;
+    curl_free(text);
+    return kept;
+}
+
+/* NULL if the URL has no such part. */
+static const char *get_part(tu_arena *arena, CURLU *url, CURLUPart part)
 {
     char *text = NULL;
-    *is_malformed |= curl_url_get(url, part, &text, CURLU_URLDECODE) == CURLUE_URLDECODE;
+    curl_url_get(url, part, &text, CURLU_URLDECODE);
     const char *kept = text ? tu_arena_strdup(arena, text) : NULL;
     curl_free(text);
     return kept;
 }
 
-static tu_status get_parts(tu_arena *arena, CURLU *url, url_parts *parts, tu_error *err)
+/* `server` is mysql://HOST[:PORT]. */
+static tu_status parse_server(tu_arena *arena, const char *server, url_parts *parts, tu_error *err)
 {
-    bool is_malformed = false;
-    const char *port = get_part(arena, url, CURLUPART_PORT, &is_malformed),
-               *zone = get_part(arena, url, CURLUPART_ZONEID, &is_malformed),
-               *path = get_part(arena, url, CURLUPART_PATH, &is_malformed),
-               *host = get_part(arena, url, CURLUPART_HOST, &is_malformed);
-    parts->user = get_part(arena, url, CURLUPART_USER, &is_malformed);
-    parts->password = get_part(arena, url, CURLUPART_PASSWORD, &is_malformed);
-    if (is_malformed || !host || !path)
-        return refuse("has a %XX that stands for a control character", err);
-    if (!parts->user || !*parts->user)
-        return refuse("names no user", err);
+    CURLU *url = curl_url();
+    CURLUcode code = strchr(server, '#')
+                         ? CURLUE_BAD_HOSTNAME
+                         : curl_url_set(url, CURLUPART_URL, server, CURLU_NON_SUPPORT_SCHEME);
+    const char *host = get_part(arena, url, CURLUPART_HOST),
+               *zone = get_part(arena, url, CURLUPART_ZONEID),
+               *port = get_part(arena, url, CURLUPART_PORT);
+    curl_url_cleanup(url);
+    if (code != CURLUE_OK)
+        return refuse(tu_arena_format(arena, "is malformed: %s", curl_url_strerror(code)), err);
+    if (!host)
+        return refuse("has no host", err);
     parts->port = port ? (unsigned)strtoul(port, NULL, 10) : DEFAULT_PORT;
     if (!parts->port)
         return refuse("has the port 0", err);
-    parts->database = path + 1;
     /* The client library takes an IPv6 address without its brackets. */
     parts->host = *host != '[' ? host
                                : tu_arena_format(arena, "%.*s%s%s", (int)strlen(host) - 2, host + 1,
@@ -47,6 +59,8 @@ static tu_status get_parts(tu_arena *arena, CURLU *url, url_parts *parts, tu_err
     return TU_OK;
 }
 
+/* The login is split off here, because libcurl would end it at the first @ or #, which passwords
+ * often have. */
 tu_status url_parse(tu_arena *arena, const char *text, url_parts *parts, tu_error *err)
 {
     if (strncmp(text, "mysql://", 8) != 0 && strncmp(text, "mariadb://", 10) != 0)
@@ -55,15 +69,19 @@ tu_status url_parse(tu_arena *arena, const char *text, url_parts *parts, tu_erro
         tu_error_fill(err, TU_E_INVALID, "the URL has parameters");
         return tu_error_hint(err, "Give them as separate options, such as `tls: verify`.");
     }
-    if (strchr(text, '#'))
-        return refuse("has a #, which would cut off the rest of it", err);
-    CURLU *url = curl_url();
-    CURLUcode code = curl_url_set(url, CURLUPART_URL, text,
-                                  CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS | CURLU_ALLOW_SPACE);
-    tu_status st =
-        code == CURLUE_OK
-            ? get_parts(arena, url, parts, err)
-            : refuse(tu_arena_format(arena, "is malformed: %s", curl_url_strerror(code)), err);
-    curl_url_cleanup(url);
-    return st;
+    const char *login = strchr(text, '/') + 2, *path = strchrnul(login, '/');
+    const char *at = memrchr(login, '@', (size_t)(path - login));
+    /* Parts of such a password would become the host and the database, which messages name. */
+    if (memchr(login, ':', (size_t)(path - login)) && strchr(path, '@'))
+        return refuse("has a / in its password, or an @ in its database", err);
+    const char *colon = at ? memchr(login, ':', (size_t)(at - login)) : NULL;
+    if (!at || (colon ? colon : at) == login)
+        return refuse("names no user", err);
+    parts->user = decoded(arena, login, colon ? colon : at);
+    parts->password = colon ? decoded(arena, colon + 1, at) : NULL;
+    parts->database = decoded(arena, path + (*path == '/'), path + strlen(path));
+    if (!parts->user || !parts->database || (colon && !parts->password))
+        return refuse("has a %00", err);
+    return parse_server(arena, tu_arena_format(arena, "mysql://%.*s", (int)(path - at - 1), at + 1),
+                        parts, err);
 }
