@@ -1,5 +1,7 @@
 #include "common/ddl/reader.h"
 
+#include "common/bytes/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -157,10 +159,7 @@ void ddl_describe(const ddl_reader *r, size_t offset, const char *format, ...)
     for (size_t i = offset; i > 0 && r->text[i - 1] != '\n'; i--)
         column += (r->text[i - 1] & 0xC0) != 0x80;
     tu_buffer text = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&text, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&text, format);
     tu_error_fill(r->err, TU_E_INVALID, "line %u, column %u: %s", line_of(r, offset), column,
                   tu_buffer_text(&text));
     tu_buffer_free(&text);

@@ -93,20 +93,16 @@ static bool is_permanent(rd_kafka_resp_err_t code, const char *text)
            (code == RD_KAFKA_RESP_ERR__SSL && strstr(text, "certificate"));
 }
 
-void kafka_note(kafka *k, rd_kafka_resp_err_t code, const char *text)
+static void on_error(rd_kafka_t *rk, int code, const char *text, void *opaque)
 {
+    kafka *k = opaque;
+    (void)rk;
     k->are_all_down |= code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
     k->was_cut_off = true;
     if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN && k->trouble)
         return;
-    k->trouble = code;
+    k->trouble = (rd_kafka_resp_err_t)code;
     snprintf(k->trouble_text, sizeof k->trouble_text, "%s", text);
-}
-
-static void on_error(rd_kafka_t *rk, int code, const char *text, void *opaque)
-{
-    (void)rk;
-    kafka_note(opaque, (rd_kafka_resp_err_t)code, text);
 }
 
 /* librdkafka's warnings come again as errors of calls, with a remedy. */

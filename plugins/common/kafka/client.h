@@ -90,7 +90,6 @@ void kafka_close(kafka *k);
 
 /* "cannot DOING: …", with the status and the remedy that belong to the code. */
 tu_status kafka_fail(kafka *k, rd_kafka_resp_err_t code, const char *doing, tu_error *err);
-void kafka_note(kafka *k, rd_kafka_resp_err_t code, const char *text);
 
 /* For `for (kafka_wait w = {0}; kafka_waits(k, &w);)`: the time for one try of a call. It ends when
  * the host cancels, the login fails, or `timeout` is over. */

@@ -172,10 +172,7 @@ tu_status pg_send(pg_link *link, const char *sql, tu_error *err)
 tu_status pg_run(pg_link *link, PGresult **result, tu_error *err, const char *format, ...)
 {
     tu_buffer sql = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     tu_status st = pg_send(link, tu_buffer_text(&sql), err);
     tu_buffer_free(&sql);
     return st == TU_OK ? pg_finish(link, result, err) : st;

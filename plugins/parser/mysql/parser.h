@@ -101,7 +101,6 @@ bool my_fill_is_certain(my_parser *p, const my_action *action, const my_type *ty
 tu_status my_apply_actions(my_parser *p, ddl_draft *d, const my_statement *s);
 
 /* tables.c */
-const char *my_space_of(const my_parser *p, const ddl_name *name) TU_NONNULL;
 tu_status my_create_table(my_parser *p, const my_statement *s);
 void my_create_other(my_parser *p, const my_statement *s);
 tu_status my_alter_table(my_parser *p, const my_statement *s);

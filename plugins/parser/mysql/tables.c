@@ -1,7 +1,7 @@
 /* Statements on tables: which tables each one affects. */
 #include "parser/mysql/parser.h"
 
-const char *my_space_of(const my_parser *p, const ddl_name *name)
+TU_NONNULL static const char *my_space_of(const my_parser *p, const ddl_name *name)
 {
     return name->space ? name->space : p->database;
 }

@@ -1,5 +1,7 @@
 #include "source/mysql/link.h"
 
+#include "common/bytes/text.h"
+
 #include <errmsg.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -303,34 +305,27 @@ tu_status link_finish(my_link *l, tu_error *err)
     return mysql_errno(l->conn) ? fail(l, err) : TU_OK;
 }
 
-TU_PRINTF(3, 0)
-static tu_status run(my_link *l, tu_error *err, const char *format, va_list arguments)
+/* Frees `sql`. */
+static tu_status run(my_link *l, tu_buffer *sql, tu_error *err)
 {
-    tu_buffer sql = {0};
-    tu_buffer_vprintf(&sql, format, arguments);
-    tu_status st = link_send(l, sql.data, sql.size, err);
-    tu_buffer_free(&sql);
+    tu_status st = link_send(l, sql->data, sql->size, err);
+    tu_buffer_free(sql);
     return st == TU_OK ? link_receive(l, false, err) : st;
 }
 
 tu_status link_run(my_link *l, tu_error *err, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    tu_status st = run(l, err, format, arguments);
-    va_end(arguments);
-    return st;
+    tu_buffer sql = {0};
+    ADD_FORMATTED(&sql, format);
+    return run(l, &sql, err);
 }
 
 tu_status link_one(my_link *l, tu_error *err, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    tu_status st = run(l, err, format, arguments);
-    va_end(arguments);
-    if (st == TU_OK && !link_next(l))
-        return tu_error_set(err, TU_E_FAILED, "the server's answer has no row");
-    return st;
+    tu_buffer sql = {0};
+    ADD_FORMATTED(&sql, format);
+    TU_TRY(run(l, &sql, err));
+    return link_next(l) ? TU_OK : tu_error_set(err, TU_E_FAILED, "the server's answer has no row");
 }
 
 bool link_next(my_link *l)

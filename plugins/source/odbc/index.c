@@ -1,5 +1,6 @@
 #include "source/odbc/index.h"
 
+#include "common/bytes/text.h"
 #include "common/sweep/sweep.h"
 
 #include <dirent.h>
@@ -50,11 +51,8 @@ static tu_status check(const row_index *x, int code, tu_error *err)
 
 TU_PRINTF(3, 4) static tu_status run(row_index *x, tu_error *err, const char *format, ...)
 {
-    va_list arguments;
     tu_buffer sql = {0};
-    va_start(arguments, format);
-    tu_buffer_vprintf(&sql, format, arguments);
-    va_end(arguments);
+    ADD_FORMATTED(&sql, format);
     int code = sqlite3_exec(x->db, tu_buffer_text(&sql), NULL, NULL, NULL);
     tu_buffer_free(&sql);
     return check(x, code, err);

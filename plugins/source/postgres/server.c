@@ -141,7 +141,8 @@ static tu_status await_free_slot(source *s, tu_error *err)
     }
 }
 
-tu_status source_identify(pg_link *link, char **identity, tu_error *err)
+/* The cluster and the database. The caller frees it. */
+static tu_status source_identify(pg_link *link, char **identity, tu_error *err)
 {
     PGresult *r;
     TU_TRY(pg_ask(link, &r, err, "SELECT " PG_IDENTITY, NULL));

@@ -32,7 +32,8 @@ void snapshot_end(void *handle)
     s->snapshot_lsn = 0;
 }
 
-pg_address snapshot_address(const source *s)
+/* The server on which the snapshot is, or is being taken. */
+static pg_address snapshot_address(const source *s)
 {
     return s->snapshot_is_remote ? standby_address(s) : s->config->address;
 }

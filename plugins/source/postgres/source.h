@@ -53,8 +53,6 @@ tu_status source_claim(void *handle, char **identity, tu_error *err);
 /* Reports what keeps the server or the role from serving a pipeline with these tu_setup flags. */
 tu_status source_check_server(source *s, uint32_t flags, tu_report *report, tu_error *err);
 
-/* The cluster and the database. The caller frees it. */
-tu_status source_identify(pg_link *link, char **identity, tu_error *err);
 /* TU_E_INVALID unless `link`, which is that of the option, leads to the database of "url". */
 tu_status source_check_same(source *s, pg_link *link, const char *option, tu_error *err);
 
@@ -156,8 +154,6 @@ tu_status yield_snapshot(void *handle, const char *snapshot, tu_error *err);
 tu_status yield_session(source *s, const pg_link *link, bool *ended, tu_error *err);
 
 pg_address standby_address(const source *s);
-/* The server on which the snapshot is, or is being taken. */
-pg_address snapshot_address(const source *s);
 /* Takes a snapshot on the standby once it has all that is committed now. TU_E_UNABLE if that has
  * become the primary. */
 tu_status standby_snapshot(source *s, uint32_t flags, tu_waiting *waiting, tu_error *err);
