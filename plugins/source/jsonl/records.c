@@ -36,7 +36,7 @@ bool records_add(records *r, const source_config *c, tu_span text, int64_t numbe
 {
     tu_json json = tu_json_over(text);
     size_t keys = 0;
-    r->is_cut = false;
+    r->is_cut = r->is_utf16 = false;
     if (line_is_blank(text))
         return true;
     for (tu_span value; tu_json_member(&json, &r->name, &value);) {
@@ -51,10 +51,9 @@ bool records_add(records *r, const source_config *c, tu_span text, int64_t numbe
             return refuse(r, "it has the field \"%.100s\" twice", name);
         keys += is_key(c, name) && !strchr("{[n", *value.data);
     }
-    if (json.fault && memchr(text.data, 0, TU_MIN(text.size, 2)))
-        return refuse(
-            r,
-            "it has zero bytes, as UTF-16 without a byte order mark does; save the file as UTF-8");
+    r->is_utf16 = json.fault && memchr(text.data, 0, TU_MIN(text.size, 2));
+    if (r->is_utf16)
+        return refuse(r, "it has zero bytes, as UTF-16 without a byte order mark does");
     r->is_cut = json.fault && json.at == json.end;
     if (json.fault)
         return refuse(r, "%s, at byte %td", json.fault, json.at - text.data + 1);

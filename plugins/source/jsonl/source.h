@@ -72,7 +72,8 @@ typedef struct records {
     size_t count;
     tu_buffer name, place;
     char fault[160];
-    bool is_cut; /* the fault is that it ends too early */
+    bool is_cut;   /* the fault is that it ends too early */
+    bool is_utf16; /* the fault is the file's encoding */
 } records;
 
 typedef struct source {

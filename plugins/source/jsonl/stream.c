@@ -128,9 +128,13 @@ static tu_status refuse_line(source *s, const file_state *m, const char *why, tu
 {
     tu_error broken = {0};
     tu_error_fill(&broken, TU_E_FAILED, "%s, line %" PRId64 ": %s", m->path, m->lines + 1, why);
+    tu_error_advise(&broken,
+                    s->records.is_utf16
+                        ? "Save the file as UTF-8, or with a byte order mark."
+                        : "Fix that line, or set \"dead_letters\" to a file for such lines.");
     TU_TRY(emit(s, emitter, err));
     *err = broken;
-    return tu_error_hint(err, "Fix that line, or set \"dead_letters\" to a file for such lines.");
+    return TU_E_FAILED;
 }
 
 /* `*has_more` is false once the file is read as far as it can be. */
