@@ -54,7 +54,7 @@ static LOCKED tu_status await(const barrier *b, bool until_reached, tu_error *er
             return tu_error_set(err, TU_E_RETRY, "the pipeline is paused");
         if (until_reached ? barrier_is_reached(b) : is_known_to_streams(b))
             return TU_OK;
-        if (c->is_failing && run_trouble(cx))
+        if (until_reached && c->is_failing && run_trouble(cx))
             return tu_error_set(err, TU_E_RETRY, "the pipeline cannot write: %s",
                                 run_trouble(cx)->message);
     }

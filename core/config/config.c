@@ -140,7 +140,7 @@ static const tu_option policy_options[] = {
            "Also applies to a partition. With keep, the rows stay."),
     POLICY(DDL_ADD_COLUMN, "add_column", "apply", "With keep, the column is left out."),
     POLICY(DDL_DROP_COLUMN, "drop_column", "apply",
-           "With keep, the column stays, and is NULL in rows that are written later."),
+           "With keep, the column stays, and is NULL in rows that are inserted later."),
     POLICY(DDL_RENAME_COLUMN, "rename_column", "apply", "With keep, the column keeps its name."),
     POLICY(DDL_RETYPE_COLUMN, "retype_column", "apply",
            "With keep, values are converted to the old type."),

@@ -194,7 +194,7 @@ static int by_group_and_number(const void *left, const void *right)
 static void match(timeline *t)
 {
     size_t *alive = tu_alloc(t->count * sizeof *alive), depth = 0;
-    if (t->events)
+    if (t->count)
         qsort(t->events, t->count, sizeof *t->events, by_group_and_number);
     for (size_t i = 0; i < t->count; i++) {
         const event *e = &t->events[i];
