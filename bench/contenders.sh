@@ -27,7 +27,7 @@ embedded_catch() { run_trueup "$1" "$2" "trueup, embedded"; }
 https_copy() {
     clickhouse_start "$1"
     pipeline "$1"
-    run_trueup "$1" "$2" "trueup, HTTPS"
+    run_trueup "$1" "$2" "${3:-trueup, HTTPS}"
 }
 
 https_join() {
@@ -44,19 +44,45 @@ https_catch() {
 streaming_join() { https_join "$1" "bulk_read: never"; }
 streaming_catch() { https_catch "$1" "$2" "trueup, HTTPS, bulk_read: never"; }
 
+former_copy() { trueup=$former https_copy "$1" "$2" "trueup at $release, HTTPS"; }
+former_join() { trueup=$former https_join "$1"; }
+former_catch() { trueup=$former https_catch "$1" "$2" "trueup at $release, HTTPS"; }
+
+# The statements by which trueup creates the tables and their views, a line each.
+target_ddl() {
+    pg_dump --schema-only -T every_table -N trueup_ddl | "$trueup" ddl --from postgres --to clickhouse 2>/dev/null | grep '^CREATE'
+}
+
+# The least that ClickHouse must do for the small tables: four clients create them and their views, and insert the rows.
+clients_copy() {
+    local part
+    clickhouse_start "$1"
+    ask "$1" "CREATE DATABASE $1"
+    target_ddl >"$1.ddl"
+    printf '%s\n' "${tables[@]}" |
+        sed "s/.*/SELECT 'INSERT INTO & VALUES ' || string_agg(format('(%s,%s,%L,1,0)', id, n, note), ',') FROM &;/" | sql >"$1.rows"
+    for part in 0 1 2 3; do
+        awk "int((NR - 1) / 2) % 4 == $part" "$1.ddl" | requests "$1" >"$1.$part.creates"
+        awk "NR % 4 == $part" "$1.rows" | requests "$1" >"$1.$part.inserts"
+    done
+    waited "$2" "four plain clients" create_and_insert "$1"
+    judge "$1" "$(ask "$1" "$(sums_in "$1")")"
+}
+
+create_and_insert() { send "$1".?.creates && send "$1".?.inserts; }
+
 # ClickHouse's table function fills tables like trueup's.
 function_copy() {
     local table
     clickhouse_start "$1"
     ask "$1" "CREATE DATABASE $1"
     {
-        pg_dump --schema-only -T every_table -N trueup_ddl | "$trueup" ddl --from postgres --to clickhouse 2>/dev/null |
-            grep '^CREATE TABLE'
+        target_ddl | grep '^CREATE TABLE'
         for table in "${tables[@]}"; do
             echo "INSERT INTO $table SETTINGS optimize_on_insert = 0 SELECT *, 1, 0 FROM postgresql('127.0.0.1:$PGPORT', 'bench', '$table', 'postgres', '$PGPASSWORD');"
         done
-    } >"$1.sql"
-    waited "$2" "postgresql()" quietly ask_each "$1" "$1.sql"
+    } | requests "$1" >"$1.requests"
+    waited "$2" "postgresql()" send "$1.requests"
     judge "$1" "$(ask "$1" "$(sums_in "$1")")"
 }
 

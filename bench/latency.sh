@@ -1,6 +1,6 @@
 # The time from a commit until its row can be read, at 1,000 transactions a second.
 #
-# Each transaction inserts one row. ClickHouse is asked 20 times a second how many rows each table has. A table's rows
+# Each transaction inserts one row. ClickHouse is asked 50 times a second how many rows each table has. A table's rows
 # arrive in the order of their commits, so the nth is readable by the first answer of n or more: an upper bound.
 # shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with the other files here
 
@@ -16,9 +16,28 @@ latency_query="
         round(1000 * max(seen.at - commits.at)), (SELECT max(parts) FROM polls)
     FROM seen JOIN commits USING (name, n)"
 
-# latency TABLES SECONDS
+# start_streaming NAME: a server, and a pipeline into it whose process is `others`.
+start_streaming() {
+    clickhouse_start "$1"
+    embedded_join "$1"
+    "$trueup" run "$1.yaml" 2>"$1.log" &
+    others=("$!")
+    until grep -q streaming "$1.log"; do sleep 0.1 && kill -0 "${others[0]}"; done
+}
+
+stop_streaming() {
+    kill "${others[@]}"
+    wait "${others[0]}" || die "trueup has failed: $(cat "$1.log")"
+    wait "${others[@]}" 2>/dev/null || true
+    others=()
+    ! grep -E ' (warning|error): ' "$1.log" || die "trueup has met trouble"
+    seal
+    judge_trueup "$1"
+}
+
+# latency TABLES SECONDS CONTENDER
 latency() {
-    local table scripts=() pipeline poller count p50 p99 most parts
+    local table scripts=() count p50 p99 most parts
     say "Latency with $1 busy tables, for $2 s"
     tables_fill "$1" 0
     sql -c "CREATE SEQUENCE ids" -c "CREATE VIEW commit_times AS $(for table in "${tables[@]}"; do
@@ -28,33 +47,44 @@ latency() {
         echo "INSERT INTO $table VALUES (nextval('ids'), 1, md5(random()::text));" >"latency.$table"
         scripts+=(-f "latency.$table")
     done
-    clickhouse_start latency
-    embedded_join latency
-    "$trueup" run latency.yaml 2>latency.log &
-    pipeline=$! others=("$!")
-    until grep -q streaming latency.log; do sleep 0.1 && kill -0 "$pipeline"; done
-    curl -sSN --fail-early --fail --cacert server.crt --user "default:$PGPASSWORD" --rate 20/s \
+    start_streaming latency
+    curl -sSN --fail-early --fail --cacert server.crt --user "default:$PGPASSWORD" --rate 50/s \
         "https://127.0.0.1:${ports[latency]}/#[1-1000000]" --data-binary \
         "SELECT toUnixTimestamp64Micro(now64(6)) / 1e6, name, total_rows, active_parts FROM system.tables
         WHERE database = 'latency' AND name IN ($(printf "'%s', " "${tables[@]}") '')" >latency.polls &
-    poller=$! others+=("$!")
+    others+=("$!")
     quietly pgbench -n -M prepared -c 8 -R 1000 -T "$2" "${scripts[@]}"
     sleep 6
-    kill "$poller" "$pipeline"
-    wait "$pipeline" || die "trueup has failed: $(cat latency.log)"
-    wait "$poller" || true
-    others=()
-    ! grep -E ' (warning|error): ' latency.log || die "trueup has met trouble"
-    seal
-    judge_trueup latency
+    stop_streaming latency
     read -r count p50 p99 most parts < <(sql <<<"$latency_query")
     [ "$count" = "${expected%%$'\t'*}" ] || die "only $count rows were seen to arrive"
-    echo "Latency, $1 tables, $((count / $2)) transactions a second for $2 s: p50 $p50 ms, p99 $p99 ms," \
+    echo "Latency of $3, $1 tables, $((count / $2)) transactions a second for $2 s: p50 $p50 ms, p99 $p99 ms," \
         "longest $most ms; at most $parts parts in a table" | tee -a ratios >&2
     dismiss latency
 }
 
 measure_latency() {
-    latency 1 "$(scaled 600)"
-    latency 36 "$(scaled 600)"
+    local count
+    for count in 1 36; do
+        latency $count "$(scaled 600)" trueup
+        ! is_wanted former || trueup=$former latency $count "$(scaled 600)" "trueup at $release"
+    done
+}
+
+# lone CONTENDER
+lone() {
+    local through direct
+    say "A lone commit"
+    tables_fill 1 0
+    start_streaming lone
+    read -r through direct < <("$python" "$root/bench/lone.py" "${ports[lone]}")
+    stop_streaming lone
+    echo "A lone commit through $1 is readable after $through ms, and a direct insert after $direct ms" | tee -a ratios >&2
+    ratio "A lone commit through $1: its time to a direct insert's" "$through" "$direct"
+    dismiss lone
+}
+
+measure_lone() {
+    lone trueup
+    ! is_wanted former || trueup=$former lone "trueup at $release"
 }

@@ -56,13 +56,16 @@ ask() {
         "https://127.0.0.1:${ports[$1]}/?max_query_size=16777216${3:+&$3}"
 }
 
-# ask_each NAME FILE: its lines as statements in the database NAME, one after the other on one connection.
-ask_each() {
-    sed 's/[\\"]/\\&/g' "$2" | while IFS= read -r statement; do
+# requests NAME: turns each line into a request to the database NAME, for `curl --config`.
+requests() {
+    sed 's/[\\"]/\\&/g' | while IFS= read -r statement; do
         printf '%s\n' next "url = https://127.0.0.1:${ports[$1]}/?database=$1" fail-with-body 'cacert = server.crt' \
             "user = default:$PGPASSWORD" "data-binary = \"$statement\""
-    done | tail -n +2 | curl -sS --fail-early --config -
+    done | tail -n +2
 }
+
+# send FILE...: each file of requests on a connection of its own.
+send() { printf '%s\n' "$@" | quietly xargs -P $# -n 1 curl -sS --fail-early --config; }
 
 # Removes all that is left of a contender, so that its merges take nothing from the next.
 dismiss() {

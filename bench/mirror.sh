@@ -16,10 +16,13 @@ warm() { quietly in_sink "$1" -c "VACUUM (FREEZE, ANALYZE)" -c "$sums" -c CHECKP
 
 mirror_catch() {
     warm "$1"
-    timed "$2" trueup "$trueup" run "$1.yaml" --until-caught-up
+    timed "$2" "${3:-trueup}" "$trueup" run "$1.yaml" --until-caught-up
     judge "$1" "$(in_sink "$1" -c "$sums")"
     in_sink postgres -c "DROP DATABASE $1"
 }
+
+mirrored_join() { trueup=$former mirror_join "$1"; }
+mirrored_catch() { trueup=$former mirror_catch "$1" "$2" "trueup at $release"; }
 
 await_sink() {
     quietly in_sink "$1" -c "SET statement_timeout = '10min'" \
@@ -56,7 +59,7 @@ measure_mirror() {
     read -r sink_port sink_password < <(postgres_start "$work/sink" "shared_buffers = 2GB" "max_wal_size = 20GB" \
         "autovacuum = off" "wal_level = replica" "wal_retrieve_retry_interval = 50ms" && echo "$PGPORT $PGPASSWORD")
     orders_fill $(($(scaled 1400) * 1000))
-    race_backlog "$race" orders_churn mirror subscription
+    race_backlog "$race" orders_churn mirror mirrored subscription
     ratio "Into PostgreSQL: a subscription's time to trueup's" "$(seconds_of "$race" "a subscription")" "$(seconds_of "$race" trueup)"
     postgres_stop "$work/sink"
 }

@@ -1,11 +1,13 @@
 # The measures in which contenders take turns on the same data.
 # shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with the other files here
 
+is_wanted() { [[ " $1 " =~ $wanted ]]; }
+
 # Those of the contenders that are wanted, once for each run, as WHO_RUN.
 entrants() {
     local run who
     for run in $(seq "$runs"); do
-        for who; do [[ ! " $who " =~ $wanted ]] || echo "${who}_$run"; done
+        for who; do ! is_wanted "$who" || echo "${who}_$run"; done
     done
 }
 
@@ -50,7 +52,7 @@ seconds_of() { median "$1" "$2" 3; }
 measure_copy() {
     local race="Copy of orders" peer
     orders_fill "$(scaled 5000000)"
-    race_copy "$race" embedded https function materialized debezium floor
+    race_copy "$race" embedded https former function materialized debezium floor
     peer=$({ seconds_of "$race" "postgresql()" && seconds_of "$race" MaterializedPostgreSQL; } | sort -n | sed -n 1p)
     ratio "Copy: the faster ClickHouse peer's time to trueup's, embedded" "$peer" "$(seconds_of "$race" "trueup, embedded")"
     ratio "Copy: the same, HTTPS" "$peer" "$(seconds_of "$race" "trueup, HTTPS")"
@@ -59,7 +61,7 @@ measure_copy() {
 measure_backlog() {
     local race="Backlog of orders" floor
     orders_fill $(($(scaled 1400) * 1000))
-    race_backlog "$race" orders_churn embedded https streaming materialized debezium floor query
+    race_backlog "$race" orders_churn embedded https former streaming materialized debezium floor query
     floor=$(seconds_of "$race" "pg_recvlogical into /dev/null")
     ratio "Backlog: pg_recvlogical's time to trueup's, embedded" "$floor" "$(seconds_of "$race" "trueup, embedded")"
     ratio "Backlog: the same, HTTPS" "$floor" "$(seconds_of "$race" "trueup, HTTPS")"
@@ -69,35 +71,53 @@ measure_backlog() {
 
 measure_pgbench() {
     pgbench_fill "$(scaled 800000)"
-    race_backlog "Backlog of pgbench" pgbench_churn https materialized debezium floor
+    race_backlog "Backlog of pgbench" pgbench_churn https former materialized debezium floor
 }
 
 measure_wide() {
     wide_fill "$(scaled 500000)"
-    race_copy "Copy of 100 columns" https function materialized floor
+    race_copy "Copy of 100 columns" https former function materialized floor
     wide_fill $(($(scaled 200) * 500))
-    race_backlog "Backlog of 100 columns" wide_churn https materialized debezium floor
+    race_backlog "Backlog of 100 columns" wide_churn https former materialized debezium floor
 }
 
 measure_toast() {
     local plain="Updates that carry a large value" toast="Updates that leave it out"
     docs_fill $(($(scaled 100) * 1000)) plain
-    race_backlog "$plain" docs_churn https floor
+    race_backlog "$plain" docs_churn https former floor
     docs_fill "$rows" external
-    race_backlog "$toast" docs_churn https floor
+    race_backlog "$toast" docs_churn https former floor
     ratio "Updates that leave a TOAST value out: their rate to that of plain ones" \
         "$(seconds_of "$plain" "trueup, HTTPS")" "$(seconds_of "$toast" "trueup, HTTPS")"
 }
 
+# race_restart RACE WHO...: each has made its copy, and finds nothing new.
+race_restart() {
+    local name
+    say "$1"
+    for name in $(entrants "${@:2}"); do
+        "${name%_*}_join" "$name"
+        "${name%_*}_catch" "$name" "$1"
+        quietly "$trueup" drop "$name.yaml" --yes
+        dismiss "$name"
+    done
+}
+
 measure_tables() {
-    local few="Copy of a tenth of the small tables" many="Copy of the small tables"
+    local few="Copy of a tenth of the small tables" many="Copy of the small tables" race floor
+    local restart="Restart with the small tables" backlog="Backlog of the small tables"
     tables_fill "$(scaled 100)"
     race_copy "$few" https
     tables_fill $((${#tables[@]} * 10))
-    race_copy "$many" https function materialized floor
-    ratio "Ten times the tables: the time" "$(seconds_of "$many" "trueup, HTTPS")" "$(seconds_of "$few" "trueup, HTTPS")"
+    race_copy "$many" https former clients function materialized floor
+    race_restart "$restart" https former
     tables_fill "${#tables[@]}"
-    race_backlog "Backlog of the small tables" tables_churn https debezium floor
+    race_backlog "$backlog" tables_churn https former debezium floor
+    ratio "Ten times the tables: the time" "$(seconds_of "$many" "trueup, HTTPS")" "$(seconds_of "$few" "trueup, HTTPS")"
+    floor=$(seconds_of "$many" "four plain clients")
+    for race in "$many" "$restart" "$backlog"; do
+        ratio "$race: trueup's time to the four clients'" "$(seconds_of "$race" "trueup, HTTPS")" "$floor"
+    done
 }
 
 one_transaction() { sql -c "INSERT INTO orders SELECT * FROM make_orders($rows + 1, $rows + $(scaled 10000000))"; }

@@ -212,6 +212,7 @@ libcore_la_SOURCES = \
 	core/sink/exact_columns.c \
 	core/sink/exact_columns.h \
 	core/sink/internal.h \
+	core/sink/many.c \
 	core/sink/offsets.c \
 	core/sink/offsets.h \
 	core/sink/open.c \

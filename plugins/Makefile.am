@@ -383,6 +383,7 @@ plugins_sink_clickhouse_la_SOURCES = $(http_sources) \
 	plugins/sink/clickhouse/sql.c \
 	plugins/sink/clickhouse/sql.h \
 	plugins/sink/clickhouse/state.c \
+	plugins/sink/clickhouse/survey.c \
 	plugins/sink/clickhouse/table.c \
 	plugins/sink/clickhouse/tombstone.c \
 	plugins/sink/clickhouse/topology.c \

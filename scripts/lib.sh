@@ -8,6 +8,7 @@ if [ "$(id -u)" = 0 ]; then
 else
     cache=${TRUEUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trueup}
 fi
+release=f82aaea # 1.0.0
 debezium_version=3.7.1.Final
 jars=$cache/debezium-$debezium_version
 registry_version=2.3.1.Final
@@ -44,6 +45,19 @@ build() {
         printf '%s\n' "$*" >"$folder/flags"
     fi
     quietly make -C "$folder" -j"$(nproc)"
+}
+
+# build_revision REVISION: builds that commit of git's history, and prints the path of its program.
+build_revision() {
+    local folder
+    folder=$root/build/revision-$(git -C "$root" rev-parse --short "$1^{commit}") || die "git knows no revision $1"
+    if [ ! -x "$folder/trueup" ]; then
+        say "Building $1"
+        mkdir -p "$folder"
+        git -C "$root" archive "$1" | tar -x -C "$folder"
+        (cd "$folder" && quietly autoreconf -i && quietly ./configure && quietly make -j"$(nproc)") || exit
+    fi
+    echo "$folder/trueup"
 }
 
 # clickhouse_library VERSION: where scripts/fetch-clickhouse has put it.

@@ -98,8 +98,10 @@ void target_describe(target *tg)
 void target_claim(target *tg)
 {
     engine_lock(tg->cx);
-    while (tg->is_claimed)
+    while (tg->is_claimed) {
+        tg->is_awaited = true;
         engine_wait(tg->cx, CLAIM_WAIT_MS);
+    }
     tg->is_claimed = true;
     engine_unlock(tg->cx);
 }
@@ -107,8 +109,9 @@ void target_claim(target *tg)
 void target_unclaim(target *tg)
 {
     engine_lock(tg->cx);
-    tg->is_claimed = false;
-    engine_wake(tg->cx);
+    if (tg->is_awaited)
+        engine_wake(tg->cx);
+    tg->is_claimed = tg->is_awaited = false;
     engine_unlock(tg->cx);
 }
 

@@ -1,6 +1,6 @@
 /* A target: a table of the sink that one source table feeds. The engine lock guards its members,
- * but for `bound` and `facts`, which belong to the thread that has claimed it while it is not open.
- */
+ * but for `bound`, `facts` and `made_for`, which belong to the thread that has claimed it while it
+ * is not open. */
 #ifndef CATALOG_TARGET_H
 #define CATALOG_TARGET_H
 
@@ -21,7 +21,7 @@ struct target {
     table *table;             /* NULL if the table that fed it has been removed */
     char *table_name;         /* of that table */
     const target_state state; /* only target.c changes it, by target_step */
-    bool is_claimed;
+    bool is_claimed, is_awaited;
 
     tu_schema *desired_schema;  /* what the source and the transforms make */
     tu_schema *applied_schema;  /* what the sink's table, or its shadow, was made for; or NULL */
@@ -35,6 +35,7 @@ struct target {
 
     tu_target bound; /* as the sink plugin sees it; complete once it is open */
     tu_target_facts facts;
+    uint64_t made_for; /* the snapshot's version, if its table was made before it is opened */
     bool is_examined;  /* `bound` has its schema */
     bool is_predicted; /* it was known before any row led to it */
     bool is_origin;    /* see sink/echo.h; as of the last time that it was opened */

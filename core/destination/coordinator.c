@@ -278,6 +278,7 @@ void destination_start(destination *d)
     engine_lock(d->cx);
     d->has_finished = d->has_stopped = d->needs_probe = d->owes_checkpoint = false;
     d->saved_at = d->written_since = 0;
+    d->rows_cut_at = tu_clock_ms();
     engine_unlock(d->cx);
     writers_start(d);
     d->coordinator = thread_start("coordinator", coordinator_main, d);

@@ -117,8 +117,9 @@ struct destination {
     epoch *first, *last;
     epoch *undispatched; /* the first that is, or NULL */
     uint64_t epochs_made;
-    size_t bytes;       /* in memory */
-    backlog **backlogs; /* by target index; NULL where there is none yet */
+    int64_t rows_cut_at; /* when the last epoch with changes was sealed, or the session began */
+    size_t bytes;        /* in memory */
+    backlog **backlogs;  /* by target index; NULL where there is none yet */
     size_t backlog_count;
     backlog **active; /* those that have lanes */
     size_t active_count;

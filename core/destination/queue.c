@@ -149,6 +149,12 @@ static LOCKED void note_commit_times(destination *d, epoch *e, stream *s, const 
         e->first_row_at = tu_clock_ms();
 }
 
+static LOCKED void seal(destination *d, epoch *e)
+{
+    e->is_sealed = true;
+    d->rows_cut_at = e->first_row_at ? tu_clock_ms() : d->rows_cut_at;
+}
+
 bool queue_add(destination *d, stream *s, delivery *dl, const char *position, bool is_at_commit)
 {
     /* All that precedes a schema change is committed before the change is applied. */
@@ -170,8 +176,8 @@ bool queue_add(destination *d, stream *s, delivery *dl, const char *position, bo
     /* A transaction is cut only if it alone is too large. */
     size_t budget = epoch_budget(d->cx->config);
     e->open_bytes = e->is_at_commit ? 0 : e->open_bytes + bytes;
-    e->is_sealed =
-        e->ddl || (e->is_at_commit ? e->is_due || e->bytes >= budget : e->open_bytes >= budget);
+    if (e->ddl || (e->is_at_commit ? e->is_due || e->bytes >= budget : e->open_bytes >= budget))
+        seal(d, e);
     engine_wake(d->cx);
     return e->ddl;
 }
@@ -190,7 +196,7 @@ static LOCKED int64_t due_time(const destination *d, const epoch *e)
     if (!e->first_row_at)
         return e->opened_at + TU_MAX(IDLE_INTERVAL_MS, t->interval_ms);
     int64_t more = t->table_interval_ms * (int64_t)(TU_MAX(e->lane_count, 1) - 1);
-    return e->first_row_at + TU_MIN(t->interval_ms + more, t->max_interval_ms);
+    return d->rows_cut_at + TU_MIN(t->interval_ms + more, t->max_interval_ms);
 }
 
 epoch *queue_next(destination *d, int64_t *wait_ms)
@@ -199,7 +205,8 @@ epoch *queue_next(destination *d, int64_t *wait_ms)
     if (e && !e->is_sealed) {
         int64_t left = due_time(d, e) - tu_clock_ms();
         e->is_due = left <= 0;
-        e->is_sealed = e->is_due && e->is_at_commit;
+        if (e->is_due && e->is_at_commit)
+            seal(d, e);
         *wait_ms = e->is_due ? *wait_ms : TU_MIN(left, *wait_ms);
     }
     return e && e->is_sealed ? e : NULL;

@@ -114,6 +114,11 @@ void tu_schema_set_charset(tu_schema *schema, const char *charset)
     schema->charset = tu_arena_strdup(((shared_schema *)schema)->arena, charset);
 }
 
+void tu_schema_set_note(tu_schema *schema, const char *note)
+{
+    schema->note = tu_arena_strdup(((shared_schema *)schema)->arena, note);
+}
+
 tu_schema *tu_schema_ref(const tu_schema *schema)
 {
     if (schema)

@@ -53,7 +53,7 @@ typedef enum run_verdict { VERDICT_EXIT, VERDICT_RETRY, VERDICT_RESNAPSHOT_ALL }
 
 typedef struct run_rules {
     bool may_resnapshot; /* `on_position_lost: resync`, and the source has snapshots */
-    bool is_first;       /* the pipeline has never had a checkpoint or a snapshot */
+    bool is_first;       /* the pipeline has never made a slot or a snapshot */
 } run_rules;
 
 /* All are pure. False if the event cannot happen in this phase; nothing has changed then. */

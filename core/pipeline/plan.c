@@ -281,11 +281,11 @@ static tu_status examine_table(plan *pl, table *t, tu_error *err)
     return TU_OK;
 }
 
-static tu_status start_table(plan *pl, table *t, tu_error *err)
+static tu_status start_table(plan *pl, table *t, uint64_t version, tu_error *err)
 {
     handle *sink = pl->pipeline->sink;
     uint64_t previous = t->snapshot_version;
-    TU_TRY(versions_take(sink, 1, &t->snapshot_version, err));
+    t->snapshot_version = version;
     for (size_t i = 0; i < t->target_count; i++) {
         tu_status st = t->targets[i]->is_predicted ? target_open(sink, t->targets[i], err) : TU_OK;
         if (st != TU_OK) {
@@ -304,8 +304,6 @@ static tu_status start_table(plan *pl, table *t, tu_error *err)
 static tu_status resume_table(plan *pl, table *t, tu_error *err)
 {
     pipeline *p = pl->pipeline;
-    if (t->state.phase == TABLE_SWAPPING)
-        TU_TRY(destination_end_snapshot(p->destination, &pl->worker, t, err));
     for (size_t i = 0; i < t->target_count && phase_flows(t->state.phase); i++) {
         target *tg = t->targets[i];
         if (!tg->is_predicted)
@@ -327,11 +325,22 @@ static tu_status resume_table(plan *pl, table *t, tu_error *err)
     return TU_OK;
 }
 
+static bool is_resumed(const table *t)
+{
+    return phase_flows(t->state.phase);
+}
+
 static tu_status resume_tables(plan *pl, tu_error *err)
 {
     table *t;
+    for (size_t i = 0; (t = table_at(pl->pipeline, i)); i++)
+        if (t->state.phase == TABLE_SWAPPING)
+            TU_TRY(table_on_error(
+                t, destination_end_snapshot(pl->pipeline->destination, &pl->worker, t, err), err));
+    if (pl->is_first)
+        TU_TRY(targets_survey(pl->pipeline->sink, is_resumed, err));
     for (size_t i = 0; (t = table_at(pl->pipeline, i)); i++) {
-        if (phase_flows(t->state.phase))
+        if (is_resumed(t))
             TU_TRY(table_on_error(t, resume_table(pl, t, err), err));
         engine_lock(pl->cx);
         for (size_t j = 0; t->state.phase == TABLE_WAITING && j < t->target_count; j++) {
@@ -340,6 +349,7 @@ static tu_status resume_tables(plan *pl, tu_error *err)
         }
         engine_unlock(pl->cx);
     }
+    targets_end_survey(pl->pipeline->sink);
     return TU_OK;
 }
 
@@ -412,9 +422,31 @@ static tu_status note_resumed_snapshots(const plan *pl, tu_error *err)
     return TU_OK;
 }
 
+static bool is_startable(const table *t)
+{
+    return t->state.phase == TABLE_WAITING && t->is_listed;
+}
+
+static tu_status examine_tables(plan *pl, tu_error *err)
+{
+    table *t;
+    for (size_t i = 0; !pl->cx->source_ops->tables && (t = table_at(pl->pipeline, i)); i++)
+        t->is_listed |= t->projected_schema != NULL;
+    TU_TRY(targets_survey(pl->pipeline->sink, is_startable, err));
+    for (size_t i = 0; (t = table_at(pl->pipeline, i)); i++) {
+        if (!is_startable(t))
+            continue;
+        tu_status st = examine_table(pl, t, err);
+        t->is_listed = st != TU_E_RECOPY;
+        TU_TRY(table_on_error(t, st, err));
+    }
+    return TU_OK;
+}
+
 static tu_status start_tables(plan *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
+    uint64_t first_version;
     table *t;
     TU_TRY(take_snapshot(pl, err));
     /* A table that the next poll found would otherwise be streamed without its rows. */
@@ -425,18 +457,16 @@ static tu_status start_tables(plan *pl, tu_error *err)
     TU_TRY(
         catalog_poll(p->catalog, p->source, pl->snapshot ? POLL_SNAPSHOT : POLL_PLAN, NULL, err));
     TU_TRY(targets_apply_ddl(p->sink, err));
-    for (size_t i = 0; (t = table_at(p, i)); i++) {
-        t->is_listed |= !pl->cx->source_ops->tables && t->projected_schema;
-        if (t->state.phase != TABLE_WAITING || !t->is_listed)
-            continue;
-        tu_status st = examine_table(pl, t, err);
-        t->is_listed = st != TU_E_RECOPY;
-        TU_TRY(table_on_error(t, st, err));
-    }
+    TU_TRY(examine_tables(pl, err));
     TU_TRY(sink_save_state(p->sink, err));
-    for (size_t i = 0; (t = table_at(p, i)); i++)
-        if (t->state.phase == TABLE_WAITING && t->is_listed)
-            TU_TRY(table_on_error(t, start_table(pl, t, err), err));
+    engine_lock(pl->cx);
+    size_t count = catalog_table_count(p->catalog);
+    engine_unlock(pl->cx);
+    TU_TRY(versions_take(p->sink, count, &first_version, err));
+    TU_TRY(targets_make_ahead(p->sink, is_startable, first_version, err));
+    for (size_t i = 0; i < count; i++)
+        if (is_startable(t = table_at(p, i)))
+            TU_TRY(table_on_error(t, start_table(pl, t, first_version + i, err), err));
     return TU_OK;
 }
 
@@ -500,6 +530,7 @@ tu_status session_plan(pipeline *p, char **snapshot, tu_error *err)
     pl.is_first = !run_get_state(cx)->has_planned;
     engine_unlock(cx);
     tu_status st = make_plan(&pl, err);
+    targets_end_survey(pl.pipeline->sink);
     worker_close(&pl.worker);
     free(pl.identity);
     *snapshot = pl.snapshot;

@@ -160,7 +160,7 @@ static LOCKED bool wants_new_plan(const session *s)
         return false;
     if (json_is_true(p->resyncs) || (p->reloaded && !s->snapshot))
         return true;
-    for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++) {
+    for (size_t i = 0; !is_busy && (t = catalog_table_at(p->catalog, i)); i++) {
         is_wanted |= t->state.phase == TABLE_WAITING || t->state.phase == TABLE_SNAPSHOTTING;
         is_busy |= table_is_loaded(t);
     }

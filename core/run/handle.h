@@ -11,6 +11,7 @@ typedef struct handle {
     const atomic_bool *cancel; /* once it is set, the plugin's waits end */
     void *self;
     struct yield_watcher *watcher; /* of the snapshot that a source holds, or NULL; yield.c */
+    bool is_surveying;             /* see targets_survey */
 } handle;
 
 /* It does nothing if `*h` is open already. */

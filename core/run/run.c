@@ -41,7 +41,8 @@ run_verdict run_verdict_for(const context *cx, tu_status st)
 {
     run_rules rules = {.may_resnapshot = cx->config->on_position_lost == LOST_RESYNC &&
                                          cx->source_ops && cx->source_ops->begin_snapshot,
-                       .is_first = run_is_first(cx)};
+                       .is_first =
+                           run_is_first(cx) && !state_header_flag(cx->state, "establishing")};
     return run_verdict_on(run_get_state(cx), st, rules);
 }
 

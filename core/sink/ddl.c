@@ -25,7 +25,9 @@ tu_status target_apply(handle *sink, target *tg, tu_change change, tu_error *err
         return tu_error_set(err, TU_E_TABLE, "the sink cannot empty \"%s\"", tg->name);
     if (!cx->sink_ops->apply)
         return TU_OK;
-    TU_TRY(sink_check_state(sink, err));
+    /* Even a process that has been replaced does no harm by a CREATE. */
+    bool is_harmless = change.kind == TU_CHANGE_CREATE && !cx->is_shared;
+    TU_TRY((is_harmless ? sink_confirm : sink_check_state)(sink, err));
     engine_lock(cx);
     tu_schema *marked = mark_kept(cx->config, change.before, change.after);
     char *origin = tg->table ? tu_strdup(tg->table->origin) : NULL;

@@ -130,6 +130,7 @@ tu_status sink_bind(handle *sink, tu_target *described, tu_error *err)
     tu_schema *marked = tu_schema_copy(stored ? stored : described->schema, NULL);
     for (size_t i = 0; i < TU_MIN(marked->column_count, described->schema->column_count); i++)
         mark_preserved(marked->columns[i], described->schema->columns[i]);
+    tu_schema_set_note(marked, stored ? stored->note : NULL);
     tu_schema_unref(stored);
     tu_schema_unref(described->stored);
     described->stored = marked;
@@ -179,30 +180,58 @@ static LOCKED void note_started(target *tg, const tu_change *change, bool takes_
     target_save(tg);
 }
 
-static tu_status start(handle *sink, target *tg, bool takes_snapshot, tu_error *err)
+/* The change that makes the sink's table ready for the rows from version `floor` on. The caller
+ * frees it, also after a failure. */
+static LOCKED tu_status plan_first_change(const target *tg, bool takes_snapshot, uint64_t floor,
+                                          tu_change *change, tu_error *err)
 {
-    context *cx = sink->cx;
     target_plan plan;
-    if (!tg->facts.size)
-        TU_TRY(target_examine(sink, tg, err));
-    if (takes_snapshot && tg->facts.max_version >= tg->table->snapshot_version)
-        return tu_error_set(err, TU_E_RECOPY,
-                            "target \"%s\" holds rows with higher versions than the snapshot's",
-                            tg->name);
-    engine_lock(cx);
-    if (tg->facts.has_rows && !tg->applied_schema && !cx->source_ops->begin_snapshot)
-        log_message(TU_LOG_WARNING,
-                    "the target \"%s\" already holds rows, and new rows are appended to them",
-                    tg->name);
     tu_status st = target_plan_start(tg, takes_snapshot, &plan, err);
-    tu_change change = {
+    *change = (tu_change){
         .kind = plan == PLAN_SHADOW     ? TU_CHANGE_SHADOW
                 : plan == PLAN_TRUNCATE ? TU_CHANGE_TRUNCATE
                                         : TU_CHANGE_CREATE,
         .before = tu_schema_ref(tg->state.is_shadowed ? tg->replaced_schema : tg->applied_schema),
         .after = tu_schema_ref(tg->desired_schema),
-        .floor = tg->table->snapshot_version,
+        .floor = floor,
         .precedes_snapshot = takes_snapshot};
+    if (!takes_snapshot || tg->facts.max_version < floor)
+        return st;
+    return tu_error_set(err, TU_E_RECOPY,
+                        "target \"%s\" holds rows with higher versions than the snapshot's",
+                        tg->name);
+}
+
+static void change_free(const tu_change *change)
+{
+    tu_schema_unref(change->before);
+    tu_schema_unref(change->after);
+}
+
+tu_status target_make_ahead(handle *sink, target *tg, uint64_t floor, tu_error *err)
+{
+    tu_change change;
+    engine_lock(sink->cx);
+    tu_status st = plan_first_change(tg, tg->table->has_snapshot, floor, &change, err);
+    engine_unlock(sink->cx);
+    if (st == TU_OK && (st = target_apply(sink, tg, change, err)) == TU_OK)
+        tg->made_for = floor;
+    change_free(&change);
+    return st;
+}
+
+static tu_status start(handle *sink, target *tg, bool takes_snapshot, tu_error *err)
+{
+    context *cx = sink->cx;
+    tu_change change;
+    if (!tg->facts.size)
+        TU_TRY(target_examine(sink, tg, err));
+    engine_lock(cx);
+    if (tg->facts.has_rows && !tg->applied_schema && !cx->source_ops->begin_snapshot)
+        log_message(TU_LOG_WARNING,
+                    "the target \"%s\" already holds rows, and new rows are appended to them",
+                    tg->name);
+    tu_status st = plan_first_change(tg, takes_snapshot, tg->table->snapshot_version, &change, err);
     bool announces = st == TU_OK && (change.after->flags & TU_SCHEMA_DRIFTS) && !tg->applied_schema;
     if (announces)
         target_announce(tg);
@@ -211,9 +240,12 @@ static tu_status start(handle *sink, target *tg, bool takes_snapshot, tu_error *
     /* During a snapshot, the caller's epoch may have the sink's one turn. */
     if (announces && (!takes_snapshot || (cx->traits.flags & TU_SINK_PARALLEL)))
         st = sink_save_state(sink, err);
-    if (st == TU_OK && (st = target_apply(sink, tg, change, err)) == TU_OK) {
+    if (st == TU_OK && (!tg->made_for || tg->made_for != change.floor))
+        st = target_apply(sink, tg, change, err);
+    tg->made_for = 0;
+    if (st == TU_OK) {
         crash_point("after_create");
-        tg->bound.shadow = plan == PLAN_SHADOW;
+        tg->bound.shadow = change.kind == TU_CHANGE_SHADOW;
         /* Another snapshot would meet the same table again. */
         if ((st = target_bind(sink, tg, err)) == TU_E_RECOPY)
             st = err->status = TU_E_TABLE;
@@ -222,8 +254,7 @@ static tu_status start(handle *sink, target *tg, bool takes_snapshot, tu_error *
     if (st == TU_OK)
         note_started(tg, &change, takes_snapshot);
     engine_unlock(cx);
-    tu_schema_unref(change.before);
-    tu_schema_unref(change.after);
+    change_free(&change);
     return st;
 }
 

@@ -10,6 +10,8 @@
 
 /* Makes it ready for rows: created, adopted or shadowed, if the table's snapshot is new to it. */
 UNLOCKED tu_status target_open(handle *sink, target *tg, tu_error *err);
+/* After target_examine: only creates its table or shadow, for the snapshot of this version. */
+UNLOCKED tu_status target_make_ahead(handle *sink, target *tg, uint64_t floor, tu_error *err);
 /* Binds an open target anew, since someone else may have altered or dropped the sink's table. No
  * thread may be writing to it. */
 UNLOCKED tu_status target_recheck(handle *sink, target *tg, tu_error *err);
@@ -26,6 +28,18 @@ UNLOCKED tu_status sink_bind(handle *sink, tu_target *described, tu_error *err);
 UNLOCKED tu_status target_bind(handle *sink, target *tg, tu_error *err);
 /* TU_E_TABLE if a target's highest version leaves too few above it. */
 tu_status target_check_version(const char *name, uint64_t version, tu_error *err);
+
+/* ---- many.c: for a sink with `survey`; with any other they do nothing ---- */
+
+/* Lets this handle answer for the targets of the tables that are `wanted` from one reading of the
+ * sink's catalog, until the second call. No other handle may apply DDL in between. */
+UNLOCKED tu_status targets_survey(handle *sink, bool (*wanted)(const table *t), tu_error *err);
+UNLOCKED void targets_end_survey(handle *sink);
+/* Ends a survey, makes the examined targets of these tables in parallel, and surveys them again.
+ * The table at index i of the catalog is to get the snapshot version `first_version + i`. A fault
+ * of one table is left for target_open to meet. */
+UNLOCKED tu_status targets_make_ahead(handle *sink, bool (*wanted)(const table *t),
+                                      uint64_t first_version, tu_error *err);
 
 /* ---- ddl.c ---- */
 

@@ -71,7 +71,7 @@ static LOCKED void set_writing(job *j, bool is_writing)
 {
     j->table->writers += is_writing - j->is_writing;
     j->is_writing = is_writing;
-    if (!is_writing)
+    if (!is_writing && (table_is_loaded(j->table) || exact_columns_are_due(j->table)))
         engine_wake(j->snapshot->cx);
 }
 
@@ -239,6 +239,7 @@ static LOCKED void release_earlier(job *j, bool saved)
     for (const written *c = j->earlier; c < j->earlier + j->earlier_count && !saved; c++) {
         c->table->chunks[c->index].taken = false;
         c->table->snapshot_rows -= c->rows;
+        j->snapshot->first_open = 0;
     }
     destination_count_chunks(j->snapshot->destination, -(int)j->earlier_count);
     free(j->earlier);
@@ -346,7 +347,7 @@ static LOCKED bool has_work(const snapshot *s)
 
 static bool take_job(job *j)
 {
-    const snapshot *s = j->snapshot;
+    snapshot *s = j->snapshot;
     context *cx = s->cx;
     table *t;
     j->table = NULL;
@@ -355,7 +356,9 @@ static bool take_job(job *j)
                                           tu_clock_ms() - j->earlier_since > GATHER_MS);
     while (!must_save && capture_is_paused(s->capture) && !cx->ending && has_work(j->snapshot))
         engine_wait(cx, 100);
-    for (size_t i = 0; !j->table && !must_save && (t = catalog_table_at(s->catalog, i)); i++) {
+    for (size_t i = s->first_open; !j->table && !must_save && (t = catalog_table_at(s->catalog, i));
+         i++) {
+        s->first_open = i;
         if (t->state.phase != TABLE_SNAPSHOTTING || !may_read(j->snapshot, t))
             continue;
         for (size_t c = 0; c < t->chunk_count && !j->table; c++) {

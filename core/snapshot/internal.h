@@ -20,7 +20,9 @@ struct snapshot {
     size_t thread_count;
     atomic_size_t finished;
     atomic_bool is_retired; /* its threads finish what needs it, and leave the rest to the next */
-    rate_limit rate;        /* the engine lock guards it */
+    /* The engine lock guards these two. */
+    rate_limit rate;
+    size_t first_open; /* the tables before this index have no chunk left to take */
     int64_t keep_alive_at, report_at, renew_at;
 };
 

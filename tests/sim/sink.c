@@ -402,6 +402,14 @@ static tu_status freeze(void *handle, const tu_target *target, tu_error *err)
     return TU_OK;
 }
 
+/* It keeps nothing, but has the engine make the targets in parallel. */
+static tu_status survey(void *handle, const char *const *targets, tu_error *err)
+{
+    if (!world_has(TU_SINK_PARALLEL) || world.has_replicas)
+        return TU_E_UNABLE;
+    return *targets ? use(handle, "survey", err) : TU_OK;
+}
+
 static tu_status check_replicas(void *handle, const char *const *targets, tu_buffer *losses,
                                 tu_error *err)
 {
@@ -432,6 +440,7 @@ const tu_plugin *model_sink(void)
     }
     ops.take_over =
         world_has(TU_SINK_VERSIONED | TU_SINK_ATOMIC | TU_SINK_CHANGE_LOG) ? NULL : take_over;
+    ops.survey = world_has(TU_SINK_VERSIONED) && ops.inspect ? survey : NULL;
     ops.freeze = world.can_freeze ? freeze : NULL;
     ops.check_replicas = world.has_replicas ? check_replicas : NULL;
     return &plugin;

@@ -165,6 +165,9 @@ typedef struct tu_schema {
     size_t *key;      /* indexes into columns */
     /* For parsers: the character set that a new column of text gets. May be NULL. */
     const char *charset;
+    /* Since 1.1. What a sink's `bind` has learned of its table, for the sink's other handles. Only
+     * the sink reads it, and a copy of the schema lacks it. May be NULL. */
+    const char *note;
 } tu_schema;
 
 TU_EXPORT tu_schema *tu_schema_new(const char *space, const char *name, uint32_t flags) TU_NONNULL;
@@ -181,6 +184,8 @@ TU_EXPORT tu_column *tu_schema_add(tu_schema *schema, const char *name, const ch
 TU_EXPORT tu_column *tu_schema_add_copy(tu_schema *schema, const tu_column *column) TU_NONNULL;
 TU_EXPORT void tu_schema_add_key(tu_schema *schema, size_t column);
 TU_EXPORT void tu_schema_set_charset(tu_schema *schema, const char *charset);
+/* Since 1.1. */
+TU_EXPORT void tu_schema_set_note(tu_schema *schema, const char *note);
 /* A new schema of the same table with only the key's columns, which stay its key. */
 TU_EXPORT tu_schema *tu_schema_of_key(const tu_schema *schema) TU_NONNULL;
 

@@ -66,8 +66,8 @@ enum {
 typedef struct tu_sink_traits {
     size_t size;
     uint32_t flags;
-    /* Changes are batched for interval_ms, plus table_interval_ms for each additional table in the
-     * epoch, but never longer than max_interval_ms. */
+    /* Epochs with changes are interval_ms apart, plus table_interval_ms for each additional table
+     * in the epoch, but no more than max_interval_ms. So a change after a pause does not wait. */
     int64_t interval_ms, table_interval_ms, max_interval_ms;
     const char *dialect; /* of its types; may be NULL */
     /* For a sink with schemas of its own: the one for the source's default schema. Every target's
@@ -226,6 +226,13 @@ typedef struct tu_sink_ops {
      * re-snapshot. */
     tu_status (*check_replicas)(void *handle, const char *const *targets, tu_buffer *losses,
                                 tu_error *err);
+
+    /* Since 1.1, with TU_SINK_PARALLEL and `inspect`. The engine is about to inspect or bind these
+     * `targets`, which end with NULL, on this handle. The sink may read their definitions at once,
+     * and answer from those until the next `survey`; the last has no targets. Meanwhile only this
+     * handle applies DDL. A sink that returns TU_OK, and not TU_E_UNABLE, also lets the engine
+     * apply CREATE and SHADOW to different targets on several handles at once. */
+    tu_status (*survey)(void *handle, const char *const *targets, tu_error *err);
 } tu_sink_ops;
 
 #endif

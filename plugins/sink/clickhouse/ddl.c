@@ -111,10 +111,10 @@ tu_status create_storage(const job *j, const ch_table *plan, const table_design 
     bool is_one = sql_split(j->arena, plan->sorting_key).count == 1;
     TU_TRY(table_meta_columns(j->arena, plan, &version, &deleted, err));
     return job_run(j, err,
-                   "CREATE TABLE IF NOT EXISTS %s (%sCONSTRAINT trueup_floor CHECK %s >= %" PRIu64
+                   "CREATE TABLE %s%s (%sCONSTRAINT trueup_floor CHECK %s >= %" PRIu64
                    ") ENGINE = %s%s%s%s ORDER BY %s%s%s%s%s%s",
-                   table_on_cluster(j, plan->storage), design->elements,
-                   sql_name(j->arena, version), j->change->floor,
+                   j->only_creates ? "" : "IF NOT EXISTS ", table_on_cluster(j, plan->storage),
+                   design->elements, sql_name(j->arena, version), j->change->floor,
                    topology_engine(j->sink, j->arena, plan),
                    *plan->partition_key ? " PARTITION BY " : "", plan->partition_key,
                    design->primary_key, is_one ? "" : "(", plan->sorting_key, is_one ? "" : ")",
@@ -201,7 +201,8 @@ static tu_status replace_view(const job *j, const ch_table *table, const char *n
     if (topology_is_mirrored(&j->sink->topology))
         TU_TRY(list_columns(j, sql_split(j->arena, except), dates->declared, &columns, err));
     TU_TRY(repair_label(j->sink, j->arena, j->name, &label, err));
-    return job_run(j, err, "CREATE OR REPLACE VIEW %s%s AS %s", table_on_cluster(j, name), columns,
+    return job_run(j, err, "CREATE %sVIEW %s%s AS %s", j->only_creates ? "" : "OR REPLACE ",
+                   table_on_cluster(j, name), columns,
                    *label ? tu_arena_format(j->arena, "(%s)%s", query, label) : query);
 }
 
@@ -305,6 +306,33 @@ static tu_status drop_partly_created(const job *j, const char *storage, tu_error
     return tu_error_set(err, TU_E_RETRY, "\"%s\" was created on some nodes only", storage);
 }
 
+static tu_status create_planned(const job *j, const ch_table *plan, tu_error *err)
+{
+    tu_buffer columns = {0};
+    for (size_t i = 0; i < plan->column_names.count; i++)
+        tu_buffer_printf(&columns, "%s %s%s, ", sql_name(j->arena, plan->column_names.items[i]),
+                         plan->column_types.items[i],
+                         j->target->shared ? shared_default(j, plan->column_names.items[i]) : "");
+    return create_storage(j, plan, &(table_design){keep_text(j->arena, &columns), "", "", ""}, err);
+}
+
+/* Takes two statements, by not looking first whether the names are free. */
+static tu_status create_unseen(job j, tu_error *err)
+{
+    tu_target target = *j.target;
+    layout *l;
+    target.shadow = false;
+    j.only_creates = true;
+    tu_status st = layout_plan(j.sink, &target, &l, err);
+    if (st == TU_OK)
+        st = create_planned(&j, &l->table, err);
+    if (st == TU_OK)
+        st = replace_view(&j, &l->table, tu_arena_format(j.arena, "%s__current", j.name),
+                          &(far_dates){"", "", "", ""}, err);
+    layout_free(l);
+    return st;
+}
+
 static tu_status create(const job *j, tu_error *err)
 {
     ch_table table = {0};
@@ -324,18 +352,11 @@ static tu_status create(const job *j, tu_error *err)
     }
     bool is_new = !table.engine;
     if (is_new) {
-        tu_buffer columns = {0};
         /* For other targets, the first checkpoint has created the database. */
         if (j->target->shared && !j->script)
             TU_TRY(ddl_create_database(j->sink, err));
         table_plan(j->sink, j->arena, j->target, j->name, &table);
-        for (size_t i = 0; i < table.column_names.count; i++)
-            tu_buffer_printf(&columns, "%s %s%s, ", sql_name(j->arena, table.column_names.items[i]),
-                             table.column_types.items[i],
-                             j->target->shared ? shared_default(j, table.column_names.items[i])
-                                               : "");
-        TU_TRY(create_storage(j, &table, &(table_design){keep_text(j->arena, &columns), "", "", ""},
-                              err));
+        TU_TRY(create_planned(j, &table, err));
         TU_TRY(drop_partly_created(j, table.storage, err));
         TU_TRY(create_distributed(j, j->name, table.storage, &table, err));
     } else if (!j->target->shared) {
@@ -472,15 +493,24 @@ static tu_status rename_table(const job *j, tu_error *err)
     return create_view(j, &table, err);
 }
 
-static tu_status apply_change(sink *s, const tu_target *target, const tu_change *change,
-                              tu_buffer *script, tu_error *err)
+static tu_status run_change(const job *j, tu_error *err)
 {
     static tu_status (*const ways[])(const job *, tu_error *) = {
         [TU_CHANGE_CREATE] = create,           [TU_CHANGE_ALTER] = alter_table,
         [TU_CHANGE_TRUNCATE] = truncate_table, [TU_CHANGE_DROP] = drop,
         [TU_CHANGE_SHADOW] = shadow_create,    [TU_CHANGE_SWAP] = shadow_swap,
         [TU_CHANGE_RENAME] = rename_table};
-    if (!change->kind || change->kind >= TU_COUNT(ways))
+    if (!j->script)
+        TU_TRY(sink_await(j->sink, j->id, err));
+    if (j->target->shared && j->change->kind != TU_CHANGE_CREATE)
+        return (j->change->kind == TU_CHANGE_ALTER ? shared_alter : shared_truncate)(j, err);
+    return ways[j->change->kind](j, err);
+}
+
+static tu_status apply_change(sink *s, const tu_target *target, const tu_change *change,
+                              tu_buffer *script, tu_error *err)
+{
+    if (!change->kind || change->kind > TU_CHANGE_RENAME)
         return tu_error_set(err, TU_E_RECOPY, "this change cannot be applied in ClickHouse");
     if (!script) {
         TU_TRY(sink_discover(s, err));
@@ -497,11 +527,17 @@ static tu_status apply_change(sink *s, const tu_target *target, const tu_change 
              name_of_table(arena, target, change->kind == TU_CHANGE_ALTER && target->shadow),
              name_of_table(arena, target, true),
              script};
-    tu_status st = script ? TU_OK : sink_await(s, j.id, err);
-    if (st == TU_OK && target->shared && change->kind != TU_CHANGE_CREATE)
-        st = (change->kind == TU_CHANGE_ALTER ? shared_alter : shared_truncate)(&j, err);
-    else if (st == TU_OK)
-        st = ways[change->kind](&j, err);
+    tu_status st = TU_E_UNABLE;
+    survey_forget(s, j.name);
+    survey_forget(s, j.shadow_name);
+    if (change->from)
+        survey_end(s);
+    /* A CREATE has a `before` if the engine has found the table missing. */
+    if (change->kind == TU_CHANGE_CREATE && change->before && !target->shared &&
+        sink_is_one_server(s))
+        st = create_unseen(j, err);
+    if (st != TU_OK && st != TU_E_RETRY && st != TU_E_CANCELLED)
+        st = run_change(&j, err);
     tu_arena_free(arena);
     return st;
 }

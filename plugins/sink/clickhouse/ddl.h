@@ -12,6 +12,7 @@ typedef struct job {
     const char *id;
     const char *name, *shadow_name;
     tu_buffer *script; /* unless NULL, statements go here, and there is no server */
+    bool only_creates; /* a CREATE fails if its name is taken */
 } job;
 
 extern const target_dialect clickhouse_dialect;

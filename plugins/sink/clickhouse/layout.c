@@ -130,7 +130,9 @@ static tu_status find_meta_columns(const sink *s, layout *l, const tu_target *ta
     return TU_OK;
 }
 
-tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *err)
+/* The server is asked for the table unless `note` describes it. */
+static tu_status make_layout(sink *s, const tu_target *target, const char *note, layout **out,
+                             tu_error *err)
 {
     tu_arena *arena = tu_arena_new();
     layout *l = *out = tu_arena_alloc(arena, sizeof *l);
@@ -140,7 +142,8 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     l->columns = tu_arena_alloc(arena, target->schema->column_count * sizeof *l->columns);
     TU_TRY(order_check_settings(((const table_options *)target->config)->settings, err));
     TU_TRY(sink_discover(s, err));
-    TU_TRY(table_describe(s, arena, tu_arena_strdup(arena, name), &l->table, err));
+    if (!table_from_note(arena, note ? note : survey_find(s, name), name, &l->table))
+        TU_TRY(table_describe(s, arena, tu_arena_strdup(arena, name), &l->table, err));
     l->is_planned = !l->table.engine;
     if (l->is_planned)
         table_plan(s, arena, target, l->table.name, &l->table);
@@ -154,6 +157,20 @@ tu_status layout_read(sink *s, const tu_target *target, layout **out, tu_error *
     sharding_constrain(l);
     tombstone_choose_columns(l, target->schema);
     return TU_OK;
+}
+
+tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err)
+{
+    return make_layout(s, target, NULL, l, err);
+}
+
+tu_status layout_plan(sink *s, const tu_target *target, layout **l, tu_error *err)
+{
+    tu_arena *arena = tu_arena_new();
+    ch_table missing = {.name = name_in_use(s, arena, target)};
+    tu_status st = make_layout(s, target, table_to_note(arena, &missing), l, err);
+    tu_arena_free(arena);
+    return st;
 }
 
 const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t index)
@@ -172,7 +189,7 @@ tu_status layout_of(sink *s, const tu_target *target, const layout **found, tu_e
     if ((*found = layout_cache_find(&s->layouts, target)))
         return TU_OK;
     layout *l;
-    tu_status st = layout_read(s, target, &l, err);
+    tu_status st = make_layout(s, target, target->stored->note, &l, err);
     if (st == TU_OK && tu_schema_differs(l->stored, target->stored, NULL))
         st = error_table_altered(err, sql_name(l->arena, l->table.name));
     if (st == TU_OK && !target->foreign)
@@ -192,6 +209,9 @@ tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, t
     tu_status st = layout_read(handle, target, &l, err);
     if (st == TU_OK)
         *stored = tu_schema_copy(l->stored, NULL);
+    /* Other processes alter a shared table, and the nodes of a cluster may be about to. */
+    if (st == TU_OK && !l->is_planned && !target->shared && sink_is_one_server(handle))
+        tu_schema_set_note(*stored, table_to_note(l->arena, &l->table));
     layout_free(l);
     return sink_classify_error(handle, target, st, err);
 }

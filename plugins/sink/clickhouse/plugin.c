@@ -41,6 +41,9 @@ static const tu_option options[] = {
     {"min_replicas", TU_OPT_INT, AT(min_replicas), .fallback = "2", .min = 1, .max = 100,
      .help = "A row is acknowledged to the source once this many replicas have it, or all of them "
              "if its shard has fewer."},
+    {"insert_rate", TU_OPT_INT, AT(insert_rate), .min = 1, .max = 1000,
+     .help = "About how many inserts a second the changes may take in all, and a third of that for "
+             "one table. Default: 100, or 30 with `cluster` or `replicated`."},
     {"compression", TU_OPT_CHOICE, AT(server.encoding), .fallback = "zstd",
      .choices = (const char *const[]){"zstd", "gzip", "none", NULL},
      .help = "The compression of requests to `url`."},
@@ -87,13 +90,13 @@ static tu_status validate(const void *settings, tu_error *err)
 
 static void traits(const void *config, tu_sink_traits *t)
 {
-    (void)config;
+    const sink_config *c = config;
     t->flags = TU_SINK_FIXED_KEY | TU_SINK_VERSIONED | TU_SINK_PARALLEL | TU_SINK_SPLIT_KEYS |
                TU_SINK_FILL | TU_SINK_ROW_IDENTITY | TU_SINK_SHARES | TU_SINK_ALTERS_SHADOW;
-    /* Every insert makes a part, which the server must merge. This keeps them under about 30 a
-     * second in all, up to some 150 busy tables. */
-    t->interval_ms = 200;
-    t->table_interval_ms = 30;
+    /* Every insert makes a part, which the server must merge, and a replica register in Keeper. */
+    int64_t usual_rate = c->cluster || c->replicated ? 30 : 100;
+    t->table_interval_ms = 1000 / (c->insert_rate ? c->insert_rate : usual_rate);
+    t->interval_ms = 3 * t->table_interval_ms;
     t->max_interval_ms = 5000;
 }
 
@@ -120,6 +123,7 @@ static void close_sink(void *handle)
 {
     sink *s = handle;
     s->transport->close(s->transport);
+    survey_end(s);
     layout_cache_free(&s->layouts);
     tu_buffer_free(&s->block);
     tu_arena_free(s->arena);
@@ -268,6 +272,7 @@ static const tu_sink_ops ops = {
     .upgrade = sink_upgrade,
     .check_target = sink_check_target,
     .check_replicas = replicas_check,
+    .survey = sink_survey,
 };
 
 const tu_plugin *tu_plugin_describe(void)

@@ -105,6 +105,11 @@ tu_status sink_discover(sink *s, tu_error *err)
     return TU_OK;
 }
 
+bool sink_is_one_server(const sink *s)
+{
+    return s->server_zone && !s->topology.cluster && !s->topology.is_cloud;
+}
+
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err)
 {
     sink *s = handle;

@@ -16,7 +16,7 @@ typedef struct sink_config {
     const char *version_column, *deleted_column;
     const char *cluster;
     bool replicated, sharded, fsync;
-    int64_t min_replicas;
+    int64_t min_replicas, insert_rate;
     int binary_handling; /* a ch_spelling */
     bool pad_times;
 } sink_config;
@@ -72,6 +72,13 @@ typedef struct topology {
     size_t replicas; /* of the shard that has the most */
 } topology;
 
+/* The tables that were read at once, as notes. */
+typedef struct survey {
+    char **notes; /* NULL for a table that DDL has changed since */
+    size_t count;
+    tu_map by_name;
+} survey;
+
 typedef struct sink {
     const tu_host *host;
     const sink_config *config;
@@ -83,6 +90,7 @@ typedef struct sink {
     topology topology;
     bool state_is_new; /* load_state found no table */
 
+    survey survey;
     layout_cache layouts;
     const tu_target *inserting; /* the target whose insert is open */
     tu_buffer block;
@@ -115,6 +123,8 @@ const char *sink_table(const sink *s, tu_arena *arena, const char *name);
 /* Turns a failure that is a table's fault into TU_E_TABLE or TU_E_RECOPY, and names the target. */
 tu_status sink_classify_error(const sink *s, const tu_target *target, tu_status st, tu_error *err);
 tu_status sink_discover(sink *s, tu_error *err);
+/* After that: whether all statements go to one server, which alone has the tables. */
+bool sink_is_one_server(const sink *s);
 tu_status sink_query(void *handle, const char *sql, bool pretty, tu_buffer *out, tu_error *err);
 
 /* ---- consistency.c, replicas.c ---- */
@@ -205,10 +215,12 @@ tu_status table_meta_columns(tu_arena *arena, const ch_table *table, const char 
 ch_spelling layout_spelling(const sink *s, const tu_column *column);
 /* The caller frees `*l`, also after a failure. */
 tu_status layout_read(sink *s, const tu_target *target, layout **l, tu_error *err);
+/* The same for the table that trueup would create, whatever the server has. */
+tu_status layout_plan(sink *s, const tu_target *target, layout **l, tu_error *err);
 void layout_free(void *l);
 /* The column that holds one of a schema's, which are among the target's. */
 const ch_column *layout_column(const layout *l, const tu_schema *schema, size_t index);
-/* The layout of a target that is bound, read once for each handle. */
+/* The layout of a target that is bound, as `bind` has found its table. */
 tu_status layout_of(sink *s, const tu_target *target, const layout **l, tu_error *err);
 tu_status sink_bind(void *handle, const tu_target *target, tu_schema **stored, tu_error *err);
 tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_target_facts *facts,
@@ -222,6 +234,19 @@ bool order_names(tu_arena *arena, words parts, const char *column);
  * l->stored's key. */
 tu_status order_check(layout *l, const tu_target *target, tu_error *err);
 tu_status order_check_settings(const tu_node *settings, tu_error *err);
+
+/* ---- survey.c ---- */
+
+/* A note holds all of a table but its `views` and `floor`. The second is false if `note` is NULL,
+ * or is that of another table than `name`. */
+const char *table_to_note(tu_arena *arena, const ch_table *table);
+bool table_from_note(tu_arena *arena, const char *note, const char *name, ch_table *table);
+
+tu_status sink_survey(void *handle, const char *const *targets, tu_error *err);
+/* The note of a table, which may say that it is missing; or NULL if the survey does not know. */
+const char *survey_find(const sink *s, const char *name);
+void survey_forget(sink *s, const char *name);
+void survey_end(sink *s);
 
 /* ---- sharding.c ---- */
 

@@ -190,9 +190,18 @@ tu_status sink_inspect(void *handle, const tu_target *target, bool rows, tu_targ
     sink *s = handle;
     tu_arena *arena = tu_arena_new();
     ch_table table;
-    tu_status st = rows ? sink_await(s, name_of_statement(s, arena, target), err) : TU_OK;
-    if (st == TU_OK)
-        st = table_describe(s, arena, name_in_use(s, arena, target), &table, err);
+    const char *name = name_in_use(s, arena, target);
+    /* A statement that still runs may change a table's rows, but cannot give any to a missing one.
+     */
+    bool is_known =
+        table_from_note(arena, survey_find(s, name), name, &table) && !(rows && table.engine);
+    tu_status st = TU_OK;
+    if (!is_known && rows)
+        st = sink_await(s, name_of_statement(s, arena, target), err);
+    if (!is_known && st == TU_OK) {
+        survey_forget(s, name);
+        st = table_describe(s, arena, name, &table, err);
+    }
     facts->exists = st == TU_OK && table.engine;
     if (facts->exists && rows)
         st = count_rows(s, arena, &table, facts, err);

@@ -229,6 +229,11 @@ bool decoder_is_in_transaction(const decoder *d)
     return d->in_transaction;
 }
 
+bool decoder_has_rows(const decoder *d)
+{
+    return d->bytes;
+}
+
 bool decoder_can_flush(const decoder *d)
 {
     return !d->in_transaction && d->done.lsn != d->emitted.lsn;

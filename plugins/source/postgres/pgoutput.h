@@ -38,6 +38,8 @@ tu_status decoder_take(decoder *d, const char *message, size_t size, tu_emitter 
 /* Notes that the server has sent everything before `lsn`. False inside a transaction. */
 bool decoder_advance(decoder *d, uint64_t lsn);
 bool decoder_is_in_transaction(const decoder *d);
+/* Whether it holds rows that it has not emitted. */
+bool decoder_has_rows(const decoder *d);
 /* Whether there are rows or a position to emit, and no transaction is open. */
 bool decoder_can_flush(const decoder *d);
 void decoder_flush(decoder *d, tu_emitter *emitter);

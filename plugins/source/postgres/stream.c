@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 enum {
-    GATHER_MS = 10, /* how long rows are batched before they are emitted */
+    GATHER_MS =
+        10, /* how long rows are batched before they are emitted, unless they follow a pause */
     XLOG_HEADER_BYTES = 24,
     YIELD_MS = 400,  /* how often a bulk read looks for DDL that waits for it */
     LIMIT_MS = 2000, /* how often a slot that is held back is compared with the server's limit */
@@ -29,6 +30,7 @@ struct streamer {
     int64_t controlled_at; /* when the control connection was last needed */
     int64_t yield_checked_at, limit_checked_at;
     int64_t waiting_since; /* for a flush, or 0 */
+    int64_t rows_emitted_at;
 };
 
 /* Only a PostgreSQL sink can be the origin of changes. */
@@ -249,6 +251,8 @@ static bool is_due(streamer *f, int64_t now)
     if (!decoder_can_flush(f->decoder))
         return false;
     f->waiting_since = f->waiting_since ? f->waiting_since : now;
+    if (decoder_has_rows(f->decoder) && now - f->rows_emitted_at >= GATHER_MS)
+        return true;
     return now - f->waiting_since >= GATHER_MS;
 }
 
@@ -335,6 +339,7 @@ tu_status stream_poll(void *handle, tu_emitter *emitter, const char *until, int 
         }
         now = tu_clock_ms();
         if (is_due(f, now)) {
+            f->rows_emitted_at = decoder_has_rows(f->decoder) ? now : f->rows_emitted_at;
             decoder_flush(f->decoder, emitter);
             emitted = true;
         }
