@@ -197,7 +197,10 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
 
 static bool is_small(const context *cx, const table *t)
 {
-    return t->chunk_count == 1 && t->row_estimate < SMALL_TABLE_ROWS && !cx->config->max_rate &&
+    uint64_t rows = t->row_estimate / t->chunk_count;
+    /* Chunks that are far smaller than was asked for are partitions. */
+    return (t->chunk_count == 1 || rows < (uint64_t)cx->config->split_rows / 100) &&
+           rows < SMALL_TABLE_ROWS && !cx->config->max_rate &&
            (cx->traits.flags & TU_SINK_VERSIONED);
 }
 

@@ -87,12 +87,26 @@ static const char *comparable(tu_arena *arena, const attribute *a, const char *v
         value);
 }
 
+/* With OR in place of UNION, the server would search a large stage once for each row. */
+static const char *sifted(tu_arena *arena, const char *rows, const column *c,
+                          const char *stage_name)
+{
+    const char *equal = tu_arena_format(arena, "%s WHERE o.%s IN (SELECT %s FROM %s s)", rows,
+                                        c->name, value_of(arena, c, true), stage_name);
+    if (c->attribute->not_null)
+        return equal;
+    return tu_arena_format(arena,
+                           "%s UNION ALL %s WHERE o.%s IS NULL"
+                           " AND EXISTS (SELECT FROM %s s WHERE s.%s IS NULL)",
+                           equal, rows, c->name, stage_name, c->slot);
+}
+
 /* Only as text do all types compare, and bit for bit. That is slow, so one plain column sifts the
  * rows first, by an index if it has one. */
 static const char *delete_by_value(tu_arena *arena, const layout *l, const char *stage_name)
 {
     tu_buffer own = {0}, deleted = {0};
-    const char *sift = "true";
+    const column *sieve = NULL;
     for (size_t i = l->stored->column_count; i-- > 0;) {
         const column *c = &l->columns[i];
         const attribute *a = c->attribute;
@@ -105,21 +119,19 @@ static const char *delete_by_value(tu_arena *arena, const layout *l, const char 
             comparable(arena, a, tu_arena_format(arena, "s.%s::%s", c->slot, a->type)));
         if (!a->codec.is_array && (a->codec.kind == PG_INTEGER || a->codec.kind == PG_UUID ||
                                    a->codec.kind == PG_TIMESTAMP))
-            sift =
-                tu_arena_format(arena, "(o.%s IN (SELECT %s FROM %s s)%s%s%s)", c->name,
-                                value_of(arena, c, true), stage_name, a->not_null ? "" : " OR o.",
-                                a->not_null ? "" : c->name, a->not_null ? "" : " IS NULL");
+            sieve = c;
     }
+    const char *all = tu_arena_format(
+        arena, "SELECT o.tableoid AS part, o.ctid AS place, ROW(%s)::text AS row FROM %s o",
+        keep_text(arena, &own), l->relation.own_rows);
     return tu_arena_format(
         arena,
-        "DELETE FROM %s t USING (SELECT o.tableoid AS part, o.ctid AS place, g.n, row_number() "
-        "OVER "
-        "(PARTITION BY g.id) AS rank FROM %s o JOIN (SELECT min(s.ctid) AS id, ROW(%s)::text AS "
-        "row, "
-        "count(*) AS n FROM %s s GROUP BY 2) g ON ROW(%s)::text = g.row WHERE %s) alike "
+        "DELETE FROM %s t USING (SELECT part, place, g.n, row_number() OVER (PARTITION BY g.id) "
+        "AS rank FROM (%s) o JOIN (SELECT min(s.ctid) AS id, ROW(%s)::text AS row, count(*) AS n "
+        "FROM %s s GROUP BY 2) g ON o.row = g.row) alike "
         "WHERE t.tableoid = alike.part AND t.ctid = alike.place AND alike.rank <= alike.n",
-        l->relation.own_rows, l->relation.own_rows, keep_text(arena, &deleted), stage_name,
-        keep_text(arena, &own), sift);
+        l->relation.own_rows, sieve ? sifted(arena, all, sieve, stage_name) : all,
+        keep_text(arena, &deleted), stage_name);
 }
 
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name)

@@ -36,6 +36,10 @@ static const char trigger_query[] =
     "  AND f.oid IN (SELECT evtfoid FROM pg_event_trigger)\n"
     " LEFT JOIN pg_class l ON relnamespace = n.oid AND relname = 'log' AND relowner = proowner\n";
 
+/* The cast keeps the planner from the index on prpubid, by which it would read the whole
+ * publication for each table. */
+#define IN_PUBLICATION "prpubid::int8 = $2::oid::int8"
+
 /* Each table and its leaves, in the order of the descriptors, with what publishes them. */
 #define FEED_QUERY(by_schema, filtered)                                                            \
     "WITH RECURSIVE tree(root, path) AS (SELECT oid, ARRAY[oid] FROM unnest($1::oid[]) oid"        \
@@ -44,8 +48,10 @@ static const char trigger_query[] =
     "SELECT root, c.oid, format('%I.%I', n.nspname, c.relname), pg_has_role(c.relowner, 'USAGE')," \
     " greatest(c.reltuples::int8, pg_stat_get_live_tuples(c.oid)),"                                \
     " coalesce((SELECT oid FROM pg_publication WHERE oid = $2 AND puballtables)," by_schema        \
-    "  (SELECT min(oid) FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = ANY (path))),"    \
-    " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid)," filtered    \
+    "  (SELECT min(oid) FROM pg_publication_rel WHERE " IN_PUBLICATION                             \
+    " AND prrelid = ANY (path))),"                                                                 \
+    " EXISTS (SELECT FROM pg_publication_rel WHERE " IN_PUBLICATION                                \
+    " AND prrelid = c.oid)," filtered                                                              \
     " FROM tree JOIN pg_class c ON c.oid = path[1] JOIN pg_namespace n ON n.oid = c.relnamespace"  \
     "  JOIN pg_class r ON r.oid = root JOIN pg_namespace rn ON rn.oid = r.relnamespace "           \
     "WHERE c.relkind <> 'p' OR c.oid = root ORDER BY rn.nspname, r.relname"
@@ -54,7 +60,7 @@ static const char feed_query_14[] = FEED_QUERY("", " false");
 static const char feed_query[] = FEED_QUERY(
     " (SELECT min(p.oid) FROM pg_publication_namespace p JOIN pg_class ON relnamespace = pnnspid"
     "  WHERE pnpubid = $2 AND pg_class.oid = ANY (path)),",
-    " EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = $2 AND prrelid = c.oid"
+    " EXISTS (SELECT FROM pg_publication_rel WHERE " IN_PUBLICATION " AND prrelid = c.oid"
     "  AND (prqual IS NOT NULL OR prattrs IS NOT NULL))");
 
 enum { F_ROOT, F_OID, F_NAME, F_OWNED, F_ROWS, F_VIA, F_BY_ITSELF, F_FILTERED };
@@ -138,7 +144,9 @@ static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *er
                                       "money_scale", catalog->money_scale));
         if (tu_text_equal(link->host->sink_dialect, "postgres"))
             json_object_set_new(json_object_get(descriptor, "feed"), "native", json_true());
-        if (descriptor_read(descriptor, table))
+        bool is_read = descriptor_read(descriptor, table);
+        *tu_map_put(&catalog->by_oid, &table->oid, sizeof table->oid) = i;
+        if (is_read)
             read_feed(catalog, table, feeds, &row);
         else
             st = tu_error_set(err, TU_E_FAILED, "the catalog has a name that is not UTF-8");
@@ -216,25 +224,21 @@ tu_status catalog_read(pg_link *link, const char *publication, catalog_filter *f
     return st == TU_OK && own_transaction ? pg_run(link, NULL, err, "COMMIT") : st;
 }
 
-typedef struct oid_list {
-    const Oid *oids;
-    size_t count;
-} oid_list;
-
 static bool is_listed(void *context, Oid oid, const char *qualified)
 {
-    const oid_list *list = context;
     (void)qualified;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->oids[i] == oid)
-            return true;
-    return false;
+    return tu_map_find(context, &oid, sizeof oid);
 }
 
 tu_status catalog_read_some(pg_link *link, const char *publication, const Oid *oids, size_t count,
                             pg_catalog **catalog, tu_error *err)
 {
-    return catalog_read(link, publication, is_listed, &(oid_list){oids, count}, catalog, err);
+    tu_map listed = {0};
+    for (size_t i = 0; i < count; i++)
+        tu_map_put(&listed, &oids[i], sizeof(Oid));
+    tu_status st = catalog_read(link, publication, is_listed, &listed, catalog, err);
+    tu_map_free(&listed);
+    return st;
 }
 
 void catalog_free(pg_catalog *catalog)
@@ -243,13 +247,12 @@ void catalog_free(pg_catalog *catalog)
         return;
     for (size_t i = 0; i < catalog->table_count; i++)
         descriptor_free(&catalog->tables[i]);
+    tu_map_free(&catalog->by_oid);
     tu_arena_free(catalog->arena);
 }
 
 pg_table *catalog_find(const pg_catalog *catalog, Oid oid)
 {
-    for (size_t i = 0; i < catalog->table_count; i++)
-        if (catalog->tables[i].oid == oid)
-            return &catalog->tables[i];
-    return NULL;
+    const int64_t *index = tu_map_find(&catalog->by_oid, &oid, sizeof oid);
+    return index ? &catalog->tables[*index] : NULL;
 }

@@ -4,6 +4,8 @@
 
 #include "source/postgres/descriptor.h"
 
+#include <trueup/map.h>
+
 typedef struct pg_publication {
     Oid oid; /* 0 if there is none */
     bool owned;
@@ -40,6 +42,7 @@ typedef struct pg_catalog {
     int money_scale;
     pg_table *tables;
     size_t table_count;
+    tu_map by_oid;
 } pg_catalog;
 
 typedef bool catalog_filter(void *context, Oid oid, const char *qualified);

@@ -26,8 +26,9 @@ static const char guard_query[] =
     "  ORDER BY entry ->> 'index' = indexrelid::text DESC, indisprimary, indexrelid LIMIT 1) i,"
     " LATERAL (SELECT bool_or(to_jsonb(r) ->> 'prattrs' IS NOT NULL AND (pubupdate OR pubdelete))"
     "  IS TRUE AS listed, bool_or(starts_with(pubname, 'trueup_')) AS shared"
-    "  FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid WHERE pubname <> $3"
-    "  AND prrelid = ANY (c.oid || ARRAY(SELECT pg_partition_ancestors(c.oid)::oid))) others "
+    "  FROM (SELECT * FROM pg_publication_rel"
+    "   WHERE prrelid = ANY (c.oid || ARRAY(SELECT pg_partition_ancestors(c.oid)::oid)) OFFSET 0) r"
+    "  JOIN pg_publication p ON p.oid = prpubid WHERE pubname <> $3) others "
     "WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid";
 
 typedef struct step {

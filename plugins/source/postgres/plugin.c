@@ -89,6 +89,7 @@ static void free_source(source *s)
     stream_stop(s);
     snapshot_end(s);
     pg_close(&s->reader);
+    read_forget(s);
     pg_close(&s->watcher);
     pg_close(&s->control);
     tu_arena_free(s->arena);

@@ -262,19 +262,36 @@ static tu_status begin(source *s, const char *snapshot, tu_arena *arena, tu_erro
     return err->status = TU_E_SNAPSHOT_LOST;
 }
 
+/* A table has a chunk for each partition, and a descriptor that lists them all. */
+static const pg_table *table_to_read(source *s, const char *descriptor)
+{
+    if (!s->last_read.arena || !tu_text_equal(descriptor, s->last_read_descriptor)) {
+        read_forget(s);
+        descriptor_parse(descriptor, &s->last_read);
+        s->last_read_descriptor = tu_strdup(descriptor);
+    }
+    return &s->last_read;
+}
+
+void read_forget(source *s)
+{
+    descriptor_free(&s->last_read);
+    free(s->last_read_descriptor);
+    s->last_read_descriptor = NULL;
+}
+
 tu_status reading_run(source *s, const tu_read *read,
                       tu_status (*how)(reading *, void *, tu_error *), void *context, tu_error *err)
 {
     TU_TRY(connect_reader(s, read->snapshot && snapshot_name_parse(read->snapshot).is_remote, err));
     reading r = {.source = s, .read = read, .arena = tu_arena_new()};
     s->reader.sqlstate[0] = '\0';
-    descriptor_parse(read->mark, &r.table);
+    r.table = *table_to_read(s, read->mark);
     tu_status st = begin(s, read->snapshot, r.arena, err);
     if (st == TU_OK)
         st = how(&r, context, err);
     if (st == TU_OK)
         st = pg_run(&s->reader, NULL, err, "COMMIT");
-    descriptor_free(&r.table);
     tu_buffer_free(&r.sql);
     tu_arena_free(r.arena);
     if (st == TU_OK)

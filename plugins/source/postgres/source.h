@@ -38,6 +38,8 @@ typedef struct source {
 
     pg_link reader;
     bool reads_standby;
+    pg_table last_read;
+    char *last_read_descriptor;
     pg_link watcher; /* sees what waits for a snapshot, on that snapshot's server */
 
     streamer *streamer;
@@ -164,6 +166,8 @@ tu_status standby_check(source *s, uint32_t flags, tu_report *report, tu_error *
 /* Waits until these transactions are visible. A commit is in the WAL before other sessions can see
  * it, and long before if a synchronous standby is slow. */
 tu_status await_visible(pg_link *link, const tu_origin *origins, size_t count, tu_error *err);
+/* Frees what the reads have cached. */
+void read_forget(source *s);
 tu_status read_scan(void *handle, const tu_read *read, tu_rows *rows, tu_error *err);
 tu_status read_digest(void *handle, const tu_read *read, tu_digest_kind kind, tu_digest *digest,
                       tu_error *err);
