@@ -7,6 +7,7 @@
 #include "util/json.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* By stream: the highest checkpoint that one replica has had, and that all have had. */
@@ -32,8 +33,22 @@ static void raise_position(char **known, const char *position)
         *known = tu_strdup(position);
 }
 
+/* The engine may learn of a lost replica only after the next rest. */
+static void excuse_new_loss(const char *header)
+{
+    static int known;
+    char name[32];
+    snprintf(name, sizeof name, "\"loss %d\"", troubles.losses - 1);
+    if (known == troubles.losses || !strstr(header, name))
+        return;
+    known = troubles.losses;
+    is_excused = true;
+}
+
 void invariant_saved(const char *key, const char *value)
 {
+    if (value && strcmp(key, "pipeline") == 0)
+        excuse_new_loss(value);
     if (!value || strncmp(key, "stream/", strlen("stream/")) != 0)
         return;
     int stream = strcmp(key + strlen("stream/"), model_stream_name(0)) != 0;
