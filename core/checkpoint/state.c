@@ -150,7 +150,10 @@ void state_begin_run(state *s)
     lock_acquire(s->lock);
     uint64_t saved = (uint64_t)json_get_int(s->header, "run");
     uint64_t run = TU_MAX(saved, TU_MAX(s->next_sequence, s->newest_saved) >> SEQUENCE_BITS) + 1;
-    s->next_sequence = run << SEQUENCE_BITS;
+    /* After the sink was restored, two processes may take the same number. Their counters then
+     * still lie far apart, so each tells the other's records from its own. */
+    s->next_sequence =
+        (run << SEQUENCE_BITS) + (uint64_t)tu_wall_micros() % (UINT64_C(1) << (SEQUENCE_BITS - 1));
     s->takes_over_at = s->is_renewed ? s->next_sequence : 0;
     for (state_entry *e = s->entries; s->is_renewed && e < s->entries + s->count; e++)
         if (e->value)
@@ -258,6 +261,15 @@ void state_put_json(state *s, const char *prefix, const char *name, json_t *valu
     json_decref(value);
 }
 
+void state_renew(state *s, const char *prefix, const char *name)
+{
+    char *key = tu_format("%s%s", prefix, name);
+    lock_acquire(s->lock);
+    mark_dirty(s, entry_for(s, key));
+    lock_release(s->lock);
+    free(key);
+}
+
 bool state_is_dirty(state *s)
 {
     lock_acquire(s->lock);
@@ -277,7 +289,7 @@ uint64_t state_newest_saved(state *s)
 bool state_is_of_later_run(state *s, uint64_t sequence)
 {
     lock_acquire(s->lock);
-    bool later = s->next_sequence && sequence >> SEQUENCE_BITS > s->next_sequence >> SEQUENCE_BITS;
+    bool later = s->next_sequence && sequence >= s->next_sequence;
     lock_release(s->lock);
     return later;
 }

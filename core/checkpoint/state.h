@@ -39,6 +39,8 @@ void state_remember(state *s, const char *key, const char *value);
 bool state_has_unsaved_memory(state *s);
 /* Takes `value` over. */
 void state_put_json(state *s, const char *prefix, const char *name, json_t *value);
+/* Has a record saved again as it is, so that an earlier write that lands late cannot change it. */
+void state_renew(state *s, const char *prefix, const char *name);
 bool state_is_dirty(state *s);
 uint64_t state_newest_saved(state *s);
 bool state_is_of_later_run(state *s, uint64_t sequence);

@@ -245,6 +245,14 @@ static LOCKED void apply_checkpoint(destination *d, const checkpoint *cp)
     engine_wake(d->cx);
 }
 
+/* A commit that has failed may have saved its checkpoint. If only the first of its rows were then
+ * written again, they would undo the later ones, and no replay would follow. */
+static bool must_read_outcome(const context *cx)
+{
+    return cx->sink_ops->load_state &&
+           !(cx->traits.flags & (TU_SINK_ATOMIC | TU_SINK_VERSIONED | TU_SINK_LAST_ROW));
+}
+
 tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *err)
 {
     assert(thread_is("coordinator"));
@@ -256,6 +264,8 @@ tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *e
     engine_unlock(d->cx);
     st = offsets_end_epoch(w->sink, st, cp.records, cp.record_count,
                            cp.through ? cp.through->offsets : NULL, err);
+    if (st == TU_E_RETRY && cp.claim_count && must_read_outcome(d->cx))
+        st = err->status = TU_E_BUSY;
     if (st == TU_OK && cp.claim_count)
         crash_point("after_commit");
 

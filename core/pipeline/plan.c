@@ -277,7 +277,10 @@ static tu_status examine_table(plan *pl, table *t, tu_error *err)
         echo_skip_snapshot(t->targets[i]);
         target_announce(t->targets[i]);
         engine_unlock(pl->cx);
+        state_renew(pl->cx->state, "target/", t->targets[i]->name);
     }
+    /* The last plan's records must not come to describe the tables that this one makes. */
+    state_renew(pl->cx->state, "table/", t->name);
     return TU_OK;
 }
 

@@ -12,7 +12,7 @@
 
 /* By stream: the highest checkpoint that one replica has had, and that all have had. */
 static char *saved[MOST_STREAMS], *durable[MOST_STREAMS];
-static bool is_excused = true;
+static bool is_excused = true, has_late_resync;
 static int rested_at;     /* the last commit before the last rest */
 static tu_map arrivals;   /* by stamp: how often a change log has got that row, less one */
 static tu_map identities; /* by stamp: the commit and the ordinal of the change */
@@ -20,6 +20,13 @@ static tu_map identities; /* by stamp: the commit and the ordinal of the change 
 void invariant_excuse_snapshots(void)
 {
     is_excused = true;
+}
+
+void invariant_landed_late(const tu_record *record)
+{
+    has_late_resync |=
+        strstr(record->key, "table/s.key") && record->value && strstr(record->value, "\"waiting\"");
+    is_excused |= has_late_resync;
 }
 
 bool invariant_snapshots_are_excused(void)
@@ -204,7 +211,7 @@ void invariant_rest_reached(void)
                 sim_fail("the change log lacks a change of commit %d", number);
     }
     rested_at = database_head();
-    is_excused = false;
+    is_excused = has_late_resync;
 }
 
 void invariant_replica_lost(void)

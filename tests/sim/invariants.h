@@ -16,6 +16,8 @@ void invariant_acknowledged(int stream, const char *position);
 /* Every row that is written has existed in the source, has no excluded column, and has the same
  * identity on each replay. */
 void invariant_written(const tu_batch *batch);
+/* A table that such a record sends back to waiting gets its snapshot at any later plan. */
+void invariant_landed_late(const tu_record *record);
 /* A change log gets each change, and an atomic one gets it once. */
 void invariant_landed(const tu_batch *batch);
 /* A row of an atomic sink never goes back in time. */

@@ -109,6 +109,8 @@ static void land_late(const void *sender)
     for (size_t i = 0; i < late_count; i++)
         if (late[i].sender && (!sender || late[i].sender == sender)) {
             sim_note("a commit lands late");
+            for (size_t r = 0; r < late[i].record_count; r++)
+                invariant_landed_late(&late[i].records[r]);
             land(&late[i], &(tu_error){0});
         }
 }
