@@ -2,6 +2,7 @@
  * lags, each of the others also saves a position of its own, and a replay skips up to that.
  * docs/architecture.md gives the format of the record. */
 #include "destination/internal.h"
+#include "sink/durability.h"
 #include "sink/offsets.h"
 #include "util/text.h"
 
@@ -258,6 +259,8 @@ tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *e
     assert(thread_is("coordinator"));
     engine_lock(d->cx);
     checkpoint cp = st == TU_OK ? plan_checkpoint(d) : (checkpoint){0};
+    if (st == TU_OK && !cp.record_count)
+        durability_cover_state(d->side);
     uint64_t doubts = d->doubts;
     d->written_since = 0;
     d->is_saving = true;

@@ -122,6 +122,17 @@ void durability_annotate(sink_side *side, state_commit *commit)
     }
 }
 
+void durability_cover_state(sink_side *side)
+{
+    state *saved = side->cx->state;
+    const stream *s;
+    if (!side->cx->sink_ops->check_replicas || side->cx->is_shared || !state_is_dirty(saved))
+        return;
+    for (size_t i = 0; (s = capture_stream_at(side->capture, i)); i++)
+        if (stream_checkpoint(s))
+            state_renew(saved, "stream/", stream_name(s));
+}
+
 bool durability_defers(sink_side *side, json_t *offsets)
 {
     durability *d = &side->durability;

@@ -25,4 +25,8 @@ LOCKED bool durability_release(sink_side *side, const char *reason);
 /* False if the sink has its replicas. Else `problem` says what is wrong, and what follows. */
 LOCKED bool durability_describe(const sink_side *side, tu_error *problem);
 
+/* Before a commit of the state that moves no checkpoint. After the loss of a replica, only a table
+ * whose records precede its stream's is replayed, so the streams' records are saved again. */
+LOCKED void durability_cover_state(sink_side *side);
+
 #endif
