@@ -59,6 +59,13 @@ static tu_status commit_position_late(void *handle, const tu_record *records, si
     return TU_OK;
 }
 
+/* Only without writers do rows and their position come in one commit. */
+static void traits_of_serial_sink(const void *config, tu_sink_traits *traits)
+{
+    real->traits(config, traits);
+    traits->flags &= ~(uint32_t)TU_SINK_PARALLEL;
+}
+
 const tu_plugin *tu_plugin_describe(void)
 {
     static tu_plugin plugin;
@@ -72,7 +79,9 @@ const tu_plugin *tu_plugin_describe(void)
     ops = *real;
     ops.write = ROWS_LAST ? write_later : real->write;
     ops.commit = ROWS_LAST ? commit_records_first : commit_position_late;
+    ops.traits = ROWS_LAST ? traits_of_serial_sink : real->traits;
     ops.newest_record = NULL;
+    ops.survey = NULL;
     plugin.name = ROWS_LAST ? "backward" : "hasty";
     plugin.ops = &ops;
     return &plugin;
