@@ -206,7 +206,8 @@ static tu_status ask(remote *r, const char *sql, tu_buffer *answer, tu_error *er
     answer->size = 0;
     r->quorum.replicas = 0;
     http_body_add(&r->body, sql, strlen(sql));
-    return post(r, "wait_end_of_query=1", false, answer, err);
+    /* A profile that cuts answers short would also hide that it does. */
+    return post(r, "wait_end_of_query=1&limit=0&offset=0", false, answer, err);
 }
 
 static tu_status check_version(remote *r, const char *version, tu_error *err)
