@@ -146,7 +146,9 @@ static tu_status recheck(coordinator *c, target *tg, tu_error *err)
 {
     handle *sink = c->worker.sink;
     c->recheck_at = tu_clock_ms() + RECHECK_MS;
-    if (!sink->cx->source_ops->begin_snapshot || c->attempts.since)
+    if (c->attempts.since)
+        TU_TRY(sink_check_state(sink, err));
+    else if (!sink->cx->source_ops->begin_snapshot)
         TU_TRY(sink_confirm(sink, err));
     if (!sink->cx->source_ops->begin_snapshot || !tg)
         return TU_OK;
@@ -191,7 +193,8 @@ static LOCKED void note_outcome(coordinator *c, const task *done, tu_status st)
     if (st != TU_OK) {
         backlogs_doubt(d);
         d->failing_since = d->failing_since ? d->failing_since : tu_clock_ms();
-    } else {
+    } else if (done->kind != TASK_DISPATCH && done->kind != TASK_SPOOL) {
+        /* Those two may succeed without a word from the sink. */
         d->needs_probe &= done->kind != TASK_PROBE;
         d->failing_since = 0;
         if (!d->lagging_count)
