@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 enum { SMALLEST_REQUEST = 256 * 1024, ID_WAITS = 40, ID_WAIT_MS = 50 };
+/* ClickHouse refuses a parameter of over 128 KiB, and many proxies a URL of over 8 KiB. */
+enum { LONGEST_IN_URL = 2048 };
 /* A replica gets this long to fetch an insert, and a millisecond more for so many bytes. */
 enum { QUORUM_MS = 3000, QUORUM_BYTES_PER_MS = 4096 };
 enum { PROBES = 8, SHORTEST_PROBE_MS = 2000, LONGEST_PROBE_MS = 10000 };
@@ -29,6 +31,7 @@ typedef struct remote {
     bool has_handshake;
     tu_buffer settings; /* as a query string: those that this server knows and allows */
     tu_buffer insert;   /* the query string of the insert that is open */
+    tu_buffer preamble; /* its statement, if that goes before the rows in each body */
     char *id;           /* of the current statement */
     int64_t sent_at;
     quorum quorum;
@@ -360,10 +363,15 @@ static tu_status remote_begin(transport *t, const statement *s, tu_error *err)
     t->code = 0;
     TU_TRY(profile_check(t->profile, SETTING_FOR_WRITES, err));
     warn_of_limits(r);
-    char *sql = tu_format("%s FORMAT %s", s->sql, s->format);
     add_parameters(r, s, &r->insert);
-    http_add_parameter(&r->insert, "query", sql);
-    free(sql);
+    r->preamble.size = 0;
+    tu_buffer_printf(&r->preamble, "%s FORMAT %s", s->sql, s->format);
+    if (r->preamble.size > LONGEST_IN_URL) {
+        tu_buffer_add_char(&r->preamble, '\n');
+    } else {
+        http_add_parameter(&r->insert, "query", tu_buffer_text(&r->preamble));
+        r->preamble.size = 0;
+    }
     return TU_OK;
 }
 
@@ -377,6 +385,8 @@ static tu_status remote_end(transport *t, tu_error *err)
 static tu_status remote_add(transport *t, const tu_buffer *block, tu_error *err)
 {
     remote *r = (remote *)t;
+    if (!r->body.plain_size && r->preamble.size)
+        http_body_add(&r->body, r->preamble.data, r->preamble.size);
     http_body_add(&r->body, block->data, block->size);
     bool is_full = r->body.plain_size >= r->request_bytes ||
                    (r->body.bytes.size >= r->host->memory_budget &&
@@ -400,6 +410,7 @@ static void remote_close(transport *t)
     http_body_free(&r->body);
     tu_buffer_free(&r->settings);
     tu_buffer_free(&r->insert);
+    tu_buffer_free(&r->preamble);
     free(r);
 }
 
