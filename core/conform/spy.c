@@ -53,8 +53,7 @@ static tu_status begin(void *self, tu_error *err)
     return real.begin ? TRIAL_CALL("begin", err, real.begin(self, err)) : TU_OK;
 }
 
-static tu_status write_batch(void *self, const tu_target *to, const tu_batch *batch,
-                             tu_error *err)
+static tu_status write_batch(void *self, const tu_target *to, const tu_batch *batch, tu_error *err)
 {
     loan *l = loan_new("a batch");
     const tu_batch *lent = loan_batch(l, batch);

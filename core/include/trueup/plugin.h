@@ -5,7 +5,8 @@
  * handles, so a plugin needs no lock and no thread. Arguments are borrowed until the call returns,
  * except for the host and the configuration, which outlive the handle.
  *
- * A built plugin works with every later trueup of its ABI major, because structs grow only in these ways:
+ * A built plugin works with every later trueup of its ABI major, because structs grow only in these
+ * ways:
  * - One that begins with `size` grows at its end. Whoever fills it sets `size` to its sizeof.
  * - tu_schema, tu_batch, tu_vector and tu_node grow at their ends too. Only trueup makes them, so
  *   a plugin holds them by pointer, and never copies one by assignment.
