@@ -272,6 +272,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     else
         try_history(&s);
     pg_close(&s.reader);
+    read_forget(&s);
     tu_arena_free(in.arena);
     return 0;
 }
