@@ -235,6 +235,11 @@ static void ask(void)
         service_run_command("check", command_check, false);
 }
 
+static bool may_land_late(void)
+{
+    return !world_has(TU_SINK_ATOMIC | TU_SINK_CHANGE_LOG);
+}
+
 static void spoil_and_repair(void)
 {
     for (int rows = sim_between(1, 6); rows > 0; rows--)
@@ -242,9 +247,9 @@ static void spoil_and_repair(void)
     fault_count("rows of the sink are spoiled");
     if (!sim_one_in(6)) {
         service_send("verify", command_verify);
-        /* The repair's write may then outlast the time for which the stream may be held. */
-        if (sim_one_in(3))
-            slow_sink();
+        troubles.slows_repair = sim_one_in(2);
+        troubles.delays_repair = !troubles.slows_repair && may_land_late() && sim_one_in(2);
+        wait_unless_healing(troubles.delays_repair ? some_time() : 0);
         return;
     }
     crash();
@@ -268,11 +273,6 @@ static bool may_replace_server(void)
 static bool may_lose_replica(void)
 {
     return world.has_replicas && !replaces_a_server;
-}
-
-static bool may_land_late(void)
-{
-    return !world_has(TU_SINK_ATOMIC | TU_SINK_CHANGE_LOG);
 }
 
 static bool is_mirror(void)

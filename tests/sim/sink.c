@@ -171,10 +171,24 @@ static const char *suffix_of(const tu_target *target)
     return target->frozen ? FROZEN : target->shadow ? SHADOW : "";
 }
 
+/* A repair's write outlasts the time for which the stream may be held, or lands late. */
+static tu_status hinder_repair(const session *s, tu_error *err)
+{
+    if (!thread_is("verify"))
+        return TU_OK;
+    troubles.delays_next_commit |= troubles.delays_repair;
+    if (!troubles.slows_repair)
+        return TU_OK;
+    troubles.slows_repair = false;
+    fault_count("a repair's write is slow");
+    return tu_sleep(s->host, sim_between(1000, 3000), err);
+}
+
 static tu_status write_rows(void *handle, const tu_target *target, const tu_batch *batch,
                             tu_error *err)
 {
     session *s = handle;
+    TU_TRY(hinder_repair(s, err));
     TU_TRY(use_to_change(s, "write", !world_has(TU_SINK_VERSIONED), err));
     invariant_written(batch);
     if (tu_clock_ms() < troubles.refuses_until && strcmp(troubles.refused, target->name) == 0)

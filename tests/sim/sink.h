@@ -19,6 +19,7 @@ typedef struct sink_troubles {
     bool fails_after_next_ddl;   /* every connection ends, and the DDL has run */
     int64_t refuses_state_until; /* commits with records fail, and may be tried again */
     bool is_replica_away;
+    bool slows_repair, delays_repair;
     int losses; /* of rows that only one replica had */
 } sink_troubles;
 

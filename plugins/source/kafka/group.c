@@ -111,6 +111,9 @@ void group_on_rebalance(rd_kafka_t *rk, rd_kafka_resp_err_t code,
     if (takes)
         s->failure.status = TU_OK;
     rd_kafka_assign(rk, takes ? list : NULL);
+    /* None of them waits at a truncate event, whatever became of the resume at its revocation. */
+    if (takes)
+        rd_kafka_resume_partitions(rk, list);
 }
 
 /* Offsets come from the checkpoint. The group's offsets count only for a partition that it
