@@ -8,7 +8,7 @@
 pipeline() {
     local sink="path: $1.data" source="plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'"
     [ -z "${mysql_port:-}" ] || source="plugin: mysql, url: 'mysql://cdc@127.0.0.1:$mysql_port/bench', password: '\${PGPASSWORD}'"
-    [ -z "${ports[$1]:-}" ] || sink="url: 'https://127.0.0.1:${ports[$1]}', ca_file: server.crt, password: '\${PGPASSWORD}'"
+    [ -z "${ports[$1]:-}" ] || sink="url: 'https://127.0.0.1:${ports[$1]}', ca_file: server.crt, user: default, password: '\${PGPASSWORD}'"
     printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink}" "source: {$source${2:+, $2}}" >"$1.yaml"
 }
 

@@ -75,11 +75,6 @@ http_client *http_new(const tu_host *host, const http_server *address)
     return &server;
 }
 
-bool http_is_local(const char *url)
-{
-    return url != NULL;
-}
-
 void http_free(http_client *client)
 {
     (void)client;

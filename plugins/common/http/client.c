@@ -1,6 +1,5 @@
 #include "common/http/client.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <pthread.h>
@@ -47,21 +46,6 @@ tu_status http_check_url(const char *url, tu_error *err)
         return TU_OK;
     tu_error_fill(err, TU_E_INVALID, "\"url\" is not an HTTP URL");
     return tu_error_hint(err, "Write http://HOST:PORT or https://HOST:PORT.");
-}
-
-bool http_is_local(const char *url)
-{
-    CURLU *parts = curl_url();
-    char *host = NULL;
-    struct in_addr address;
-    bool is_local = curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
-                    curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
-                    (curl_strequal(host, "localhost") || strcmp(host, "[::1]") == 0 ||
-                     (inet_pton(AF_INET, host, &address) == 1 &&
-                      ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET));
-    curl_free(host);
-    curl_url_cleanup(parts);
-    return is_local;
 }
 
 static size_t on_data(char *data, size_t size, size_t count, void *context)

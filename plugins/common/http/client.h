@@ -43,8 +43,6 @@ typedef struct http_client http_client;
 enum { HTTP_STANDSTILL_MS = 3000 };
 
 tu_status http_check_url(const char *url, tu_error *err);
-/* Whether its host is localhost or a loopback address. */
-bool http_is_local(const char *url);
 static inline bool http_is_secure(const char *url)
 {
     return strncasecmp(url, "https:", strlen("https:")) == 0;

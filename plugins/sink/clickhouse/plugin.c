@@ -44,11 +44,9 @@ static const tu_option options[] = {
     {"insert_rate", TU_OPT_INT, AT(insert_rate), .min = 1, .max = 1000,
      .help = "About how many inserts a second the changes may take in all, and a third of that for "
              "one table. Default: 100, or 30 with `cluster` or `replicated`."},
-    {"compression", TU_OPT_CHOICE, AT(server.encoding), .fallback = "auto",
-     .choices = (const char *const[]){"zstd", "gzip", "none", "auto", NULL},
-     .help =
-         "The compression of requests to `url`. With auto it is zstd, but none if the server is "
-         "on this host."},
+    {"compression", TU_OPT_CHOICE, AT(server.encoding), .fallback = "zstd",
+     .choices = (const char *const[]){"zstd", "gzip", "none", NULL},
+     .help = "The compression of requests to `url`."},
     {"timeout", TU_OPT_DURATION, AT(server.timeout), .fallback = "5m", .min = 100,
      .help = "After this much silence the server is asked whether it still runs the request. If "
              "not, the request is retried."},

@@ -17,9 +17,6 @@ enum { PROBES = 8, SHORTEST_PROBE_MS = 2000, LONGEST_PROBE_MS = 10000 };
 /* The oldest that the tests run. Before 24.2, MATERIALIZE COLUMN overwrites a column's values. */
 enum { OLDEST_MAJOR = 24, OLDEST_MINOR = 8 };
 
-/* The choice of "compression" that follows those of http_encoding. */
-enum { COMPRESSION_AUTO = HTTP_PLAIN + 1 };
-
 typedef struct remote {
     transport public;
     const tu_host *host;
@@ -427,9 +424,7 @@ transport *remote_new(const tu_host *host, const http_server *server)
     remote_reconnect(&r->public);
     r->probe_server = *server;
     r->probe_server.timeout = TU_MIN(TU_MAX(server->timeout, SHORTEST_PROBE_MS), LONGEST_PROBE_MS);
-    r->body.encoding = server->encoding != COMPRESSION_AUTO ? (http_encoding)server->encoding
-                       : http_is_local(server->url)         ? HTTP_PLAIN
-                                                            : HTTP_ZSTD;
+    r->body.encoding = (http_encoding)server->encoding;
     r->request_bytes = 32 * host->memory_budget;
     return &r->public;
 }
