@@ -1,4 +1,5 @@
 #include "sim/sink.h"
+#include "runtime/thread.h"
 
 #include "sim/invariants.h"
 
