@@ -311,6 +311,7 @@ plugins_source_kafka_la_SOURCES = $(kafka_sources) $(fields_sources) \
 	plugins/source/kafka/stream.c \
 	plugins/source/kafka/topics.c \
 	plugins/source/kafka/truncation.c \
+	plugins/source/kafka/truncation_step.c \
 	plugins/source/kafka/values.c
 endif
 

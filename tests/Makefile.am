@@ -138,6 +138,13 @@ tests_bin_simulator_SOURCES = tests/program/test_simulator.c
 tests_bin_simulator_CPPFLAGS = $(test_cppflags)
 tests_bin_simulator_LDADD = tests/libsupport.la
 
+if SOURCE_KAFKA
+test_programs += tests/bin/kafka-truncation
+tests_bin_kafka_truncation_SOURCES = tests/unit/test_kafka_truncation.c plugins/source/kafka/truncation_step.c
+tests_bin_kafka_truncation_CPPFLAGS = $(test_cppflags)
+tests_bin_kafka_truncation_LDADD = tests/libsupport.la
+endif
+
 if SOURCE_MYSQL
 test_programs += tests/bin/mysql-places
 tests_bin_mysql_places_SOURCES = tests/unit/test_mysql_places.c plugins/source/mysql/gtid.c \

@@ -175,6 +175,21 @@ static inline void rebase(partition_state *m, uint64_t version)
     m->base = version - ((uint64_t)m->offset << VERSION_SHIFT);
 }
 
+typedef enum truncation_kind {
+    TRUNCATION_WAIT,
+    TRUNCATION_APPLY, /* all partitions wait, and this is the first */
+    TRUNCATION_PASS,  /* the target has been truncated */
+    TRUNCATION_SKIP   /* the event did not reach every partition, and a later one replaces it */
+} truncation_kind;
+
+typedef struct truncation_step {
+    truncation_kind kind;
+    const partition *other; /* that it waits for, or that has passed; may be NULL */
+    uint64_t floor;         /* for TRUNCATION_PASS */
+} truncation_step;
+
+/* Pure. The partition is owned, and waits at a truncate event. */
+truncation_step truncation_next(const partition *p, bool is_shared);
 /* The partition has reached a truncate event. TU_E_TABLE if the event cannot be ordered. */
 tu_status truncation_on_event(source *s, partition *p, const rd_kafka_message_t *m, tu_error *err);
 tu_status truncations_advance(source *s, tu_error *err);

@@ -47,13 +47,6 @@ tu_status truncation_on_event(source *s, partition *p, const rd_kafka_message_t 
     return TU_OK;
 }
 
-/* Between processes only committed state counts, or rows from before the event could be delivered
- * again. */
-static const partition_state *seen(const source *s, const partition *p)
-{
-    return s->shared ? &p->committed : &p->now;
-}
-
 static void resume_partition(source *s, partition *p)
 {
     p->now.offset++;
@@ -89,27 +82,19 @@ static tu_status truncate_table(source *s, partition *first, tu_error *err)
 
 static tu_status advance_topic(source *s, partition *p, tu_error *err)
 {
-    const topic *t = p->topic;
-    const partition_state *first = seen(s, t->partitions[0]);
-    const partition *late = NULL;
-    bool is_overtaken = false;
-    for (size_t i = 0; i < t->count; i++) {
-        int64_t waits = seen(s, t->partitions[i])->waits;
-        late = waits != p->now.waits ? t->partitions[i] : late;
-        is_overtaken |= waits > p->now.waits && waits != first->passed;
-    }
-    if (p->id && first->passed == p->now.waits)
-        pass(s, p, first->floor);
-    else if (is_overtaken) /* it did not reach every partition, and a later event replaces it */
-        resume_partition(s, p);
-    else if (!late && !p->id)
+    truncation_step step = truncation_next(p, s->shared);
+    if (step.kind == TRUNCATION_APPLY)
         return truncate_table(s, p, err);
-    if (p->now.waits && late && tu_clock_ms() > p->warn_at) {
+    if (step.kind == TRUNCATION_PASS) {
+        pass(s, p, step.floor);
+    } else if (step.kind == TRUNCATION_SKIP) {
+        resume_partition(s, p);
+    } else if (step.other && tu_clock_ms() > p->warn_at) {
         p->warn_at = tu_clock_ms() + WARN_MS;
         tu_log(s->host, TU_LOG_WARNING,
                "topic %s: partition %d waits at a truncate event for partition %d. If that "
                "partition no longer has the event, `truncates: skip` skips it",
-               t->name, p->id, late->id);
+               p->topic->name, p->id, step.other->id);
     }
     return TU_OK;
 }
