@@ -5,11 +5,13 @@
 # shellcheck shell=bash disable=SC2154 # the variables are shared with the other files here
 
 # pipeline NAME [OPTION OF THE SOURCE]: into the server of that name if there is one, else embedded.
+# `whole_source` replaces the source's keys, and `sink_option` adds one to the sink's.
 pipeline() {
     local sink="path: $1.data" source="plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'"
     [ -z "${mysql_port:-}" ] || source="plugin: mysql, url: 'mysql://cdc@127.0.0.1:$mysql_port/bench', password: '\${PGPASSWORD}'"
     [ -z "${ports[$1]:-}" ] || sink="url: 'https://127.0.0.1:${ports[$1]}', ca_file: server.crt, user: default, password: '\${PGPASSWORD}'"
-    printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink}" "source: {$source${2:+, $2}}" >"$1.yaml"
+    printf '%s\n' "name: $1" "sink: {plugin: clickhouse, $sink${sink_option:+, $sink_option}}" \
+        "source: {${whole_source:-$source}${2:+, $2}}" >"$1.yaml"
 }
 
 judge_trueup() { judge "$1" "$("$trueup" query "$1.yaml" "$(sums_in "$1")")"; }
@@ -79,7 +81,7 @@ function_copy() {
     {
         target_ddl | grep '^CREATE TABLE'
         for table in "${tables[@]}"; do
-            echo "INSERT INTO $table SETTINGS optimize_on_insert = 0 SELECT *, 1, 0 FROM postgresql('127.0.0.1:$PGPORT', 'bench', '$table', 'postgres', '$PGPASSWORD');"
+            echo "INSERT INTO $table SETTINGS optimize_on_insert = 0 SELECT *, 1, 0 FROM postgresql('127.0.0.1:${read_port:-$PGPORT}', 'bench', '$table', 'postgres', '$PGPASSWORD');"
         done
     } | requests "$1" >"$1.requests"
     waited "$2" "postgresql()" send "$1.requests"

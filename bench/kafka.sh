@@ -1,4 +1,5 @@
-# The measure of the Kafka sink. Both contenders write Debezium's JSON with schemas, in batches of lz4, without tombstones.
+# The measure of the Kafka sink and source. Unless it says Avro, a contender writes Debezium's JSON with schemas,
+# in batches of lz4, without tombstones.
 # shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with the other files here
 
 # in_java LOG CLASS ARGUMENT...: in the background. Its process is the last of `others`.
@@ -36,15 +37,39 @@ judge_topic() {
 }
 
 kafka_join() {
-    printf '%s\n' "name: $1" "start: latest" "sink: {plugin: kafka, url: '$broker', tombstones: false}" \
+    printf '%s\n' "name: $1" "start: latest" "sink: {plugin: kafka, url: '$broker', tombstones: false${2:+, $2}}" \
         "source: {plugin: postgres, url: 'postgresql://postgres@127.0.0.1:$PGPORT/bench'}" >"$1.yaml"
     quietly "$trueup" run "$1.yaml" --until-caught-up
 }
 
+# kafka_catch NAME RACE [FORMAT OPTION]: trueup then reads the topic back, into ClickHouse.
 kafka_catch() {
-    timed "$2" "trueup" "$trueup" run "$1.yaml" --until-caught-up
+    timed "$2" "trueup${3:-}" "$trueup" run "$1.yaml" --until-caught-up
     judge_topic "$1" >/dev/null
+    clickhouse_start "from_$1"
+    whole_source="plugin: kafka, url: '$broker', topics: [$1.public.orders]" pipeline "from_$1" "${4:-}"
+    timed "The same topic into ClickHouse" "trueup${3:-}" "$trueup" run "from_$1.yaml" --until-caught-up
+    # The topic has the rows that the backlog has inserted or updated.
+    judge "$1" "$(ask "from_$1" "SELECT count(), sum(id), sum(customer_id) FROM from_$1.orders FINAL")" \
+        "$(sql -c "SELECT count(*), sum(id), sum(customer_id) FROM orders WHERE id > $rows OR (id - 1) % 1000 < 350")"
+    dismiss "from_$1"
+    [ -n "${3:-}" ] || timed "The same topic into ClickHouse" "kcat into /dev/null" kcat -b "$broker" -C -eq -t "$1.public.orders" -f ''
 }
+
+avro_join() {
+    local port
+    if [ -z "$registry_option" ]; then
+        [ -f "$registry" ] || die "the schema registry is not in $cache; scripts/setup fetches it by Maven"
+        port=$(free_port) registry_option="registry_url: 'http://127.0.0.1:$port/apis/ccompat/v6'"
+        java -Xmx256m -Dquarkus.http.host=127.0.0.1 "-Dquarkus.http.port=$port" -jar "$registry" &>registry.log &
+        others+=($!)
+        disown
+        while_it_runs registry.log curl -sf -o /dev/null "http://127.0.0.1:$port/apis/ccompat/v6/subjects"
+    fi
+    kafka_join "$1" "format: avro, $registry_option"
+}
+
+avro_catch() { kafka_catch "$1" "$2" ", Avro" "$registry_option"; }
 
 connect_join() { floor_join "$1"; }
 
@@ -72,12 +97,10 @@ connect_catch() {
 }
 
 measure_kafka() {
-    local broker race="Backlog of orders, into Kafka"
+    local broker registry_option='' race="Backlog of orders, into Kafka"
     kafka_start
     orders_fill $(($(scaled 1400) * 1000))
-    race_backlog "$race" orders_churn kafka connect
+    race_backlog "$race" orders_churn kafka avro connect
     ratio "Kafka: Debezium's time to trueup's" "$(seconds_of "$race" Debezium)" "$(seconds_of "$race" trueup)"
     ratio "Kafka: Debezium's memory to trueup's" "$(median "$race" Debezium 5)" "$(median "$race" trueup 5)"
-    kill -KILL "${others[-1]}"
-    unset 'others[-1]'
 }

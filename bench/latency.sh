@@ -20,6 +20,10 @@ latency_query="
 start_streaming() {
     clickhouse_start "$1"
     embedded_join "$1"
+    keep_running "$1"
+}
+
+keep_running() {
     "$trueup" run "$1.yaml" 2>"$1.log" &
     others=("$!")
     until grep -q streaming "$1.log"; do sleep 0.1 && kill -0 "${others[0]}"; done

@@ -37,6 +37,19 @@ mysql_backlog() {
     ratio "$1: Debezium's time to trueup's" "$(seconds_of "$1" "Debezium, discarding")" "$(seconds_of "$1" "trueup, HTTPS")"
 }
 
+# ClickHouse's table function fills a table like trueup's.
+mysqlfunction_copy() {
+    local from="mysql('127.0.0.1:$mysql_port', 'bench', 'orders', 'cdc', '$PGPASSWORD')"
+    clickhouse_start "$1"
+    ask "$1" "CREATE DATABASE $1"
+    my_sql bench -r -e "SHOW CREATE TABLE orders" | sed '1s/^orders.//' | "$trueup" ddl --from mysql --to clickhouse 2>/dev/null |
+        grep '^CREATE TABLE' | requests "$1" >"$1.requests"
+    send "$1.requests"
+    waited "$2" "mysql()" ask "$1" "INSERT INTO $1.orders SETTINGS optimize_on_insert = 0 SELECT *, 1, 0 FROM $from" \
+        mysql_datatypes_support_level=decimal,datetime64
+    judge "$1" "$(ask "$1" "$(sums_in "$1")")"
+}
+
 sysbench_run() {
     quietly sysbench oltp_write_only --mysql-user=root "--mysql-socket=$work/mysql/socket" --mysql-db=bench \
         "--table-size=$rows" --rand-type=uniform --time=0 "$@"
@@ -53,7 +66,7 @@ measure_mysql() {
     my_sql bench -e "CALL fill_orders($((rows / 1000)))"
     mysql_seal
     say "$race"
-    for name in $(entrants https debezium); do
+    for name in $(entrants https mysqlfunction debezium); do
         "${name%_*}_copy" "$name" "$race"
         dismiss "$name"
     done

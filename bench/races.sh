@@ -1,7 +1,7 @@
 # The measures in which contenders take turns on the same data.
 # shellcheck shell=bash disable=SC2034,SC2154 # the variables are shared with the other files here
 
-is_wanted() { [[ " $1 " =~ $wanted ]]; }
+is_wanted() { [[ " $1 " =~ $wanted && ! " $1 " =~ $unwanted ]]; }
 
 # Those of the contenders that are wanted, once for each run, as WHO_RUN.
 entrants() {
@@ -13,7 +13,13 @@ entrants() {
 
 begin_race() {
     say "$1"
-    sql -c "CREATE PUBLICATION peers FOR TABLE $(IFS=, && echo "${tables[*]}")"
+    sql -c "SET client_min_messages = warning" -c "DROP PUBLICATION IF EXISTS peers" -c "CREATE PUBLICATION peers FOR TABLE $(IFS=, && echo "${tables[*]}")"
+}
+
+# Takes a contender's slot and publication away too.
+leave_race() {
+    [ ! -f "$1.yaml" ] || quietly "$trueup" drop "$1.yaml" --yes
+    dismiss "$1"
 }
 
 # race_copy RACE WHO...
@@ -23,8 +29,7 @@ race_copy() {
     seal
     for name in $(entrants "${@:2}"); do
         "${name%_*}_copy" "$name" "$1"
-        [ ! -f "$name.yaml" ] || quietly "$trueup" drop "$name.yaml" --yes
-        dismiss "$name"
+        leave_race "$name"
     done
 }
 
@@ -71,7 +76,7 @@ measure_backlog() {
 
 measure_pgbench() {
     pgbench_fill "$(scaled 800000)"
-    race_backlog "Backlog of pgbench" pgbench_churn https former materialized debezium floor
+    race_backlog "Backlog of pgbench" pgbench_churn https former streaming materialized debezium floor
 }
 
 measure_wide() {
@@ -98,22 +103,18 @@ race_restart() {
     for name in $(entrants "${@:2}"); do
         "${name%_*}_join" "$name"
         "${name%_*}_catch" "$name" "$1"
-        quietly "$trueup" drop "$name.yaml" --yes
-        dismiss "$name"
+        leave_race "$name"
     done
 }
 
 measure_tables() {
-    local few="Copy of a tenth of the small tables" many="Copy of the small tables" race floor
+    local many="Copy of the small tables" race floor
     local restart="Restart with the small tables" backlog="Backlog of the small tables"
-    tables_fill "$(scaled 100)"
-    race_copy "$few" https
-    tables_fill $((${#tables[@]} * 10))
+    tables_fill "$(scaled 1000)"
     race_copy "$many" https former clients function materialized floor
     race_restart "$restart" https former
     tables_fill "${#tables[@]}"
     race_backlog "$backlog" tables_churn https former debezium floor
-    ratio "Ten times the tables: the time" "$(seconds_of "$many" "trueup, HTTPS")" "$(seconds_of "$few" "trueup, HTTPS")"
     floor=$(seconds_of "$many" "four plain clients")
     for race in "$many" "$restart" "$backlog"; do
         ratio "$race: trueup's time to the four clients'" "$(seconds_of "$race" "trueup, HTTPS")" "$floor"

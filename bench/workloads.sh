@@ -94,4 +94,5 @@ sums_in() {
     echo "${query//every_table/merge(\'$1\', \'^t[0-9]+\$\')} SETTINGS final = 1"
 }
 
-judge() { [ "$2" = "$expected" ] || die "$1 has $2, but the source has $expected"; }
+# judge NAME ANSWER [EXPECTED]
+judge() { [ "$2" = "${3:-$expected}" ] || die "$1 has $2, but the source has ${3:-$expected}"; }
