@@ -109,6 +109,8 @@ libcore_la_SOURCES = \
 	core/catalog/lineage.h \
 	core/catalog/lineage_rules.c \
 	core/catalog/poll.c \
+	core/catalog/setbacks.c \
+	core/catalog/setbacks.h \
 	core/catalog/source_setup.c \
 	core/catalog/table.c \
 	core/catalog/table.h \
@@ -120,7 +122,9 @@ libcore_la_SOURCES = \
 	core/checkpoint/state.c \
 	core/checkpoint/state.h \
 	core/checkpoint/state_file.c \
+	core/destination/aside.c \
 	core/destination/backlog.c \
+	core/destination/blocked.c \
 	core/destination/checkpoint.c \
 	core/destination/coordinator.c \
 	core/destination/deliver.c \
@@ -155,9 +159,12 @@ libcore_la_SOURCES = \
 	core/model/table_state.h \
 	core/model/target_state.c \
 	core/model/target_state.h \
+	core/pipeline/behind.c \
 	core/pipeline/check.c \
 	core/pipeline/drop.c \
+	core/pipeline/flush.c \
 	core/pipeline/internal.h \
+	core/pipeline/join.c \
 	core/pipeline/pipeline.c \
 	core/pipeline/pipeline.h \
 	core/pipeline/plan.c \
@@ -170,6 +177,7 @@ libcore_la_SOURCES = \
 	core/pipeline/script_schemas.h \
 	core/pipeline/session.c \
 	core/pipeline/stall.c \
+	core/pipeline/start.c \
 	core/pipeline/status.c \
 	core/pipeline/translate.c \
 	core/run/context.c \

@@ -283,6 +283,7 @@ scenarios = \
 	tests/scenarios/safety.scenario \
 	tests/scenarios/limits.scenario \
 	tests/scenarios/lagging.scenario \
+	tests/scenarios/flow.scenario \
 	tests/scenarios/repair.scenario \
 	tests/scenarios/replicas.scenario \
 	tests/scenarios/api.scenario \

@@ -51,7 +51,7 @@ bool barrier_place(barrier *b)
         return false;
     b->is_placed = b->is_wanted = true;
     b->halts = b->kind == BARRIER_PAUSE;
-    b->expires_at = INT64_MAX;
+    b->expires_at = b->halt_until = INT64_MAX;
     b->position_count =
         b->kind == BARRIER_FLUSH || b->kind == BARRIER_SNAPSHOT ? c->stream_count : 0;
     b->positions = tu_alloc(b->position_count * sizeof *b->positions);
@@ -110,7 +110,7 @@ bool stream_is_stopped(const stream *s)
     for (const barrier *b = s->capture->barriers; b; b = b->next)
         if (stops(b, s))
             return true;
-    return false;
+    return s->must_restart;
 }
 
 const char *stream_limit(const stream *s)

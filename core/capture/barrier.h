@@ -61,7 +61,7 @@ UNLOCKED tu_status barrier_take_snapshot(barrier *b, handle *source, uint32_t fl
  * them at their next commit. TU_E_RETRY if the barrier was lifted, or cannot be reached now. */
 UNLOCKED tu_status barrier_await_snapshot(barrier *b, handle *source, char **position,
                                           tu_error *err);
-UNLOCKED tu_status barrier_await_halt(barrier *b, tu_error *err);
+UNLOCKED tu_status barrier_await_halt(barrier *b, int64_t patience, tu_error *err);
 
 /* ---- pause.c: the operator's BARRIER_PAUSE, which is also a file in state_dir ---- */
 

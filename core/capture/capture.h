@@ -34,6 +34,9 @@ LOCKED bool stream_is_connected(const stream *s);
 LOCKED void stream_set_checkpoint(stream *s, const char *position);
 /* `is_at_commit` says that the position lies between two transactions. */
 LOCKED void stream_set_position(stream *s, const char *position, bool is_at_commit);
+/* The streams read nothing more until they have started again, each at its position and with the
+ * tables that then flow. */
+LOCKED void capture_restart(capture *c);
 /* Whether every stream has been read to the end of a transaction. */
 LOCKED bool capture_is_at_commit(const capture *c);
 
@@ -50,7 +53,7 @@ typedef struct consumer_status {
     bool has_new_tables; /* `list_tables` would give others than the source is following */
     bool has_finished;   /* the session is ending, and no more checkpoints will be saved */
     /* The position that the source may discard its log up to, or NULL. It is older than the
-     * checkpoint while the sink lacks a replica. */
+     * checkpoint while the sink lacks a replica, or a table is blocked. */
     const char *acknowledgeable;
     const char *no_news; /* what `acknowledge` is given in place of a position meanwhile */
 } consumer_status;

@@ -22,7 +22,7 @@ typedef struct stream_lag {
 struct stream {
     capture *capture;
     char *name, *checkpoint, *position;
-    bool is_at_commit, is_connected;
+    bool is_at_commit, is_connected, must_restart;
     bool is_polling, polls_freely; /* it is in a `poll`; in one that has no limit */
     stream_lag lag;
     consumer *consumer;
@@ -43,7 +43,7 @@ struct barrier {
     int64_t expires_at;
     bool is_pinned;
     const atomic_bool *cancel;
-    int64_t patience_until; /* for a snapshot */
+    int64_t patience_until, halt_until; /* for a snapshot; for the streams to stop */
 };
 
 struct capture {

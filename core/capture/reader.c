@@ -105,6 +105,10 @@ static tu_status follow(reader *r, tu_error *err)
     const capture *c = s->capture;
     while (!r->cx->ending) {
         engine_lock(r->cx);
+        if (s->must_restart) {
+            engine_unlock(r->cx);
+            return TU_OK;
+        }
         if (!barriers_have(c, BARRIER_SNAPSHOT) && !capture_is_paused(c))
             r->consumer->before_poll(r->consumer);
         consumer_status status = r->consumer->status(r->consumer);
@@ -156,10 +160,11 @@ static tu_status connect_and_follow(reader *r, tu_error *err)
     context *cx = r->cx;
     const char *name = r->stream->name;
     TU_TRY(handle_open(cx, &cx->config->source, &cx->ending, &r->source, err));
-    const tu_setup *tables = r->consumer->list_tables(r->consumer);
     engine_lock(cx);
     char *from = tu_strdup(r->stream->position);
+    r->stream->must_restart = false;
     engine_unlock(cx);
+    const tu_setup *tables = r->consumer->list_tables(r->consumer);
     r->consumer->failure.status = TU_OK;
 
     tu_status st = cx->source_ops->start(r->source->self, name, from, tables, err);

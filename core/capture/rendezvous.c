@@ -54,6 +54,8 @@ static LOCKED tu_status await(const barrier *b, bool until_reached, tu_error *er
             return tu_error_set(err, TU_E_RETRY, "the pipeline is paused");
         if (until_reached ? barrier_is_reached(b) : is_known_to_streams(b))
             return TU_OK;
+        if (tu_clock_ms() > b->halt_until)
+            return tu_error_set(err, TU_E_RETRY, "the sink has not yet taken the queued changes");
         if (until_reached && c->is_failing && run_trouble(cx))
             return tu_error_set(err, TU_E_RETRY, "the pipeline cannot write: %s",
                                 run_trouble(cx)->message);
@@ -119,10 +121,11 @@ tu_status barrier_await_snapshot(barrier *b, handle *source, char **position, tu
     return st;
 }
 
-tu_status barrier_await_halt(barrier *b, tu_error *err)
+tu_status barrier_await_halt(barrier *b, int64_t patience, tu_error *err)
 {
     const context *cx = b->capture->cx;
     engine_lock(cx);
+    b->halt_until = tu_clock_ms() + TU_MIN(patience, INT64_MAX / 2);
     b->halts = true;
     engine_wake(cx);
     tu_status st = await_reached(b, err);

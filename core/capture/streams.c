@@ -139,6 +139,13 @@ void stream_set_position(stream *s, const char *position, bool is_at_commit)
     lag_note_position(s);
 }
 
+void capture_restart(capture *c)
+{
+    for (size_t i = 0; i < c->stream_count; i++)
+        c->streams[i].must_restart = true;
+    engine_wake(c->cx);
+}
+
 bool capture_is_at_commit(const capture *c)
 {
     for (size_t i = 0; i < c->stream_count; i++)

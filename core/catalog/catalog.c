@@ -7,6 +7,7 @@ catalog *catalog_new(context *cx, capture *streams)
     catalog *cat = tu_alloc(sizeof *cat);
     cat->cx = cx;
     cat->capture = streams;
+    cat->announced = json_object();
     return cat;
 }
 
@@ -22,13 +23,14 @@ static void unload(catalog *cat)
     tu_map_free(&cat->target_index);
     cat->tables = NULL;
     cat->targets = NULL;
-    cat->drift_count = 0;
+    cat->drift_count = cat->refusal_count = cat->resume_count = 0;
 }
 
 void catalog_free(catalog *cat)
 {
     unload(cat);
     lineage_free(&cat->lineage);
+    json_decref(cat->announced);
     json_decref(cat->verified.results);
     free(cat->verified.summary);
     free(cat);
@@ -119,6 +121,7 @@ void catalog_ask_for_resync(catalog *cat, const json_t *tables)
         table *t = catalog_find_live(cat, json_string_value(name));
         t = t ? t : catalog_add_table(cat, json_string_value(name));
         lineage_accept(cat, t->name);
+        t->resnapshots = 0;
         table_dispatch(t, EVENT_RESYNC_ASKED, NULL);
     }
 }
@@ -131,6 +134,7 @@ static LOCKED tu_status load_tables(catalog *cat, json_t *records, json_t *chunk
         table *t = catalog_add_table(cat, name);
         TU_TRY(table_from_json(t, record, err));
         t->options = lineage_options(cat, t->id, name);
+        cat->resume_count += t->resume_at != NULL;
         for (size_t i = 0; i < t->chunk_count; i++) {
             char *key = chunk_key(t, i);
             const json_t *done = json_object_get(chunks, key + strlen("chunk/"));

@@ -36,7 +36,10 @@ LOCKED void catalog_ask_for_resync(catalog *cat, const json_t *tables);
 typedef enum poll_kind {
     POLL_RUNNING, /* new tables are added; a difference in one that flows is noted as drift */
     POLL_PLAN,    /* no thread runs; tables that wait follow the source and the configuration */
-    POLL_SNAPSHOT /* those take the schema that the source's snapshot shows, or are not listed */
+    /* The next two concern only the tables that wait and are chosen. One that the source no longer
+     * has under its name and id is not listed, and is left to a plan. */
+    POLL_JOINING, /* they follow the source; the tables that the stream has announced are added */
+    POLL_SNAPSHOT /* they take the schema that the source's snapshot shows */
 } poll_kind;
 
 /* Compares the source's tables with the pipeline's. Mistakes in the configuration go to `report`,
@@ -46,6 +49,9 @@ UNLOCKED tu_status catalog_poll(catalog *cat, handle *source, poll_kind kind, tu
 /* Has the supervisor poll soon. */
 LOCKED void catalog_ask_for_poll(catalog *cat);
 LOCKED bool catalog_poll_is_due(const catalog *cat);
+/* The stream has seen a table of this name being created. */
+LOCKED void catalog_announce(catalog *cat, const char *name);
+LOCKED bool catalog_has_announced(const catalog *cat);
 /* Whether some table has drift that is waiting for its place in the stream. */
 LOCKED bool catalog_has_drift(const catalog *cat);
 /* Notes which tables the configuration selects, to tell created tables from newly included ones. */
@@ -74,12 +80,18 @@ typedef struct table_setup {
     tu_arena *arena;
 } table_setup;
 
-/* All that the source lists, or only those whose changes flow. */
-UNLOCKED table_setup setup_make(catalog *cat, bool only_flowing);
+typedef enum setup_scope {
+    SETUP_LISTED,  /* all that the source lists */
+    SETUP_CHOSEN,  /* those of them that are chosen for a snapshot */
+    SETUP_FLOWING, /* those whose changes are wanted */
+} setup_scope;
+
+UNLOCKED table_setup setup_make(catalog *cat, setup_scope scope);
 /* A zeroed one is fine. */
 void setup_free(table_setup *setup);
-/* Has the source make the tables ready, and parks those that it cannot. */
-UNLOCKED tu_status setup_prepare(catalog *cat, handle *source, tu_error *err);
+/* Has the source make the tables ready, and parks those that it cannot. One that was parked for
+ * that, and is ready now, waits for a snapshot. */
+UNLOCKED tu_status setup_prepare(catalog *cat, handle *source, setup_scope scope, tu_error *err);
 /* Whether a poll has seen a change that the stream has not told, so that this is due again. */
 LOCKED bool setup_is_due(const catalog *cat);
 uint32_t setup_flags(const context *cx);

@@ -1,7 +1,9 @@
 /* Tables and targets as state records. Later releases must read what is written here. */
 #include "catalog/internal.h"
 
-static const char *const phase_names[] = {"waiting", "copying", "swapping", "streaming", "parked"};
+static const char *const phase_names[] = {"waiting", "copying", "swapping", "streaming",
+                                          "parked",  "",        "blocked"};
+static const char *const cause_names[] = {NULL, "refused", "unprepared"};
 static const char *const drop_names[] = {NULL, "shadow", "target"};
 
 static void set_schema(json_t *record, const char *member, const tu_schema *schema)
@@ -117,7 +119,15 @@ json_t *table_to_json(const table *t)
     } else {
         json_set_int(json, "rows_copied", t->snapshot_rows);
     }
-    if (t->state.phase == TABLE_PARKED) {
+    json_set_text(json, "resume_at", t->resume_at);
+    if (t->has_spooled || t->retains_log)
+        json_set_bool(json, t->has_spooled ? "spooled" : "retains_log", true);
+    if (t->resnapshots) {
+        json_set_int(json, "resnapshots", (uint64_t)t->resnapshots);
+        json_set_int(json, "resnapshot_at", (uint64_t)t->resnapshot_at);
+    }
+    if (t->state.phase == TABLE_PARKED || t->state.phase == TABLE_BLOCKED) {
+        json_set_text(json, "parked_for", cause_names[t->parked_for]);
         json_set_int(json, "parked_since", (uint64_t)t->parked_since);
         json_set_text(json, "parked_reason", t->parked_reason);
         json_set_text(json, "parked_hint", t->parked_hint);
@@ -128,7 +138,7 @@ json_t *table_to_json(const table *t)
 tu_status table_from_json(table *t, const json_t *json, tu_error *err)
 {
     table_state loaded = {.restarts = (int)json_get_int(json, "restarts")};
-    while (loaded.phase < TABLE_REMOVED &&
+    while (loaded.phase < TABLE_PHASES &&
            !tu_text_equal(phase_names[loaded.phase], json_get_text(json, "phase")))
         loaded.phase++;
     if (!get_schema(json, "schema", &t->projected_schema) ||
@@ -139,7 +149,10 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
     loaded.is_rekeyed = json_get_bool(json, "rekeyed");
     loaded.is_declined = json_get_bool(json, "declined");
     loaded.keeps_rows = json_get_bool(json, "keeps_rows");
-    if (loaded.phase == TABLE_REMOVED || !t->projected_schema != !t->source_schema ||
+    t->resume_at = tu_strdup(json_get_text(json, "resume_at"));
+    if (loaded.phase == TABLE_REMOVED || loaded.phase == TABLE_PHASES ||
+        (loaded.phase == TABLE_BLOCKED && !t->resume_at) ||
+        !t->projected_schema != !t->source_schema ||
         (!t->projected_schema && loaded.phase != TABLE_WAITING && loaded.phase != TABLE_PARKED))
         return damaged(t->name, err);
     t->fingerprint = (uint64_t)json_get_int(json, "fingerprint");
@@ -159,6 +172,13 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
     t->parked_since = json_get_int(json, "parked_since");
     t->parked_reason = tu_strdup(json_get_text(json, "parked_reason"));
     t->parked_hint = tu_strdup(json_get_text(json, "parked_hint"));
+    for (park_cause c = PARKED_FOR_GOOD; c <= PARKED_UNPREPARED; c++)
+        t->parked_for =
+            tu_text_equal(cause_names[c], json_get_text(json, "parked_for")) ? c : t->parked_for;
+    t->has_spooled = json_get_bool(json, "spooled");
+    t->retains_log = json_get_bool(json, "retains_log");
+    t->resnapshots = (int)TU_MIN(TU_MAX(json_get_int(json, "resnapshots"), 0), INT32_MAX / 2);
+    t->resnapshot_at = TU_MIN(json_get_int(json, "resnapshot_at"), tu_wall_micros());
     table_restore_state(t, loaded);
     size_t i;
     const json_t *token;
@@ -185,6 +205,10 @@ json_t *target_to_json(const target *tg)
     set_schema(json, "grown", tg->grown_schema);
     if (tg->counts.numbered)
         json_set_int(json, "changes", tg->counts.numbered);
+    if (tg->table && tg->table->state.phase == TABLE_BLOCKED)
+        json_object_set_new(json, "ordinals",
+                            json_pack("[I,I]", (json_int_t)tg->counts.transaction,
+                                      (json_int_t)tg->counts.ordinals));
     set_schema(json, "needs", tg->needed_schema);
     json_set_text(json, "drop", drop_names[tg->state.drop]);
     return json;
@@ -205,6 +229,10 @@ tu_status target_from_json(target *tg, const json_t *json, tu_error *err)
     loaded.is_shadowed = tg->bound.shadow = json_get_bool(json, "shadow");
     tg->upgrade_due = json_get_int(json, "revision") < 1;
     tg->counts.numbered = (uint64_t)json_get_int(json, "changes");
+    tg->counts.transaction =
+        (uint64_t)json_integer_value(json_array_get(json_object_get(json, "ordinals"), 0));
+    tg->counts.ordinals =
+        (uint32_t)json_integer_value(json_array_get(json_object_get(json, "ordinals"), 1));
     loaded.swap_due = json_get_bool(json, "swap");
     tg->former_name = tu_strdup(json_get_text(json, "rename_from"));
     for (target_drop d = DROP_NONE; d <= DROP_TARGET; d++)

@@ -44,6 +44,7 @@ static LOCKED target *move_target(target *tg, const char *name, const tu_schema 
     catalog *cat = tg->table->catalog;
     rename_schema(&tg->desired_schema, source_schema);
     rename_schema(&tg->applied_schema, source_schema);
+    rename_schema(&tg->pending_schema, source_schema);
     if (strcmp(tg->name, name) == 0)
         return tg;
     target *moved = catalog_find_target(cat, name);
@@ -56,6 +57,11 @@ static LOCKED target *move_target(target *tg, const char *name, const tu_schema 
     if (tg->applied_schema) {
         text_replace(&moved->former_name, tg->name);
         target_dispatch(moved, TARGET_RENAME_WANTED);
+    }
+    /* A table that was blocked may have left one. */
+    if (tg->state.alter_due) {
+        schema_replace(&moved->pending_schema, tg->pending_schema);
+        target_dispatch(moved, TARGET_ALTER_WANTED);
     }
     moved->upgrade_due = tg->upgrade_due;
     moved->is_predicted = tg->is_predicted;
@@ -86,6 +92,7 @@ table *table_move(table *t, const tu_schema *source_schema)
         t->cx->config->policies[DDL_RENAME_TABLE] == POLICY_KEEP ? tu_strdup(name) : NULL;
     moved->snapshot_version = t->snapshot_version;
     moved->has_snapshot = t->has_snapshot;
+    moved->progress = tu_strdup(t->progress);
     table_restore_state(moved, t->state);
     moved->is_listed = moved->has_shown_notice = true;
     moved->snapshot_rows = t->snapshot_rows;
@@ -253,7 +260,7 @@ static LOCKED tu_status apply_schema_change(table *t, const schema_event *e,
             ddl_fits_in_place(t->cx->config, t->cx->traits.flags, &before, &after, e->unseen, err));
     }
     TU_TRY(check_outdated(t, source_schema, err));
-    if (differs && t->state.phase != TABLE_STREAMING)
+    if (differs && table_awaits_snapshot(t))
         return tu_error_set(err, TU_E_RECOPY, "it was altered during its snapshot");
     if (moves && !table_can_move(t, source_schema))
         return tu_error_set(err, TU_E_RECOPY,
@@ -285,7 +292,7 @@ static LOCKED tu_status evolve(const schema_event *e, tu_error *err)
     if (e->kind == TU_CHANGE_DROP || (e->after && strcmp(source_schema->qualified, t->name) != 0 &&
                                       !config_selects(t->cx->config, source_schema->qualified))) {
         /* Snapshot threads may still be at work on it, so it is left to the next plan. */
-        if (t->state.phase != TABLE_STREAMING)
+        if (table_awaits_snapshot(t))
             return tu_error_set(err, TU_E_RECOPY, "it was dropped or renamed during its snapshot");
         if (!e->is_echo)
             return table_vanish(t, err);

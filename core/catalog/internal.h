@@ -5,6 +5,7 @@
 #include "capture/barrier.h"
 #include "catalog/inventory.h"
 #include "catalog/lineage.h"
+#include "catalog/setbacks.h"
 #include "catalog/verified.h"
 #include "model/schema_diff.h"
 #include "run/journal.h"
@@ -40,8 +41,11 @@ struct catalog {
     target **targets;
     size_t target_count;
     tu_map target_index;
-    size_t drift_count; /* of tables that have some */
+    size_t drift_count;                 /* of tables that have some */
+    size_t refusal_count, resume_count; /* of tables that have a `refusal`; a `resume_at` */
+    bool holds_log;                     /* see catalog_hold_log_until_saved */
     bool poll_due, prepare_due;
+    json_t *announced; /* the names of tables that the stream has seen being created, as keys */
     lineage lineage;
     verified verified;
 };
@@ -50,6 +54,10 @@ LOCKED target *catalog_add_target(catalog *cat, const char *name, const char *ta
 /* For a table or target that is being loaded, or that takes another's place. */
 void table_restore_state(table *t, table_state restored);
 void target_restore_state(target *tg, target_state restored);
+
+/* Sets why it is parked or blocked. True if that is news. */
+LOCKED bool table_set_reason(table *t, const tu_error *why);
+LOCKED void table_forget_refusal(table *t);
 
 /* dynamic_schema.c: gives the target a schema before any row is seen. */
 LOCKED tu_status dynamic_schema_begin(target *tg, const tu_schema *schema, tu_error *err);

@@ -18,10 +18,17 @@ typedef struct catalog_scan {
     tu_table_info *found; /* with copies of their strings, and references to their schemas */
     size_t count;
     tu_map by_id, by_name;
-    bool *claimed; /* for each that was found: whether a table of the pipeline stands for it */
+    bool *claimed;   /* for each that was found: whether a table of the pipeline stands for it */
+    size_t selected; /* how many tables the pipeline would have with all that are new */
+    json_t *announced;
     inventory all;
     tu_arena *arena;
 } catalog_scan;
+
+static bool is_narrow(poll_kind kind)
+{
+    return kind == POLL_JOINING || kind == POLL_SNAPSHOT;
+}
 
 static bool wants(tu_table_visitor *visitor, const char *qualified)
 {
@@ -112,7 +119,8 @@ static LOCKED void note_drift(catalog_scan *s, table *t, const tu_table_info *in
     if (info && s->report)
         report_names(s, t, info->schema);
     /* Rows that were loaded once and for all stay as they are. */
-    if (s->kind != POLL_RUNNING || !config_follows_log(cat->cx->config) || !t->is_quiet_since_poll)
+    if (s->kind != POLL_RUNNING || !config_follows_log(cat->cx->config) ||
+        !t->is_quiet_since_poll || !table_flows(t))
         return;
     /* A stream that is far behind must not be sent after a goal that keeps moving. */
     if (t->drift.kind && !barriers_have(cat->capture, BARRIER_FLUSH))
@@ -281,10 +289,20 @@ static LOCKED void guard_renamed(catalog_scan *s, table *t)
 static LOCKED void match_waiting(catalog_scan *s, table *t)
 {
     const tu_table_info *info = look_up(s, &s->by_name, t->name);
+    t->is_listed = false;
     if (s->kind == POLL_RUNNING)
         claim(s, t, look_up(s, &s->by_id, t->id));
     else if (info && (s->kind == POLL_PLAN || tu_text_equal(info->id, t->id)))
         admit(s, t, info);
+}
+
+/* For a table that the poll is not about. */
+static void pass_over(catalog_scan *s, const table *t)
+{
+    const tu_table_info *info = look_up(s, &s->by_id, t->id);
+    if (info)
+        s->claimed[info - s->found] = true;
+    s->selected += !info;
 }
 
 static LOCKED void match_started(catalog_scan *s, table *t)
@@ -342,15 +360,16 @@ static LOCKED void add_new(catalog_scan *s, const tu_table_info *info)
     if (policy == POLICY_KEEP) {
         table *t = catalog_find_table(cat, name);
         /* Such a table has no record, so each plan meets it again. */
-        if (!t && s->kind == POLL_RUNNING)
+        if (!t && s->kind != POLL_PLAN)
             journal_add_finding(cat->cx, name, CREATED, JOURNAL_KEEP);
         t = t ? t : catalog_add_table(cat, name);
         table_dispatch(t, EVENT_IGNORED, NULL);
         return;
     }
     table *t = catalog_add_table(cat, name);
+    t->is_chosen = s->kind == POLL_JOINING;
     admit(s, t, info);
-    if (s->count > (size_t)cat->cx->config->max_tables && t->state.phase == TABLE_WAITING) {
+    if (s->selected > (size_t)cat->cx->config->max_tables && t->state.phase == TABLE_WAITING) {
         tu_error_fill(&err, TU_E_TABLE, "adding it would exceed \"max_tables\"");
         tu_error_advise(&err, TOO_MANY_TABLES);
         table_dispatch(t, EVENT_DECLINED, &err);
@@ -381,27 +400,34 @@ static LOCKED void merge(catalog_scan *s)
 {
     catalog *cat = s->catalog;
     size_t count = cat->table_count;
-    if (s->kind != POLL_SNAPSHOT)
+    if (s->kind != POLL_SNAPSHOT && !s->public.only)
         lineage_update(cat, &s->all);
     index_found(s);
+    s->selected = s->count;
     s->claimed = tu_arena_alloc(s->arena, s->count * sizeof(bool));
     for (size_t i = 0; i < count && s->kind == POLL_PLAN; i++)
         if (cat->tables[i]->state.phase == TABLE_WAITING)
             guard_renamed(s, cat->tables[i]);
+    for (size_t i = 0; i < count; i++) {
+        table *t = cat->tables[i];
+        bool waits = t->state.phase == TABLE_WAITING;
+        if (t->state.phase == TABLE_REMOVED || (waits && (t->is_chosen || !is_narrow(s->kind))))
+            continue;
+        if (is_narrow(s->kind))
+            pass_over(s, t);
+        else
+            match_started(s, t);
+    }
     for (size_t i = 0; i < count; i++)
-        if (cat->tables[i]->state.phase != TABLE_WAITING &&
-            cat->tables[i]->state.phase != TABLE_REMOVED)
-            match_started(s, cat->tables[i]);
-    for (size_t i = 0; i < count; i++)
-        if (cat->tables[i]->state.phase == TABLE_WAITING) {
-            cat->tables[i]->is_listed = false;
+        if (cat->tables[i]->state.phase == TABLE_WAITING &&
+            (cat->tables[i]->is_chosen || !is_narrow(s->kind)))
             match_waiting(s, cat->tables[i]);
-        }
     for (size_t i = 0; i < count && s->kind == POLL_PLAN; i++)
         if (cat->tables[i]->state.phase == TABLE_WAITING && !cat->tables[i]->is_listed)
             trace_missing(s, cat->tables[i]);
     for (size_t i = 0; i < s->count && s->kind != POLL_SNAPSHOT; i++)
-        if (!s->claimed[i])
+        if (!s->claimed[i] &&
+            (!s->announced || json_object_get(s->announced, s->found[i].schema->qualified)))
             add_new(s, &s->found[i]);
     if (s->report)
         inventory_check_names(cat, &s->all, s->count, s->report);
@@ -440,6 +466,42 @@ bool catalog_poll_is_due(const catalog *cat)
     return cat->poll_due;
 }
 
+void catalog_announce(catalog *cat, const char *name)
+{
+    if (source_follows_tables(cat->cx))
+        json_object_set_new_nocheck(cat->announced, name, json_true());
+    else
+        catalog_ask_for_poll(cat);
+}
+
+bool catalog_has_announced(const catalog *cat)
+{
+    return json_object_size(cat->announced);
+}
+
+/* Whether a table holds restricted data can be told only from all tables together. */
+static LOCKED void narrow_down(catalog_scan *s)
+{
+    catalog *cat = s->catalog;
+    const char *name, **only;
+    json_t *unused;
+    size_t count = 0;
+    if (s->kind == POLL_JOINING) {
+        s->announced = cat->announced;
+        cat->announced = json_object();
+        if (config_has_restrictions(cat->cx->config))
+            return;
+    }
+    only = tu_arena_alloc(s->arena,
+                          (cat->table_count + json_object_size(s->announced) + 1) * sizeof *only);
+    json_object_foreach (s->announced, name, unused)
+        only[count++] = name;
+    for (size_t i = 0; i < cat->table_count; i++)
+        if (cat->tables[i]->is_chosen && cat->tables[i]->state.phase == TABLE_WAITING)
+            only[count++] = cat->tables[i]->name;
+    s->public.only = only;
+}
+
 bool catalog_has_drift(const catalog *cat)
 {
     return cat->drift_count;
@@ -457,9 +519,14 @@ tu_status catalog_poll(catalog *cat, handle *source, poll_kind kind, tu_report *
                       .all = inventory_new(cat->cx->config),
                       .arena = tu_arena_new()};
     engine_lock(cat->cx);
-    cat->poll_due = false;
-    for (size_t i = 0; i < cat->table_count; i++)
-        cat->tables[i]->is_quiet_since_poll = true;
+    if (is_narrow(kind)) {
+        narrow_down(&s);
+    } else {
+        cat->poll_due = false;
+        json_object_clear(cat->announced);
+        for (size_t i = 0; i < cat->table_count; i++)
+            cat->tables[i]->is_quiet_since_poll = true;
+    }
     setup_tell_known(cat, &s.public, s.arena);
     engine_unlock(cat->cx);
     tu_status st = kind == POLL_SNAPSHOT ? TU_OK : inventory_read(source, &s.all, err);
@@ -470,12 +537,13 @@ tu_status catalog_poll(catalog *cat, handle *source, poll_kind kind, tu_report *
     engine_lock(cat->cx);
     if (st == TU_OK)
         merge(&s);
-    bool drifts = cat->drift_count;
+    bool drifts = cat->drift_count && !is_narrow(kind);
     engine_unlock(cat->cx);
 
     for (size_t i = 0; i < s.count; i++)
         tu_schema_unref(s.found[i].schema);
     free(s.found);
+    json_decref(s.announced);
     inventory_free(&s.all);
     tu_map_free(&s.by_id);
     tu_map_free(&s.by_name);

@@ -26,7 +26,7 @@ uint32_t setup_snapshot_flags(catalog *cat)
             loose &= t->projected_schema->key_count > 0;
     }
     engine_unlock(cat->cx);
-    return setup_flags(cat->cx) | (loose ? TU_SETUP_LOOSE : 0U);
+    return setup_flags(cat->cx) | TU_SETUP_LOADS | (loose ? TU_SETUP_LOOSE : 0U);
 }
 
 void setup_tell_known(catalog *cat, tu_table_visitor *visitor, tu_arena *arena)
@@ -53,23 +53,32 @@ static const char *first_wanted_after(const table *t)
     return has_gone_on ? t->progress : t->snapshot_position;
 }
 
-table_setup setup_make(catalog *cat, bool only_flowing)
+static LOCKED bool is_in(const table *t, setup_scope scope)
+{
+    return t->projected_schema &&
+           (scope == SETUP_FLOWING ? table_flows(t)
+                                   : t->is_listed && (scope == SETUP_LISTED || t->is_chosen));
+}
+
+table_setup setup_make(catalog *cat, setup_scope scope)
 {
     table_setup setup = {
         {.size = sizeof(tu_setup), .flags = setup_flags(cat->cx)}, NULL, tu_arena_new()};
+    setup.public.flags |= scope == SETUP_CHOSEN ? TU_SETUP_SOME : 0U;
     engine_lock(cat->cx);
     setup.tables = tu_arena_alloc(setup.arena, cat->table_count * sizeof(table *));
     setup.public.tables = tu_arena_alloc(setup.arena, cat->table_count * sizeof(tu_source_table *));
     for (size_t i = 0; i < cat->table_count; i++) {
         table *t = cat->tables[i];
-        if (!t->projected_schema || !(only_flowing ? table_flows(t) : t->is_listed))
+        if (!is_in(t, scope))
             continue;
         tu_source_table *entry = tu_arena_alloc(setup.arena, sizeof *entry);
         entry->size = sizeof *entry;
         entry->schema = tu_schema_ref(t->projected_schema);
         entry->mark = tu_arena_strdup(setup.arena, t->descriptor);
         entry->after = tu_arena_strdup(setup.arena, first_wanted_after(t));
-        entry->fault = only_flowing ? NULL : tu_arena_alloc(setup.arena, sizeof(tu_error));
+        entry->fault =
+            scope == SETUP_FLOWING ? NULL : tu_arena_alloc(setup.arena, sizeof(tu_error));
         setup.tables[setup.public.table_count] = t;
         setup.public.tables[setup.public.table_count++] = entry;
     }
@@ -86,20 +95,39 @@ void setup_free(table_setup *setup)
     *setup = (table_setup){0};
 }
 
-tu_status setup_prepare(catalog *cat, handle *source, tu_error *err)
+/* The source may have lost changes of the table, so the fault does not only block it. */
+static LOCKED void note_prepared(table *t, tu_error *fault)
+{
+    bool was_unprepared = t->state.phase == TABLE_PARKED && t->parked_for == PARKED_UNPREPARED;
+    if (fault->status == TU_E_TABLE && phase_is_active(t->state.phase)) {
+        refused(TU_E_TABLE, fault);
+        table_dispatch(t, EVENT_FAILED, fault);
+        t->parked_for = PARKED_UNPREPARED;
+        table_save(t);
+    } else if (fault->status != TU_OK) {
+        table_on_fault(t, fault->status, fault);
+    } else if (was_unprepared && table_next_try(t) != INT64_MAX) {
+        log_message(TU_LOG_INFO, "the source can now replicate table %s", t->name);
+        table_dispatch(t, EVENT_RESET, NULL);
+    }
+    if (t->state.phase == TABLE_PARKED)
+        t->retries.failed_at = tu_clock_ms();
+}
+
+tu_status setup_prepare(catalog *cat, handle *source, setup_scope scope, tu_error *err)
 {
     engine_lock(cat->cx);
-    cat->prepare_due = false;
+    cat->prepare_due &= scope != SETUP_LISTED;
     engine_unlock(cat->cx);
     if (!cat->cx->source_ops->prepare)
         return TU_OK;
-    table_setup setup = setup_make(cat, false);
-    tu_status st = cat->cx->source_ops->prepare(source->self, &setup.public, err);
+    table_setup setup = setup_make(cat, scope);
+    tu_status st = scope == SETUP_CHOSEN && !setup.public.table_count
+                       ? TU_OK
+                       : cat->cx->source_ops->prepare(source->self, &setup.public, err);
     engine_lock(cat->cx);
-    for (size_t i = 0; i < setup.public.table_count && st == TU_OK; i++) {
-        const tu_error *fault = setup.public.tables[i]->fault;
-        table_on_fault(setup.tables[i], fault->status, fault);
-    }
+    for (size_t i = 0; i < setup.public.table_count && st == TU_OK; i++)
+        note_prepared(setup.tables[i], setup.public.tables[i]->fault);
     engine_unlock(cat->cx);
     setup_free(&setup);
     return st;

@@ -34,6 +34,8 @@ void table_free(table *t)
     free(t->stream);
     free(t->origin);
     free(t->progress);
+    free(t->resume_at);
+    free(t->refusal);
     free(t->snapshot_position);
     free(t->resumed_at);
     free(t->parked_reason);
@@ -47,9 +49,21 @@ void table_restore_state(table *t, table_state restored)
     *(table_state *)&t->state = restored;
 }
 
-static LOCKED void report_parked(table *t, uint32_t actions, tu_error why)
+bool table_set_reason(table *t, const tu_error *why)
 {
     tu_buffer reason = {0};
+    add_printable(&reason, why->message);
+    bool is_news = !tu_text_equal(t->parked_reason, tu_buffer_text(&reason));
+    text_replace(&t->parked_reason, tu_buffer_text(&reason));
+    text_replace(&t->parked_hint, why->hint);
+    tu_buffer_free(&reason);
+    return is_news;
+}
+
+static LOCKED void report_parked(table *t, uint32_t actions, tu_error why)
+{
+    bool may_pass = is_refusal(&why) || (actions & TABLE_EXPLAIN_RESTARTS);
+    t->parked_for = may_pass ? PARKED_REFUSED : PARKED_FOR_GOOD;
     if (actions & TABLE_EXPLAIN_KEPT_ROWS)
         tu_error_advise(&why,
                         "A re-snapshot would discard the data that %s has kept in the target; back "
@@ -59,16 +73,29 @@ static LOCKED void report_parked(table *t, uint32_t actions, tu_error why)
         tu_error_prefix(&why, "its snapshot has started over %d times in a row", t->state.restarts);
         tu_error_advise(&why, "Remove that cause, or wait for a time at which it does not occur.");
     }
-    add_printable(&reason, why.message);
-    if (!tu_text_equal(t->parked_reason, tu_buffer_text(&reason)) || !t->parked_since)
+    if (table_set_reason(t, &why) || !t->parked_since)
         t->parked_since = tu_wall_micros();
-    text_replace(&t->parked_reason, tu_buffer_text(&reason));
-    text_replace(&t->parked_hint, why.hint);
     char *command = resync_command(t->cx, t->name);
     log_message(TU_LOG_ERROR, "table %s is parked: %s. %s%s `%s`.", t->name, why.message, why.hint,
-                *why.hint ? " Then run" : "To re-snapshot it, run", command);
-    tu_buffer_free(&reason);
+                table_next_try(t) != INT64_MAX ? " It is tried again by itself, or at once by"
+                : *why.hint                    ? " Then run"
+                                               : "To re-snapshot it, run",
+                command);
     free(command);
+}
+
+static LOCKED void leave_stream(table *t)
+{
+    table_forget_drift(t);
+    table_forget_refusal(t);
+    text_replace(&t->progress, NULL);
+    if (t->state.phase == TABLE_BLOCKED)
+        return;
+    table_stop_spooling(t);
+    t->loader = NULL;
+    t->awaits_alter = false;
+    retry_reset(t->cx, &t->retries.attempts);
+    t->retries = (table_retries){0};
 }
 
 bool table_dispatch(table *t, table_event event, const tu_error *cause)
@@ -88,10 +115,10 @@ bool table_dispatch(table *t, table_event event, const tu_error *cause)
         report_parked(t, actions, *cause);
     if (cause && (actions & TABLE_REPORT_RESNAPSHOT))
         log_message(TU_LOG_WARNING, "table %s will be re-snapshotted: %s", t->name, cause->message);
-    if (actions & TABLE_LEAVE_STREAM) {
-        table_forget_drift(t);
-        text_replace(&t->progress, NULL);
-    }
+    if ((actions & TABLE_REPORT_RESNAPSHOT) || event == EVENT_SNAPSHOT_BROKEN)
+        table_count_resnapshot(t);
+    if (actions & TABLE_LEAVE_STREAM)
+        leave_stream(t);
     if (actions & TABLE_SAVE) {
         table_save(t);
         engine_wake(cx);
@@ -108,6 +135,11 @@ tu_status table_on_fault(table *t, tu_status st, const tu_error *err)
 {
     if (!is_table_fault(st))
         return st;
+    if (st == TU_E_TABLE && is_refusal(err) &&
+        (table_can_be_blocked(t) || t->state.phase == TABLE_BLOCKED)) {
+        table_note_refusal(t, err);
+        return TU_OK;
+    }
     return table_dispatch(t, st == TU_E_TABLE ? EVENT_FAILED : EVENT_DIVERGED, err) ? TU_OK : st;
 }
 
@@ -139,6 +171,15 @@ void table_save(const table *t)
                        t->state.phase == TABLE_REMOVED ? NULL : table_to_json(t));
 }
 
+tu_record table_record_at(const table *t, const char *resume_at)
+{
+    json_t *json = table_to_json(t);
+    json_set_text(json, "resume_at", resume_at);
+    tu_record record = {tu_format("table/%s", t->name), json_dumps(json, JSON_COMPACT)};
+    json_decref(json);
+    return record;
+}
+
 bool table_flows(const table *t)
 {
     assert_locked(t->cx);
@@ -158,6 +199,28 @@ bool table_is_resumable(const table *t)
 {
     return t->projected_schema && t->projected_schema->key_count &&
            config_follows_log(t->cx->config) && !(t->cx->traits.flags & TU_SINK_APPENDS);
+}
+
+/* In a change log, the rows of a later snapshot would be newer than the changes that follow them.
+ */
+bool table_may_resume(const table *t)
+{
+    uint32_t flags = t->cx->traits.flags & (TU_SINK_CHANGE_LOG | TU_SINK_SKIPS_TRUNCATES);
+    return table_is_resumable(t) && (flags != TU_SINK_CHANGE_LOG || table_is_loaded(t));
+}
+
+bool table_awaits_snapshot(const table *t)
+{
+    return phase_awaits_snapshot(t->state.phase) || t->spools || t->has_spooled ||
+           (t->resume_at && t->state.phase != TABLE_BLOCKED);
+}
+
+bool table_has_ddl_due(const table *t)
+{
+    for (size_t i = 0; i < t->target_count; i++)
+        if (!target_has_no_ddl_due(t->targets[i]))
+            return true;
+    return false;
 }
 
 bool table_is_loaded(const table *t)
@@ -231,6 +294,12 @@ void table_forget_chunks(table *t)
 {
     while (t->chunk_count)
         free(t->chunks[--t->chunk_count].token);
+}
+
+void table_stop_spooling(table *t)
+{
+    t->spools = t->has_spooled = t->retains_log = false;
+    table_set_resume_at(t, NULL);
 }
 
 void table_note_in_journal(const table *t, const char *change, bool is_kept, const char *reason)

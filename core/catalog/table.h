@@ -5,6 +5,7 @@
 
 #include "model/projection.h"
 #include "model/table_state.h"
+#include "run/run.h"
 #include "run/worker.h"
 
 typedef struct catalog catalog;
@@ -35,6 +36,24 @@ typedef struct chunk {
     bool is_unread; /* it was split under the present snapshot, and no thread has begun it */
 } chunk;
 
+/* Why a table is parked, which says how it is tried again. */
+typedef enum park_cause {
+    PARKED_FOR_GOOD, /* until a user asks for a re-snapshot */
+    PARKED_REFUSED, /* by a server, or by a race: another snapshot is tried, after a growing wait */
+    PARKED_UNPREPARED /* the source's `prepare` is tried first, which costs little */
+} park_cause;
+
+/* How a table's own work is tried again. Times are those of tu_clock_ms, and none is saved. */
+typedef struct table_retries {
+    int64_t due_at, delay;
+    retry attempts;        /* of work that belongs to its snapshot */
+    int64_t failing_since; /* of the coordinator's writes to it, or 0 */
+    /* Of its blocking. */
+    int64_t blocked_at, failed_at, resumed_at;
+    bool is_transient; /* the last failure is expected to pass by itself */
+    bool may_resume;   /* the sink has taken its rows again */
+} table_retries;
+
 struct table {
     catalog *catalog;
     context *cx;
@@ -60,6 +79,12 @@ struct table {
     /* The position up to which its changes are in the sink, while that is ahead of the checkpoint.
      */
     char *progress;
+    /* The same while that is behind the checkpoint, and the source retains its log from there. */
+    char *resume_at;
+    tu_error *refusal; /* for which it is about to be blocked */
+    table_retries retries;
+    bool awaits_alter, is_aside; /* see destination/aside.c: it has work there; that is under way */
+    bool needs_plan;             /* it cannot start or resume within a session */
 
     /* Its latest snapshot. */
     char *snapshot_position;
@@ -69,7 +94,15 @@ struct table {
     uint64_t snapshot_version; /* of its rows; 0 if the table never had a target */
     bool has_snapshot;         /* its targets hold all of its rows, not only those that changed */
     chunk *chunks;
-    size_t chunk_count, chunks_done;
+    size_t chunk_count, chunks_done, chunks_in_hand;
+    bool is_chosen;     /* for the snapshot that is being started */
+    const void *loader; /* the snapshot whose threads take its chunks, or NULL */
+    /* See destination/spool.c. */
+    bool spools;      /* its changes wait in the spool, until the sink has all that precedes them */
+    bool retains_log; /* the source keeps them too, so that the snapshot survives a crash */
+    bool has_spooled; /* only the spool has some of them */
+    int resnapshots;  /* in a row, that no user has asked for */
+    int64_t resnapshot_at;
 
     /* From catalog polls. */
     bool is_listed, has_shown_notice;
@@ -83,6 +116,8 @@ struct table {
     /* For people. */
     uint64_t row_estimate, snapshot_rows, changes, unfit_values;
     int64_t read_back_at; /* tu_clock_ms, when the source last gave values that its log lacked */
+    /* While it is parked or blocked. */
+    park_cause parked_for;
     int64_t parked_since;
     char *parked_reason, *parked_hint;
 };
@@ -93,23 +128,31 @@ struct table {
  * parked; it is NULL for events that are no faults. False if the run must end instead. */
 LOCKED bool table_dispatch(table *t, table_event event, const tu_error *cause);
 /* Turns TU_E_TABLE and TU_E_RECOPY into their events, and then gives TU_OK. It gives any other
- * status as it is; these two as well, if the run must end. The second takes the lock itself. */
+ * status as it is; these two as well, if the run must end. A refusal blocks a table that can be
+ * blocked. The second takes the lock itself. */
 LOCKED tu_status table_on_fault(table *t, tu_status st, const tu_error *err);
 UNLOCKED tu_status table_on_error(table *t, tu_status st, const tu_error *err);
 /* Takes it out of the pipeline. Its targets are dropped if `drops`, else kept. */
 LOCKED void table_remove(table *t, bool drops);
 /* Puts its state record. */
 LOCKED void table_save(const table *t);
+/* That record with another `resume_at`, to commit with rows. The caller frees key and value. */
+LOCKED tu_record table_record_at(const table *t, const char *resume_at);
 
 /* ---- Questions ---- */
 
 /* Whether its changes are wanted. */
 LOCKED bool table_flows(const table *t);
 /* The same, to leave out work that is no longer of use. A table that has stopped flowing does not
- * flow again in that session, so only `true` can be out of date. */
+ * flow again while any thread works for it, so only `true` can be out of date. */
 UNLOCKED bool table_still_flows(const table *t);
 /* Whether its snapshot can go on under a later one. */
 LOCKED bool table_is_resumable(const table *t);
+/* The same after its rows were read under one that has ended. */
+LOCKED bool table_may_resume(const table *t);
+/* Whether the sink is still owed its snapshot, or the changes that have waited for that. */
+LOCKED bool table_awaits_snapshot(const table *t);
+LOCKED bool table_has_ddl_due(const table *t);
 /* Whether all of its chunks are in the sink, and only the snapshot's end is still to do. */
 LOCKED bool table_is_loaded(const table *t);
 /* Whether its rows would differ if they were written under these options and this name. */
@@ -131,6 +174,7 @@ LOCKED void table_set_schemas(table *t, const tu_schema *source_schema, const tu
 LOCKED void table_note_configuration(table *t);
 LOCKED void table_forget_drift(table *t);
 LOCKED void table_forget_chunks(table *t);
+LOCKED void table_stop_spooling(table *t);
 /* Adds a journal entry, with the action that the table's phase shows, or else by `is_kept`. */
 LOCKED void table_note_in_journal(const table *t, const char *change, bool is_kept,
                                   const char *reason);

@@ -115,6 +115,13 @@ void target_unclaim(target *tg)
     engine_unlock(tg->cx);
 }
 
+void target_start_afresh(target *tg)
+{
+    target_dispatch(tg, TARGET_CLOSED);
+    tg->is_examined = tg->is_predicted = false;
+    tg->facts.size = tg->made_for = 0;
+}
+
 static LOCKED tu_status attach(table *t, const tu_schema *schema, target **found, tu_error *err)
 {
     char *name = table_target_name(t, schema);
@@ -137,9 +144,7 @@ static LOCKED tu_status attach(table *t, const tu_schema *schema, target **found
     if (tg->applied_schema && !t->snapshot_version && tg->snapshot_version)
         table_dispatch(t, EVENT_KEYS_CHANGED, NULL);
     tg->table = t;
-    target_dispatch(tg, TARGET_CLOSED);
-    tg->is_examined = false;
-    tg->facts.size = 0;
+    target_start_afresh(tg);
     TU_PUSH(t->targets, t->target_count, tg);
     *found = tg;
     return TU_OK;

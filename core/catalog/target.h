@@ -58,6 +58,8 @@ LOCKED void target_save(const target *tg);
 LOCKED void target_set_desired(target *tg, const tu_schema *schema);
 /* Makes `bound` say what the target now is. */
 LOCKED void target_describe(target *tg);
+/* Closes it, and forgets what was found out about it for an earlier snapshot. */
+LOCKED void target_start_afresh(target *tg);
 
 /* Whether the sink's table was made for the table's present snapshot. */
 LOCKED bool target_is_started(const target *tg);

@@ -154,6 +154,9 @@ void state_begin_run(state *s)
      * still lie far apart, so each tells the other's records from its own. */
     s->next_sequence =
         (run << SEQUENCE_BITS) + (uint64_t)tu_wall_micros() % (UINT64_C(1) << (SEQUENCE_BITS - 1));
+    /* A late write of a process that was replaced may have hidden its successor's reservation. */
+    if (run < INT64_MAX / VERSION_BLOCK / 2)
+        s->next_version = TU_MAX(s->next_version, (run - 1) * VERSION_BLOCK);
     s->takes_over_at = s->is_renewed ? s->next_sequence : 0;
     for (state_entry *e = s->entries; s->is_renewed && e < s->entries + s->count; e++)
         if (e->value)

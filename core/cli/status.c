@@ -139,7 +139,7 @@ static void print_problem(const json_t *entry, const char *headline)
 }
 
 /* The pipeline is running, but cannot make progress. */
-static bool is_blocked(const json_t *status)
+static bool is_held_up(const json_t *status)
 {
     return json_get_bool(status, "running") && json_is_false(json_object_get(status, "ready")) &&
            json_array_size(json_object_get(status, "problems"));
@@ -159,7 +159,7 @@ static void print_headline(const json_t *status)
     else
         printf("%s%s%s", words[running][json_get_bool(status, "paused")], until ? " until " : "",
                until ? until : "");
-    if (is_blocked(status))
+    if (is_held_up(status))
         fputs(", but blocked by the problem below", stdout);
     else if (json_is_false(json_object_get(status, "running")) &&
              !json_array_size(json_object_get(status, "tables")) &&
@@ -180,10 +180,11 @@ static void print_status(const json_t *status)
     print_verification(status);
     print_tables(tables);
     json_array_foreach (tables, i, entry) {
-        if (!has_state(entry, "parked"))
+        if (!json_object_get(entry, "since"))
             continue;
-        char *headline = tu_format("%s is parked since %s: %s", json_get_text(entry, "table"),
-                                   json_get_text(entry, "since"), json_get_text(entry, "reason"));
+        char *headline = tu_format("%s is %s since %s: %s", json_get_text(entry, "table"),
+                                   json_get_text(entry, "state"), json_get_text(entry, "since"),
+                                   json_get_text(entry, "reason"));
         print_problem(entry, headline);
         free(headline);
     }
@@ -199,9 +200,9 @@ static int status_exit_code(const json_t *status, int64_t max_lag_ms)
 {
     size_t i;
     const json_t *entry, *seconds = json_object_get(status, "lag_seconds");
-    bool failed = is_blocked(status), copying = false;
+    bool failed = is_held_up(status), copying = false;
     json_array_foreach (json_object_get(status, "tables"), i, entry) {
-        failed |= has_state(entry, "parked");
+        failed |= has_state(entry, "parked") || has_state(entry, "blocked");
         copying |= has_state(entry, "copying");
     }
     json_array_foreach (json_object_get(status, "problems"), i, entry)

@@ -31,9 +31,11 @@ static const tu_option top_options[] = {
     {"memory_limit", TU_OPT_SIZE, AT(c.memory_limit), .fallback = "256MiB", .min = 16 << 20,
      .max = 16LL << 30, .help = "The limit on the memory that buffered rows may use."},
     {"spool_limit", TU_OPT_SIZE, AT(c.spool_limit), .fallback = "1GiB",
-     .help =
-         "How much of a lagging table's changes may wait on disk in `state_dir` while the other "
-         "tables stream on. Beyond it, all tables wait. 0 turns the spool off."},
+     .help = "How far one table may fall behind the others. A blocked table gets a re-snapshot "
+             "once the "
+             "source has logged this much since. Of the changes that wait in `state_dir` for a "
+             "snapshot "
+             "to end, it is the size at which all tables wait."},
     {"plugin_path", TU_OPT_LIST, AT(plugin_path),
      .help = "Folders searched for plugins before the installed one."},
     {"start", TU_OPT_NODE, AT(start), .fallback = "initial",

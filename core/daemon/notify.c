@@ -77,10 +77,11 @@ static LOCKED char *describe(pipeline *p)
     size_t copying = catalog_count_in(cat, TABLE_WAITING) +
                      catalog_count_in(cat, TABLE_SNAPSHOTTING) +
                      catalog_count_in(cat, TABLE_SWAPPING);
-    return tu_format("%stables: %zu streaming, %zu copying, %zu parked",
+    return tu_format("%stables: %zu streaming, %zu copying, %zu parked%s",
                      capture_is_paused(pipeline_capture(p)) ? "paused; " : "",
                      catalog_count_in(cat, TABLE_STREAMING), copying,
-                     catalog_count_in(cat, TABLE_PARKED));
+                     catalog_count_in(cat, TABLE_PARKED),
+                     catalog_count_in(cat, TABLE_BLOCKED) ? ", and some blocked" : "");
 }
 
 /* A pipeline that waits for a server is ready too: it needs no help, and a start that failed

@@ -26,7 +26,7 @@ lane *backlog_lane_in(destination *d, epoch *e, target *tg)
         TU_PUSH(d->active, d->active_count, b);
     b->is_listed = true;
     lane *l = tu_alloc(sizeof *l);
-    *l = (lane){.backlog = b, .epoch = e, .index = e->lane_count, .counts = b->counts};
+    *l = (lane){.backlog = b, .epoch = e, .counts = b->counts};
     *(b->last ? &b->last->next : &b->first) = l;
     b->queued = b->queued ? b->queued : l;
     TU_PUSH(e->lanes, e->lane_count, l);
@@ -41,7 +41,6 @@ void backlog_note_written(destination *d, backlog *b)
     l->phase = LANE_WRITTEN;
     if (!--l->epoch->queued_lanes)
         engine_wake(d->cx);
-    b->last_spooled = b->last_spooled == l ? NULL : b->last_spooled;
     b->counts.numbered = l->counts.numbered;
     b->queued = l->next;
     d->written_since = d->written_since ? d->written_since : tu_clock_ms();
@@ -50,7 +49,6 @@ void backlog_note_written(destination *d, backlog *b)
 static LOCKED void queue_again(backlog *b)
 {
     lane *l = b->first;
-    b->last_spooled = NULL;
     b->counts.numbered = b->target->counts.numbered;
     for (; l && l->phase == LANE_SAFE; l = l->next)
         b->counts.numbered = l->counts.numbered;
@@ -68,14 +66,13 @@ void backlogs_doubt(destination *d)
     d->written_since = 0;
 }
 
-void lane_free_rows(destination *d, lane *l)
+static LOCKED void lane_free_rows(destination *d, lane *l)
 {
     batch_list_free(&l->batches);
     d->bytes -= l->bytes;
     l->bytes = 0;
-    d->spooled_lanes -= l->spooled_schema != NULL;
-    tu_schema_unref(l->spooled_schema);
-    l->spooled_schema = NULL;
+    spooled_free(d, l->spooled);
+    l->spooled = NULL;
 }
 
 void lane_make_safe(destination *d, lane *l)
@@ -84,9 +81,14 @@ void lane_make_safe(destination *d, lane *l)
     table *t = b->target->table;
     l->phase = LANE_SAFE;
     b->was_rechecked &= l->epoch->is_dispatched;
+    if (l->was_spooled && t->spools)
+        spool_keep(d, l);
     lane_free_rows(d, l);
     if (l->was_dropped)
         return;
+    t->retries.failing_since = 0;
+    if (b->sample.count && table_flows(t))
+        backlog_forget_sample(d, b);
     t->changes += tally_changes(&d->cx->tally, t->name, l->tally);
     t->unfit_values += l->unfit;
     if (l->unfit)
@@ -119,8 +121,10 @@ void backlogs_tidy(destination *d)
 void backlogs_free(destination *d)
 {
     for (size_t i = 0; i < d->backlog_count; i++) {
-        if (d->backlogs[i])
-            free(d->backlogs[i]->removals);
+        if (!d->backlogs[i])
+            continue;
+        backlog_forget_sample(d, d->backlogs[i]);
+        free(d->backlogs[i]->removals);
         free(d->backlogs[i]);
     }
     free(d->backlogs);
@@ -131,6 +135,9 @@ void backlogs_free(destination *d)
 
 bool backlog_note_failure(destination *d, backlog *b, tu_error *err)
 {
+    /* The sink has answered since the table's last failure. */
+    if (b->attempts.since && table_fails_alone(d, b->target->table, b->attempts.since))
+        table_note_refusal(b->target->table, err);
     /* A table that keeps failing says nothing new of the sink. */
     if (!b->attempts.since) {
         backlogs_doubt(d);

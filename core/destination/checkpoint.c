@@ -1,6 +1,6 @@
-/* The checkpoint is the end of the last epoch up to which all tables are written. While one table
- * lags, each of the others also saves a position of its own, and a replay skips up to that.
- * docs/architecture.md gives the format of the record. */
+/* The checkpoint is the end of the last epoch up to which all tables that flow are written. While a
+ * stream is read again for a table that was blocked, each of the others has a position of its own,
+ * and skips up to that. docs/architecture.md gives the format of the record. */
 #include "destination/internal.h"
 #include "sink/durability.h"
 #include "sink/offsets.h"
@@ -11,9 +11,8 @@
 /* What one commit of the state says of a backlog. */
 typedef struct claim {
     backlog *backlog;
-    lane *written;        /* the last of its lanes whose rows precede the commit */
-    lane *covered;        /* the last that a saved position then covers, or NULL */
-    const char *progress; /* that position, unless it is the checkpoint */
+    lane *written; /* the last of its lanes whose rows precede the commit */
+    lane *covered; /* the last that the checkpoint then covers, or NULL */
 } claim;
 
 typedef struct checkpoint {
@@ -34,42 +33,15 @@ bool checkpoint_can_move(const destination *d)
     return is_written(d->first);
 }
 
-/* A table's position is given to the source as its `after`, which is one place in one stream. */
-bool tables_keep_progress(const destination *d)
-{
-    const tu_source_ops *ops = d->cx->source_ops;
-    return capture_stream_count(d->capture) == 1 && ops->begin_snapshot && !ops->locate_table;
-}
-
-/* The id of the first epoch whose rows of this table are not all written. */
-static LOCKED uint64_t first_unwritten(destination *d, const table *t)
-{
-    uint64_t id = UINT64_MAX;
-    for (size_t i = 0; i < t->target_count; i++) {
-        const lane *l = backlog_of(d, t->targets[i])->queued;
-        id = l ? TU_MIN(id, l->epoch->id) : id;
-    }
-    return id;
-}
-
-static LOCKED claim make_claim(destination *d, backlog *b, const epoch *through)
+static LOCKED claim make_claim(backlog *b, const epoch *through)
 {
     claim c = {b};
-    bool may_lead = d->lagging_count && tables_keep_progress(d);
-    uint64_t limit = may_lead ? first_unwritten(d, b->target->table) : 0;
     for (lane *l = b->first; l && l->phase != LANE_QUEUED; l = l->next) {
         c.written = l;
-        if (through && l->epoch->id <= through->id) {
+        /* The counts of a blocked table stay those at its own position. */
+        if (through && l->epoch->id <= through->id &&
+            b->target->table->state.phase != TABLE_BLOCKED)
             c.covered = l;
-            continue;
-        }
-        const epoch *end = l->epoch;
-        while (end && end->id < limit && !end->is_at_commit)
-            end = end->next;
-        if (end && end->id < limit && end->is_dispatched) {
-            c.covered = l;
-            c.progress = end->positions[0];
-        }
     }
     return c;
 }
@@ -87,17 +59,16 @@ static void put_counts(json_t *record, const char *name, change_counts counts, b
         json_pack("[I,I]", (json_int_t)counts.transaction, (json_int_t)counts.ordinals));
 }
 
-static LOCKED void put_progress(json_t *record, const table *t, const char *progress)
+/* Gives whether the table is ahead of the record's position. */
+static LOCKED bool put_progress(json_t *record, const table *t)
 {
-    if (!progress || !table_flows(t) ||
-        t->cx->source_ops->compare(progress, json_get_text(record, "position")) <= 0)
-        return;
+    if (!t->progress ||
+        t->cx->source_ops->compare(t->progress, json_get_text(record, "position")) <= 0)
+        return false;
     if (!json_object_get(record, "tables"))
         json_object_set_new(record, "tables", json_object());
-    json_t *tables = json_object_get(record, "tables");
-    const char *known = json_get_text(tables, t->name);
-    if (!known || t->cx->source_ops->compare(progress, known) > 0)
-        json_set_text(tables, t->name, progress);
+    json_set_text(json_object_get(record, "tables"), t->name, t->progress);
+    return true;
 }
 
 static LOCKED tu_record make_record(const destination *d, const checkpoint *cp, const stream *s,
@@ -108,17 +79,18 @@ static LOCKED tu_record make_record(const destination *d, const checkpoint *cp, 
     json_set_text(json, "position", position);
     json_set_int(json, "time", (uint64_t)time);
     json_object_set_new(json, "changes", json_object());
-    for (size_t i = 0; (tg = catalog_target_at(d->catalog, i)); i++)
-        if (tg->table && table_stream(tg->table) == s) {
-            put_counts(json, tg->name, tg->counts, is_at_commit);
-            put_progress(json, tg->table, tg->table->progress);
-        }
+    const table *t;
+    for (size_t i = 0; (t = catalog_table_at(d->catalog, i)); i++) {
+        if (table_stream(t) != s || t->state.phase == TABLE_BLOCKED)
+            continue;
+        bool is_ahead = put_progress(json, t);
+        for (size_t j = 0; j < t->target_count; j++)
+            put_counts(json, t->targets[j]->name, t->targets[j]->counts, is_at_commit && !is_ahead);
+    }
     for (const claim *c = cp->claims; c && c < cp->claims + cp->claim_count; c++) {
         tg = c->backlog->target;
-        if (c->covered && table_stream(tg->table) == s) {
+        if (c->covered && table_stream(tg->table) == s)
             put_counts(json, tg->name, c->covered->counts, is_at_commit);
-            put_progress(json, tg->table, c->progress);
-        }
     }
     tu_record record = {tu_format("stream/%s", stream_name(s)), json_dumps(json, JSON_COMPACT)};
     json_decref(json);
@@ -131,14 +103,41 @@ tu_record checkpoint_record(const destination *d, const stream *s, const char *p
     return make_record(d, &(checkpoint){0}, s, position, true, time);
 }
 
-void checkpoint_put_after_ddl(destination *d, const epoch *e)
+static void put_record(const destination *d, tu_record record)
 {
-    tu_record record =
-        make_record(d, &(checkpoint){0}, e->ddl_stream, e->positions[stream_index(e->ddl_stream)],
-                    e->is_at_commit, e->complete_before);
     state_put(d->cx->state, record.key, record.value);
     free((char *)record.key);
     free((char *)record.value);
+}
+
+void checkpoint_put_after_ddl(destination *d, const epoch *e)
+{
+    put_record(d, make_record(d, &(checkpoint){0}, e->ddl_stream,
+                              e->positions[stream_index(e->ddl_stream)], e->is_at_commit,
+                              e->complete_before));
+}
+
+/* The position may lie inside a transaction. As after a start, the stream counts as being between
+ * two, since the sink has all that precedes it. */
+void checkpoint_move(destination *d, stream *s, const char *position)
+{
+    stream_set_checkpoint(s, position);
+    stream_set_position(s, position, true);
+    lag_rewind(s, 0);
+    catalog_hold_log_until_saved(d->catalog);
+}
+
+void checkpoint_put(destination *d, const stream *s)
+{
+    put_record(d,
+               make_record(d, &(checkpoint){0}, s, stream_checkpoint(s), false, lag_read_until(s)));
+}
+
+/* A blocked table has its counts in its targets' records, which may be newer than the stream's. */
+static LOCKED target *counted_target(const destination *d, const char *name)
+{
+    target *tg = catalog_find_target(d->catalog, name);
+    return tg && tg->table && tg->table->state.phase == TABLE_BLOCKED ? NULL : tg;
 }
 
 void checkpoint_restore(destination *d, json_t *records)
@@ -147,12 +146,15 @@ void checkpoint_restore(destination *d, json_t *records)
     json_t *record, *value;
     target *tg;
     table *t;
+    d->has_tables_ahead = false;
     json_object_foreach (records, unused, record) {
+        d->has_tables_ahead |= json_object_size(json_object_get(record, "tables")) > 0;
         json_object_foreach (json_object_get(record, "changes"), name, value)
-            if ((tg = catalog_find_target(d->catalog, name)))
-                tg->counts.numbered = (uint64_t)json_integer_value(value);
+            if ((tg = counted_target(d, name)))
+                tg->counts.numbered =
+                    TU_MAX(tg->counts.numbered, (uint64_t)json_integer_value(value));
         json_object_foreach (json_object_get(record, "ordinals"), name, value)
-            if ((tg = catalog_find_target(d->catalog, name))) {
+            if ((tg = counted_target(d, name))) {
                 tg->counts.transaction = (uint64_t)json_integer_value(json_array_get(value, 0));
                 tg->counts.ordinals = (uint32_t)json_integer_value(json_array_get(value, 1));
             }
@@ -169,7 +171,7 @@ static LOCKED checkpoint plan_checkpoint(destination *d)
     for (epoch *e = d->first; is_written(e); e = e->next)
         cp.through = e;
     for (size_t i = 0; i < d->active_count; i++) {
-        claim c = make_claim(d, d->active[i], cp.through);
+        claim c = make_claim(d->active[i], cp.through);
         if (c.written)
             TU_PUSH(cp.claims, cp.claim_count, c);
     }
@@ -185,29 +187,28 @@ static LOCKED checkpoint plan_checkpoint(destination *d)
     return cp;
 }
 
-static void take_out_of_epoch(lane *l)
-{
-    epoch *e = l->epoch;
-    e->lanes[l->index] = e->lanes[--e->lane_count];
-    e->lanes[l->index]->index = l->index;
-}
-
 static LOCKED void apply_claim(destination *d, const claim *c)
 {
     backlog *b = c->backlog;
-    table *t = b->target->table;
     for (lane *l = b->first, *end = c->written->next; l != end; l = l->next)
         if (l->phase != LANE_SAFE)
             lane_make_safe(d, l);
-    if (!c->covered)
-        return;
-    b->target->counts = c->covered->counts;
-    if (c->progress && table_flows(t) &&
-        (!t->progress || d->cx->source_ops->compare(c->progress, t->progress) > 0))
-        text_replace(&t->progress, c->progress);
+    if (c->covered)
+        b->target->counts = c->covered->counts;
 }
 
-/* An epoch that has no lane left only says how far its predecessor reaches. */
+static LOCKED void forget_passed_progress(destination *d)
+{
+    table *t;
+    d->has_tables_ahead = false;
+    for (size_t i = 0; (t = catalog_table_at(d->catalog, i)); i++) {
+        if (t->progress && table_position(t) != t->progress)
+            text_replace(&t->progress, NULL);
+        d->has_tables_ahead |= t->progress != NULL;
+    }
+}
+
+/* An epoch without lanes only says how far its predecessor reaches. */
 static LOCKED void join_empty_epochs(destination *d)
 {
     for (epoch *e = d->first; e && e->next && e->next->is_dispatched;) {
@@ -234,13 +235,8 @@ static LOCKED void apply_checkpoint(destination *d, const checkpoint *cp)
         stream_set_checkpoint(s, cp->through->positions[i]);
     for (uint64_t last = cp->through ? cp->through->id : 0; d->first && d->first->id <= last;)
         queue_remove(d, NULL);
-    for (const claim *c = cp->claims; c && c < cp->claims + cp->claim_count; c++)
-        for (bool is_last = !c->progress; !is_last;) {
-            lane *l = c->backlog->first;
-            is_last = l == c->covered;
-            take_out_of_epoch(l);
-            lane_free(d, l);
-        }
+    if (d->has_tables_ahead)
+        forget_passed_progress(d);
     join_empty_epochs(d);
     backlogs_tidy(d);
     engine_wake(d->cx);

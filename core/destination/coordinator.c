@@ -7,7 +7,9 @@
 enum {
     TICK_MS = 200,
     CHECKPOINT_MS = 1000, /* the least time between two checkpoints that nothing waits for */
-    RECHECK_MS = 1000, /* while there is nothing to write, one target is compared with the sink */
+    RECHECK_MS = 1000,   /* while there is nothing to write, one target is compared with the sink */
+    TABLES_PER_MS = 500, /* that it may look at, while it finds no task */
+    DRAINS_PER_EPOCH = 2, /* so that a spool shrinks, even if every epoch adds to it */
     GATHER_STATE_MS = 500 /* while snapshots are loaded, the state alone is saved no more often */
 };
 
@@ -20,6 +22,7 @@ typedef enum task_kind {
     TASK_COMMIT_EPOCH,
     TASK_CHECKPOINT,
     TASK_SPOOL,
+    TASK_DRAIN,
     TASK_RECHECK,
     TASK_FINISH
 } task_kind;
@@ -29,7 +32,6 @@ typedef struct task {
     table *table;
     target *target;
     epoch *epoch;
-    lane *lane;
 } task;
 
 typedef struct coordinator {
@@ -39,21 +41,66 @@ typedef struct coordinator {
     bool is_inside_epoch; /* TASK_COMMIT_EPOCH has failed, and nothing else may come first */
     int64_t recheck_at;
     size_t rechecks;
+    size_t turn;     /* where among the tables it goes on looking for a task */
+    int64_t look_at; /* not before this, since the last look at many tables has found none */
+    int drains;      /* since the last epoch */
 } coordinator;
 
-static LOCKED task find_table_task(const destination *d)
+static LOCKED task_kind task_for(const coordinator *c, const table *t, int64_t now)
 {
-    table *t;
-    for (size_t i = 0; (t = catalog_table_at(d->catalog, i)); i++) {
-        /* Without writers, the next epoch alters the target of a table that streams. */
-        if ((d->writer_count || t->state.phase != TABLE_STREAMING) && exact_columns_are_due(t)) {
-            if (!t->writers)
-                return (task){TASK_EXACT_COLUMNS, t};
-        } else if (table_is_loaded(t)) {
-            return (task){TASK_END_SNAPSHOT, t};
-        }
+    const destination *d = c->destination;
+    /* Without writers, the next epoch alters the target of a table that streams. */
+    if ((d->writer_count || t->state.phase != TABLE_STREAMING) && exact_columns_are_due(t))
+        return t->writers || t->is_aside || t->refusal ? TASK_WAIT : TASK_EXACT_COLUMNS;
+    if (table_is_loaded(t) && !table_ends_snapshot_aside(t))
+        return TASK_END_SNAPSHOT;
+    if (table_is_loaded(t) && !t->is_aside)
+        condition_broadcast(d->has_chores);
+    return t->spools && t->state.phase == TABLE_STREAMING && !t->is_aside && !d->cx->ending &&
+                   now >= t->retries.due_at
+               ? TASK_DRAIN
+               : TASK_WAIT;
+}
+
+static LOCKED task find_table_task(coordinator *c, int64_t *wait_ms)
+{
+    const destination *d = c->destination;
+    size_t count = catalog_table_count(d->catalog);
+    int64_t now = tu_clock_ms();
+    if (now < c->look_at && !d->cx->ending) {
+        *wait_ms = TU_MIN(*wait_ms, c->look_at - now);
+        return (task){TASK_WAIT};
     }
+    for (size_t i = 0; i < count; i++) {
+        table *t = catalog_table_at(d->catalog, c->turn++ % count);
+        task_kind kind = task_for(c, t, now);
+        if (kind != TASK_WAIT)
+            return (task){kind, t};
+    }
+    c->look_at = now + (int64_t)count / TABLES_PER_MS;
     return (task){TASK_WAIT};
+}
+
+/* A schema change would make a snapshot start over that has only its last steps to go. */
+static LOCKED bool waits_for_snapshot(const epoch *e)
+{
+    for (const schema_event *change = e->events; change < e->events + e->event_count; change++)
+        if (change->table->spools &&
+            (table_is_loaded(change->table) || change->table->state.phase == TABLE_STREAMING))
+            return true;
+    return false;
+}
+
+static LOCKED task_kind epoch_task(destination *d, const epoch *e)
+{
+    if (!e || (e->is_one_piece && e != d->first) || (e->event_count && waits_for_snapshot(e)))
+        return TASK_WAIT;
+    if (!e->is_one_piece)
+        return TASK_DISPATCH;
+    spool_verdict verdict = spool_judge(d, e);
+    return verdict == SPOOL_NOTHING ? TASK_COMMIT_EPOCH
+           : verdict == SPOOL_FIRST ? TASK_SPOOL
+                                    : TASK_WAIT;
 }
 
 /* `is_awaited` says that an epoch can go on only after the checkpoint. */
@@ -61,7 +108,7 @@ static LOCKED bool checkpoint_is_due(const destination *d, bool is_awaited, int6
 {
     int64_t now = tu_clock_ms(), interval = paced(CHECKPOINT_MS);
     bool is_urgent = is_awaited || d->cx->ending || barriers_await_sink(d->capture) ||
-                     d->bytes >= epoch_budget(d->cx->config);
+                     d->bytes >= queue_epoch_bytes(d);
     int64_t due_at = INT64_MAX;
     if (checkpoint_can_move(d) || (d->written_since && d->lagging_count))
         due_at = is_urgent && (checkpoint_can_move(d) || !d->writes_in_hand)
@@ -83,8 +130,8 @@ static LOCKED task recheck_task(coordinator *c)
     target *tg = catalog_target_at(d->catalog, c->rechecks++);
     if (!tg)
         tg = catalog_target_at(d->catalog, (c->rechecks = 1) - 1);
-    bool is_due =
-        tg && tg->table && tg->table->state.phase == TABLE_STREAMING && target_is_started(tg);
+    bool is_due = tg && tg->table && tg->table->state.phase == TABLE_STREAMING &&
+                  !tg->table->is_aside && target_is_started(tg);
     return (task){TASK_RECHECK, .target = is_due ? tg : NULL};
 }
 
@@ -96,21 +143,22 @@ static LOCKED task choose_task(coordinator *c, int64_t *wait_ms)
         return (task){TASK_CHECKPOINT};
     if (d->needs_probe)
         return (task){TASK_PROBE};
-    task next = c->is_inside_epoch ? (task){TASK_WAIT} : find_table_task(d);
-    if (next.kind != TASK_WAIT)
+    if (c->is_inside_epoch)
+        return (task){TASK_COMMIT_EPOCH, .epoch = d->first};
+    destination_block_refused(d);
+    task next = find_table_task(c, wait_ms);
+    if (next.kind != TASK_WAIT && next.kind != TASK_DRAIN)
         return next;
     epoch *e = queue_next(d, wait_ms);
-    if (e && (!e->is_one_piece || e == d->first))
-        return (task){e->is_one_piece ? TASK_COMMIT_EPOCH : TASK_DISPATCH, .epoch = e};
+    task_kind kind = epoch_task(d, e);
+    if (next.kind == TASK_DRAIN && (kind == TASK_WAIT || c->drains++ < DRAINS_PER_EPOCH))
+        return next;
+    if (kind != TASK_WAIT)
+        return (task){kind, .epoch = e};
     if (checkpoint_is_due(d, e, wait_ms))
         return (task){TASK_CHECKPOINT};
     if (is_ending)
         return (task){writers_are_busy(d) ? TASK_WAIT : TASK_FINISH};
-    lane *l = spool_choose(d);
-    if (l) {
-        l->backlog->is_in_hand = true;
-        return (task){TASK_SPOOL, .lane = l};
-    }
     /* After a failure, only an answer shows that the sink is back. */
     if (c->attempts.since)
         return (task){d->first == d->undispatched ? TASK_RECHECK : TASK_PROBE};
@@ -155,6 +203,17 @@ static tu_status recheck(coordinator *c, target *tg, tu_error *err)
     return table_on_error(tg->table, target_recheck(sink, tg, err), err);
 }
 
+/* A table that cannot be drained for now keeps no other from being written. */
+static tu_status drain(coordinator *c, table *t, tu_error *err)
+{
+    destination *d = c->destination;
+    tu_status st = err->status = spool_drain(d, &c->worker, t, err);
+    engine_lock(d->cx);
+    bool goes_on = table_note_try(t, st, err);
+    engine_unlock(d->cx);
+    return goes_on ? TU_OK : tu_error_status(err);
+}
+
 static tu_status run_task(coordinator *c, const task *next, tu_error *err)
 {
     destination *d = c->destination;
@@ -172,12 +231,12 @@ static tu_status run_task(coordinator *c, const task *next, tu_error *err)
     case TASK_COMMIT_EPOCH:
         return epoch_commit(d, w, next->epoch, err);
     case TASK_CHECKPOINT:
-        TU_TRY(checkpoint_commit(d, w, sink_begin(w->sink, err), err));
-        spool_tidy(d);
-        return TU_OK;
+        return checkpoint_commit(d, w, sink_begin(w->sink, err), err);
     case TASK_SPOOL:
-        spool_put(d, next->lane);
+        spool_put(d, next->epoch);
         return TU_OK;
+    case TASK_DRAIN:
+        return drain(c, next->table, err);
     default:
         return recheck(c, next->target, err);
     }
@@ -187,14 +246,15 @@ static LOCKED void note_outcome(coordinator *c, const task *done, tu_status st)
 {
     destination *d = c->destination;
     c->is_inside_epoch = st != TU_OK && (c->is_inside_epoch || done->kind == TASK_COMMIT_EPOCH);
-    if (done->lane)
-        done->lane->backlog->is_in_hand = false;
+    c->drains = done->kind == TASK_COMMIT_EPOCH ? 0 : c->drains;
     d->held = NULL;
     if (st != TU_OK) {
         backlogs_doubt(d);
         d->failing_since = d->failing_since ? d->failing_since : tu_clock_ms();
-    } else if (done->kind != TASK_DISPATCH && done->kind != TASK_SPOOL) {
-        /* Those two may succeed without a word from the sink. */
+        d->was_down_at = done->kind == TASK_COMMIT_EPOCH ? d->was_down_at : tu_clock_ms();
+    } else if (done->kind != TASK_DISPATCH && done->kind != TASK_SPOOL &&
+               done->kind != TASK_DRAIN) {
+        /* Those may succeed without a word from the sink. */
         d->needs_probe &= done->kind != TASK_PROBE;
         d->failing_since = 0;
         if (!d->lagging_count)
@@ -230,6 +290,8 @@ static bool coordinate(coordinator *c)
         engine_lock(cx);
         note_outcome(c, &next, st);
         engine_unlock(cx);
+        if (next.kind != TASK_SPOOL)
+            spool_tidy(d);
         if (st != TU_OK && !retry_again(cx, &c->attempts, &cx->ending, &err)) {
             run_fail(cx, &err);
             break;
@@ -256,6 +318,7 @@ static void *coordinator_main(void *argument)
     tu_error err = {0};
     bool is_clean = coordinate(&c);
     writers_stop(d);
+    asides_stop(d);
 
     /* The streams now stop, and a source may have something to remember as they do. */
     engine_lock(cx);
@@ -282,14 +345,15 @@ void destination_start(destination *d)
     d->has_finished = d->has_stopped = d->needs_probe = d->owes_checkpoint = false;
     d->saved_at = d->written_since = 0;
     d->rows_cut_at = tu_clock_ms();
+    spools_begin_session(d);
     engine_unlock(d->cx);
     writers_start(d);
+    asides_start(d);
     d->coordinator = thread_start("coordinator", coordinator_main, d);
 }
 
 void destination_join(destination *d)
 {
     thread_join(d->coordinator);
-    scratch_clear(d->spool);
     scratch_clear(d->removals);
 }

@@ -53,7 +53,7 @@ static tu_status write_batch(tu_rows *rows, tu_batch *batch, tu_error *err)
     tu_status st =
         sink->plugin->sink.write(sink->self, &pass->target->bound, whole ? whole : batch, err);
     tu_batch_free(whole);
-    return st;
+    return refused(st, err);
 }
 
 static tu_status conform(passage *pass, tu_error *err)
@@ -207,7 +207,12 @@ tu_status destination_deliver(destination *d, worker *w, target *tg, const batch
 {
     passage pass = {{sizeof(tu_rows), write_batch}, d, w, tg};
     engine_lock(d->cx);
-    bool is_outgrown = table_is_outgrown(tg->table);
+    const table *t = tg->table;
+    bool is_outgrown = table_is_outgrown(t);
+    bool has_all_rows = t->has_snapshot && !t->state.keeps_rows && !tg->is_origin;
+    /* Snapshot threads read it at the same time. */
+    if (tg->bound.has_all_rows != has_all_rows)
+        tg->bound.has_all_rows = has_all_rows;
     engine_unlock(d->cx);
     if (is_outgrown)
         return TU_OK;

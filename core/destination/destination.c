@@ -11,14 +11,16 @@ destination *destination_new(context *cx, capture *streams, catalog *cat, sink_s
     d->catalog = cat;
     d->side = side;
     d->has_work = condition_new();
-    d->spool = scratch_new(cx->config->state_dir);
+    d->has_chores = condition_new();
+    d->spool_file = scratch_new(cx->config->state_dir);
     d->removals = scratch_new(cx->config->state_dir);
     return d;
 }
 
 void destination_free(destination *d)
 {
-    scratch_free(d->spool);
+    spools_free(d);
+    condition_free(d->has_chores);
     scratch_free(d->removals);
     condition_free(d->has_work);
     free(d);
@@ -40,7 +42,7 @@ void destination_discard(destination *d)
     free(d->writers);
     d->writers = NULL;
     d->writer_count = 0;
-    d->spool_bytes = 0;
+    spools_end_session(d);
     capture_note_failing(d->capture, false);
 }
 
@@ -71,8 +73,12 @@ bool destination_is_down(const destination *d)
 
 bool destination_awaits_snapshots(const destination *d)
 {
-    return !(d->cx->traits.flags & TU_SINK_VERSIONED) &&
-           catalog_count_in(d->catalog, TABLE_SNAPSHOTTING);
+    const table *t;
+    for (size_t i = 0;
+         !(d->cx->traits.flags & TU_SINK_VERSIONED) && (t = catalog_table_at(d->catalog, i)); i++)
+        if (t->state.phase == TABLE_SNAPSHOTTING && !t->spools)
+            return true;
+    return false;
 }
 
 int64_t destination_working_since(const destination *d)

@@ -32,7 +32,7 @@ LOCKED bool destination_is_failing(const destination *d);
 /* Whether the sink itself is failing, and not only one table. */
 LOCKED bool destination_is_down(const destination *d);
 /* Whether the streams must not start yet: a sink that does not order rows by version must have a
- * table's snapshot before its changes. */
+ * table's snapshot before its changes, and those of some table cannot be spooled. */
 LOCKED bool destination_awaits_snapshots(const destination *d);
 /* The tu_clock_ms at which the oldest request to the sink that is under way began, or 0. */
 LOCKED int64_t destination_working_since(const destination *d);
@@ -51,6 +51,27 @@ LOCKED tu_record checkpoint_record(const destination *d, const stream *s, const 
                                    int64_t time);
 /* Gives the tables and targets what the streams' records say of them, after a load. */
 LOCKED void checkpoint_restore(destination *d, json_t *records);
+
+/* ---- blocked.c ---- */
+
+/* Blocks the tables that have a `refusal`, once no thread writes to them. During a session only the
+ * coordinator calls it, and not while it commits. */
+LOCKED void destination_block_refused(destination *d);
+/* Of the deletes that an earlier snapshot of the table has left waiting for its end. */
+LOCKED void destination_forget_removals(destination *d, const table *t);
+/* The next two need an empty queue, and streams that are not being read. The first has a table that
+ * has a `resume_at` flow from there, and takes its stream back for that. The second must follow
+ * within the same hold of the lock. It also takes each stream to destination_skip_to. */
+LOCKED void destination_resume_table(destination *d, table *t);
+LOCKED void destination_save_positions(destination *d);
+/* A later position up to which every table of the stream has its changes already, or NULL. */
+LOCKED const char *destination_skip_to(const destination *d, const stream *s);
+
+/* ---- spool.c ---- */
+
+/* For a table that was just loaded: whether the last session has left all of its spooled changes.
+ */
+LOCKED bool destination_recover_spool(destination *d, table *t);
 
 /* ---- deliver.c ---- */
 
@@ -72,8 +93,8 @@ uint64_t batch_count_unfit(const tu_batch *batch);
 
 /* ---- snapshot_end.c ---- */
 
-/* Takes a table for which table_is_loaded holds to streaming. The coordinator calls it, or a plan.
- */
+/* Takes a table for which table_is_loaded holds to streaming. No other thread may be
+ * writing to it. */
 UNLOCKED tu_status destination_end_snapshot(destination *d, worker *w, table *t, tu_error *err);
 
 #endif

@@ -35,7 +35,7 @@ static tu_status truncate_targets(worker *w, const schema_event *e, tu_error *er
 static LOCKED tu_status check_truncation(table *t, bool keeps, tu_error *err)
 {
     TU_TRY(ddl_policy_allows(t->cx->config, DDL_TRUNCATE, "it was truncated", err));
-    if (t->state.phase == TABLE_SNAPSHOTTING)
+    if (t->state.phase == TABLE_SNAPSHOTTING || t->spools)
         return tu_error_set(err, TU_E_RECOPY, "it was truncated during its snapshot");
     if (keeps) {
         log_message(TU_LOG_INFO, "table %s was truncated; its target keeps the rows", t->name);
@@ -60,7 +60,7 @@ static tu_status apply_truncation(worker *w, const schema_event *e, tu_error *er
         st = truncate_targets(w, e, err);
     engine_lock(cx);
     const char *reason = st == TU_OK ? NULL : err->message;
-    if ((st = table_on_fault(e->table, st, err)) == TU_OK)
+    if ((st = table_on_fault(e->table, st, err)) == TU_OK && !e->table->refusal)
         table_note_in_journal(e->table, "it was truncated", keeps, reason);
     engine_unlock(cx);
     return st;
@@ -85,49 +85,92 @@ static tu_status evolve_tables(destination *d, worker *w, epoch *e, tu_error *er
     return st;
 }
 
+static void block_refused(destination *d)
+{
+    engine_lock(d->cx);
+    destination_block_refused(d);
+    engine_unlock(d->cx);
+}
+
+/* After a TU_E_RETRY of work on one table, which was begun at `began`: whether the sink is up, and
+ * the table is blocked so that the others can go on. */
+static bool gives_way(destination *d, worker *w, table *t, int64_t began, const tu_error *err)
+{
+    engine_lock(d->cx);
+    t->retries.failing_since = t->retries.failing_since ? t->retries.failing_since : began;
+    bool is_due = table_fails_alone(d, t, t->retries.failing_since);
+    engine_unlock(d->cx);
+    if (!is_due || sink_check_state(w->sink, &(tu_error){0}) != TU_OK)
+        return false;
+    engine_lock(d->cx);
+    if ((is_due = table_can_be_blocked(t)))
+        table_note_refusal(t, err);
+    engine_unlock(d->cx);
+    return is_due;
+}
+
 static tu_status apply_events(destination *d, worker *w, epoch *e, tu_error *err)
 {
-    for (; e->truncations_done < e->event_count; e->truncations_done++)
-        if (e->events[e->truncations_done].kind == TU_CHANGE_TRUNCATE)
-            TU_TRY(apply_truncation(w, &e->events[e->truncations_done], err));
+    for (; e->truncations_done < e->event_count; e->truncations_done++) {
+        const schema_event *change = &e->events[e->truncations_done];
+        int64_t began = tu_clock_ms();
+        tu_status st =
+            change->kind == TU_CHANGE_TRUNCATE ? apply_truncation(w, change, err) : TU_OK;
+        if (st != TU_OK && !(st == TU_E_RETRY && gives_way(d, w, change->table, began, err)))
+            return st;
+        block_refused(d);
+    }
     if (e->ddl && !e->is_evolved)
         TU_TRY(evolve_tables(d, w, e, err));
     if (e->event_count)
         journal_save(d->cx);
-    return e->ddl ? targets_apply_ddl(w->sink, err) : TU_OK;
+    if (!e->ddl)
+        return TU_OK;
+    TU_TRY(sink_save_state(w->sink, err));
+    aside_alter(d, e);
+    return targets_apply_ddl(w->sink, err);
 }
 
-static tu_status open_lane(worker *w, const lane *l, tu_error *err)
+static tu_status open_for_rows(worker *w, target *tg, const batch_list *batches, tu_error *err)
 {
-    target *tg = l->backlog->target;
     /* A table that may exist is made sure of in the schema that is saved, and only then altered. */
-    if (tg->applied_schema)
+    if (tg->applied_schema && !tg->state.alter_due)
         TU_TRY(target_open(w->sink, tg, err));
-    if (l->batches.count)
-        TU_TRY(dynamic_schema_admit(tg, &l->batches, err));
+    if (batches->count)
+        TU_TRY(dynamic_schema_admit(tg, batches, err));
     if (tg->state.alter_due)
-        TU_TRY(targets_apply_ddl(w->sink, err));
+        TU_TRY(table_apply_ddl(w->sink, tg->table, err));
     engine_lock(w->cx);
-    bool needs_columns = exact_columns_are_due(tg->table);
+    bool needs_columns = exact_columns_are_due(tg->table) && !tg->table->refusal;
     engine_unlock(w->cx);
     if (needs_columns)
         TU_TRY(exact_columns_add(w->sink, tg->table, err));
-    return table_still_flows(tg->table) ? target_open(w->sink, tg, err) : TU_OK;
+    return table_still_flows(tg->table) && !tg->state.alter_due ? target_open(w->sink, tg, err)
+                                                                : TU_OK;
 }
 
 /* A sink that cannot be inspected may be a log, in which an epoch that is given up half way would
  * show twice. So what its rows need is found out before any is written. */
+tu_status rows_prepare_target(worker *w, target *tg, const batch_list *batches, tu_error *err)
+{
+    if (!table_still_flows(tg->table))
+        return TU_OK;
+    TU_TRY(open_for_rows(w, tg, batches, err));
+    if (w->cx->sink_ops->inspect || !table_still_flows(tg->table) || !tg->state.is_open ||
+        (tg->desired_schema->flags & TU_SCHEMA_DRIFTS))
+        return TU_OK;
+    tu_status st = exact_columns_foresee(tg, batches, err);
+    return st == E_ALTER_FIRST ? open_for_rows(w, tg, batches, err) : st;
+}
+
 static tu_status prepare_lane(worker *w, const lane *l, tu_error *err)
 {
     target *tg = l->backlog->target;
-    if (!table_still_flows(tg->table))
-        return TU_OK;
-    TU_TRY(open_lane(w, l, err));
-    if (w->cx->sink_ops->inspect || !table_still_flows(tg->table) ||
-        (tg->desired_schema->flags & TU_SCHEMA_DRIFTS))
-        return TU_OK;
-    tu_status st = exact_columns_foresee(tg, &l->batches, err);
-    return st == E_ALTER_FIRST ? open_lane(w, l, err) : st;
+    engine_lock(w->cx);
+    bool is_written = !tg->table->spools && !tg->table->refusal;
+    engine_unlock(w->cx);
+    return is_written ? table_on_error(tg->table, rows_prepare_target(w, tg, &l->batches, err), err)
+                      : TU_OK;
 }
 
 static tu_status give_versions(worker *w, epoch *e, tu_error *err)
@@ -162,15 +205,20 @@ tu_status epoch_dispatch(destination *d, worker *w, epoch *e, tu_error *err)
 
 /* Whether the failure was one table's, and has been answered so that the epoch can be sent again.
  */
-static LOCKED bool blame_lane(const epoch *e, tu_status st, tu_error *err)
+static bool blame_lane(destination *d, worker *w, const epoch *e, int64_t began, tu_error *err)
 {
-    if (!is_table_fault(st) && st != E_ALTER_FIRST)
-        return false;
+    tu_status st = err->status;
+    backlog *b = NULL;
     for (size_t i = 0; i < e->lane_count; i++)
         if (err->subject == &e->lanes[i]->backlog->target->bound && !e->lanes[i]->was_dropped)
-            return backlog_blame(e->lanes[i]->backlog, st, err);
-    err->status = TU_E_FAILED;
-    return false;
+            b = e->lanes[i]->backlog;
+    if (!is_table_fault(st) && st != E_ALTER_FIRST)
+        return b && st == TU_E_RETRY && gives_way(d, w, b->target->table, began, err);
+    engine_lock(d->cx);
+    bool is_answered = b && backlog_blame(b, st, err);
+    engine_unlock(d->cx);
+    err->status = b ? err->status : TU_E_FAILED;
+    return is_answered;
 }
 
 /* The epoch is freed if this succeeds. */
@@ -204,14 +252,15 @@ tu_status epoch_commit(destination *d, worker *w, epoch *e, tu_error *err)
     for (bool again = true; again;) {
         TU_TRY(apply_events(d, w, e, err));
         for (size_t i = 0; i < e->lane_count; i++)
-            TU_TRY(table_on_error(e->lanes[i]->backlog->target->table,
-                                  prepare_lane(w, e->lanes[i], err), err));
+            TU_TRY(prepare_lane(w, e->lanes[i], err));
         TU_TRY(give_versions(w, e, err));
+        block_refused(d);
         if (has_rows)
             TU_TRY(sink_save_state(w->sink, err));
-        tu_status st = write_and_commit(d, w, e, err);
+        int64_t written_at = tu_clock_ms();
+        tu_status st = err->status = write_and_commit(d, w, e, err);
+        again = st != TU_OK && blame_lane(d, w, e, written_at, err);
         engine_lock(d->cx);
-        again = st != TU_OK && blame_lane(e, st, err);
         d->cx->tally.commits += st == TU_OK && has_rows;
         d->cx->tally.commit_ms += st == TU_OK && has_rows ? (uint64_t)(tu_clock_ms() - began) : 0;
         engine_unlock(d->cx);

@@ -208,7 +208,7 @@ static void on_change(tu_emitter *emitter, const tu_change *given)
     table *t = catalog_find_live(d->catalog, change.table);
     if (change.kind == TU_CHANGE_CREATE) {
         if (!t && config_selects(d->cx->config, change.table))
-            catalog_ask_for_poll(d->catalog);
+            catalog_announce(d->catalog, change.table);
     } else if (t) {
         schema_event e = {t,
                           change.kind,
@@ -308,9 +308,9 @@ static LOCKED bool is_stalled(const destination *d)
 {
     int64_t now = tu_clock_ms(), failing_since = d->failing_since;
     int64_t working_since = destination_working_since(d);
-    /* A table that lags stops the stream only once the spool is full, or DDL waits for it. */
-    bool is_held_up = d->lagging_count && (barriers_have(d->capture, BARRIER_DDL) ||
-                                           (queue_is_full(d) && !spool_has_room(d)));
+    /* A table that lags stops the stream only once the queue is full, or DDL waits for it. */
+    bool is_held_up =
+        d->lagging_count && (barriers_have(d->capture, BARRIER_DDL) || queue_is_full(d));
     for (size_t i = 0; i < d->active_count && is_held_up && !failing_since; i++)
         failing_since = d->active[i]->attempts.since;
     return (failing_since && now - failing_since > paced(LET_GO_MS)) ||
@@ -333,7 +333,9 @@ static LOCKED consumer_status give_status(consumer *c)
 
 static LOCKED void on_log_at_limit(consumer *c, const char *reason)
 {
-    durability_release(((intake *)c)->destination->side, reason);
+    const intake *in = (intake *)c;
+    catalog_give_up_blocked(in->destination->catalog, in->stream, reason);
+    durability_release(in->destination->side, reason);
 }
 
 /* Two lists take turns, so that the one that the source has stays where it is. */
@@ -342,7 +344,7 @@ static const tu_setup *list_tables(consumer *c)
     intake *in = (intake *)c;
     table_setup *setup = &in->setups[in->lists_made++ % TU_COUNT(in->setups)];
     setup_free(setup);
-    *setup = setup_make(in->destination->catalog, true);
+    *setup = setup_make(in->destination->catalog, SETUP_FLOWING);
     in->has_new_tables = false;
     return &setup->public;
 }

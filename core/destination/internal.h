@@ -18,6 +18,9 @@ typedef struct epoch epoch;
 typedef struct backlog backlog;
 typedef struct move move;
 typedef struct writer writer;
+typedef struct aside aside;
+typedef struct spool spool;
+typedef struct spooled spooled;
 
 typedef enum lane_phase {
     LANE_QUEUED,
@@ -32,17 +35,16 @@ typedef struct lane {
     struct lane *next; /* of the same target */
     backlog *backlog;
     epoch *epoch;
-    size_t index; /* among the epoch's lanes */
     lane_phase phase;
     batch_list batches;
     size_t bytes;
-    const tu_schema *spooled_schema; /* NULL unless its batches are in the spool */
-    scratch_place spooled;
+    spooled *spooled; /* its copy in the spool, which takes the place of the sink; or NULL */
     uint64_t rows;
     row_tally tally;
     change_counts counts; /* after its last row; `numbered` is known once it is written */
     /* What its write has left behind. */
     bool was_dropped; /* its table no longer flowed */
+    bool was_spooled;
     uint64_t unfit;
     scratch_place removals; /* that wait for the end of the table's snapshot */
 } lane;
@@ -52,15 +54,18 @@ struct backlog {
     target *target;
     lane *first, *last;
     lane *queued;            /* the first that is, or NULL */
-    lane *last_spooled;      /* a queued one, up to which the spool need not look; or NULL */
     change_counts counts;    /* `numbered` before that lane, and the rest after the last lane */
     writer *writer;          /* that usually writes it, and so has its description cached */
     bool is_listed;          /* among the destination's `active` */
-    bool is_in_hand;         /* a thread is writing or spooling its lanes */
+    bool is_in_hand;         /* a thread is writing its lanes */
     bool was_rechecked;      /* its target was bound again, after the sink had refused its rows */
     retry attempts;          /* it lags while `since` is set */
     scratch_place *removals; /* of its safe lanes */
     size_t removal_count;
+    /* While its table is blocked: rows that the sink has refused, and the count before them. */
+    batch_list sample;
+    size_t sample_bytes;
+    uint64_t sample_numbered;
 };
 
 /* What the streams have brought between two cuts. */
@@ -139,15 +144,23 @@ struct destination {
 
     /* The coordinator. */
     thread *coordinator;
-    int64_t failing_since, working_since, saved_at;
-    bool has_finished; /* it saves no more checkpoints */
+    int64_t failing_since, was_down_at, working_since, saved_at;
+    bool has_tables_ahead; /* some may have a `progress` */
+    bool has_finished;     /* it saves no more checkpoints */
     bool has_stopped;
     size_t chunks_in_hand;
 
-    scratch *spool, *removals;
+    aside *asides;
+    size_t aside_count;
+    condition *has_chores;
+    size_t sample_bytes;
+
+    scratch *spool_file, *removals;
+    spool **spools; /* one for each table that has lanes there; they outlast a session */
+    size_t spool_count, spooled_count;
     uint64_t spool_bytes;
-    size_t spooled_lanes;
     int64_t spool_again_at; /* after a write to the spool has failed */
+    bool is_spool_full;
 };
 
 /* ---- queue.c ---- */
@@ -167,6 +180,8 @@ void delivery_clear(delivery *dl);
 /* Takes over the contents of `dl`. True if a DDL barrier now stops the stream. */
 LOCKED bool queue_add(destination *d, stream *s, delivery *dl, const char *position,
                       bool is_at_commit);
+/* The size at which an epoch is closed, if a transaction ends. */
+LOCKED size_t queue_epoch_bytes(const destination *d);
 /* Whether the streams must wait. */
 LOCKED bool queue_is_full(const destination *d);
 /* The first epoch that is not dispatched, sealed, if its time has come. Else NULL, and `*wait_ms`
@@ -188,7 +203,6 @@ LOCKED void backlog_note_written(destination *d, backlog *b);
 LOCKED void backlogs_doubt(destination *d);
 /* A commit of the state has followed the lane's rows. */
 LOCKED void lane_make_safe(destination *d, lane *l);
-LOCKED void lane_free_rows(destination *d, lane *l);
 /* Frees the first lane of its backlog. It must have been taken out of its epoch. */
 LOCKED void lane_free(destination *d, lane *l);
 /* Takes those without a lane out of `active`. */
@@ -224,6 +238,9 @@ LOCKED bool writers_are_busy(const destination *d);
 
 /* ---- epoch.c: the coordinator's work on the first epoch that is not dispatched ---- */
 
+/* Opens the target, and alters it if these rows need that. */
+UNLOCKED tu_status rows_prepare_target(worker *w, target *tg, const batch_list *batches,
+                                       tu_error *err);
 /* Gives its rows their versions, and hands its lanes to the writers. */
 UNLOCKED tu_status epoch_dispatch(destination *d, worker *w, epoch *e, tu_error *err);
 /* Applies its events, and commits its rows together with the checkpoint. It must be the first in
@@ -234,25 +251,54 @@ UNLOCKED tu_status epoch_commit(destination *d, worker *w, epoch *e, tu_error *e
 
 /* Whether the checkpoint could move on. */
 LOCKED bool checkpoint_can_move(const destination *d);
-/* Whether a table can keep a position of its own, ahead of the checkpoint. */
-LOCKED bool tables_keep_progress(const destination *d);
 /* Ends w->sink's epoch, as sink_end does, with a checkpoint for all that is written. */
 UNLOCKED tu_status checkpoint_commit(destination *d, worker *w, tu_status st, tu_error *err);
 /* Puts the record of the stream that this epoch's DDL has stopped. */
 LOCKED void checkpoint_put_after_ddl(destination *d, const epoch *e);
+/* While the queue is empty. The first takes the stream to another position, and the second puts its
+ * record, which must follow within the same hold of the lock. */
+LOCKED void checkpoint_move(destination *d, stream *s, const char *position);
+LOCKED void checkpoint_put(destination *d, const stream *s);
 
 /* ---- spool.c ---- */
 
-/* Whether the spool could take some lane of a table that lags. */
-LOCKED bool spool_has_room(const destination *d);
-/* A lane whose move to the spool would let the streams go on, or NULL. */
-LOCKED lane *spool_choose(const destination *d);
-/* Its backlog must be in the caller's hand. A failure only leaves the lane in memory. */
-UNLOCKED void spool_put(destination *d, lane *l);
-/* Appends a spooled lane's batches, which the caller frees. */
-UNLOCKED tu_status spool_get(destination *d, const lane *l, batch_list *batches, tu_error *err);
-/* Gives the disk's space back, if no lane is in the spool. */
+typedef enum spool_verdict { SPOOL_NOTHING, SPOOL_FIRST, SPOOL_WAIT } spool_verdict;
+
+/* Whether lanes of the epoch must go to the spool before it is committed, and can. */
+LOCKED spool_verdict spool_judge(destination *d, const epoch *e);
+/* Copies them there. After a failure, the epoch waits for a while. */
+UNLOCKED void spool_put(destination *d, epoch *e);
+/* The checkpoint has passed the lane, so its copy joins those of its table. */
+LOCKED void spool_keep(destination *d, lane *l);
+void spooled_free(destination *d, spooled *s);
+/* Writes the next spooled changes of a table whose snapshot has ended. With the last, the table
+ * stops spooling. */
+UNLOCKED tu_status spool_drain(destination *d, worker *w, table *t, tu_error *err);
+/* Gives the disk's space back, once no table needs the spool. */
 UNLOCKED void spool_tidy(destination *d);
+LOCKED void spools_begin_session(destination *d);
+LOCKED void spools_end_session(destination *d);
+void spools_free(destination *d);
+
+/* ---- blocked.c ---- */
+
+/* Whether a table whose writes have failed since then, while the sink was up, is to be blocked. */
+LOCKED bool table_fails_alone(destination *d, table *t, int64_t since);
+/* Tries the DDL and the rows that the sink has refused, and sets the table's `may_resume`. */
+UNLOCKED tu_status blocked_retry(destination *d, worker *w, table *t, tu_error *err);
+LOCKED void backlog_forget_sample(destination *d, backlog *b);
+
+/* ---- aside.c ---- */
+
+UNLOCKED void asides_start(destination *d);
+UNLOCKED void asides_stop(destination *d);
+LOCKED bool table_ends_snapshot_aside(const table *t);
+/* Has the ALTERs of an epoch that was just evolved done there, as far as they can be. A table whose
+ * ALTER fails or takes long is blocked. */
+UNLOCKED void aside_alter(destination *d, const epoch *e);
+/* The outcome of work that belongs to the table's snapshot, which is tried again after TU_E_RETRY.
+ * False if the session must end, for the reason in `err`. */
+LOCKED bool table_note_try(table *t, tu_status st, tu_error *err);
 
 /* ---- snapshot_end.c ---- */
 

@@ -25,7 +25,8 @@ bool sink_needs_whole_rows(const table *t)
     if (!sink_logs_changes(traits) || !t->cx->source_ops->tables)
         return false;
     const char *checkpoint = t->resumed_at ? stream_checkpoint(table_stream(t)) : NULL;
-    bool may_lack_rows = checkpoint && t->cx->source_ops->compare(checkpoint, t->resumed_at) < 0;
+    bool may_lack_rows =
+        checkpoint && (t->spools || t->cx->source_ops->compare(checkpoint, t->resumed_at) < 0);
     /* A placeholder cannot stand for what is generated, or for what a transform makes. */
     bool reads = (traits & TU_SINK_FILL) || table_has_transforms(t);
     for (size_t i = 0; i < t->projected_schema->column_count; i++)
@@ -66,7 +67,8 @@ static tu_status find_in_sink(finder *base, const tu_batch *keys, bool with_dele
                     .with_deleted = with_deleted,
                     .max_bytes = max_bytes};
     TU_TRY(worker_open_sink(w, &w->sink_aside, err));
-    return w->sink_aside->plugin->reader.fetch(w->sink_aside->self, &read, &g.public, err);
+    return refused(w->sink_aside->plugin->reader.fetch(w->sink_aside->self, &read, &g.public, err),
+                   err);
 }
 
 static tu_status find_in_source(finder *base, const tu_batch *keys, bool with_deleted,

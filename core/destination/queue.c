@@ -8,7 +8,11 @@ enum {
     /* An epoch without rows only moves the checkpoint, so that the source can let go of its log. */
     IDLE_INTERVAL_MS = 2000,
     /* Batches below this size are joined, because each has a cost of its own. */
-    SMALL_BATCH_BYTES = 256 * 1024
+    SMALL_BATCH_BYTES = 256 * 1024,
+    /* A large epoch pays only if it has many tables, each of which costs a statement, or if the
+     * sink asks for so long between two commits. */
+    BYTES_PER_TABLE = 32 * 1024,
+    COSTLY_INTERVAL_MS = 1000
 };
 
 static void free_events_and_moves(schema_event *events, size_t event_count, move **moves,
@@ -176,15 +180,24 @@ bool queue_add(destination *d, stream *s, delivery *dl, const char *position, bo
     /* A transaction is cut only if it alone is too large. */
     size_t budget = epoch_budget(d->cx->config);
     e->open_bytes = e->is_at_commit ? 0 : e->open_bytes + bytes;
-    if (e->ddl || (e->is_at_commit ? e->is_due || e->bytes >= budget : e->open_bytes >= budget))
+    if (e->ddl ||
+        (e->is_at_commit ? e->is_due || e->bytes >= queue_epoch_bytes(d) : e->open_bytes >= budget))
         seal(d, e);
     engine_wake(d->cx);
     return e->ddl;
 }
 
+size_t queue_epoch_bytes(const destination *d)
+{
+    size_t budget = epoch_budget(d->cx->config);
+    if (d->cx->traits.interval_ms >= COSTLY_INTERVAL_MS)
+        return budget;
+    return TU_MIN(budget / 4 + d->active_count * BYTES_PER_TABLE, budget);
+}
+
 bool queue_is_full(const destination *d)
 {
-    return d->first && d->first->is_sealed && d->bytes >= 2 * epoch_budget(d->cx->config);
+    return d->first && d->first->is_sealed && d->bytes >= 2 * queue_epoch_bytes(d);
 }
 
 static LOCKED int64_t due_time(const destination *d, const epoch *e)

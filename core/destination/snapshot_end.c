@@ -29,6 +29,13 @@ tu_status removals_defer(destination *d, lane *l, const removal_list *removals, 
     return TU_OK;
 }
 
+void destination_forget_removals(destination *d, const table *t)
+{
+    for (size_t i = 0; i < t->target_count; i++)
+        if (t->targets[i]->index < d->backlog_count && d->backlogs[t->targets[i]->index])
+            d->backlogs[t->targets[i]->index]->removal_count = 0;
+}
+
 static tu_status apply_removals(destination *d, worker *w, target *tg, removal_list removals,
                                 tu_error *err)
 {
@@ -118,7 +125,7 @@ tu_status destination_end_snapshot(destination *d, worker *w, table *t, tu_error
         want_swap(t);
     engine_unlock(cx);
     if (is_swapping || is_shadowed)
-        TU_TRY(targets_apply_ddl(w->sink, err));
+        TU_TRY(table_apply_ddl(w->sink, t, err));
     engine_lock(cx);
     table_dispatch(t, EVENT_SNAPSHOT_FINISHED, NULL);
     if (t->state.phase == TABLE_STREAMING)

@@ -3,22 +3,19 @@
 
 #include <stdlib.h>
 
-/* Lists the lanes' batches in `rows`. Those that had to be read or made are in `owned` too. */
-static tu_status gather_rows(destination *d, worker *w, const lane *l, size_t count,
-                             batch_list *rows, batch_list *owned, tu_error *err)
+/* Lists the lanes' batches in `rows`. Those that had to be made are in `owned` too. */
+static tu_status gather_rows(worker *w, const lane *l, size_t count, batch_list *rows,
+                             batch_list *owned, tu_error *err)
 {
     for (; count; count--, l = count ? l->next : NULL) {
-        size_t known = owned->count;
         tu_batch *deletes;
-        if (l->spooled_schema)
-            TU_TRY(spool_get(d, l, owned, err));
         TU_TRY(moves_find_deletes(w, l->epoch, l->backlog->target, &deletes, err));
-        if (deletes)
-            TU_PUSH(owned->items, owned->count, deletes);
         for (size_t i = 0; i < l->batches.count; i++)
             TU_PUSH(rows->items, rows->count, l->batches.items[i]);
-        for (size_t i = known; i < owned->count; i++)
-            TU_PUSH(rows->items, rows->count, owned->items[i]);
+        if (deletes) {
+            TU_PUSH(owned->items, owned->count, deletes);
+            TU_PUSH(rows->items, rows->count, deletes);
+        }
     }
     return TU_OK;
 }
@@ -32,14 +29,13 @@ tu_status lanes_write(destination *d, worker *w, lane_run lanes, tu_error *err)
     batch_list rows = {0}, owned = {0};
     uint64_t unfit = 0;
     engine_lock(d->cx);
-    bool flows = table_flows(t);
+    bool flows = table_flows(t), spools = t->spools;
     /* Opening a target that holds an earlier pipeline's rows raises its count. */
     uint64_t numbered = TU_MAX(lanes.numbered, tg->counts.numbered);
     numbering n = {IDENTITY_FIRST_CHANGE + numbered, t->state.phase == TABLE_SNAPSHOTTING};
-    tg->bound.has_all_rows = t->has_snapshot && !t->state.keeps_rows && !tg->is_origin;
     engine_unlock(d->cx);
 
-    tu_status st = flows ? gather_rows(d, w, first, count, &rows, &owned, err) : TU_OK;
+    tu_status st = flows && !spools ? gather_rows(w, first, count, &rows, &owned, err) : TU_OK;
     if (st == TU_OK && rows.count)
         st = destination_deliver(d, w, tg, &rows, &n, &unfit, err);
     bool has_numbers = n.next != IDENTITY_FIRST_CHANGE + numbered;
@@ -48,11 +44,12 @@ tu_status lanes_write(destination *d, worker *w, lane_run lanes, tu_error *err)
     for (size_t i = 0; i < count; i++, l = l->next) {
         l->counts.numbered = numbered += has_numbers ? l->rows : 0;
         l->was_dropped = !flows;
+        l->was_spooled = spools && l->spooled;
         l->unfit = i ? 0 : unfit;
         l->removals.size = 0;
     }
     engine_unlock(d->cx);
-    if (st == TU_OK && n.defer)
+    if (st == TU_OK && n.defer && !spools)
         st = removals_defer(d, first, &n.removals, err);
     free(n.removals.items);
     free(rows.items);

@@ -37,7 +37,7 @@ static LOCKED int64_t ready_at(const destination *d, const backlog *b)
         return 0;
     /* While a swap's outcome is unknown, the shadow's name may belong to the replaced table. */
     if (d->needs_probe || d->failing_since || t == d->held || t->state.phase == TABLE_SWAPPING ||
-        exact_columns_are_due(t) || (b->attempts.since && d->cx->ending))
+        t->refusal || exact_columns_are_due(t) || (b->attempts.since && d->cx->ending))
         return INT64_MAX;
     return b->attempts.due_at;
 }
@@ -75,7 +75,7 @@ static LOCKED job take_job(writer *self, backlog *b)
     size_t bytes = 0;
     for (const lane *l = j.lanes.first; l && l->epoch->is_dispatched;
          l = l->next, j.lanes.count++) {
-        bytes += l->spooled_schema ? l->spooled.size : l->bytes;
+        bytes += l->bytes;
         if (j.lanes.count && bytes > epoch_budget(d->cx->config))
             break;
     }
@@ -121,7 +121,7 @@ static LOCKED bool end_job(writer *self, const job *j, tu_status st, bool is_ref
      */
     const table *t = b->target->table;
     if (st != TU_OK || !d->writes_in_hand || d->lagging_count ||
-        t->state.phase != TABLE_STREAMING || exact_columns_are_due(t))
+        t->state.phase != TABLE_STREAMING || t->refusal || exact_columns_are_due(t))
         engine_wake(d->cx);
     /* Another writer may have left this one's tables alone, or be waiting for this table. */
     if (b->writer != self)

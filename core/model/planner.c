@@ -13,7 +13,7 @@ stream_plan plan_stream(stream_facts facts)
 
 table_event plan_table(const table_state *state, table_facts facts)
 {
-    bool has_gap = facts.has_gap && phase_flows(state->phase);
+    bool has_gap = facts.has_gap && (phase_flows(state->phase) || state->phase == TABLE_BLOCKED);
     /* What parked a table before it had a target may have been fixed while the process was down. */
     bool is_untried = state->phase == TABLE_PARKED && !facts.has_target && !state->is_declined &&
                       facts.is_first_plan;
@@ -21,7 +21,7 @@ table_event plan_table(const table_state *state, table_facts facts)
         return TABLE_EVENTS;
     if (has_gap && state->keeps_rows && !state->may_replace && !facts.resyncs_all)
         return EVENT_DIVERGED;
-    if (facts.resyncs_all || is_untried || has_gap ||
+    if (facts.resyncs_all || is_untried || has_gap || facts.has_lost_spool ||
         (state->phase == TABLE_SNAPSHOTTING && !facts.may_resume))
         return EVENT_RESET;
     return TABLE_EVENTS;

@@ -27,7 +27,8 @@ typedef struct table_facts {
     bool has_gap;       /* a stream starts anew, so changes of the table may have been missed */
     bool is_first_plan; /* of this process */
     bool has_target;
-    bool may_resume; /* its unfinished snapshot can go on under a later one */
+    bool may_resume;     /* its unfinished snapshot can go on under a later one */
+    bool has_lost_spool; /* which held changes that the checkpoint has passed */
 } table_facts;
 
 /* The event that the table gets, or TABLE_EVENTS if it goes on as it is. */

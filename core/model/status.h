@@ -16,4 +16,18 @@ static inline bool is_table_fault(tu_status st)
     return st == TU_E_TABLE || st == TU_E_RECOPY;
 }
 
+/* Passes on the result of a call to a plugin. A TU_E_TABLE from there is a refusal: its cause, such
+ * as a constraint or a grant, lies in a server and may pass. The engine's own verdicts do not. */
+static inline tu_status refused(tu_status st, tu_error *err)
+{
+    if (st == TU_E_TABLE)
+        err->reserved[0] = true;
+    return st;
+}
+
+static inline bool is_refusal(const tu_error *err)
+{
+    return err->reserved[0];
+}
+
 #endif

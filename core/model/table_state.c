@@ -27,6 +27,7 @@ static uint32_t start(table_state *s, table_event event, table_rules rules)
 {
     if (s->phase != TABLE_WAITING)
         return TABLE_ILLEGAL;
+    s->starts_over = false;
     s->keeps_rows |= event == EVENT_FOLLOWED && rules.only_appends;
     return enter(s, event == EVENT_SNAPSHOT_STARTED ? TABLE_SNAPSHOTTING : TABLE_STREAMING);
 }
@@ -53,7 +54,8 @@ static uint32_t on_fault(table_state *s, table_event event, table_rules rules)
     /* The first reason stands. */
     if (!phase_is_active(s->phase))
         return 0;
-    if (event != EVENT_DIVERGED || (s->phase == TABLE_STREAMING && rules.is_manual))
+    bool is_in_use = s->phase == TABLE_STREAMING || s->phase == TABLE_BLOCKED;
+    if (event != EVENT_DIVERGED || (is_in_use && rules.is_manual))
         return park(s);
     if (s->keeps_rows && !s->may_replace)
         return park(s) | TABLE_EXPLAIN_KEPT_ROWS;
@@ -102,6 +104,10 @@ static uint32_t change_phase(table_state *s, table_event event, table_rules rule
         return enter(s, TABLE_REMOVED);
     case EVENT_REMOVED:
         return enter(s, TABLE_REMOVED);
+    case EVENT_BLOCKED:
+        return s->phase == TABLE_STREAMING ? enter(s, TABLE_BLOCKED) : TABLE_ILLEGAL;
+    case EVENT_UNBLOCKED:
+        return s->phase == TABLE_BLOCKED ? enter(s, TABLE_STREAMING) : TABLE_ILLEGAL;
     case EVENT_DIVERGED:
     case EVENT_FAILED:
         return on_fault(s, event, rules);

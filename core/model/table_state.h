@@ -10,8 +10,9 @@ typedef enum table_phase {
     TABLE_SNAPSHOTTING, /* its changes flow beside the snapshot */
     TABLE_SWAPPING,     /* the snapshot is loaded, and its shadow is replacing the target */
     TABLE_STREAMING,
-    TABLE_PARKED,  /* its changes are dropped until a user asks for a re-snapshot */
+    TABLE_PARKED,  /* its changes are dropped until it gets a re-snapshot */
     TABLE_REMOVED, /* no longer part of the pipeline; it has no state record */
+    TABLE_BLOCKED, /* its changes are dropped, and are read again once the sink takes them */
     TABLE_PHASES
 } table_phase;
 
@@ -46,6 +47,8 @@ typedef enum table_event {
     EVENT_REPLACE_ALLOWED,
     EVENT_ROWS_KEPT,
     EVENT_KEYS_CHANGED,
+    EVENT_BLOCKED,
+    EVENT_UNBLOCKED,
     TABLE_EVENTS
 } table_event;
 

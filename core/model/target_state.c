@@ -49,8 +49,8 @@ uint32_t target_step(target_state *state, target_event event)
         state->is_shadowed = event == TARGET_SHADOWED;
         return state->is_shadowed ? 0 : FORGET_REPLACED_SCHEMA;
     case TARGET_DISOWNED:
-        state->is_open = state->is_shadowed = false;
-        return FORGET_APPLIED_SCHEMA;
+        state->is_open = state->is_shadowed = state->alter_due = false;
+        return FORGET_APPLIED_SCHEMA | FORGET_PENDING_SCHEMA;
     case TARGET_SWAP_WANTED:
         state->swap_due = state->is_shadowed;
         return 0;

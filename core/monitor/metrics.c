@@ -104,7 +104,7 @@ static void print_streams(exposition *e, const config *c, const json_t *streams)
 
 static void print_tables(exposition *e, const json_t *tables, bool are_known)
 {
-    static const char *const states[] = {"copying", "streaming", "copied", "parked"};
+    static const char *const states[] = {"copying", "streaming", "copied", "blocked", "parked"};
     size_t i;
     const json_t *entry;
     family(e, "gauge", "trueup_tables", "Tables in each state.");
@@ -157,7 +157,8 @@ static void print_work(exposition *e, pipeline *p, json_t *counters)
     engine_lock(pipeline_context(p));
     single(e, "gauge", "trueup_queue_bytes", "Changes that are read and not yet committed.",
            (double)destination_queue_bytes(pipeline_destination(p)));
-    single(e, "gauge", "trueup_spool_bytes", "Changes of lagging tables that wait on disk.",
+    single(e, "gauge", "trueup_spool_bytes",
+           "Changes that wait on disk for their table's snapshot.",
            (double)destination_spool_bytes(pipeline_destination(p)));
     family(e, "summary", "trueup_commit_duration_seconds",
            "Time spent writing and committing changes.");

@@ -3,7 +3,7 @@
 const POLL_MS = 2000, PATIENCE_MS = 15000;
 const MOST_TABLES = 200, MOST_DIFFERENCES = 100, MOST_REPORTS = 50;
 const TONES = {
-  streaming: 'good', copied: 'good', copying: 'busy', parked: 'bad',
+  streaming: 'good', copied: 'good', copying: 'busy', blocked: 'bad', parked: 'bad',
   pass: 'good', repaired: 'good', fail: 'bad', error: 'bad',
   changed: 'warn', missing: 'warn', extra: 'warn',
 };
@@ -12,7 +12,7 @@ const ACTIONS = {
 };
 const FAILURES = {fail: 'rows differ', error: 'not compared'};
 const UNKNOWN = 'Unknown until the pipeline has read its state.';
-const STATES = ['parked', 'copying', 'streaming', 'copied'];
+const STATES = ['parked', 'blocked', 'copying', 'streaming', 'copied'];
 
 const $ = selector => document.querySelector(selector);
 const view = {data: null, report: null, range: 0, pending: new Set(), rows: new Map(), pointer: null};
@@ -266,11 +266,11 @@ function condition() {
 
 function renderHeader() {
   const {status, source, sink, version, started} = view.data, [word, tone] = condition();
-  const parked = tablesIn('parked') && `${count(tablesIn('parked'))} parked`;
+  const [parked, blocked] = ['parked', 'blocked'].map(state => tablesIn(state) && `${count(tablesIn(state))} ${state}`);
   const differs = status.verification?.fail && 'rows differ';
-  document.title = `${status.name}: ${[word, parked, differs].filter(Boolean).join(', ')} · trueup`;
+  document.title = `${status.name}: ${[word, parked, blocked, differs].filter(Boolean).join(', ')} · trueup`;
   fill($('#name'), status.name);
-  fill($('#state'), pill(word, tone), [parked, differs].map(text => text ? pill(text, 'bad') : null));
+  fill($('#state'), pill(word, tone), [parked, blocked, differs].map(text => text ? pill(text, 'bad') : null));
   fill($('#about'), `${source} → ${sink} · trueup ${version} · started `, moment(started));
   $('#pause').hidden = $('#pause-for').hidden = status.paused;
   $('#resume').hidden = !status.paused;
@@ -297,7 +297,7 @@ function stateOf(table) {
                element('span', 'quiet', `${percent}% of about ${count(Math.max(table.row_estimate, table.rows_copied))}`));
   } else if (table.state === 'copying') {
     parts.push(element('span', 'quiet', ' waiting for its snapshot'));
-  } else if (table.state === 'parked') {
+  } else if (table.since) {
     parts.push(' ', element('span', 'quiet', moment(table.since)), line('bad', table.reason), line('quiet', table.remedy));
   }
   const unfit = plural(table.unfit_values, 'unfit value');

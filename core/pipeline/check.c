@@ -97,8 +97,11 @@ static void report_tables(const pipeline *p, bool with_sink, tu_report *report)
         report_configuration(&w, t, report);
         if (t->state.phase == TABLE_PARKED)
             report_parked(t, report);
+        if (t->state.phase == TABLE_BLOCKED)
+            tu_report_add(report, TU_FINDING_PROBLEM, t->parked_hint, NULL, "%s is blocked: %s",
+                          t->name, t->parked_reason);
         if (!t->projected_schema || !phase_is_active(t->state.phase) ||
-            t->state.phase == TABLE_SWAPPING)
+            t->state.phase == TABLE_BLOCKED || t->state.phase == TABLE_SWAPPING)
             continue;
         tu_status st = table_predict_targets(&w, t, &err);
         for (size_t j = 0; with_sink && j < t->target_count && st == TU_OK; j++)
@@ -143,7 +146,7 @@ static tu_status check_source(pipeline *p, bool with_state, tu_report *report, t
     engine_unlock(p->cx);
     TU_TRY(catalog_poll(p->catalog, p->source, POLL_PLAN, report, err));
     if (ops->check) {
-        table_setup setup = setup_make(p->catalog, false);
+        table_setup setup = setup_make(p->catalog, SETUP_LISTED);
         tu_status st = ops->check(p->source->self, &setup.public, report, err);
         setup_free(&setup);
         TU_TRY(st);

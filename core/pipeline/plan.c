@@ -12,17 +12,6 @@
  * then leaves it to the session. */
 enum { SNAPSHOT_PATIENCE_MS = 1000 };
 
-typedef struct plan {
-    pipeline *pipeline;
-    context *cx;
-    worker worker;
-    char *identity;
-    char *snapshot;
-    bool is_first;       /* of this process */
-    bool starts_streams; /* they get new positions */
-    bool resumes;        /* a table is loaded on under a later snapshot than it began with */
-} plan;
-
 /* Turns the mistakes that only the source's catalog shows into one error. */
 typedef struct mistakes {
     tu_report public;
@@ -43,7 +32,7 @@ static void note_mistake(tu_report *report, tu_finding finding, const char *mess
         log_error(finding == TU_FINDING_PROBLEM ? TU_LOG_ERROR : TU_LOG_WARNING, NULL, &err);
 }
 
-static tu_status check_identity(plan *pl, tu_error *err)
+static tu_status check_identity(planning *pl, tu_error *err)
 {
     json_t *known = state_header_get(pl->cx->state, "source");
     bool differs = known && !tu_text_equal(json_string_value(known), pl->identity);
@@ -60,7 +49,7 @@ static tu_status check_identity(plan *pl, tu_error *err)
 
 /* The targets that this process has filled are known for its own, even to a state that was emptied.
  */
-static LOCKED void note_own_tables(const plan *pl)
+static LOCKED void note_own_tables(const planning *pl)
 {
     pipeline *p = pl->pipeline;
     const table *t;
@@ -72,7 +61,7 @@ static LOCKED void note_own_tables(const plan *pl)
             json_array_append_new(p->own_tables, json_text(t->name));
 }
 
-static tu_status load_state(plan *pl, tu_error *err)
+static tu_status load_state(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     context *cx = pl->cx;
@@ -103,7 +92,7 @@ static tu_status load_state(plan *pl, tu_error *err)
 }
 
 /* Does what earlier sessions have left undone, and what users have asked for since. */
-static tu_status catch_up_on_work(plan *pl, tu_error *err)
+static tu_status catch_up_on_work(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     engine_lock(pl->cx);
@@ -120,7 +109,13 @@ static tu_status catch_up_on_work(plan *pl, tu_error *err)
     return pl->is_first ? targets_upgrade(p->sink, err) : TU_OK;
 }
 
-static tu_status review(plan *pl, tu_error *err)
+/* One whose ALTER is due has that tried first, and then needs the next plan. */
+static LOCKED bool resumes_at_once(const table *t)
+{
+    return t->state.phase != TABLE_BLOCKED || !table_has_ddl_due(t);
+}
+
+static tu_status review(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     if (!state_header_flag(pl->cx->state, "resync_all"))
@@ -131,11 +126,14 @@ static tu_status review(plan *pl, tu_error *err)
     TU_TRY(review_streams(p, err));
     engine_lock(pl->cx);
     review_tables(p, pl->starts_streams);
+    table *t;
+    for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++)
+        t->needs_plan = !resumes_at_once(t);
     engine_unlock(pl->cx);
-    return TU_OK;
+    return tables_resume_behind(p, resumes_at_once, err);
 }
 
-static tu_status predict_targets(plan *pl, tu_report *report, tu_error *err)
+static tu_status predict_targets(planning *pl, tu_report *report, tu_error *err)
 {
     bool resyncs_all = state_header_flag(pl->cx->state, "resync_all");
     table *t;
@@ -155,7 +153,7 @@ static tu_status predict_targets(plan *pl, tu_report *report, tu_error *err)
     return TU_OK;
 }
 
-static tu_status discover_tables(plan *pl, tu_error *err)
+static tu_status discover_tables(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     mistakes m = {.public = {sizeof(tu_report), note_mistake}};
@@ -171,7 +169,7 @@ static tu_status discover_tables(plan *pl, tu_error *err)
     return m.first.status;
 }
 
-static tu_status first_position(plan *pl, const stream *s, stream_plan how, char **position,
+static tu_status first_position(planning *pl, const stream *s, stream_plan how, char **position,
                                 tu_error *err)
 {
     const tu_source_ops *ops = pl->cx->source_ops;
@@ -187,7 +185,7 @@ static tu_status first_position(plan *pl, const stream *s, stream_plan how, char
     return TU_OK;
 }
 
-static tu_status start_streams(plan *pl, tu_error *err)
+static tu_status start_streams(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     context *cx = pl->cx;
@@ -215,96 +213,7 @@ static tu_status start_streams(plan *pl, tu_error *err)
     return TU_OK;
 }
 
-typedef struct chunk_list {
-    tu_texts public;
-    table *table;
-} chunk_list;
-
-static void add_chunk(tu_texts *texts, const char *token)
-{
-    table *t = ((chunk_list *)texts)->table;
-    engine_lock(t->cx);
-    TU_PUSH(t->chunks, t->chunk_count, ((chunk){.token = tu_strdup(token), .is_unread = true}));
-    engine_unlock(t->cx);
-}
-
-/* The position of the plan's snapshot in the table's stream. The caller frees it. */
-static tu_status locate_snapshot(const plan *pl, const table *t, char **position, tu_error *err)
-{
-    engine_lock(pl->cx);
-    const char *name = stream_name(table_stream(t));
-    engine_unlock(pl->cx);
-    return pl->cx->source_ops->locate(pl->pipeline->source->self, name, TU_PLACE_SNAPSHOT, position,
-                                      err);
-}
-
-static tu_status split_table(const plan *pl, table *t, tu_error *err)
-{
-    const context *cx = pl->cx;
-    void *source = pl->pipeline->source->self;
-    chunk_list chunks = {{sizeof(tu_texts), add_chunk}, t};
-    tu_source_table wanted = {sizeof wanted, t->projected_schema, t->descriptor};
-    if (config_follows_log(cx->config) && cx->source_ops->locate_table)
-        TU_TRY(cx->source_ops->locate_table(source, &wanted, &t->snapshot_position, err));
-    else if (config_follows_log(cx->config))
-        TU_TRY(locate_snapshot(pl, t, &t->snapshot_position, err));
-    wanted.after = t->snapshot_position;
-    uint64_t rows = (uint64_t)cx->config->split_rows;
-    if (cx->traits.most_chunks)
-        rows = TU_MAX(rows, t->row_estimate / cx->traits.most_chunks);
-    return cx->source_ops->split(source, &wanted, rows, &chunks.public, err);
-}
-
-/* Changes nothing in the sink. A target that only some rows lead to is opened when one does. */
-static tu_status examine_table(plan *pl, table *t, tu_error *err)
-{
-    engine_lock(pl->cx);
-    table_forget_chunks(t);
-    text_replace(&t->snapshot_position, NULL);
-    text_replace(&t->resumed_at, NULL);
-    t->chunks_done = t->snapshot_rows = t->unfit_values = 0;
-    t->has_snapshot = pl->snapshot != NULL;
-    engine_unlock(pl->cx);
-
-    TU_TRY(table_predict_targets(&pl->worker, t, err));
-    if (t->has_snapshot)
-        TU_TRY(split_table(pl, t, err));
-    for (size_t i = 0; i < t->target_count; i++) {
-        if (!t->targets[i]->is_predicted)
-            continue;
-        TU_TRY(target_examine(pl->pipeline->sink, t->targets[i], err));
-        engine_lock(pl->cx);
-        echo_skip_snapshot(t->targets[i]);
-        target_announce(t->targets[i]);
-        engine_unlock(pl->cx);
-        state_renew(pl->cx->state, "target/", t->targets[i]->name);
-    }
-    /* The last plan's records must not come to describe the tables that this one makes. */
-    state_renew(pl->cx->state, "table/", t->name);
-    return TU_OK;
-}
-
-static tu_status start_table(plan *pl, table *t, uint64_t version, tu_error *err)
-{
-    handle *sink = pl->pipeline->sink;
-    uint64_t previous = t->snapshot_version;
-    t->snapshot_version = version;
-    for (size_t i = 0; i < t->target_count; i++) {
-        tu_status st = t->targets[i]->is_predicted ? target_open(sink, t->targets[i], err) : TU_OK;
-        if (st != TU_OK) {
-            t->snapshot_version = previous;
-            return st;
-        }
-    }
-    engine_lock(pl->cx);
-    t->parked_since = 0;
-    table_note_configuration(t);
-    table_dispatch(t, t->has_snapshot ? EVENT_SNAPSHOT_STARTED : EVENT_FOLLOWED, NULL);
-    engine_unlock(pl->cx);
-    return TU_OK;
-}
-
-static tu_status resume_table(plan *pl, table *t, tu_error *err)
+static tu_status resume_table(planning *pl, table *t, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     for (size_t i = 0; i < t->target_count && phase_flows(t->state.phase); i++) {
@@ -333,7 +242,7 @@ static bool is_resumed(const table *t)
     return phase_flows(t->state.phase);
 }
 
-static tu_status resume_tables(plan *pl, tu_error *err)
+static tu_status resume_tables(planning *pl, tu_error *err)
 {
     table *t;
     for (size_t i = 0; (t = table_at(pl->pipeline, i)); i++)
@@ -346,6 +255,8 @@ static tu_status resume_tables(plan *pl, tu_error *err)
         if (is_resumed(t))
             TU_TRY(table_on_error(t, resume_table(pl, t, err), err));
         engine_lock(pl->cx);
+        t->spools = t->state.phase == TABLE_SNAPSHOTTING && (t->has_spooled || start_spools(t));
+        t->retains_log &= t->spools;
         for (size_t j = 0; t->state.phase == TABLE_WAITING && j < t->target_count; j++) {
             target_dispatch(t->targets[j], TARGET_CLOSED);
             t->targets[j]->is_examined = false;
@@ -353,32 +264,15 @@ static tu_status resume_tables(plan *pl, tu_error *err)
         engine_unlock(pl->cx);
     }
     targets_end_survey(pl->pipeline->sink);
+    engine_lock(pl->cx);
+    destination_block_refused(pl->pipeline->destination);
+    destination_save_positions(pl->pipeline->destination);
+    engine_unlock(pl->cx);
     return TU_OK;
 }
 
-/* The last session may have left a snapshot. It is good only if no stream has passed it. */
-static tu_status check_snapshot(plan *pl, tu_error *err)
-{
-    const tu_source_ops *ops = pl->cx->source_ops;
-    bool is_passed = false;
-    const stream *s;
-    for (size_t i = 0; config_follows_log(pl->cx->config) && (s = stream_at(pl->pipeline, i));
-         i++) {
-        char *place = NULL;
-        TU_TRY(ops->locate(pl->pipeline->source->self, stream_name(s), TU_PLACE_SNAPSHOT, &place,
-                           err));
-        engine_lock(pl->cx);
-        is_passed |= ops->compare(stream_position(s), place) > 0;
-        engine_unlock(pl->cx);
-        free(place);
-    }
-    return is_passed ? tu_error_set(err, TU_E_SNAPSHOT_LOST,
-                                    "the stream is already past the snapshot's position")
-                     : TU_OK;
-}
-
 /* It leaves `pl->snapshot` NULL if no table needs one, or if those that do must go on waiting. */
-static tu_status take_snapshot(plan *pl, tu_error *err)
+static tu_status take_snapshot(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     context *cx = pl->cx;
@@ -404,76 +298,27 @@ static tu_status take_snapshot(plan *pl, tu_error *err)
     engine_unlock(cx);
     if (st != TU_OK)
         return st == TU_E_RETRY && others_wait ? TU_OK : st;
-    return check_snapshot(pl, err);
+    return start_check_snapshot(pl, err);
 }
 
-static tu_status note_resumed_snapshots(const plan *pl, tu_error *err)
+static tu_status start_waiting_tables(planning *pl, tu_error *err)
 {
-    bool matters = pl->snapshot && sink_logs_changes(pl->cx->traits.flags);
-    table *t;
-    for (size_t i = 0; matters && (t = table_at(pl->pipeline, i)); i++) {
-        char *position = NULL;
-        if (t->state.phase != TABLE_SNAPSHOTTING || !t->chunks_done)
-            continue;
-        TU_TRY(locate_snapshot(pl, t, &position, err));
-        engine_lock(pl->cx);
-        text_replace(&t->resumed_at, position);
-        table_save(t);
-        engine_unlock(pl->cx);
-        free(position);
-    }
-    return TU_OK;
-}
-
-static bool is_startable(const table *t)
-{
-    return t->state.phase == TABLE_WAITING && t->is_listed;
-}
-
-static tu_status examine_tables(plan *pl, tu_error *err)
-{
-    table *t;
-    for (size_t i = 0; !pl->cx->source_ops->tables && (t = table_at(pl->pipeline, i)); i++)
-        t->is_listed |= t->projected_schema != NULL;
-    TU_TRY(targets_survey(pl->pipeline->sink, is_startable, err));
-    for (size_t i = 0; (t = table_at(pl->pipeline, i)); i++) {
-        if (!is_startable(t))
-            continue;
-        tu_status st = examine_table(pl, t, err);
-        t->is_listed = st != TU_E_RECOPY;
-        TU_TRY(table_on_error(t, st, err));
-    }
-    return TU_OK;
-}
-
-static tu_status start_tables(plan *pl, tu_error *err)
-{
-    pipeline *p = pl->pipeline;
-    uint64_t first_version;
-    table *t;
     TU_TRY(take_snapshot(pl, err));
     /* A table that the next poll found would otherwise be streamed without its rows. */
     if (!pl->snapshot && run_takes_snapshots(pl->cx))
         return TU_OK;
-    TU_TRY(note_resumed_snapshots(pl, err));
-    /* A table's changes are wanted from the snapshot on, so that is where its schema is taken. */
-    TU_TRY(
-        catalog_poll(p->catalog, p->source, pl->snapshot ? POLL_SNAPSHOT : POLL_PLAN, NULL, err));
-    TU_TRY(targets_apply_ddl(p->sink, err));
-    TU_TRY(examine_tables(pl, err));
-    TU_TRY(sink_save_state(p->sink, err));
+    if (!pl->snapshot)
+        TU_TRY(catalog_poll(pl->pipeline->catalog, pl->source, POLL_PLAN, NULL, err));
+    table *t;
     engine_lock(pl->cx);
-    size_t count = catalog_table_count(p->catalog);
+    for (size_t i = 0; (t = catalog_table_at(pl->pipeline->catalog, i)); i++)
+        t->is_chosen = true;
     engine_unlock(pl->cx);
-    TU_TRY(versions_take(p->sink, count, &first_version, err));
-    TU_TRY(targets_make_ahead(p->sink, is_startable, first_version, err));
-    for (size_t i = 0; i < count; i++)
-        if (is_startable(t = table_at(p, i)))
-            TU_TRY(table_on_error(t, start_table(pl, t, first_version + i, err), err));
-    return TU_OK;
+    TU_TRY(targets_apply_ddl(pl->pipeline->sink, err));
+    return start_tables(pl, err);
 }
 
-static tu_status save_plan(plan *pl, tu_error *err)
+static tu_status save_plan(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     context *cx = pl->cx;
@@ -507,7 +352,7 @@ static tu_status save_plan(plan *pl, tu_error *err)
     return sink_save_state(p->sink, err);
 }
 
-static tu_status make_plan(plan *pl, tu_error *err)
+static tu_status make_plan(planning *pl, tu_error *err)
 {
     pipeline *p = pl->pipeline;
     TU_TRY(pipeline_claim(p, &pl->identity, err));
@@ -515,19 +360,19 @@ static tu_status make_plan(plan *pl, tu_error *err)
     TU_TRY(catch_up_on_work(pl, err));
     TU_TRY(review(pl, err));
     TU_TRY(discover_tables(pl, err));
-    TU_TRY(setup_prepare(p->catalog, p->source, err));
+    TU_TRY(setup_prepare(p->catalog, p->source, SETUP_LISTED, err));
     crash_point("after_prepare");
     TU_TRY(resume_tables(pl, err));
     if (pl->starts_streams)
         TU_TRY(start_streams(pl, err));
-    TU_TRY(start_tables(pl, err));
+    TU_TRY(start_waiting_tables(pl, err));
     return save_plan(pl, err);
 }
 
-tu_status session_plan(pipeline *p, char **snapshot, tu_error *err)
+tu_status session_plan(pipeline *p, char **name, tu_error *err)
 {
     context *cx = p->cx;
-    plan pl = {p, cx, {.cx = cx, .cancel = &cx->stopping}};
+    planning pl = {p, cx, {.cx = cx, .cancel = &cx->stopping}, p->source};
     engine_lock(cx);
     p->planning_since = tu_clock_ms();
     pl.is_first = !run_get_state(cx)->has_planned;
@@ -536,7 +381,7 @@ tu_status session_plan(pipeline *p, char **snapshot, tu_error *err)
     targets_end_survey(pl.pipeline->sink);
     worker_close(&pl.worker);
     free(pl.identity);
-    *snapshot = pl.snapshot;
+    *name = pl.snapshot;
 
     engine_lock(cx);
     /* A snapshot that was resumed is whole only once the changes since its start have been applied.

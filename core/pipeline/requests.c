@@ -21,6 +21,7 @@ tu_status pipeline_flush(pipeline *p, int asker, tu_error *err)
     flush_requests *flushes = capture_flushes(p->capture);
     uint64_t request = ++flushes->asked;
     bool is_abandoned = false;
+    p->flush_asked_at = tu_clock_ms();
     engine_wake(p->cx);
     while (flushes->done < request && !p->cx->stopping && !capture_is_paused(p->capture) &&
            !is_abandoned) {

@@ -2,12 +2,17 @@
  * start, or one is stuck in the sink. */
 #include "pipeline/internal.h"
 
-enum { LOOK_MS = 2000, WARN_AGAIN_MS = 60000 };
+enum {
+    DISCARD_MS = 60000,
+    /* a source discards its log some time after the acknowledgement */ LOOK_MS = 2000,
+    WARN_AGAIN_MS = 60000
+};
 
 typedef struct watcher {
     pipeline *pipeline;
     handle *source;
     int64_t warn_at;
+    int64_t spares_until;  /* the log, which blocked tables have just let go of */
     bool snapshot_overran; /* the last snapshot by itself took the log past the limit */
 } watcher;
 
@@ -55,6 +60,10 @@ static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
     /* What only the acknowledgement holds can go without a re-snapshot. */
     engine_lock(p->cx);
     bool releases = durability_release(p->side, excess.message);
+    if (streams && p->cx->config->on_retained_log == RETAINED_GIVE_UP &&
+        catalog_give_up_blocked(p->catalog, capture_find_stream(p->capture, name), excess.message))
+        w->spares_until = tu_clock_ms() + paced(DISCARD_MS);
+    releases |= tu_clock_ms() < w->spares_until;
     engine_unlock(p->cx);
     if (releases)
         return TU_OK;

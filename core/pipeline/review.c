@@ -65,14 +65,6 @@ tu_status review_streams(pipeline *p, tu_error *err)
     return st;
 }
 
-/* In a change log, the rows of a later snapshot would be newer than the changes that follow them.
- */
-static LOCKED bool may_resume(const table *t)
-{
-    uint32_t flags = t->cx->traits.flags & (TU_SINK_CHANGE_LOG | TU_SINK_SKIPS_TRUNCATES);
-    return table_is_resumable(t) && (flags != TU_SINK_CHANGE_LOG || table_is_loaded(t));
-}
-
 void review_tables(pipeline *p, bool starts_streams)
 {
     const context *cx = p->cx;
@@ -82,7 +74,14 @@ void review_tables(pipeline *p, bool starts_streams)
     table *t;
     for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++) {
         facts.has_target = t->snapshot_version;
-        facts.may_resume = may_resume(t);
+        facts.may_resume = table_may_resume(t);
+        facts.has_lost_spool = (t->has_spooled && !destination_recover_spool(p->destination, t)) ||
+                               (t->resume_at && !source_follows_tables(cx));
+        if (facts.has_lost_spool && !cx->is_check)
+            log_message(
+                TU_LOG_WARNING,
+                "the snapshot of %s starts over, because the changes that waited for it are lost",
+                t->name);
         if (facts.resyncs_all)
             table_dispatch(t, EVENT_REPLACE_ALLOWED, NULL);
         table_event event = plan_table(&t->state, facts);

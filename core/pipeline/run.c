@@ -26,23 +26,29 @@ void pipeline_advise(const pipeline *p, tu_error *err)
     free(earlier);
 }
 
-tu_status pipeline_check_parked(const pipeline *p, tu_error *err)
+static tu_status check_phase(const pipeline *p, table_phase phase, const char *word, tu_error *err)
 {
     tu_buffer names = {0};
     tu_status st = TU_OK;
     const table *t;
     engine_lock(p->cx);
     for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++)
-        if (t->state.phase == TABLE_PARKED)
+        if (t->state.phase == phase)
             tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", t->name);
     engine_unlock(p->cx);
     if (names.size) {
-        tu_error_fill(err, TU_E_TABLE, "these tables are parked, and so not up to date: %s",
+        tu_error_fill(err, TU_E_TABLE, "these tables are %s, and so not up to date: %s", word,
                       tu_buffer_text(&names));
         st = tu_error_hint(err, "`trueup status` shows the cause and the fix.");
     }
     tu_buffer_free(&names);
     return st;
+}
+
+tu_status pipeline_check_parked(const pipeline *p, tu_error *err)
+{
+    TU_TRY(check_phase(p, TABLE_PARKED, "parked", err));
+    return check_phase(p, TABLE_BLOCKED, "blocked", err);
 }
 
 /* A plan reads the state only once it has claimed the source. While the source is away, the status

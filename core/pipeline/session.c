@@ -1,9 +1,8 @@
-/* The supervisor: starts a session's threads, watches the source, answers flushes, and decides when
- * the session is over. */
+/* The supervisor: starts a session's threads, watches the source, and decides when the session
+ * is over. */
 #include "pipeline/internal.h"
 #include "run/journal.h"
 #include "run/yield.h"
-#include "snapshot/snapshot.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -14,24 +13,10 @@ enum {
     SAMPLE_MS = 1000,       /* how often the source is asked for its head, to know the lag */
     LAST_COMMIT_MS = 10000, /* how long the destination may take to finish */
     REPLAN_MS = 500,        /* the least time between two plans */
-    /* The catalog is not polled while a snapshot is waited for, so the wait starts short, and
-       grows. */
-    FIRST_PATIENCE_MS = 15000,
-    /* What one poll finds may hide more: a name that it frees, or a change that it raced with. */
-    FLUSH_POLLS = 3
+    TABLES_PER_MS = 500     /* that the supervisor may look at, for one that needs it */
 };
 
-typedef struct session {
-    pipeline *pipeline;
-    snapshot *snapshot;
-    barrier *flush_barrier;
-    barrier *next_snapshot; /* keeps the streams from passing the next plan's snapshot */
-    int64_t poll_at, sample_at, replan_at;
-    uint64_t flush;  /* the request that is being served, or 0 */
-    int flush_polls; /* how many more it may take */
-} session;
-
-static tu_status poll_catalog(session *s, tu_error *err)
+tu_status session_poll_catalog(session *s, tu_error *err)
 {
     pipeline *p = s->pipeline;
     int64_t began = tu_clock_ms();
@@ -43,7 +28,7 @@ static tu_status poll_catalog(session *s, tu_error *err)
         /* A table that has lost its key must not go on refusing the application's writes, whatever
          * it waits for. */
         if (prepares)
-            TU_TRY(setup_prepare(p->catalog, p->source, err));
+            TU_TRY(setup_prepare(p->catalog, p->source, SETUP_LISTED, err));
         /* Each session's threads leave free memory in glibc's arenas, which it would keep for ever.
          */
         malloc_trim(0);
@@ -53,116 +38,43 @@ static tu_status poll_catalog(session *s, tu_error *err)
     return TU_OK;
 }
 
-static tu_status begin_flush(session *s, uint64_t request, tu_error *err)
+static void finish_snapshot(session *s, size_t place)
 {
-    pipeline *p = s->pipeline;
-    json_t *heads = json_array();
-    int64_t asked_at = tu_wall_micros();
-    tu_status st = TU_OK;
-    stream *at;
-    engine_lock(p->cx);
-    bool needs_heads = capture_is_reading(p->capture) && request != p->flush_polled;
-    engine_unlock(p->cx);
-    for (size_t i = 0; needs_heads && st == TU_OK && (at = stream_at(p, i)); i++) {
-        char *head = NULL;
-        st = p->cx->source_ops->locate(p->source->self, stream_name(at), TU_PLACE_HEAD, &head, err);
-        json_array_append_new(heads, head ? json_string_nocheck(head) : json_null());
-        free(head);
-    }
-    engine_lock(p->cx);
-    if (st == TU_OK) {
-        barrier_place(s->flush_barrier);
-        s->flush = request;
-        s->flush_polls = FLUSH_POLLS;
-    }
-    for (size_t i = 0; st == TU_OK && i < json_array_size(heads); i++) {
-        const char *head = json_string_value(json_array_get(heads, i));
-        barrier_raise(s->flush_barrier, capture_stream_at(p->capture, i), head);
-        lag_add_head(capture_stream_at(p->capture, i), head, asked_at);
-    }
-    engine_unlock(p->cx);
-    json_decref(heads);
-    return st;
+    if (s->snapshots[place])
+        snapshot_finish(s->snapshots[place]);
+    s->snapshots[place] = NULL;
+    if (place)
+        handle_close(&s->beside);
 }
 
-static LOCKED bool is_flushed(const session *s)
+static tu_status tend_snapshots(session *s, tu_error *err)
 {
-    const pipeline *p = s->pipeline;
-    const table *t;
-    if (!barrier_is_reached(s->flush_barrier))
-        return false;
-    for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++)
-        if (phase_awaits_snapshot(t->state.phase))
-            return false;
-    return !p->resyncs && !p->reloaded && !catalog_has_drift(p->catalog) &&
-           !state_is_dirty(p->cx->state);
-}
-
-/* Once the streams have arrived, a catalog poll looks for what they have not told. */
-static tu_status poll_for_flush(session *s, tu_error *err)
-{
-    pipeline *p = s->pipeline;
-    const table *t;
-    /* A source of records may be silent, and then no commit shows that the sink was restored. */
-    if (!p->cx->source_ops->begin_snapshot)
-        TU_TRY(sink_check_state(p->sink, err));
-    TU_TRY(poll_catalog(s, err));
-    engine_lock(p->cx);
-    bool is_clean = is_flushed(s),
-         has_polled = p->cx->source_ops->tables && capture_is_reading(p->capture);
-    for (size_t i = 0; has_polled && (t = catalog_table_at(p->catalog, i)); i++)
-        is_clean &= t->is_quiet_since_poll || t->state.phase == TABLE_REMOVED;
-    s->flush_polls = is_clean ? 0 : s->flush_polls - 1;
-    engine_unlock(p->cx);
+    for (size_t i = 0; i < TU_COUNT(s->snapshots); i++) {
+        if (s->snapshots[i] && snapshot_is_done(s->snapshots[i]))
+            finish_snapshot(s, i);
+        if (s->snapshots[i])
+            TU_TRY(snapshot_tend(s->snapshots[i], err));
+    }
     return TU_OK;
 }
 
-static tu_status serve_flush(session *s, tu_error *err)
-{
-    pipeline *p = s->pipeline;
-    engine_lock(p->cx);
-    bool polls = s->flush_polls && is_flushed(s);
-    engine_unlock(p->cx);
-    if (polls)
-        TU_TRY(poll_for_flush(s, err));
-
-    engine_lock(p->cx);
-    flush_requests *flushes = capture_flushes(p->capture);
-    if (!s->flush_polls && is_flushed(s)) {
-        flushes->done = s->flush;
-        s->flush = 0;
-        barrier_lift(s->flush_barrier);
-    }
-    uint64_t request = !s->flush && flushes->asked > flushes->done ? flushes->asked : 0;
-    engine_unlock(p->cx);
-    return request ? begin_flush(s, request, err) : TU_OK;
-}
-
-static void finish_snapshot(session *s)
-{
-    if (!s->snapshot)
-        return;
-    int64_t wait = snapshot_finish(s->snapshot, &s->pipeline->snapshot_backoff);
-    s->snapshot = NULL;
-    s->replan_at = TU_MAX(s->replan_at, tu_clock_ms() + wait);
-}
-
-/* A table that waits, or whose snapshot has grown old, needs a new one, hence a new session, but
- * not at the price of the snapshots that are under way. */
+/* A table that cannot join this session needs a new one, but not at the price of the snapshots that
+ * are under way. */
 static LOCKED bool wants_new_plan(const session *s)
 {
     const pipeline *p = s->pipeline;
-    bool is_wanted = p->resyncs, is_busy = s->snapshot;
+    bool joins = source_follows_tables(p->cx) && !destination_awaits_snapshots(p->destination);
+    bool is_wanted = p->resyncs && !joins, is_busy = s->snapshots[0] || s->snapshots[1];
     const table *t;
     /* A verification keeps its session, unless it waits for streams that wait for the next. */
     if (capture_is_paused(p->capture) || (barriers_have(p->capture, BARRIER_SNAPSHOT) &&
                                           !destination_awaits_snapshots(p->destination)))
         return false;
-    if (json_is_true(p->resyncs) || (p->reloaded && !s->snapshot))
+    if (json_is_true(p->resyncs) || (p->reloaded && !is_busy))
         return true;
     for (size_t i = 0; !is_busy && (t = catalog_table_at(p->catalog, i)); i++) {
-        is_wanted |= t->state.phase == TABLE_WAITING || t->state.phase == TABLE_SNAPSHOTTING;
-        is_busy |= table_is_loaded(t);
+        is_wanted |= (t->needs_plan || !joins) && (table_is_due(s, t) || t->retries.may_resume);
+        is_busy |= table_is_loaded(t) || (t->spools && t->state.phase == TABLE_STREAMING);
     }
     return is_wanted && !is_busy && !destination_is_down(p->destination) &&
            tu_clock_ms() >= s->replan_at;
@@ -182,49 +94,50 @@ static tu_status prepare_new_plan(session *s, bool *is_ready, tu_error *err)
     engine_unlock(p->cx);
     if (*is_ready)
         return TU_OK;
-    TU_TRY(poll_catalog(s, err));
-    TU_TRY(setup_prepare(p->catalog, p->source, err));
-    engine_lock(p->cx);
-    bool is_placed = barrier_place(s->next_snapshot);
-    engine_unlock(p->cx);
-    if (!is_placed)
-        return TU_OK;
-    p->snapshot_patience = TU_MAX(2 * p->snapshot_patience, paced(FIRST_PATIENCE_MS));
-    tu_status st =
-        barrier_take_snapshot(s->next_snapshot, p->source, setup_snapshot_flags(p->catalog),
-                              p->snapshot_patience, &name, err);
-    free(name);
+    TU_TRY(session_poll_catalog(s, err));
+    TU_TRY(setup_prepare(p->catalog, p->source, SETUP_LISTED, err));
     /* The changes of a table that waits are dropped, so no stream may pass its snapshot before the
      * session ends. */
-    *is_ready = st == TU_OK;
-    engine_lock(p->cx);
-    if (!*is_ready)
-        barrier_lift(s->next_snapshot);
-    engine_unlock(p->cx);
-    p->snapshot_patience = *is_ready ? 0 : TU_MIN(p->snapshot_patience, INT32_MAX);
-    s->replan_at = tu_clock_ms() + paced(POLL_MS);
-    if (st == TU_E_RETRY)
-        log_error(TU_LOG_WARNING, "the snapshot must wait", err);
-    return st == TU_E_RETRY ? TU_OK : st;
+    tu_status st = session_take_snapshot(s, p->source, &name, err);
+    *is_ready = st == TU_OK && name;
+    free(name);
+    return st;
+}
+
+typedef enum next_step { NEXT_WAIT, NEXT_PLAN, NEXT_JOIN } next_step;
+
+static LOCKED next_step look_at_tables(session *s)
+{
+    if (tu_clock_ms() < s->look_at)
+        return NEXT_WAIT;
+    s->look_at = tu_clock_ms() + (int64_t)catalog_table_count(s->pipeline->catalog) / TABLES_PER_MS;
+    join_retry_parked(s);
+    return wants_new_plan(s) ? NEXT_PLAN : join_is_due(s) ? NEXT_JOIN : NEXT_WAIT;
+}
+
+static tu_status sample(session *s, tu_error *err)
+{
+    if (tu_clock_ms() < s->sample_at)
+        return TU_OK;
+    TU_TRY(lag_sample_heads(s->pipeline->capture, s->pipeline->source, err));
+    s->sample_at = tu_clock_ms() + SAMPLE_MS;
+    return tables_bound_blocked(s->pipeline, err);
 }
 
 static tu_status supervise(session *s, bool *is_done, tu_error *err)
 {
     pipeline *p = s->pipeline;
     context *cx = p->cx;
-    for (bool is_over = cx->ending, polls = true; !is_over;) {
-        if (s->snapshot && snapshot_is_done(s->snapshot))
-            finish_snapshot(s);
-        if (s->snapshot)
-            TU_TRY(snapshot_tend(s->snapshot, err));
-        if (tu_clock_ms() >= s->sample_at) {
-            TU_TRY(lag_sample_heads(p->capture, p->source, err));
-            s->sample_at = tu_clock_ms() + SAMPLE_MS;
-        }
+    /* The plan has just read the catalog, and a flush reads it before it ends. */
+    bool polls = !cx->until_caught_up;
+    s->poll_at = tu_clock_ms() + TU_MAX(paced(POLL_MS), p->plan_ms);
+    for (bool is_over = cx->ending; !is_over;) {
+        TU_TRY(tend_snapshots(s, err));
+        TU_TRY(sample(s, err));
         if (polls)
-            TU_TRY(poll_catalog(s, err));
+            TU_TRY(session_poll_catalog(s, err));
         journal_save(cx);
-        TU_TRY(serve_flush(s, err));
+        TU_TRY(flush_serve(s, err));
 
         engine_lock(cx);
         const flush_requests *flushes = capture_flushes(p->capture);
@@ -234,13 +147,15 @@ static tu_status supervise(session *s, bool *is_done, tu_error *err)
             log_message(
                 TU_LOG_WARNING,
                 "a verification has blocked replication for \"max_hold\"; replication resumes");
-        bool replans = !is_over && wants_new_plan(s);
-        if (!is_over && !replans)
+        next_step next = is_over ? NEXT_WAIT : look_at_tables(s);
+        if (!is_over && next == NEXT_WAIT)
             engine_wait(cx, TICK_MS);
         polls = catalog_poll_is_due(p->catalog) || tu_clock_ms() >= s->poll_at;
         engine_unlock(cx);
-        if (replans)
+        if (next == NEXT_PLAN)
             TU_TRY(prepare_new_plan(s, &is_over, err));
+        else if (next == NEXT_JOIN)
+            TU_TRY(join_tables(s, err));
     }
     return TU_OK;
 }
@@ -252,7 +167,8 @@ static void wind_down(session *s)
     engine_lock(p->cx);
     run_dispatch(p->cx, RUN_SESSION_CLOSING);
     engine_unlock(p->cx);
-    finish_snapshot(s);
+    for (size_t i = 0; i < TU_COUNT(s->snapshots); i++)
+        finish_snapshot(s, i);
     engine_lock(p->cx);
     while (!destination_has_stopped(p->destination) && tu_clock_ms() < deadline)
         engine_wait(p->cx, TICK_MS);
@@ -280,7 +196,7 @@ static void run_threads(pipeline *p, char *snapshot_name, bool *is_done)
         cx->sink_ops->check_replicas ? thread_start("durability", durability_main, p->side) : NULL;
     capture_start(p->capture, destination_open_intake, p->destination);
     if (snapshot_name)
-        s.snapshot =
+        s.snapshots[0] =
             snapshot_start(p->capture, p->catalog, p->destination, p->source, snapshot_name);
     if (supervise(&s, is_done, &err) != TU_OK)
         run_fail(cx, &err);
@@ -307,8 +223,10 @@ tu_status session_run(pipeline *p, session_outcome *outcome, tu_error *err)
     engine_unlock(cx);
     /* A thread that outlives sessions may have failed since the last. */
     tu_status st = cx->ending ? TU_E_CANCELLED : pipeline_open(p, err);
+    int64_t began = tu_clock_ms();
     if (st == TU_OK)
         st = session_plan(p, &snapshot_name, err);
+    p->plan_ms = tu_clock_ms() - began;
     if (st == TU_E_RETRY && yield_confirm(p->source, err))
         st = err->status;
     outcome->has_run = st == TU_OK;

@@ -4,12 +4,14 @@
 
 #include <stdlib.h>
 
-static const char *state_name(const pipeline *p, const table *t, bool all_wait)
+static LOCKED const char *state_name(const pipeline *p, const table *t, bool all_wait)
 {
-    if (all_wait || phase_awaits_snapshot(t->state.phase))
+    if (all_wait || table_awaits_snapshot(t))
         return "copying";
     if (t->state.phase == TABLE_PARKED)
         return "parked";
+    if (t->state.phase == TABLE_BLOCKED)
+        return "blocked";
     return p->cx->config->start == START_SNAPSHOT_ONLY ? "copied" : "streaming";
 }
 
@@ -22,7 +24,7 @@ static LOCKED json_t *table_status(const pipeline *p, const table *t, bool all_w
     json_object_set_new(json, "target", json_text(name));
     json_set_text(json, "state", state_name(p, t, all_wait));
     json_set_int(json, "rows_copied", waits ? 0 : t->snapshot_rows);
-    if (waits || phase_awaits_snapshot(t->state.phase)) {
+    if (waits || table_awaits_snapshot(t)) {
         json_set_int(json, "row_estimate", t->row_estimate);
         json_set_int(json, "chunks_done", waits ? 0 : t->chunks_done);
         json_set_int(json, "chunks", waits ? 0 : t->chunk_count);
@@ -31,11 +33,18 @@ static LOCKED json_t *table_status(const pipeline *p, const table *t, bool all_w
     json_set_int(json, "unfit_values", t->unfit_values);
     json_set_int(json, "preserved_values",
                  t->options->on_unfit == TU_UNFIT_PRESERVE ? t->unfit_values : 0);
-    if (t->state.phase == TABLE_PARKED && !all_wait) {
-        char *command = resync_command(p->cx, t->name);
+    if (t->resnapshots)
+        json_set_int(json, "resnapshots", (uint64_t)t->resnapshots);
+    int64_t next_try = table_next_try(t);
+    if (next_try > tu_wall_micros() && next_try != INT64_MAX && !all_wait)
+        json_object_set_new(json, "next_try", json_time(next_try));
+    if ((t->state.phase == TABLE_PARKED || t->state.phase == TABLE_BLOCKED) && !all_wait) {
         json_object_set_new(json, "since", json_time(t->parked_since));
         json_object_set_new(json, "reason", json_printable(t->parked_reason));
         json_object_set_new(json, "remedy", json_printable(t->parked_hint));
+    }
+    if (t->state.phase == TABLE_PARKED && !all_wait) {
+        char *command = resync_command(p->cx, t->name);
         json_set_text(json, "command", command);
         free(command);
     }
@@ -58,7 +67,7 @@ static LOCKED bool awaits_snapshot(const pipeline *p, const stream *s)
 {
     const table *t;
     for (size_t i = 0; (t = catalog_table_at(p->catalog, i)); i++)
-        if (phase_awaits_snapshot(t->state.phase) && table_stream(t) == s)
+        if (table_awaits_snapshot(t) && table_stream(t) == s)
             return true;
     return !stream_checkpoint(s) || state_header_flag(p->cx->state, "resync_all");
 }

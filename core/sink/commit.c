@@ -82,13 +82,29 @@ tu_status sink_confirm(handle *sink, tu_error *err)
                                                                 : sink_check_state(sink, err);
 }
 
+bool sink_take_turn(const context *cx)
+{
+    sink_side *side = side_of(cx);
+    if ((cx->traits.flags & TU_SINK_PARALLEL) || lock_is_held(side->turn))
+        return false;
+    side->turn_waiters++;
+    /* A snapshot may keep the turn for a whole chunk, so the wait wakes for the watchdog. */
+    while (!lock_try(side->turn, TURN_WAIT_MS))
+        continue;
+    side->turn_waiters--;
+    return true;
+}
+
+bool sink_turn_is_awaited(const handle *sink)
+{
+    return side_of(sink->cx)->turn_waiters;
+}
+
 tu_status sink_begin(handle *sink, tu_error *err)
 {
     const context *cx = sink->cx;
     pulse_watch("a write to the sink");
-    /* A snapshot may keep the turn for a whole chunk, so the wait wakes for the watchdog. */
-    while (!(cx->traits.flags & TU_SINK_PARALLEL) && !lock_try(side_of(cx)->turn, TURN_WAIT_MS))
-        continue;
+    sink_take_turn(cx);
     TU_TRY(sink_confirm(sink, err));
     return cx->sink_ops->begin ? cx->sink_ops->begin(sink->self, err) : TU_OK;
 }
@@ -140,13 +156,14 @@ static tu_status leave_epoch(handle *sink, tu_status st)
 tu_status sink_end(handle *sink, tu_status st, const tu_record *records, size_t count,
                    tu_error *err)
 {
-    return leave_epoch(sink, st == TU_OK ? commit(sink, records, count, err) : st);
+    return leave_epoch(sink, st == TU_OK ? refused(commit(sink, records, count, err), err) : st);
 }
 
 tu_status sink_end_rows(handle *sink, tu_status st, tu_error *err)
 {
-    return leave_epoch(sink,
-                       st == TU_OK ? sink->cx->sink_ops->commit(sink->self, NULL, 0, err) : st);
+    return leave_epoch(
+        sink,
+        st == TU_OK ? refused(sink->cx->sink_ops->commit(sink->self, NULL, 0, err), err) : st);
 }
 
 tu_status sink_save_state(handle *sink, tu_error *err)

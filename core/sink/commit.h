@@ -3,7 +3,7 @@
 #ifndef SINK_COMMIT_H
 #define SINK_COMMIT_H
 
-#include "catalog/catalog.h"
+#include "catalog/setbacks.h"
 
 /* What all sink handles of a pipeline share. The functions of this folder find it by the handle. */
 typedef struct sink_side sink_side;
@@ -28,6 +28,8 @@ UNLOCKED tu_status sink_end(handle *sink, tu_status st, const tu_record *records
                             tu_error *err);
 /* Like sink_end, but the state is left to a later commit. */
 UNLOCKED tu_status sink_end_rows(handle *sink, tu_status st, tu_error *err);
+/* Whether another thread waits for the end of this epoch, in a sink that takes one at a time. */
+bool sink_turn_is_awaited(const handle *sink);
 /* An epoch without rows, if any record is unsaved. */
 UNLOCKED tu_status sink_save_state(handle *sink, tu_error *err);
 /* Takes `count` row versions, after saving a new reservation if they lie beyond the last. */

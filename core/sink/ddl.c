@@ -45,12 +45,16 @@ tu_status target_apply(handle *sink, target *tg, tu_change change, tu_error *err
     change.before = schema_for_sink(traits, marked);
     change.after = described.schema;
     engine_unlock(cx);
+    bool has_turn = sink_take_turn(cx);
     tu_status st = cx->sink_ops->apply(sink->self, &described, &change, err);
+    if (has_turn)
+        lock_release(side_of(cx)->turn);
     tu_schema_unref(described.schema);
     tu_schema_unref(change.before);
     tu_schema_unref(marked);
     free(origin);
-    return st;
+    /* A name that is taken stays so. */
+    return change.kind == TU_CHANGE_RENAME ? st : refused(st, err);
 }
 
 static tu_status swap(handle *sink, target *tg, tu_error *err)
@@ -139,6 +143,16 @@ static tu_status drop(handle *sink, target *tg, tu_error *err)
 
 static LOCKED tu_status note_outcome(target *tg, target_ddl step, tu_status st, const tu_error *err)
 {
+    const table *t = tg->table;
+    /* The ALTER stays due while its table is blocked, and matters no more once the table waits. */
+    if (st == TU_E_TABLE && step == STEP_ALTER && t && is_refusal(err) &&
+        (table_can_be_blocked(t) || t->state.phase == TABLE_BLOCKED ||
+         t->state.phase == TABLE_WAITING)) {
+        bool waits = t->state.phase == TABLE_WAITING;
+        target_dispatch(tg, waits ? TARGET_DDL_REFUSED : TARGET_CLOSED);
+        target_save(tg);
+        return waits ? TU_OK : table_on_fault(tg->table, st, err);
+    }
     bool is_done = st == TU_OK && (step != STEP_ALTER || tg->applied_schema == tg->pending_schema);
     target_dispatch(tg, is_done              ? TARGET_DDL_DONE
                         : is_table_fault(st) ? TARGET_DDL_REFUSED
@@ -151,7 +165,8 @@ static LOCKED tu_status note_outcome(target *tg, target_ddl step, tu_status st, 
     return tg->table && step != STEP_DROP ? table_on_fault(tg->table, st, err) : TU_OK;
 }
 
-tu_status targets_apply_ddl(handle *sink, tu_error *err)
+/* Does all that is due to one target, unless the sink refuses an ALTER. */
+static tu_status apply_due(handle *sink, target *tg, tu_error *err)
 {
     static tu_status (*const steps[])(handle *, target *,
                                       tu_error *) = {[STEP_SWAP] = swap,
@@ -159,20 +174,55 @@ tu_status targets_apply_ddl(handle *sink, tu_error *err)
                                                      [STEP_ALTER] = alter,
                                                      [STEP_DROP] = drop};
     const context *cx = sink->cx;
-    for (size_t i = 0;;) {
-        target *tg;
+    for (bool is_refused = false; !is_refused;) {
         engine_lock(cx);
-        while ((tg = catalog_target_at(side_of(cx)->catalog, i)) && target_has_no_ddl_due(tg))
-            i++;
-        target_ddl step = tg ? target_next_ddl(&tg->state) : STEP_NONE;
+        target_ddl step = target_next_ddl(&tg->state);
         engine_unlock(cx);
-        TU_TRY(sink_save_state(sink, err));
         if (step == STEP_NONE)
-            return TU_OK;
+            break;
+        TU_TRY(sink_save_state(sink, err));
         tu_status st = steps[step](sink, tg, err);
         engine_lock(cx);
+        is_refused = st == TU_E_TABLE && step == STEP_ALTER;
         st = note_outcome(tg, step, st, err);
+        is_refused &= target_next_ddl(&tg->state) == STEP_ALTER;
         engine_unlock(cx);
         TU_TRY(st);
+    }
+    return TU_OK;
+}
+
+/* Whether table_apply_ddl is to do the table's DDL, on another thread or later. */
+static LOCKED bool is_set_aside(const table *t)
+{
+    return t && (t->is_aside || t->awaits_alter || t->refusal || t->state.phase == TABLE_BLOCKED ||
+                 (t->spools && t->state.phase == TABLE_SWAPPING && run_in_session(t->cx)));
+}
+
+tu_status targets_apply_ddl(handle *sink, tu_error *err)
+{
+    const context *cx = sink->cx;
+    for (size_t i = 0;; i++) {
+        target *tg;
+        engine_lock(cx);
+        while ((tg = catalog_target_at(side_of(cx)->catalog, i)) &&
+               (target_has_no_ddl_due(tg) || is_set_aside(tg->table)))
+            i++;
+        engine_unlock(cx);
+        if (!tg)
+            return sink_save_state(sink, err);
+        TU_TRY(apply_due(sink, tg, err));
+    }
+}
+
+tu_status table_apply_ddl(handle *sink, const table *t, tu_error *err)
+{
+    for (size_t i = 0;; i++) {
+        engine_lock(sink->cx);
+        target *tg = i < t->target_count ? t->targets[i] : NULL;
+        engine_unlock(sink->cx);
+        if (!tg)
+            return sink_save_state(sink, err);
+        TU_TRY(apply_due(sink, tg, err));
     }
 }

@@ -148,8 +148,14 @@ bool durability_defers(sink_side *side, json_t *offsets)
 
 const char *durability_acknowledgeable(const sink_side *side, const stream *s)
 {
-    return is_held(side) && !side->durability.released_at ? of_stream(side, s)->position
-                                                          : stream_checkpoint(s);
+    const char *checkpoint = stream_checkpoint(s);
+    const char *safe =
+        is_held(side) && !side->durability.released_at ? of_stream(side, s)->position : checkpoint;
+    /* The stream may have gone back for a table that was blocked. */
+    if (safe && checkpoint && safe != checkpoint &&
+        side->cx->source_ops->compare(checkpoint, safe) < 0)
+        safe = checkpoint;
+    return catalog_log_needed_from(side->catalog, s, safe);
 }
 
 const char *durability_no_position(const sink_side *side, const stream *s)
@@ -443,6 +449,12 @@ static tu_status confirm(sink_side *side, handle **sink, tu_error *err)
     return st;
 }
 
+bool durability_is_known(const sink_side *side, int64_t since)
+{
+    return !side->cx->sink_ops->check_replicas || !is_held(side) ||
+           side->durability.answered_at >= since;
+}
+
 void *durability_main(void *argument)
 {
     sink_side *side = argument;
@@ -463,6 +475,8 @@ void *durability_main(void *argument)
         engine_lock(side->cx);
         /* Many tables are asked about less often. */
         ask_at = tu_clock_ms() + TU_MAX(ASK_MS, TU_MIN(tu_clock_ms() - began, 10 * ASK_MS));
+        if (st != TU_E_RETRY && st != TU_E_BUSY && st != TU_E_CANCELLED)
+            side->durability.answered_at = began;
         if (st != TU_OK && st != TU_E_BUSY && st != TU_E_CANCELLED)
             note_shortfall(side, &err);
         if (began >= warn_at && durability_describe(side, &err))

@@ -29,4 +29,7 @@ LOCKED bool durability_describe(const sink_side *side, tu_error *problem);
  * whose records precede its stream's is replayed, so the streams' records are saved again. */
 LOCKED void durability_cover_state(sink_side *side);
 
+/* False while rows that are on too few replicas may have been lost before `since` unnoticed. */
+LOCKED bool durability_is_known(const sink_side *side, int64_t since);
+
 #endif

@@ -236,7 +236,7 @@ tu_status exact_columns_add(handle *sink, table *t, tu_error *err)
             st = plan_alter(t->targets[i], err);
     engine_unlock(cx);
     TU_TRY(st);
-    TU_TRY(targets_apply_ddl(sink, err));
+    TU_TRY(table_apply_ddl(sink, t, err));
 
     /* If the sink has asked for a re-snapshot instead, the needs are kept for that. */
     engine_lock(cx);

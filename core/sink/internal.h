@@ -26,6 +26,7 @@ typedef struct durability {
     tu_error shortfall;        /* why the sink last could not confirm; TU_OK if it could */
     int64_t released_at;       /* when a limit on the log ended the holding back, or 0 */
     json_t *offsets;           /* of a shared pipeline, which wait like the acknowledgement */
+    int64_t answered_at;       /* tu_clock_ms, when the last question that got an answer was put */
     stream_durability *streams;
     size_t stream_count;
 } durability;
@@ -38,6 +39,7 @@ struct sink_side {
     lock *turn;                       /* held through an epoch, if the sink takes one at a time */
     _Atomic int64_t state_checked_at; /* when the sink was last seen to have this run's state */
     _Atomic int64_t committed_at;
+    atomic_int turn_waiters;
     /* The engine lock guards these. */
     durability durability;
     json_t *seen_offsets; /* in the sink of a shared pipeline, since the state was loaded */
@@ -47,6 +49,9 @@ static inline sink_side *side_of(const context *cx)
 {
     return (sink_side *)cx->sink_hooks;
 }
+
+/* True if it has had to take `turn`, which the caller then releases. */
+UNLOCKED bool sink_take_turn(const context *cx);
 
 /* What target_open and sink_check_state do in a shared pipeline. */
 UNLOCKED tu_status shared_open(handle *sink, target *tg, tu_error *err);

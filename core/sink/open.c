@@ -30,7 +30,7 @@ static tu_status inspect(handle *sink, target *tg, bool rows, tu_target_facts *f
     if (st != TU_OK && err->subject == &described)
         err->subject = &tg->bound;
     free(origin);
-    return st;
+    return refused(st, err);
 }
 
 static bool inherit(tu_schema **schema, const tu_schema *from, uint32_t flags, bool any_type)
@@ -126,7 +126,7 @@ tu_status sink_bind(handle *sink, tu_target *described, tu_error *err)
     const tu_sink_ops *ops = sink->cx->sink_ops;
     tu_schema *stored = NULL;
     if (ops->bind)
-        TU_TRY(ops->bind(sink->self, described, &stored, err));
+        TU_TRY(refused(ops->bind(sink->self, described, &stored, err), err));
     tu_schema *marked = tu_schema_copy(stored ? stored : described->schema, NULL);
     for (size_t i = 0; i < TU_MIN(marked->column_count, described->schema->column_count); i++)
         mark_preserved(marked->columns[i], described->schema->columns[i]);

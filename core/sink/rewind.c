@@ -87,7 +87,7 @@ void rewind_put(sink_side *side, const json_t *rebuilt, json_t *heads)
     table *t;
     for (size_t i = 0;
          side->cx->source_ops->begin_snapshot && (t = catalog_table_at(side->catalog, i)); i++) {
-        if (table_flows(t) &&
+        if ((table_flows(t) || t->state.phase == TABLE_BLOCKED) &&
             (is_unbounded || json_object_get(rebuilt, t->name) || !is_replayable(side, t)))
             table_on_fault(t, TU_E_RECOPY,
                            &(tu_error){.message = "the sink has lost rows with a replica, and a "

@@ -48,6 +48,9 @@ UNLOCKED tu_status target_apply(handle *sink, target *tg, tu_change change, tu_e
 /* Saves the DDL that is due to any target, and does it. Only the supervisor, during a plan, and the
  * coordinator call it, and no thread may be writing to such a target. */
 UNLOCKED tu_status targets_apply_ddl(handle *sink, tu_error *err);
+/* The same for one table, which the caller has to itself. The first leaves out the tables that are
+ * blocked, or that another thread has. */
+UNLOCKED tu_status table_apply_ddl(handle *sink, const table *t, tu_error *err);
 
 /* ---- upgrade.c: targets that an earlier release has made ---- */
 

@@ -13,6 +13,8 @@
 enum { SMALL_TABLE_ROWS = 50000, GATHER_MS = 1000 };
 /* A thread that waits for max_rate looks this often whether its snapshot is still there. */
 enum { LOOK_MS = 100 };
+/* In a sink that takes one epoch at a time, the streams get their turn after this long. */
+enum { TURN_MS = 250 };
 
 /* A chunk whose rows are written, and whose record is not yet. */
 typedef struct written {
@@ -34,12 +36,42 @@ typedef struct job {
     written *earlier;
     size_t earlier_count;
     int64_t earlier_since;
-    bool has_written;  /* rows of this chunk are in the sink's epoch */
+    bool has_written;   /* rows of this chunk are in the sink's epoch */
+    bool has_committed; /* and some are in an earlier one */
+    bool is_stopped;    /* `take` has failed, so the source is not the cause */
+    int64_t turn_taken_at;
     bool is_writing;   /* it counts among the table's `writers` */
     bool gave_way;     /* the chunk was given up, so that a target can be altered */
     bool keys_are_new; /* see `begin_chunk` in trueup/sink.h */
     bool has_failed;   /* the last chunk did, so the next is saved at once */
 } job;
+
+static tu_status begin_epoch(job *j, tu_error *err)
+{
+    handle *sink = j->worker->sink;
+    const tu_sink_ops *ops = sink->cx->sink_ops;
+    tu_status st = sink_begin(sink, err);
+    j->turn_taken_at = tu_clock_ms();
+    if (st == TU_OK && ops->begin_chunk)
+        ops->begin_chunk(sink->self, j->keys_are_new);
+    return st;
+}
+
+/* Commits the rows so far, if the streams wait for the sink. */
+static tu_status share_turn(job *j, tu_error *err)
+{
+    handle *sink = j->worker->sink;
+    if (!sink_turn_is_awaited(sink) || tu_clock_ms() - j->turn_taken_at < TURN_MS ||
+        !source_follows_tables(sink->cx))
+        return TU_OK;
+    j->has_committed |= j->has_written;
+    tu_status st = sink_end_rows(sink, TU_OK, err);
+    for (int waits = 0; sink_turn_is_awaited(sink) && waits < LOOK_MS; waits++)
+        thread_sleep(1);
+    /* The caller ends an epoch whatever happens. */
+    tu_status begun = begin_epoch(j, st == TU_OK ? err : &(tu_error){0});
+    return st == TU_OK ? begun : st;
+}
 
 static tu_status keep_to_rate(job *j, const tu_batch *batch, tu_error *err)
 {
@@ -62,6 +94,7 @@ static tu_status keep_to_rate(job *j, const tu_batch *batch, tu_error *err)
         /* The rest of the wait is made up for after the next batch. */
         if (must_give_way)
             return TU_OK;
+        TU_TRY(share_turn(j, err));
         TU_TRY(tu_sleep(&j->worker->source->host, TU_MIN(until - tu_clock_ms(), LOOK_MS), err));
     }
     return TU_OK;
@@ -99,16 +132,6 @@ static tu_status await_alter(job *j, tu_error *err)
     if (cx->ending)
         return tu_error_set(err, TU_E_CANCELLED, "the session has ended");
     return flows ? TU_OK : tu_error_set(err, TU_E_RECOPY, "its snapshot is no longer wanted");
-}
-
-static tu_status begin_epoch(job *j, tu_error *err)
-{
-    handle *sink = j->worker->sink;
-    const tu_sink_ops *ops = sink->cx->sink_ops;
-    TU_TRY(sink_begin(sink, err));
-    if (ops->begin_chunk)
-        ops->begin_chunk(sink->self, j->keys_are_new);
-    return TU_OK;
 }
 
 /* Leaves the epoch until the coordinator has altered the table's targets. What is written so far is
@@ -166,13 +189,13 @@ static tu_status deliver(job *j, tu_batch *batch, tu_error *err)
     }
 }
 
-static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
+static tu_status load_rows(job *j, tu_batch *batch, tu_error *err)
 {
-    job *j = (job *)rows;
     context *cx = j->snapshot->cx;
     if (!table_still_flows(j->table))
         return tu_error_set(err, TU_E_RECOPY, "its snapshot is no longer wanted");
     TU_TRY(vectors_are_sound(batch, err));
+    TU_TRY(share_turn(j, err));
     TU_TRY(keep_to_rate(j, batch, err));
     for (size_t row = 0; row < batch->rows; row++)
         batch->versions[row] = j->table->snapshot_version;
@@ -192,6 +215,14 @@ static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
     j->table->snapshot_rows += tally_copied(&cx->tally, j->table->name, batch);
     cx->tally.snapshot_moved_at = tu_clock_ms();
     engine_unlock(cx);
+    return st;
+}
+
+static tu_status take_rows(tu_rows *rows, tu_batch *batch, tu_error *err)
+{
+    job *j = (job *)rows;
+    tu_status st = load_rows(j, batch, err);
+    j->is_stopped = st != TU_OK;
     return st;
 }
 
@@ -239,7 +270,10 @@ static tu_status save_chunks(worker *w, tu_status st, const written *chunks, siz
 /* A sink that has failed may have lost rows that no record vouches for, so they are read again. */
 static LOCKED void release_earlier(job *j, bool saved)
 {
-    for (const written *c = j->earlier; c < j->earlier + j->earlier_count && !saved; c++) {
+    for (const written *c = j->earlier; c < j->earlier + j->earlier_count; c++) {
+        c->table->chunks_in_hand--;
+        if (saved)
+            continue;
         c->table->chunks[c->index].taken = false;
         c->table->snapshot_rows -= c->rows;
         j->snapshot->first_open = 0;
@@ -281,7 +315,7 @@ static tu_status load_chunk(job *j, tu_error *err)
     if (state_has_unsaved_memory(cx->state))
         TU_TRY(sink_save_state(w->sink, err));
     j->rows = j->unfit = 0;
-    j->has_written = false;
+    j->has_written = j->has_committed = j->is_stopped = false;
     j->numbering = (numbering){.next = (uint64_t)j->index << 36};
     tu_read read = {.size = sizeof read,
                     .schema = j->schema,
@@ -292,6 +326,7 @@ static tu_status load_chunk(job *j, tu_error *err)
     tu_status st = begin_epoch(j, err);
     if (st == TU_OK)
         st = w->source->plugin->reader.scan(w->source->self, &read, &j->public, err);
+    st = j->is_stopped ? st : refused(st, err);
     written this = {j->table, j->index, j->rows, j->unfit};
     st = waits ? sink_end_rows(w->sink, st, err) : save_chunks(w, st, &this, 1, err);
 
@@ -300,10 +335,15 @@ static tu_status load_chunk(job *j, tu_error *err)
     if (st != TU_OK) {
         j->table->snapshot_rows -= j->rows;
         release_earlier(j, false);
+        /* To read the chunk again would repeat rows in a sink that gets each once. */
+        if (j->has_committed && (cx->traits.flags & TU_SINK_ATOMIC) && !is_table_fault(st) &&
+            !table_may_resume(j->table) && snapshot_has(j->snapshot, j->table))
+            table_dispatch(j->table, EVENT_SNAPSHOT_BROKEN, NULL);
     } else if (waits) {
         j->earlier_since = j->earlier_count ? j->earlier_since : tu_clock_ms();
         TU_PUSH(j->earlier, j->earlier_count, this);
         destination_count_chunks(j->snapshot->destination, 1);
+        j->table->chunks_in_hand++;
     }
     engine_unlock(cx);
     j->has_failed = st != TU_OK;
@@ -343,7 +383,7 @@ static LOCKED bool has_work(const snapshot *s)
 {
     const table *t;
     for (size_t i = 0; (t = catalog_table_at(s->catalog, i)); i++)
-        if (t->state.phase == TABLE_SNAPSHOTTING && may_read(s, t))
+        if (snapshot_has(s, t) && may_read(s, t))
             return true;
     return false;
 }
@@ -362,12 +402,13 @@ static bool take_job(job *j)
     for (size_t i = s->first_open; !j->table && !must_save && (t = catalog_table_at(s->catalog, i));
          i++) {
         s->first_open = i;
-        if (t->state.phase != TABLE_SNAPSHOTTING || !may_read(j->snapshot, t))
+        if (!snapshot_has(s, t) || !may_read(j->snapshot, t))
             continue;
         for (size_t c = 0; c < t->chunk_count && !j->table; c++) {
             if (t->chunks[c].taken || t->chunks[c].done)
                 continue;
             t->chunks[c].taken = true;
+            t->chunks_in_hand++;
             cx->tally.snapshot_moved_at = tu_clock_ms();
             j->table = t;
             j->schema = tu_schema_ref(t->projected_schema);
@@ -389,7 +430,7 @@ static tu_status finish_job(job *j, tu_error *err)
         if (!retry_again(cx, &attempts, &cx->ending, err))
             return tu_error_wrap(err, "during the snapshot of %s", j->table->name);
         engine_lock(cx);
-        wanted = may_read(j->snapshot, j->table);
+        wanted = snapshot_has(j->snapshot, j->table) && may_read(j->snapshot, j->table);
         engine_unlock(cx);
     }
     engine_lock(cx);
@@ -417,6 +458,7 @@ void *chunks_main(void *argument)
         free(j.descriptor);
         engine_lock(cx);
         destination_count_chunks(s->destination, -1);
+        j.table->chunks_in_hand--;
         engine_unlock(cx);
     }
     engine_lock(cx);

@@ -26,6 +26,11 @@ struct snapshot {
     int64_t keep_alive_at, report_at, renew_at;
 };
 
+static inline bool snapshot_has(const snapshot *s, const table *t)
+{
+    return t->loader == s && t->state.phase == TABLE_SNAPSHOTTING;
+}
+
 /* chunks.c: a thread, which takes the snapshot. */
 void *chunks_main(void *argument);
 

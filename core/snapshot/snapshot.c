@@ -38,7 +38,16 @@ snapshot *snapshot_start(capture *streams, catalog *cat, destination *d, handle 
     s->thread_count = cx->traits.flags & TU_SINK_PARALLEL ? (size_t)cx->config->parallelism : 1;
     s->threads = tu_alloc(s->thread_count * sizeof(thread *));
     engine_lock(cx);
-    log_message(TU_LOG_INFO, "tables to snapshot: %zu", catalog_count_in(cat, TABLE_SNAPSHOTTING));
+    size_t count = 0;
+    table *t;
+    for (size_t i = 0; (t = catalog_table_at(cat, i)); i++) {
+        if (t->is_chosen && t->state.phase == TABLE_SNAPSHOTTING) {
+            t->loader = s;
+            count++;
+        }
+        t->is_chosen = false;
+    }
+    log_message(TU_LOG_INFO, "tables to snapshot: %zu", count);
     engine_unlock(cx);
     for (size_t i = 0; i < s->thread_count; i++)
         s->threads[i] = thread_start("snapshot", chunks_main, s);
@@ -103,7 +112,7 @@ static void report_progress(const snapshot *s)
     const table *t;
     engine_lock(s->cx);
     for (size_t i = 0; (t = catalog_table_at(s->catalog, i)); i++)
-        if (t->state.phase == TABLE_SNAPSHOTTING && t->snapshot_rows)
+        if (snapshot_has(s, t) && t->snapshot_rows)
             log_message(TU_LOG_INFO, "snapshot of %s: %" PRIu64 " of about %" PRIu64 " rows",
                         t->name, t->snapshot_rows, TU_MAX(t->row_estimate, t->snapshot_rows));
     engine_unlock(s->cx);
@@ -152,8 +161,7 @@ static LOCKED void restart_broken_tables(const snapshot *s, const tu_error *caus
     table *t;
     log_message(TU_LOG_INFO, "%s; unfinished tables continue under a new snapshot", cause->message);
     for (size_t i = 0; (t = catalog_table_at(s->catalog, i)); i++) {
-        const char *why =
-            t->state.phase == TABLE_SNAPSHOTTING && !table_is_loaded(t) ? why_unbroken(t) : NULL;
+        const char *why = snapshot_has(s, t) && !table_is_loaded(t) ? why_unbroken(t) : NULL;
         if (why && has_begun(t))
             log_message(TU_LOG_WARNING,
                         "table %s must be read in a single snapshot, because %s, but %s", t->name,
@@ -163,24 +171,17 @@ static LOCKED void restart_broken_tables(const snapshot *s, const tu_error *caus
     }
 }
 
-static LOCKED int64_t back_off(const snapshot *s, bool has_yielded, int64_t *last_wait)
+/* What is left of the table is read under a later snapshot. */
+static LOCKED void release_table(table *t)
 {
-    int64_t wait = 0;
-    const table *t;
-    for (size_t i = 0; (t = catalog_table_at(s->catalog, i)); i++) {
-        if (!t->state.starts_over || t->state.phase != TABLE_WAITING)
-            continue;
-        wait = yield_backoff(*last_wait);
-        log_message(TU_LOG_WARNING, "the snapshot of %s starts over in %d s", t->name,
-                    (int)(wait / 1000));
-    }
-    if (wait || !has_yielded)
-        *last_wait = wait;
-    return wait;
+    t->loader = NULL;
+    for (size_t i = 0; i < t->chunk_count; i++)
+        t->chunks[i].taken = t->chunks[i].is_unread = false;
 }
 
-int64_t snapshot_finish(snapshot *s, int64_t *last_wait)
+void snapshot_finish(snapshot *s)
 {
+    table *t;
     tu_error cause;
     for (size_t i = 0; i < s->thread_count; i++)
         thread_join(s->threads[i]);
@@ -188,11 +189,12 @@ int64_t snapshot_finish(snapshot *s, int64_t *last_wait)
     engine_lock(s->cx);
     if (has_yielded)
         restart_broken_tables(s, &cause);
-    int64_t wait = s->cx->ending ? 0 : back_off(s, has_yielded, last_wait);
+    for (size_t i = 0; (t = catalog_table_at(s->catalog, i)); i++)
+        if (t->loader == s)
+            release_table(t);
     engine_unlock(s->cx);
     yield_end_snapshot(s->source);
     free(s->threads);
     free(s->name);
     free(s);
-    return wait;
 }

@@ -1,5 +1,5 @@
-/* Loads the tables that a plan has started, chunk by chunk, under one snapshot of the source. Only
- * the supervisor calls these. */
+/* Loads the tables that were chosen and started for it, chunk by chunk, under one snapshot of the
+ * source. Only the supervisor calls these. */
 #ifndef SNAPSHOT_SNAPSHOT_H
 #define SNAPSHOT_SNAPSHOT_H
 
@@ -15,9 +15,7 @@ bool snapshot_is_done(const snapshot *s);
 /* Called often while it is not. It keeps the source's snapshot alive, and winds it down once it is
  * older than `snapshot.max_age`. */
 UNLOCKED tu_status snapshot_tend(snapshot *s, tu_error *err);
-/* Waits for the threads, ends the source's snapshot, and frees `s`. It gives the milliseconds to
- * wait before the next snapshot, which grow for as long as tables keep starting over; `*last_wait`
- * is the caller's memory of that. */
-UNLOCKED int64_t snapshot_finish(snapshot *s, int64_t *last_wait);
+/* Waits for the threads, ends the source's snapshot, and frees `s`. */
+UNLOCKED void snapshot_finish(snapshot *s);
 
 #endif

@@ -215,7 +215,7 @@ static tu_status look_ahead(verification *v, const stream *s, tu_error *err)
     lookahead l = {{sizeof(tu_emitter), on_batch, on_position, on_change, on_fault, on_end},
                    v,
                    tu_strdup(from)};
-    table_setup setup = setup_make(v->catalog, true);
+    table_setup setup = setup_make(v->catalog, SETUP_FLOWING);
     char *until = NULL;
     tu_status st = ops->locate(v->source->self, stream_name(s), TU_PLACE_SNAPSHOT, &until, err);
     if (st == TU_OK)

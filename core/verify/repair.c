@@ -91,7 +91,7 @@ static tu_status pin_pipeline(verification *v, const subject *s, tu_error *err)
     while ((v->cx->traits.flags & TU_SINK_VERSIONED) && !place_barrier(v))
         TU_TRY(tu_sleep(&v->sink->host, 50, err));
     if (point_is_held(v))
-        TU_TRY(barrier_await_halt(v->barrier, err));
+        TU_TRY(barrier_await_halt(v->barrier, INT64_MAX, err));
     engine_lock(v->cx);
     bool is_pinned = barrier_pin(v->barrier);
     const table *t = is_pinned ? catalog_find_live(v->catalog, s->table_name) : NULL;

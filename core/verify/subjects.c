@@ -147,10 +147,7 @@ static LOCKED bool has_changed(const verification *v, const table *t, const tu_t
 {
     bool judges = v->cx->source_ops->judge && config_follows_log(v->cx->config) &&
                   !tu_text_equal(t->descriptor, info->mark);
-    for (size_t i = 0; i < t->target_count; i++)
-        if (!target_has_no_ddl_due(t->targets[i]))
-            return true;
-    return !tu_text_equal(t->id, info->id) ||
+    return table_has_ddl_due(t) || !tu_text_equal(t->id, info->id) ||
            (schema_diff(t->source_schema, info->schema, NULL) &
             ~(uint32_t)(DIFF_FLAGS | DIFF_NULLABLE)) ||
            (judges && v->cx->source_ops->judge(t->descriptor, info->mark));
@@ -161,11 +158,12 @@ static LOCKED tu_status check_table(listing *l, const table *t, const tu_table_i
                                     tu_error *err)
 {
     const verification *v = l->verification;
-    if (t && t->state.phase == TABLE_PARKED) {
-        tu_error_fill(err, TU_E_FAILED, "it is parked: %s", t->parked_reason);
+    if (t && (t->state.phase == TABLE_PARKED || t->state.phase == TABLE_BLOCKED)) {
+        tu_error_fill(err, TU_E_FAILED, "it is %s: %s",
+                      t->state.phase == TABLE_PARKED ? "parked" : "blocked", t->parked_reason);
         return tu_error_hint(err, "`trueup status` shows the fix.");
     }
-    if (t && (t->state.phase != TABLE_STREAMING || state_header_flag(v->cx->state, "resync_all")))
+    if (t && (table_awaits_snapshot(t) || state_header_flag(v->cx->state, "resync_all")))
         return tu_error_set(err, TU_E_FAILED, "its snapshot has not finished");
     if (t && !has_changed(v, t, info))
         return TU_OK;

@@ -40,17 +40,19 @@ static void choose_world(void)
     world.has_replicas = world_has(TU_SINK_VERSIONED) && sim_one_in(3);
     world.can_freeze = world_has(TU_SINK_VERSIONED) && sim_one_in(2);
     world.logs_ddl = !sim_one_in(3);
+    world.follows_tables = !sim_one_in(5);
     world.has_transform = sim_one_in(4);
     world.stream_count = sim_one_in(4) ? 2 : 1;
     world.ddl_rarity = sim_one_in(3) ? 15 : 100;
     world.interval_ms = sim_one_in(2) ? 200 : 0;
     world.memory_limit = sim_one_in(2) ? 64 << 10 : 64 << 20;
-    world.spool_limit = sim_one_in(3) ? 256 << 10 : 1 << 30;
+    world.spool_limit = sim_one_in(3) ? 16 << 10 : 1 << 30;
     world.max_hold_ms = sim_one_in(2) ? 1000 : 600000;
     world.snapshot_age_ms = sim_one_in(3) ? 500 : 600000;
-    sim_note("traits %#x, replicas %d, DDL logged %d, transform %d, streams %d, memory %d KiB",
-             world.traits, world.has_replicas, world.logs_ddl, world.has_transform,
-             world.stream_count, (int)(world.memory_limit >> 10));
+    sim_note("traits %#x, replicas %d, DDL logged %d, single tables %d, transform %d, streams %d, "
+             "memory %d KiB",
+             world.traits, world.has_replicas, world.logs_ddl, world.follows_tables,
+             world.has_transform, world.stream_count, (int)(world.memory_limit >> 10));
 }
 
 static void *write_to_source(void *unused)

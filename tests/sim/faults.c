@@ -112,18 +112,21 @@ static void slow_sink(void)
 
 static void refuse_table(void)
 {
-    const contents *t = database_commit(database_head())->tables[sim_below(CALM_TABLES + 1)];
+    const contents *t = database_commit(database_head())->tables[sim_below(MOST_TABLES)];
     if (!t)
         return;
     fault_count("the sink refuses one table for a while");
     troubles.refused = t->definition->name;
+    troubles.rejects = sim_one_in(2);
     troubles.refuses_until = tu_clock_ms() + 2 * some_time();
+    wait_unless_healing(troubles.refuses_until - tu_clock_ms());
 }
 
-static void reject_row(void)
+static void alter_slowly(void)
 {
-    fault_count("the sink rejects a row");
-    troubles.rejects_next_write = true;
+    fault_count("the sink alters tables slowly");
+    troubles.alters_slowly_until = tu_clock_ms() + 5000;
+    database_alter();
 }
 
 static void lose_reply(void)
@@ -294,8 +297,8 @@ static const fault faults[] = {
     {fail_over_with_loss, 1},
     {disconnect_sink, 5},
     {slow_sink, 3},
-    {refuse_table, 8},
-    {reject_row, 1},
+    {refuse_table, 12},
+    {alter_slowly, 3},
     {lose_reply, 6},
     {lose_ddl_reply, 4},
     {refuse_state, 2},

@@ -22,6 +22,11 @@ void invariant_excuse_snapshots(void)
     is_excused = true;
 }
 
+void invariant_rejected(const tu_target *target)
+{
+    is_excused |= !world.follows_tables && strstr(target->name, "key");
+}
+
 void invariant_landed_late(const tu_record *record)
 {
     has_late_resync |=

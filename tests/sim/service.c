@@ -37,6 +37,7 @@ tu_status __wrap_loader_get(loader *l, tu_plugin_kind kind, const char *name, co
         p->source = *(const tu_source_ops *)p->about.ops;
     else
         p->sink = *(const tu_sink_ops *)p->about.ops;
+    p->source.follows_tables = kind == TU_PLUGIN_SOURCE && world.follows_tables;
     const tu_reader_ops *reader = kind == TU_PLUGIN_SOURCE ? p->source.reader : p->sink.reader;
     if (reader)
         p->reader = *reader;

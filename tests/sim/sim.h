@@ -40,16 +40,16 @@ void sim_io(const char *what);
 /* ---- The episode's configuration, which the seed chooses ---- */
 
 typedef struct sim_world {
-    uint32_t traits;      /* of the sink */
-    bool has_replicas;    /* the sink may acknowledge writes that only one replica has */
-    bool can_freeze;      /* the sink keeps old rows for a verification */
-    bool logs_ddl;        /* else only catalog polls and rows show schema changes */
-    bool has_transform;   /* it adds the column "tenant" */
-    int tenant;           /* the value of that column, which a fault changes */
-    int stream_count;     /* of the source */
-    int ddl_rarity;       /* one transaction in so many is DDL */
-    int64_t interval_ms;  /* for how long the sink wants changes batched */
-    int64_t memory_limit; /* far below what a configuration may say, to cut transactions */
+    uint32_t traits;               /* of the sink */
+    bool has_replicas;             /* the sink may acknowledge writes that only one replica has */
+    bool can_freeze;               /* the sink keeps old rows for a verification */
+    bool follows_tables, logs_ddl; /* else only catalog polls and rows show schema changes */
+    bool has_transform;            /* it adds the column "tenant" */
+    int tenant;                    /* the value of that column, which a fault changes */
+    int stream_count;              /* of the source */
+    int ddl_rarity;                /* one transaction in so many is DDL */
+    int64_t interval_ms;           /* for how long the sink wants changes batched */
+    int64_t memory_limit;          /* far below what a configuration may say, to cut transactions */
     int64_t spool_limit;
     int64_t max_hold_ms, snapshot_age_ms;
 } sim_world;

@@ -185,6 +185,20 @@ static tu_status hinder_repair(const session *s, tu_error *err)
     return tu_sleep(s->host, sim_between(1000, 3000), err);
 }
 
+/* A table that cannot be blocked is parked by a rejection. */
+static tu_status refuse(const tu_target *target, tu_error *err)
+{
+    if (tu_clock_ms() >= troubles.refuses_until || strcmp(troubles.refused, target->name) != 0)
+        return TU_OK;
+    if (troubles.rejects)
+        invariant_rejected(target);
+    tu_error_fill(err, troubles.rejects ? TU_E_TABLE : TU_E_RETRY,
+                  troubles.rejects ? "a constraint of \"%s\" rejects a row" : "\"%s\" is locked",
+                  target->name);
+    err->subject = target;
+    return err->status;
+}
+
 static tu_status write_rows(void *handle, const tu_target *target, const tu_batch *batch,
                             tu_error *err)
 {
@@ -192,15 +206,7 @@ static tu_status write_rows(void *handle, const tu_target *target, const tu_batc
     TU_TRY(hinder_repair(s, err));
     TU_TRY(use_to_change(s, "write", !world_has(TU_SINK_VERSIONED), err));
     invariant_written(batch);
-    if (tu_clock_ms() < troubles.refuses_until && strcmp(troubles.refused, target->name) == 0)
-        return tu_error_set(err, TU_E_RETRY, "\"%s\" has too many parts", target->name);
-    if (troubles.rejects_next_write) {
-        troubles.rejects_next_write = !sim_one_in(2);
-        invariant_excuse_snapshots();
-        tu_error_fill(err, TU_E_TABLE, "a constraint of \"%s\" rejects a row", target->name);
-        err->subject = target;
-        return TU_E_TABLE;
-    }
+    TU_TRY(refuse(target, err));
     pending_write w = {tu_format("%s%s", target->name, suffix_of(target)), target,
                        tu_batch_new(batch->schema)};
     tu_batch_append(w.batch, batch, 0, batch->rows);
@@ -347,7 +353,11 @@ static tu_status change_target(const tu_target *target, const tu_change *change,
 static tu_status apply(void *handle, const tu_target *target, const tu_change *change,
                        tu_error *err)
 {
+    if (change->kind == TU_CHANGE_ALTER && tu_clock_ms() < troubles.alters_slowly_until)
+        TU_TRY(tu_sleep(((session *)handle)->host, sim_below(6000), err));
     TU_TRY(use_to_change(handle, "apply", true, err));
+    if (change->kind == TU_CHANGE_ALTER || change->kind == TU_CHANGE_TRUNCATE)
+        TU_TRY(refuse(target, err));
     if (!world_has(TU_SINK_VERSIONED))
         land_late(NULL);
     sim_note("the sink applies a change of kind %d to \"%s%s\"", change->kind, target->name,

@@ -10,10 +10,10 @@ enum { FREEZE_MS = 4000 };
 /* What goes wrong in the sink. A time says until when. */
 typedef struct sink_troubles {
     int generation; /* raising it ends every connection */
-    int64_t down_until, slow_until;
-    int64_t refuses_until; /* writes to `refused` fail, and may be tried again */
+    int64_t down_until, slow_until, alters_slowly_until;
+    int64_t refuses_until; /* writes to `refused` fail, and so do ALTER and TRUNCATE */
     const char *refused;
-    bool rejects_next_write;     /* for good, so that its table is parked */
+    bool rejects;                /* by TU_E_TABLE, and not by TU_E_RETRY */
     bool loses_next_reply;       /* a commit lands, and fails all the same */
     bool delays_next_commit;     /* a commit fails, and lands later */
     bool fails_after_next_ddl;   /* every connection ends, and the DDL has run */

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { BYTES_PER_COMMIT = 64 };
+
 typedef struct slot {
     bool exists;
     int confirmed, earlier_confirmed;
@@ -208,8 +210,11 @@ static tu_status measure(void *handle, const char *stream, const char *position,
 {
     const slot *s = &slots[stream_number(stream)];
     TU_TRY(connection_use(handle, "measure", err));
-    lag->retained_bytes = database_head() - s->confirmed;
-    lag->behind_bytes = position ? database_head() - place_parse(position).commit : -1;
+    lag->retained_bytes = (database_head() - s->confirmed) * BYTES_PER_COMMIT;
+    lag->behind_bytes =
+        position ? (database_head() - place_parse(position).commit) * BYTES_PER_COMMIT : -1;
+    if (lag->behind_bytes > world.spool_limit)
+        invariant_excuse_snapshots();
     return check_slot(s, position, err);
 }
 

@@ -17,7 +17,7 @@ tu_status wal_update(void *handle, const tu_setup *setup, tu_error *err)
     for (size_t i = 0; i < setup->table_count; i++) {
         const tu_source_table *t = setup->tables[i];
         log_place after = t->after ? place_parse(t->after) : (log_place){0};
-        if (after.done)
+        if (after.done && !world.follows_tables)
             sim_fail("a table is to be followed from inside a transaction");
         if (model_stream_of(definition_of(t->mark)) == c->stream)
             TU_PUSH(c->tables, c->table_count,
@@ -85,7 +85,8 @@ static followed *find_followed(connection *c, const definition *d)
 {
     for (followed *t = c->tables; t && t < c->tables + c->table_count; t++)
         if (t->definition->table_id == d->table_id && !t->has_ended &&
-            c->place.commit >= t->after.commit)
+            (c->place.commit > t->after.commit ||
+             (c->place.commit == t->after.commit && c->place.done >= t->after.done)))
             return t;
     return NULL;
 }

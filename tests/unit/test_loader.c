@@ -45,7 +45,7 @@ static void never_called(void)
 /* A table of any kind, with every member set. */
 typedef struct any_ops {
     size_t size;
-    void (*members[32])(void);
+    void (*members[40])(void);
 } any_ops;
 
 static tu_plugin sound(tu_plugin_kind kind, any_ops *ops)
@@ -55,6 +55,8 @@ static tu_plugin sound(tu_plugin_kind kind, any_ops *ops)
         ops->members[i] = never_called;
     if (kind == TU_PLUGIN_SOURCE)
         ((tu_source_ops *)ops)->reader = NULL, ((tu_source_ops *)ops)->begin_snapshot = NULL;
+    if (kind == TU_PLUGIN_SOURCE)
+        ((tu_source_ops *)ops)->follows_tables = false;
     if (kind == TU_PLUGIN_SINK)
         ((tu_sink_ops *)ops)->reader = NULL;
     return (tu_plugin){TU_PLUGIN_HEADER, .kind = kind,

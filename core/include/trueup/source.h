@@ -46,6 +46,9 @@ typedef struct tu_table_visitor {
     /* For a source whose catalog has no stable ids, so that it can assign the same ones again. */
     size_t known_count;
     const tu_known_table **known;
+    /* Since 1.1. Unless it is NULL, the engine needs only the tables of these qualified names,
+     * which end with NULL. A source may list others all the same. */
+    const char *const *only;
 } tu_table_visitor;
 
 /* Receives all tables, selected or not, so that an excluded table stays excluded after a rename. */
@@ -90,7 +93,12 @@ enum {
      * keeps no position and starts each session at "". It uses the source's versions unchanged:
      * they must be below 2^63, increase for each key, be lower for a TU_OP_BEFORE than for its
      * update, and be the same on a replay. A TRUNCATE has a `floor`. */
-    TU_SETUP_SHARED = 1 << 8
+    TU_SETUP_SHARED = 1 << 8,
+    /* Since 1.1, for the `prepare` of a source that `follows_tables`: the pipeline has other tables
+     * too, which stay as they are. */
+    TU_SETUP_SOME = 1 << 9,
+    /* Since 1.1, for begin_snapshot: its rows are loaded into the sink, and not only compared. */
+    TU_SETUP_LOADS = 1 << 10
 };
 
 typedef struct tu_setup {
@@ -310,6 +318,12 @@ typedef struct tu_source_ops {
      * is held back: the sink has everything up to `position`, but may still lose it with a
      * replica. */
     void (*written)(void *handle, const char *position);
+
+    /* Since 1.1, for a source with snapshots and a log. The engine then starts and resumes single
+     * tables while the others stream: `prepare` gets TU_SETUP_SOME, a handle without the `claim`
+     * may begin a snapshot with TU_SETUP_LOADS, and a table's `after` may lie inside a transaction.
+     * Without it, a table that the sink refuses is parked, and not blocked. */
+    bool follows_tables;
 } tu_source_ops;
 
 #endif

@@ -118,6 +118,7 @@ static const tu_source_ops ops = {
     .update = stream_update,
     .name_rules = source_name_rules,
     .yield = snapshot_yield,
+    .follows_tables = true,
 };
 
 const tu_plugin *tu_plugin_describe(void)

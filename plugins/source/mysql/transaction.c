@@ -144,6 +144,16 @@ static size_t held_by(const stream_table *t)
     return t->decoder.batch ? tu_batch_bytes(t->decoder.batch) : 0;
 }
 
+/* Whether the sink has the table's rows up to a later event of the current transaction. */
+static bool is_ahead(const stream *st, const stream_table *t)
+{
+    if (st->transaction.counted > t->after.done)
+        return false;
+    position reached = st->at;
+    reached.done = t->after.done;
+    return position_order(&reached, &t->after) == 0;
+}
+
 static tu_status take_rows(stream *st, const event *e, tu_error *err)
 {
     transaction *x = &st->transaction;
@@ -159,7 +169,7 @@ static tu_status take_rows(stream *st, const event *e, tu_error *err)
         TU_TRY(stream_refuse_cascades(st, err));
     stream_table *t = found ? st->mapped[found - 1].table : NULL;
     st->mapped_count = rows.ends_statement ? 0 : st->mapped_count;
-    if (++x->counted <= st->at.done || !t || t->is_faulted)
+    if (++x->counted <= st->at.done || !t || t->is_faulted || is_ahead(st, t))
         return TU_OK;
     st->held -= TU_MIN(st->held, held_by(t));
     tu_status status = rows_decode(&t->decoder, &rows, &x->origin, &st->version, err);

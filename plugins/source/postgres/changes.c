@@ -20,7 +20,7 @@ typedef struct change_job {
 
 static bool is_wanted(const change_job *job, const stream_table *t)
 {
-    return t && !t->failed && job->found->commit_lsn >= t->after;
+    return t && table_takes(t, job->found->commit_lsn, job->found->change);
 }
 
 /* `after` may be NULL. */

@@ -107,10 +107,9 @@ static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, b
     return TU_OK;
 }
 
-/* Whether the transaction committed after the table's snapshot. */
 static bool is_after_snapshot(const decoder *d, const stream_table *t)
 {
-    return !t->failed && d->commit_lsn >= t->after;
+    return table_takes(t, d->commit_lsn, d->changes_seen);
 }
 
 static bool is_echo(const decoder *d, const stream_table *t)
@@ -280,6 +279,7 @@ static void raise_schema_event(decoder *d, schema_event *found)
 {
     decoder_flush(d, d->emitter);
     found->commit_lsn = d->commit_lsn;
+    found->change = d->changes_seen;
     found->origin = d->origin;
 }
 

@@ -16,7 +16,7 @@ typedef struct schema_event {
         SCHEMA_NAME,        /* the same, for `text` in `column`: see names.h */
         SCHEMA_ECHO         /* DDL on `table` that was replicated from its own target */
     } kind;
-    uint64_t commit_lsn;
+    uint64_t commit_lsn, change; /* its transaction, and its number there */
     tu_origin origin;
     const char *text;
     size_t size;

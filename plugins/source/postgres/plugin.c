@@ -133,6 +133,7 @@ static const tu_source_ops ops = {
     .acknowledge = stream_acknowledge,
     .stop = stream_stop,
     .update = stream_update,
+    .follows_tables = true,
     .yield = yield_snapshot,
 };
 

@@ -332,6 +332,8 @@ static tu_status ready_publication(publish_job *p, bool may_create, tu_error *er
     const char *saved = undo_statement(s, p->undo, p->arena);
     if (p->really && p->may_edit && !strstr(saved, publication->comment))
         TU_TRY(pg_run(&s->control, NULL, err, "%s", saved));
+    if (p->setup->flags & TU_SETUP_SOME)
+        return TU_OK;
     return undo_release(s, p->undo, publication, p->catalog, p->really, p->report, err);
 }
 

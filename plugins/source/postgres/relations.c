@@ -51,7 +51,7 @@ static tu_status add_table(relations *set, stream_table *t, const tu_source_tabl
     position after = {0};
     if (wanted->after)
         position_parse(wanted->after, &after);
-    *t = (stream_table){.schema = wanted->schema, .after = after.lsn, .row_bytes = 32 + 8 * count};
+    *t = (stream_table){.schema = wanted->schema, .after = after, .row_bytes = 32 + 8 * count};
     t->columns = tu_arena_alloc(set->arena, count * sizeof(pg_column *));
     if (!descriptor_parse(wanted->mark, &t->table) ||
         descriptor_match(&t->table, t->schema, t->columns, err) != TU_OK) {

@@ -14,12 +14,19 @@ typedef struct stream_table {
     bool *reads_binary; /* for each of those, whether its values can be taken in binary */
     /* For each of those, whether it holds object names (names.h); NULL if none does. */
     bool *has_names;
-    uint64_t after;
+    position after; /* of its snapshot, or of the changes that the sink has */
     size_t row_bytes;
     bool failed;
     tu_batch *batch;
     size_t leaves_truncated;
 } stream_table;
+
+/* Whether the table needs the change with this number in the transaction that commits at `lsn`. */
+static inline bool table_takes(const stream_table *t, uint64_t lsn, uint64_t change)
+{
+    return !t->failed && (lsn != t->after.lsn ? lsn > t->after.lsn
+                                              : !t->after.changes || change > t->after.changes);
+}
 
 /* A leaf as part of a table. One that was attached or detached may for a while be part of two. */
 typedef struct binding {

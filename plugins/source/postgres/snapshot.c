@@ -189,8 +189,8 @@ static tu_status take_snapshot(source *s, uint32_t flags, tu_waiting *waiting, t
         st = flags & TU_SETUP_STREAM ? snapshot_with_slot(s, true, waiting, err)
                                      : snapshot_hold(s, NULL, err);
     }
-    /* Only the owner's initial loads write what the snapshot shows into the sink. */
-    if (st == TU_OK && s->claimed && (flags & TU_SETUP_STREAM))
+    s->snapshot_loads = flags & TU_SETUP_LOADS;
+    if (st == TU_OK && s->snapshot_loads && (flags & TU_SETUP_STREAM))
         st = timeline_note_snapshot(s, err);
     if (st != TU_OK)
         snapshot_end(s);
@@ -253,7 +253,7 @@ tu_status snapshot_split(void *handle, const tu_source_table *wanted, uint64_t r
     pg_table table;
     tu_status st = source_control(s, err);
     descriptor_parse(wanted->mark, &table);
-    if (st == TU_OK && s->claimed && s->snapshot_lsn && !is_logged(&table))
+    if (st == TU_OK && s->snapshot_loads && s->snapshot_lsn && !is_logged(&table))
         st =
             tu_error_set(err, TU_E_RECOPY,
                          "one of its partitions was not yet published when the snapshot was taken");

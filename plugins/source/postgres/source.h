@@ -26,6 +26,7 @@ typedef struct source {
 
     pg_link control;
     bool claimed;
+    bool snapshot_loads; /* its rows go into the sink */
     bool warned_of_trigger, warned_of_upgrade;
     struct source *primary; /* for `primary_url`, once it is needed */
 

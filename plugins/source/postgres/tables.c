@@ -3,11 +3,17 @@
 #include "source/postgres/names.h"
 #include "source/postgres/source.h"
 
+typedef struct listing {
+    tu_table_visitor *visitor;
+    tu_map only;
+} listing;
+
 static bool wants(void *context, Oid oid, const char *qualified)
 {
-    tu_table_visitor *visitor = context;
+    listing *l = context;
     (void)oid;
-    return visitor->wants(visitor, qualified);
+    return (!l->only.count || tu_map_find(&l->only, qualified, strlen(qualified))) &&
+           l->visitor->wants(l->visitor, qualified);
 }
 
 static void show(const pg_catalog *catalog, const pg_table *table, const json_t *origins,
@@ -36,8 +42,12 @@ tu_status source_tables(void *handle, tu_table_visitor *visitor, tu_error *err)
     source *s = handle;
     pg_catalog *catalog = NULL;
     TU_TRY(source_control(s, err));
+    listing l = {visitor};
+    for (const char *const *name = visitor->only; name && *name; name++)
+        tu_map_put(&l.only, *name, strlen(*name));
     tu_status st = catalog_read(visitor->in_snapshot ? &s->holder : &s->control, s->publication,
-                                wants, visitor, &catalog, err);
+                                wants, &l, &catalog, err);
+    tu_map_free(&l.only);
     json_t *origins = NULL;
     if (st == TU_OK)
         st = names_refresh(catalog, visitor, err);
