@@ -318,6 +318,7 @@ scenarios = \
 	tests/scenarios/migrate.scenario \
 	tests/scenarios/mariadb-migrate.scenario \
 	tests/scenarios/mirror.scenario \
+	tests/scenarios/dumped.scenario \
 	tests/scenarios/echo.scenario \
 	tests/scenarios/names.scenario \
 	tests/scenarios/odbc.scenario \

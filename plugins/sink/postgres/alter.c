@@ -141,8 +141,12 @@ static tu_status widen_column(job *j, const tu_column *was, const tu_column *now
     /* The source has dropped the expression, and its values are the application's from here on. */
     if (own->generated && (was->flags & ~now->flags & TU_COLUMN_UNLOGGED))
         ALTER(j, err, "ALTER %s DROP EXPRESSION", name);
-    if (now->flags & ~was->flags & TU_COLUMN_NULLABLE)
+    if (now->flags & ~was->flags & TU_COLUMN_NULLABLE) {
+        /* An identity column cannot be nullable, so the source's is none any more. */
+        if (own->is_identity)
+            ALTER(j, err, "ALTER %s DROP IDENTITY", name);
         ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+    }
     if (tu_type_equal(was->type, now->type) && tu_text_equal(was->native, now->native))
         return TU_OK;
     TU_TRY(type_plan(j->sink, j->arena, was, &old_type, err));

@@ -27,6 +27,8 @@ enum {
     A_NOT_NULL,
     A_MADE,
     A_DEFAULT,
+    A_IDENTITY,
+    A_ALWAYS,
     A_CONSTANT
 };
 
@@ -34,6 +36,7 @@ static const char attribute_query[] =
     "SELECT attname, format_type(atttypid, atttypmod), format('%s.%I%s',"
     " t.typnamespace::regnamespace, t.typname, CASE WHEN is_array THEN '[]' END), base, modifier,"
     " t.typtype = 'e', is_array, attnotnull, attgenerated <> '', atthasdef OR attidentity <> '',"
+    " attidentity <> '', attidentity = 'a',"
     " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = "
     "attnum"
     "  AND attgenerated = '' AND adbin::text !~ ':funcformat [03]|SQLVALUEFUNCTION') "
@@ -75,7 +78,9 @@ static tu_status read_attributes(sink *s, tu_arena *arena, const char *oid, rela
                          .constant = text_at(arena, r, i, A_CONSTANT),
                          .not_null = pg_bool(r, i, A_NOT_NULL),
                          .generated = pg_bool(r, i, A_MADE),
-                         .has_default = pg_bool(r, i, A_DEFAULT)};
+                         .has_default = pg_bool(r, i, A_DEFAULT),
+                         .is_identity = pg_bool(r, i, A_IDENTITY),
+                         .is_always = pg_bool(r, i, A_ALWAYS)};
         a->codec =
             pg_codec_for(a->scalar.oid, a->scalar.modifier, pg_bool(r, i, A_ENUM), s->money_scale);
         a->codec.is_array = pg_bool(r, i, A_ARRAY);

@@ -2,7 +2,7 @@
 #include "sink/postgres/sink.h"
 
 /* To the type without its limits: an explicit cast would cut what an assignment refuses. */
-static const char *value_of(tu_arena *arena, const column *c, bool is_staged)
+const char *merge_value(tu_arena *arena, const column *c, bool is_staged)
 {
     return is_staged ? tu_arena_format(arena, "s.%s::%s", c->slot, c->attribute->plain_type)
                      : tu_arena_format(arena, "s.%s", c->name);
@@ -14,7 +14,7 @@ const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged)
     for (size_t k = 0; k < l->stored->key_count; k++) {
         const column *c = &l->columns[l->stored->key[k]];
         tu_buffer_printf(&sql, "%so.%s::%s %s %s", k ? " AND " : "", c->name,
-                         c->attribute->plain_type, c->equals, value_of(arena, c, is_staged));
+                         c->attribute->plain_type, c->equals, merge_value(arena, c, is_staged));
     }
     return keep_text(arena, &sql);
 }
@@ -27,7 +27,7 @@ static const char *on_conflict(tu_arena *arena, const layout *l, bool only_chang
         if (tu_schema_is_key(l->stored, i))
             tu_buffer_printf(&key, "%s%s", key.size ? ", " : "", name);
         /* Two keys can be equal and yet print differently. The stream deletes the one first. */
-        if (l->columns[i].attribute->generated ||
+        if (l->columns[i].attribute->generated || l->columns[i].attribute->is_always ||
             (tu_schema_is_key(l->stored, i) &&
              (!only_changes || l->columns[i].attribute->has_default)))
             continue;
@@ -50,7 +50,8 @@ const char *merge_insert(tu_arena *arena, const layout *l, const char *from, boo
         if (c->attribute->generated)
             continue;
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "(", c->name);
-        tu_buffer_printf(&values, "%s%s", values.size ? ", " : "", value_of(arena, c, is_staged));
+        tu_buffer_printf(&values, "%s%s", values.size ? ", " : "",
+                         merge_value(arena, c, is_staged));
     }
     tu_buffer_add_text(&names, names.size ? ") OVERRIDING SYSTEM VALUE" : "");
     return tu_arena_format(arena, "INSERT INTO %s AS o %s SELECT %s FROM %s s%s", l->relation.sql,
@@ -63,9 +64,9 @@ const char *merge_update(tu_arena *arena, const layout *l, const char *stage_nam
     tu_buffer sets = {0};
     for (size_t i = 0; i < l->stored->column_count; i++) {
         const column *c = &l->columns[i];
-        if (!c->attribute->generated && !tu_schema_is_key(l->stored, i))
+        if (!c->attribute->generated && !c->attribute->is_always && !tu_schema_is_key(l->stored, i))
             tu_buffer_printf(&sets, "%s%s = %s", sets.size ? ", " : "", c->name,
-                             value_of(arena, c, true));
+                             merge_value(arena, c, true));
     }
     return sets.size ? tu_arena_format(arena, "UPDATE %s o SET %s FROM %s s WHERE %s",
                                        l->relation.own_rows, keep_text(arena, &sets), stage_name,
@@ -92,7 +93,7 @@ static const char *sifted(tu_arena *arena, const char *rows, const column *c,
                           const char *stage_name)
 {
     const char *equal = tu_arena_format(arena, "%s WHERE o.%s IN (SELECT %s FROM %s s)", rows,
-                                        c->name, value_of(arena, c, true), stage_name);
+                                        c->name, merge_value(arena, c, true), stage_name);
     if (c->attribute->not_null)
         return equal;
     return tu_arena_format(arena,

@@ -97,11 +97,17 @@ static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
     const attribute *own = job_find(j, now);
     bool is_key = job_key(j) && tu_schema_is_key(j->after, index);
     bool is_retyped = own && strcmp(own->type, wanted->type) != 0;
+    bool stays_identity = own && own->is_identity && wanted->not_null &&
+                          wanted->codec.kind == PG_INTEGER && !wanted->codec.is_array;
     if (!own)
         ALTER(j, err, "ADD %s %s", name, wanted->type);
-    if (own && own->not_null && !is_key && (is_retyped || !wanted->not_null))
+    if (own && own->is_identity && !stays_identity)
+        ALTER(j, err, "ALTER %s DROP IDENTITY", name);
+    if (own && own->not_null && !is_key && !stays_identity && (is_retyped || !wanted->not_null))
         ALTER(j, err, "ALTER %s DROP NOT NULL", name);
-    if (is_retyped)
+    if (is_retyped && stays_identity)
+        ALTER(j, err, "ALTER %s TYPE %s", name, wanted->type);
+    else if (is_retyped)
         ALTER(j, err, "ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING %s%s::%s", name, name,
               wanted->type, is_key ? name : "NULL", is_key ? "::text" : "", wanted->type);
     return TU_OK;
@@ -127,6 +133,8 @@ static tu_status merge_shadow_rows(const job *j, const layout *l, tu_error *err)
         RUN(j, err, "DELETE FROM %s o WHERE %s OR NOT EXISTS (SELECT FROM %s s WHERE %s)",
             j->table.own_rows, l->replaces ? "true" : "false", j->shadow.sql,
             merge_key_match(j->arena, l, false));
+    if (identity_needs_update(l))
+        TU_TRY(identity_update(j->sink, j->arena, l, j->shadow.sql, false, err));
     RUN(j, err, "%s", merge_insert(j->arena, l, j->shadow.sql, false));
     for (const column *c = l->columns; c < l->columns + l->stored->column_count; c++)
         if (!c->attribute->not_null && relation_find(&j->shadow, c->attribute->name)->not_null)

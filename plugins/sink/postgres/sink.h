@@ -23,6 +23,7 @@ typedef struct attribute {
     pg_scalar scalar;
     pg_codec codec;
     bool not_null, generated, has_default;
+    bool is_identity, is_always; /* the latter is GENERATED ALWAYS, which no UPDATE can set */
 } attribute;
 
 typedef struct unique_index {
@@ -167,12 +168,23 @@ void encode_text(tu_buffer *out, const tu_vector *vector, size_t row, tu_buffer 
 
 /* ---- merge.c: statements between a target, o, and a stage or a shadow, s ---- */
 
+/* The column's value in s. */
+const char *merge_value(tu_arena *arena, const column *c, bool is_staged);
 const char *merge_key_match(tu_arena *arena, const layout *l, bool is_staged);
-/* Inserts the rows of `from`, or upserts them if there is a key. */
+/* Inserts the rows of `from`, or upserts them if there is a key. This and merge_update leave an
+ * existing row's GENERATED ALWAYS identity columns to identity_update. */
 const char *merge_insert(tu_arena *arena, const layout *l, const char *from, bool is_staged);
 /* NULL if there is no column but the key's. */
 const char *merge_update(tu_arena *arena, const layout *l, const char *stage_name);
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name);
+
+/* ---- identity.c ---- */
+
+/* Whether identity_update must precede an upsert. */
+bool identity_needs_update(const layout *l);
+/* Gives existing rows the identity values that the rows of `from` have. */
+tu_status identity_update(sink *s, tu_arena *arena, const layout *l, const char *from,
+                          bool is_staged, tu_error *err);
 
 /* ---- unchanged.c ---- */
 

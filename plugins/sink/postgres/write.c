@@ -216,6 +216,12 @@ static tu_status apply_staged(sink *s, tu_arena *arena, tu_buffer *sql, tu_error
         tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->deleted.name));
     if (s->rows.rows && l->replaces)
         tu_buffer_printf(sql, "%s; ", merge_delete(arena, l, s->rows.name));
+    if (s->rows.rows && identity_needs_update(l)) {
+        if (sql->size)
+            TU_TRY(pg_run(&s->link, NULL, err, "%s", tu_buffer_text(sql)));
+        sql->size = 0;
+        TU_TRY(identity_update(s, arena, l, s->rows.name, true, err));
+    }
     bool is_done = !s->rows.rows;
     TU_TRY(try_update(s, arena, sql, &is_done, err));
     if (!is_done)
