@@ -153,6 +153,8 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/event.h \
 	plugins/source/mysql/gtid.c \
 	plugins/source/mysql/gtid.h \
+	plugins/source/mysql/indirect.c \
+	plugins/source/mysql/indirect.h \
 	plugins/source/mysql/json.c \
 	plugins/source/mysql/json.h \
 	plugins/source/mysql/json_diff.c \
@@ -170,6 +172,7 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/printed.c \
 	plugins/source/mysql/provider.c \
 	plugins/source/mysql/provider.h \
+	plugins/source/mysql/reach.c \
 	plugins/source/mysql/read.c \
 	plugins/source/mysql/reading.c \
 	plugins/source/mysql/reading.h \
@@ -191,6 +194,8 @@ plugins_source_mysql_la_SOURCES = \
 	plugins/source/mysql/url.h \
 	plugins/source/mysql/values.c \
 	plugins/source/mysql/views.c \
+	plugins/source/mysql/writes.c \
+	plugins/source/mysql/writes.h \
 	plugins/source/mysql/yield.c
 endif
 

@@ -277,6 +277,8 @@ scenarios = \
 	tests/scenarios/mysql-managed.scenario \
 	tests/scenarios/mariadb-managed.scenario \
 	tests/scenarios/mysql-yield.scenario \
+	tests/scenarios/mysql-formats.scenario \
+	tests/scenarios/mariadb-formats.scenario \
 	tests/scenarios/mariadb-yield.scenario \
 	tests/scenarios/survival.scenario \
 	tests/scenarios/failover.scenario \

@@ -142,6 +142,20 @@ tu_status log_read_position(const char *text, position *p, tu_error *err)
     return position_parse(text, p) ? TU_OK : tu_error_set(err, TU_E_INVALID, "no position");
 }
 
+/* The server has one view. */
+tu_status indirect_learn(indirect_writers *w, source *s, const position *from, tu_error *err)
+{
+    (void)s, (void)from, (void)err;
+    static indirect_writer view = {WRITER_VIEW, "shop", "v"};
+    *w = (indirect_writers){.items = &view, .count = 1};
+    return TU_OK;
+}
+
+void indirect_forget(indirect_writers *w)
+{
+    (void)w;
+}
+
 static char *recall(const tu_host *host, const char *key)
 {
     (void)host, (void)key;

@@ -40,7 +40,8 @@ bool event_is_rows(const event *e)
 
 bool event_is_query(const event *e)
 {
-    return e->type == EVENT_QUERY || e->type == EVENT_QUERY_COMPRESSED;
+    return e->type == EVENT_QUERY || e->type == EVENT_QUERY_COMPRESSED ||
+           e->type == EVENT_EXECUTE_LOAD;
 }
 
 bool event_is_gtid(const event *e)
@@ -129,7 +130,7 @@ bool previous_gtids_read(const event *e, gtid_set *set)
 
 enum { STATUS_FLAGS, STATUS_SQL_MODE, STATUS_CHARSETS = 4, STATUS_TIME_ZONE, STATUS_CATALOG };
 enum { STATUS_INVOKER = 11, STATUS_DATABASES, STATUS_EXPLICIT_TIMESTAMPS = 16 };
-enum { TOO_MANY_DATABASES = 254, MARIADB_EXPLICIT_TIMESTAMPS = 1 << 24 };
+enum { TOO_MANY_DATABASES = 254, LOAD_HEADER_BYTES = 13, MARIADB_EXPLICIT_TIMESTAMPS = 1 << 24 };
 
 /* False for a status variable whose length is not known here. */
 static bool skip_variable(cursor *b, uint8_t code)
@@ -138,15 +139,25 @@ static bool skip_variable(cursor *b, uint8_t code)
     if (code == STATUS_TIME_ZONE || code == STATUS_CATALOG || code == STATUS_INVOKER) {
         for (int texts = 1 + (code == STATUS_INVOKER); texts; texts--)
             cursor_take(b, cursor_u8(b));
-    } else if (code == STATUS_DATABASES) {
-        for (uint8_t names = cursor_u8(b); names && names != TOO_MANY_DATABASES;)
-            names -= !cursor_u8(b);
     } else if (code < TU_COUNT(sizes) && sizes[code]) {
         cursor_take(b, sizes[code]);
     } else {
         return false;
     }
     return true;
+}
+
+static cursor read_databases(cursor *b)
+{
+    uint8_t count = cursor_u8(b);
+    cursor names = *b;
+    bool is_known = count != TOO_MANY_DATABASES;
+    for (; count && count != TOO_MANY_DATABASES; count--) {
+        const char *name = cursor_c_string(b);
+        is_known &= !b->failed && *name;
+    }
+    names.end = is_known ? b->at : names.at;
+    return names;
 }
 
 /* Those that matter come before any that cannot be skipped. */
@@ -162,6 +173,8 @@ static void read_variables(cursor b, query *q)
             q->client_collation = (uint16_t)cursor_le(&b, 2);
             q->connection_collation = (uint16_t)cursor_le(&b, 2);
             cursor_take(&b, 2);
+        } else if (code == STATUS_DATABASES) {
+            q->opened_databases = read_databases(&b);
         } else if (code == STATUS_EXPLICIT_TIMESTAMPS) {
             q->mysql_fills_timestamps = !cursor_u8(&b);
         } else if (!skip_variable(&b, code)) {
@@ -176,11 +189,14 @@ bool query_read(const event *e, tu_buffer *scratch, query *q)
     cursor_take(&b, 8);
     uint8_t database_size = cursor_u8(&b);
     *q = (query){.error = (uint16_t)cursor_le(&b, 2)};
-    read_variables(cursor_take(&b, cursor_le(&b, 2)), q);
+    uint64_t variables_size = cursor_le(&b, 2);
+    cursor_take(&b, e->type == EVENT_EXECUTE_LOAD ? LOAD_HEADER_BYTES : 0);
+    read_variables(cursor_take(&b, variables_size), q);
     q->database = cursor_take(&b, database_size);
     cursor_take(&b, 1);
     q->text = b;
-    return !b.failed && (e->type == EVENT_QUERY || inflate_counted(b, scratch, &q->text));
+    return !b.failed &&
+           (e->type != EVENT_QUERY_COMPRESSED || inflate_counted(b, scratch, &q->text));
 }
 
 bool query_starts(const query *q, const char *words, cursor *rest)

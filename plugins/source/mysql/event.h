@@ -109,6 +109,9 @@ bool previous_gtids_read(const event *e, gtid_set *set);
 
 typedef struct query {
     cursor database, text;
+    /* MySQL: the databases of all tables that the statement has opened, even through a trigger, a
+     * view or a function, each ended by a NUL. Empty if they are not known. */
+    cursor opened_databases;
     uint16_t error;
     uint16_t client_collation, connection_collation;
     uint64_t sql_mode;

@@ -40,14 +40,6 @@ static void add_modes(tu_buffer *sql, uint64_t modes, bool is_mariadb)
             tu_buffer_printf(sql, "%s,", known[i].name);
 }
 
-static bool is_ascii(cursor text)
-{
-    while (cursor_left(&text))
-        if (cursor_u8(&text) >= 0x80)
-            return false;
-    return true;
-}
-
 tu_status session_prefix(stream *st, const query *q, tu_buffer *sql, size_t *start, tu_error *err)
 {
     bool is_mariadb = dump_server(st->dump)->is_mariadb;
@@ -62,7 +54,7 @@ tu_status session_prefix(stream *st, const query *q, tu_buffer *sql, size_t *sta
                      client.text, connection.text,
                      !(is_mariadb ? q->mariadb_fills_timestamps : q->mysql_fills_timestamps));
     *start = sql->size;
-    charset *own = is_ascii(q->text) || strcmp(client.text, "unknown") == 0
+    charset *own = cursor_is_ascii(q->text) || strcmp(client.text, "unknown") == 0
                        ? NULL
                        : charset_find(&st->charsets, client.text);
     if (own)

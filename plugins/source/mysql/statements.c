@@ -1,18 +1,11 @@
 /* Classifies the statements in the binlog: DDL, those that touch no table, and statement-based
  * DML. */
 #include "source/mysql/stream.h"
+#include "source/mysql/writes.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 
 enum { WORD_MAX = 16 };
-
-static bool skip_past(cursor *b, const char *ending)
-{
-    const uint8_t *found = memmem(b->at, cursor_left(b), ending, strlen(ending));
-    b->at = found ? found + strlen(ending) : b->end;
-    return true;
-}
 
 /* In capitals, between spaces. The contents of a versioned comment count, since they are
  * executed. */
@@ -22,9 +15,9 @@ static void read_first_word(cursor b, char *word)
         if (cursor_accept(&b, "/*!") || cursor_accept(&b, "/*M!"))
             continue;
         if (cursor_accept(&b, "/*"))
-            skip_past(&b, "*/");
+            cursor_skip_past(&b, "*/");
         else if (cursor_accept(&b, "--") || cursor_accept(&b, "#"))
-            skip_past(&b, "\n");
+            cursor_skip_past(&b, "\n");
         else
             b.at++;
     }
@@ -39,7 +32,7 @@ static void read_first_word(cursor b, char *word)
 static bool is_of_rds(cursor text)
 {
     if (cursor_accept(&text, "SET STATEMENT "))
-        skip_past(&text, " FOR ");
+        cursor_skip_past(&text, " FOR ");
     return cursor_accept(&text, "INSERT INTO mysql.rds_") ||
            cursor_accept(&text, "DELETE FROM mysql.rds_") ||
            cursor_accept(&text, "UPDATE mysql.rds_");
@@ -48,24 +41,25 @@ static bool is_of_rds(cursor text)
 tu_status statement_take(stream *st, const query *q, tu_error *err)
 {
     transaction *x = &st->transaction;
-    const position *place = dump_place(st->dump);
     char word[WORD_MAX];
     read_first_word(q->text, word);
     /* MySQL logs no BEGIN before the rows of CREATE TABLE … SELECT. */
     x->is_begun |= strcmp(word, " CREATE ") == 0 && cursor_left(&q->text) > 18 &&
                    memcmp(q->text.end - 18, " START TRANSACTION", 18) == 0;
+    if (write_creates_by_select(q))
+        TU_TRY(reach_fault_tables(st, q, word, err));
+    /* DDL may add or remove a trigger, a view or a function. */
+    if (strstr(" ALTER CREATE DROP RENAME SET GRANT ", word))
+        indirect_forget(&st->indirect);
     if (strstr(x->is_begun ? " CREATE DROP TRUNCATE " : " ALTER CREATE DROP RENAME TRUNCATE SET ",
                word) &&
         !x->gtid_event.is_void)
         return ddl_take(st, q, err);
     if (!x->gtid_event.is_void && !is_of_rds(q->text) &&
         !strstr("  GRANT REVOKE FLUSH ANALYZE OPTIMIZE REPAIR INSTALL UNINSTALL RELEASE ", word)) {
-        tu_error_fill(err, TU_E_FAILED,
-                      "the%sthat ends at %s:%" PRIu64 " was logged as a statement, by a client "
-                      "whose binlog_format is not ROW",
-                      word, place->file, place->offset);
-        x->is_doubtful = true;
-        TU_TRY(transaction_refuse(st, err));
+        /* An XA transaction takes effect only at its commit, which a snapshot may precede. */
+        x->is_doubtful |= x->spool != NULL;
+        TU_TRY(reach_fault_tables(st, q, word, err));
     }
     if (!x->is_begun)
         transaction_end(st);

@@ -210,6 +210,7 @@ void stream_stop(void *handle)
     forget_tables(st);
     charsets_free(&st->charsets);
     tu_map_free(&st->got_cascade);
+    indirect_forget(&st->indirect);
     spool_free(st->transaction.spool);
     while (st->prepared_count)
         spool_free(st->prepared[--st->prepared_count]);

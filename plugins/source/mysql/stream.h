@@ -3,6 +3,7 @@
 #define MYSQL_STREAM_H
 
 #include "source/mysql/dump.h"
+#include "source/mysql/indirect.h"
 #include "source/mysql/rows.h"
 #include "source/mysql/source.h"
 #include "source/mysql/spool.h"
@@ -49,6 +50,7 @@ typedef struct stream {
     bool has_schemas_at, server_has_gtids;
     bool has_no_cascades; /* true of all its tables */
     tu_map got_cascade;   /* tables to which DDL has added a cascade, which may be gone again */
+    indirect_writers indirect;
 
     position at;
     transaction transaction;
@@ -90,6 +92,9 @@ tu_status transaction_refuse(stream *st, tu_error *err);
 
 /* statements.c: a query other than transaction control. It ends a transaction that has no BEGIN. */
 tu_status statement_take(stream *st, const query *q, tu_error *err);
+/* reach.c: re-snapshots the tables that a write in statement format may have changed. `verb` is its
+ * first word, between spaces. */
+tu_status reach_fault_tables(stream *st, const query *q, const char *verb, tu_error *err);
 /* session.c: a SET with the settings under which the query ran, and from `*start` on its text in
  * UTF-8. */
 tu_status session_prefix(stream *st, const query *q, tu_buffer *sql, size_t *start, tu_error *err);

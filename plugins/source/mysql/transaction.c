@@ -201,7 +201,7 @@ static tu_status commit_prepared(stream *st, cursor id, tu_error *err)
             stream_fault(&st->tables[i],
                          &(tu_error){TU_E_RECOPY, .message =
                                                       "an XA transaction has committed, but the "
-                                                      "binlog no longer holds its rows"});
+                                                      "binlog does not hold all its rows"});
     return commit(st);
 }
 
@@ -264,8 +264,10 @@ static tu_status take_inside(stream *st, const event *e, tu_error *err)
         return commit(st);
     if (e->type == EVENT_XA_PREPARE)
         return prepare(st, e, err);
-    if (e->type == EVENT_BEGIN_LOAD || e->type == EVENT_EXECUTE_LOAD)
-        return statement_take(st, &(query){.text = cursor_over("LOAD", 4)}, err);
+    /* These carry the file of a LOAD DATA, whose statement is a query of its own. */
+    if (e->type == EVENT_BEGIN_LOAD || e->type == EVENT_APPEND_BLOCK ||
+        e->type == EVENT_DELETE_FILE)
+        return TU_OK;
     return refuse_event(st, e, err);
 }
 
