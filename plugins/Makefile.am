@@ -263,6 +263,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/sink/postgres/ddl.c \
 	plugins/sink/postgres/ddl.h \
 	plugins/sink/postgres/encode.c \
+	plugins/sink/postgres/enums.c \
 	plugins/sink/postgres/identity.c \
 	plugins/sink/postgres/layout.c \
 	plugins/sink/postgres/merge.c \

@@ -76,13 +76,13 @@ static tu_status read_attributes(sink *s, tu_arena *arena, const char *oid, rela
                          .plain_type = text_at(arena, r, i, A_PLAIN),
                          .scalar = {(Oid)pg_int(r, i, A_BASE), (int32_t)pg_int(r, i, A_MODIFIER)},
                          .constant = text_at(arena, r, i, A_CONSTANT),
+                         .is_enum = pg_bool(r, i, A_ENUM),
                          .not_null = pg_bool(r, i, A_NOT_NULL),
                          .generated = pg_bool(r, i, A_MADE),
                          .has_default = pg_bool(r, i, A_DEFAULT),
                          .is_identity = pg_bool(r, i, A_IDENTITY),
                          .is_always = pg_bool(r, i, A_ALWAYS)};
-        a->codec =
-            pg_codec_for(a->scalar.oid, a->scalar.modifier, pg_bool(r, i, A_ENUM), s->money_scale);
+        a->codec = pg_codec_for(a->scalar.oid, a->scalar.modifier, a->is_enum, s->money_scale);
         a->codec.is_array = pg_bool(r, i, A_ARRAY);
     }
     PQclear(r);

@@ -97,6 +97,14 @@ tu_status sink_open_transaction(sink *s, const char *first, tu_error *err)
                   s->link.is_per_transaction ? "" : "BEGIN; ", first);
 }
 
+tu_status sink_alter_instead(sink *s, const char *sql, tu_error *err)
+{
+    TU_TRY(pg_run(&s->link, NULL, err, "ROLLBACK"));
+    s->in_epoch = false;
+    TU_TRY(sink_open_transaction(s, "", err));
+    return pg_run(&s->link, NULL, err, "%s; COMMIT", sql);
+}
+
 tu_status sink_finds_row(sink *s, const char *sql, bool *found, tu_error *err)
 {
     PGresult *r;
@@ -112,6 +120,7 @@ void sink_reset(void *handle)
     pg_close(&s->link);
     forget_stages(s);
     tu_buffer_free(&s->data);
+    tu_map_free(&s->labels);
     s->in_epoch = s->has_state_lock = false;
     s->target = NULL;
     s->layout = NULL;

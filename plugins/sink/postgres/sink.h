@@ -22,6 +22,7 @@ typedef struct attribute {
     const char *constant;    /* its default as SQL, if that calls no function */
     pg_scalar scalar;
     pg_codec codec;
+    bool is_enum; /* also behind a domain, or as an array's element */
     bool not_null, generated, has_default;
     bool is_identity, is_always; /* the latter is GENERATED ALWAYS, which no UPDATE can set */
 } attribute;
@@ -91,6 +92,7 @@ typedef struct sink {
     int money_scale;
 
     layout_cache layouts;
+    tu_map labels; /* the enum labels that this session has looked up, each after its type's oid */
 
     bool in_epoch, has_state_lock;
     const tu_target *target; /* that is being written */
@@ -111,6 +113,8 @@ typedef struct sink {
 tu_status sink_connect(sink *s, tu_error *err);
 /* Connects, begins a transaction whose commit is durable, and runs `first` in it. */
 tu_status sink_open_transaction(sink *s, const char *first, tu_error *err);
+/* Rolls the epoch back, and commits this DDL instead. The caller then returns TU_E_RETRY. */
+tu_status sink_alter_instead(sink *s, const char *sql, tu_error *err);
 /* Ends the session, and with it the transaction and the staging tables. */
 void sink_reset(void *handle);
 /* Ends every call from the engine. A failure is classified, and resets the session. `target` may be
@@ -177,6 +181,13 @@ const char *merge_insert(tu_arena *arena, const layout *l, const char *from, boo
 /* NULL if there is no column but the key's. */
 const char *merge_update(tu_arena *arena, const layout *l, const char *stage_name);
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name);
+
+/* ---- enums.c ---- */
+
+/* For the target that is being written. TU_E_RETRY if labels had to be added. */
+tu_status enum_add_for_rows(sink *s, const tu_batch *batch, tu_error *err);
+/* The same for the value that a new column gives to existing rows. */
+tu_status enum_add_for_fill(sink *s, const tu_column *given, tu_error *err);
 
 /* ---- identity.c ---- */
 

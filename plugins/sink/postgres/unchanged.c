@@ -2,6 +2,8 @@
  * names its column in __unchanged. A target gains that column with its first such row. */
 #include "sink/postgres/sink.h"
 
+#include <stdlib.h>
+
 static bool is_unknown(const tu_batch *batch, size_t index, size_t row)
 {
     return batch->ops[row] != TU_OP_DELETE && tu_vector_is_absent(batch->vectors[index], row);
@@ -39,11 +41,9 @@ static tu_status prepare_table(sink *s, const tu_batch *batch, tu_error *err)
     }
     if (!changes.size)
         return TU_OK;
-    tu_status st = pg_run(&s->link, NULL, err, "ROLLBACK");
-    s->in_epoch = false;
-    if (st == TU_OK && (st = sink_open_transaction(s, "", err)) == TU_OK)
-        st = pg_run(&s->link, NULL, err, "ALTER TABLE %s %s; COMMIT", l->relation.sql,
-                    tu_buffer_text(&changes));
+    char *sql = tu_format("ALTER TABLE %s %s", l->relation.sql, tu_buffer_text(&changes));
+    tu_status st = sink_alter_instead(s, sql, err);
+    free(sql);
     tu_buffer_free(&changes);
     TU_TRY(st);
     return tu_error_set(err, TU_E_RETRY,

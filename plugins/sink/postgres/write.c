@@ -350,6 +350,8 @@ tu_status sink_write(void *handle, const tu_target *target, const tu_batch *batc
         if ((st = enter_target(s, target, err)) == TU_OK)
             st = origin_label_rows(s, target, batch, err);
     }
+    if (st == TU_OK)
+        st = enum_add_for_rows(s, batch, err);
     if (st == TU_OK && s->config->mode == MODE_INSERT && batch_has_unchanged(s->layout, batch))
         st = write_marked_rows(s, batch, err);
     else if (st == TU_OK)
