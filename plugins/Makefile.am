@@ -260,6 +260,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/common/tsv/tsv.h \
 	plugins/sink/postgres/alter.c \
 	plugins/sink/postgres/catalog.c \
+	plugins/sink/postgres/constraints.c \
 	plugins/sink/postgres/ddl.c \
 	plugins/sink/postgres/ddl.h \
 	plugins/sink/postgres/encode.c \
@@ -269,6 +270,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/sink/postgres/merge.c \
 	plugins/sink/postgres/names.c \
 	plugins/sink/postgres/origin.c \
+	plugins/sink/postgres/partitions.c \
 	plugins/sink/postgres/plugin.c \
 	plugins/sink/postgres/read.c \
 	plugins/sink/postgres/session.c \

@@ -40,6 +40,21 @@ bool pg_failed_with(const pg_link *link, const char *sqlstate_prefix)
     return strncmp(link->sqlstate, sqlstate_prefix, strlen(sqlstate_prefix)) == 0;
 }
 
+static void copy_name(char *name, const PGresult *result, int field)
+{
+    const char *text = PQresultErrorField(result, field);
+    snprintf(name, PG_NAME_SIZE, "%s", text ? text : "");
+}
+
+static void note_culprit(pg_culprit *culprit, const PGresult *result)
+{
+    copy_name(culprit->space, result, PG_DIAG_SCHEMA_NAME);
+    copy_name(culprit->table, result, PG_DIAG_TABLE_NAME);
+    copy_name(culprit->column, result, PG_DIAG_COLUMN_NAME);
+    copy_name(culprit->type, result, PG_DIAG_DATATYPE_NAME);
+    copy_name(culprit->constraint, result, PG_DIAG_CONSTRAINT_NAME);
+}
+
 tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
 {
     /* Connections, conflicts, resources, objects in use, lock timeouts, an operator's action. */
@@ -54,6 +69,7 @@ tu_status pg_fail(pg_link *link, const PGresult *result, tu_error *err)
     tu_status status = lost ? TU_E_RETRY : TU_E_FAILED;
     snprintf(link->sqlstate, sizeof link->sqlstate, "%s", sqlstate ? sqlstate : "08006");
     snprintf(link->routine, sizeof link->routine, "%s", routine ? routine : "");
+    note_culprit(&link->culprit, result);
     for (size_t i = 0; i < TU_COUNT(transient); i++)
         status = pg_failed_with(link, transient[i]) ? TU_E_RETRY : status;
     message = message ? message : PQerrorMessage(link->conn);

@@ -15,6 +15,14 @@ typedef struct pg_address {
     bool is_replica; /* among several hosts a standby is wanted, not the primary */
 } pg_address;
 
+enum { PG_NAME_SIZE = 64 };
+
+/* The objects that the server has named in a failure. Those that it has not are empty. */
+typedef struct pg_culprit {
+    char space[PG_NAME_SIZE], table[PG_NAME_SIZE], column[PG_NAME_SIZE];
+    char type[PG_NAME_SIZE], constraint[PG_NAME_SIZE];
+} pg_culprit;
+
 typedef struct pg_link {
     const tu_host *host;
     PGconn *conn;        /* NULL while closed; a lost connection closes itself */
@@ -31,8 +39,9 @@ typedef struct pg_link {
     bool is_per_transaction;     /* that is so, and a proxy stands in front of the server */
     bool outlives; /* a pooler keeps its session for other clients once it is closed */
     bool misreports_standby, was_standby; /* in_hot_standby at login was wrong; the true value */
-    uint64_t timeline; /* of a primary, for the owner to fill; 0 on a new connection */
-    char routine[40];  /* the server's function that raised the last failure */
+    uint64_t timeline;  /* of a primary, for the owner to fill; 0 on a new connection */
+    char routine[40];   /* the server's function that raised the last failure */
+    pg_culprit culprit; /* of the last failure */
 } pg_link;
 
 tu_status pg_check_url(const char *url, tu_error *err);

@@ -191,10 +191,19 @@ static void blame_table(const sink *s, const tu_target *target, tu_error *err)
     else if (pg_failed_with(&s->link, "54011"))
         tu_error_advise(err, "Leave fields out with \"exclude_columns\", or flatten fewer.");
     else if (pg_failed_with(&s->link, "23505"))
-        tu_error_advise(err, "Drop that unique index in the sink. One that is to stay needs a role "
-                             "that may set session_replication_role, and no column of your own.");
+        tu_error_advise(err, "Drop that unique index in the sink. " UNIQUE_ADVICE);
     else if (pg_failed_with(&s->link, "2BP01") || pg_failed_with(&s->link, "0A000"))
         tu_error_advise(err, "Remove what depends on it in the sink, such as a view.");
+}
+
+/* `failed` is the link as the failure has left it. */
+static void on_violation(sink *s, const pg_link *failed, const tu_target *target, tu_error *err)
+{
+    if (strcmp(failed->routine, "ExecFindPartition") == 0)
+        partition_add_default(s, target, &failed->culprit, err);
+    else
+        constraint_advise(s, &failed->culprit, pg_failed_with(failed, "23505"), err);
+    sink_reset(s);
 }
 
 tu_status sink_end_call(sink *s, const tu_target *target, tu_status st, tu_error *err)
@@ -214,10 +223,12 @@ tu_status sink_end_call(sink *s, const tu_target *target, tu_status st, tu_error
     else if (pg_failed_with(&s->link, "42501"))
         tu_error_advise(err, "`trueup check` names the grants that the sink's role lacks.");
     err->subject = target;
-    bool is_blocked = pg_failed_with(&s->link, "55P03");
     sink_reset(s);
-    if (is_blocked)
+    const pg_link failed = s->link;
+    if (pg_failed_with(&failed, "55P03"))
         end_stale_sessions(s);
+    else if (is_refused && target && err->status == TU_E_TABLE && pg_failed_with(&failed, "23"))
+        on_violation(s, &failed, target, err);
     s->link.sqlstate[0] = '\0';
     return err->status;
 }

@@ -182,6 +182,19 @@ const char *merge_insert(tu_arena *arena, const layout *l, const char *from, boo
 const char *merge_update(tu_arena *arena, const layout *l, const char *stage_name);
 const char *merge_delete(tu_arena *arena, const layout *l, const char *stage_name);
 
+/* ---- partitions.c, constraints.c: for a row that the server has refused, in a new session ---- */
+
+/* Gives the partitioned table a default partition, and makes `refusal` TU_E_RETRY. If that cannot
+ * be done, it only gives advice. */
+void partition_add_default(sink *s, const tu_target *target, const pg_culprit *culprit,
+                           tu_error *refusal);
+#define UNIQUE_ADVICE                                                                              \
+    "A unique index that is to stay needs a role that may set session_replication_role, and no "   \
+    "column of your own."
+
+/* Advises the statement that drops the constraint. */
+void constraint_advise(sink *s, const pg_culprit *culprit, bool is_unique, tu_error *refusal);
+
 /* ---- enums.c ---- */
 
 /* For the target that is being written. TU_E_RETRY if labels had to be added. */
