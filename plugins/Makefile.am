@@ -279,6 +279,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/sink/postgres/state.c \
 	plugins/sink/postgres/types.c \
 	plugins/sink/postgres/unchanged.c \
+	plugins/sink/postgres/views.c \
 	plugins/sink/postgres/write.c
 endif
 

@@ -152,17 +152,22 @@ static tu_status widen_column(job *j, const tu_column *was, const tu_column *now
         return TU_OK;
     TU_TRY(type_plan(j->sink, j->arena, was, &old_type, err));
     TU_TRY(type_plan(j->sink, j->arena, now, &type, err));
-    if (strcmp(own->type, old_type) == 0 && strcmp(own->type, type) != 0)
-        ALTER(j, err, "ALTER %s TYPE %s USING %s::%s", name, type, name, type);
+    if (strcmp(own->type, old_type) != 0 || strcmp(own->type, type) == 0)
+        return TU_OK;
+    TU_TRY(views_set_aside(j, own, err));
+    ALTER(j, err, "ALTER %s TYPE %s USING %s::%s", name, type, name, type);
     return TU_OK;
 }
 
 tu_status alter_table(job *j, tu_error *err)
 {
+    const column_step *steps = alter_plan(&postgres_dialect, j->arena, j->change);
     TU_TRY(alter_names(j, err));
-    for (const column_step *s = alter_plan(&postgres_dialect, j->arena, j->change); s->kind; s++)
-        if (s->kind == STEP_MODIFY || s->kind == STEP_ADD)
-            TU_TRY(s->was ? widen_column(j, s->was, s->now, err)
-                          : add_or_reuse_column(j, s->now, err));
-    return TU_OK;
+    for (const column_step *s = steps; s->kind; s++)
+        if (s->kind == STEP_ADD)
+            TU_TRY(add_or_reuse_column(j, s->now, err));
+    for (const column_step *s = steps; s->kind; s++)
+        if (s->kind == STEP_MODIFY)
+            TU_TRY(widen_column(j, s->was, s->now, err));
+    return views_restore(j, err);
 }

@@ -4,6 +4,8 @@
 
 #include "sink/postgres/sink.h"
 
+typedef struct saved_view saved_view;
+
 typedef struct job {
     sink *sink;
     tu_arena *arena;
@@ -11,7 +13,8 @@ typedef struct job {
     const tu_schema *before, *after;
     const tu_change *change;
     relation table, shadow; /* `table` is read */
-    bool is_origin; /* the table is replicated both ways, so a migration may run on both sides */
+    bool is_origin;    /* the table is replicated both ways, so a migration may run on both sides */
+    saved_view *views; /* that are set aside, each before those that read it */
 } job;
 
 extern const target_dialect postgres_dialect;
@@ -40,6 +43,11 @@ tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *er
 tu_status make_room_for_new(job *j, const tu_column *given, tu_error *err);
 tu_status add_column(job *j, const tu_column *given, tu_error *err);
 tu_status alter_table(job *j, tu_error *err);
+
+/* Drops the views that would keep the column's type from changing. No column may be renamed until
+ * views_restore has created them again. */
+tu_status views_set_aside(job *j, const attribute *a, tu_error *err);
+tu_status views_restore(job *j, tu_error *err);
 
 tu_status shadow_create(job *j, tu_error *err);
 tu_status shadow_swap(job *j, tu_error *err);

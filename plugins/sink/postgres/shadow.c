@@ -92,8 +92,6 @@ static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
         return tu_error_set(err, TU_E_RECOPY,
                             "the shadow table for the re-snapshot of \"%s\" was altered",
                             j->target->name);
-    if (j->before && !counterpart(j->before, now))
-        TU_TRY(make_room_for_new(j, now, err));
     const attribute *own = job_find(j, now);
     bool is_key = job_key(j) && tu_schema_is_key(j->after, index);
     bool is_retyped = own && strcmp(own->type, wanted->type) != 0;
@@ -105,6 +103,8 @@ static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
         ALTER(j, err, "ALTER %s DROP IDENTITY", name);
     if (own && own->not_null && !is_key && !stays_identity && (is_retyped || !wanted->not_null))
         ALTER(j, err, "ALTER %s DROP NOT NULL", name);
+    if (is_retyped)
+        TU_TRY(views_set_aside(j, own, err));
     if (is_retyped && stays_identity)
         ALTER(j, err, "ALTER %s TYPE %s", name, wanted->type);
     else if (is_retyped)
@@ -119,12 +119,15 @@ static tu_status apply_shadow_schema(job *j, tu_error *err)
     if (old && old->primary && (!shadow_keeps_key(j->change) || !job_key(j)))
         ALTER(j, err, "DROP CONSTRAINT %s", pg_name(j->arena, old->primary));
     TU_TRY(alter_names(j, err));
+    for (size_t i = 0; j->before && i < j->after->column_count; i++)
+        if (!counterpart(j->before, j->after->columns[i]))
+            TU_TRY(make_room_for_new(j, j->after->columns[i], err));
     for (size_t i = 0; i < j->after->column_count; i++)
         TU_TRY(apply_shadow_column(j, i, err));
     TU_TRY(job_reread(j, err));
     if (job_key(j) && !relation_key(j->arena, &j->table, j->after))
         ALTER(j, err, "ADD PRIMARY KEY (%s)", job_key(j));
-    return TU_OK;
+    return views_restore(j, err);
 }
 
 static tu_status merge_shadow_rows(const job *j, const layout *l, tu_error *err)
