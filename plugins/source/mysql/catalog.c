@@ -82,6 +82,9 @@ static tu_status read_columns(my_link *l, const char *filter, catalog *c, size_t
             continue;
         /* MariaDB ends some types with a comment, such as COMPRESSED. */
         const char *type = link_text(l, 3), *set = link_text(l, 5);
+        /* MySQL names no character set for binary labels. */
+        if (!*set && (strncmp(type, "enum(", 5) == 0 || strncmp(type, "set(", 4) == 0))
+            set = "binary";
         const char *last = strrchr(type, '\''), *comment = strstr(last ? last : type, " /*");
         tu_buffer_printf(&t->definition, "%s%s %.*s%s%s%s", t->collations.size ? ", " : "",
                          quoted_name(c->arena, link_text(l, 2)),

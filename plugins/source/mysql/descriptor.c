@@ -123,9 +123,40 @@ uint32_t descriptor_diff(const char *before, const char *after)
     return unseen;
 }
 
+static bool is_utf8(const char *text)
+{
+    json_t *string = json_string(text);
+    bool is_valid = string != NULL;
+    json_decref(string);
+    return is_valid;
+}
+
+/* A descriptor holds only UTF-8, but a binary label or a default may be any bytes. Such a label
+ * gets a ?, as the catalog shows it for any other character that it cannot hold. */
+static void add_as_utf8(tu_schema *source_schema, const tu_column *parsed)
+{
+    tu_column c = *parsed;
+    char *native = c.native && !is_utf8(c.native) ? tu_strdup(c.native) : NULL;
+    for (char *at = native; at && *at; at++)
+        if ((uint8_t)*at >= 0x80)
+            *at = '?';
+    c.native = native ? native : c.native;
+    if (c.default_text && !is_utf8(c.default_text)) {
+        c.default_text = NULL;
+        c.flags |= TU_COLUMN_DEFAULT_EXPRESSION;
+    }
+    tu_schema_add_copy(source_schema, &c);
+    free(native);
+}
+
 tu_schema *schema_adopt(const tu_schema *parsed, const schema_rules *rules)
 {
-    tu_schema *source_schema = tu_schema_copy(parsed, NULL);
+    tu_schema *source_schema = tu_schema_new(parsed->space, parsed->name, 0);
+    tu_schema_set_charset(source_schema, parsed->charset);
+    for (size_t i = 0; i < parsed->column_count; i++)
+        add_as_utf8(source_schema, parsed->columns[i]);
+    for (size_t i = 0; i < parsed->key_count; i++)
+        tu_schema_add_key(source_schema, parsed->key[i]);
     source_schema->flags =
         (strcmp(source_schema->space, rules->home) == 0 ? TU_SCHEMA_HOME : 0U) |
         (rules->whole_old_rows || !source_schema->key_count ? TU_SCHEMA_FULL_BEFORE : 0U);
