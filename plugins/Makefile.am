@@ -266,6 +266,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/sink/postgres/encode.c \
 	plugins/sink/postgres/enums.c \
 	plugins/sink/postgres/identity.c \
+	plugins/sink/postgres/inherited.c \
 	plugins/sink/postgres/layout.c \
 	plugins/sink/postgres/merge.c \
 	plugins/sink/postgres/names.c \

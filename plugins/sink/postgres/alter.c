@@ -22,6 +22,9 @@ tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *er
         TU_TRY(job_has_values(j, own, &has, err));
     if (!own || !has || (may_serve && j->is_origin))
         return TU_OK;
+    if (own->is_inherited)
+        return may_serve ? inherited_check_new(j, own, given, err)
+                         : inherited_refuse(j, own, "another column needs its name", err);
     const char *aside =
         alter_kept_name(&postgres_dialect, j->arena, j->change, &j->table, own->name);
     warn_column_moved(j->sink->host, j->target->name, own->name, aside);
@@ -53,32 +56,44 @@ static tu_status keep_column(const job *j, const tu_column *was, tu_error *err)
     return TU_OK;
 }
 
+static tu_status drop_column(const job *j, const attribute *own, tu_error *err)
+{
+    ALTER(j, err, "DROP %s", pg_name(j->arena, own->name));
+    return inherited_finish_drop(j, own, err);
+}
+
 /* In a swap, columns may exchange their names, so each first gets a temporary one. */
 tu_status alter_names(job *j, tu_error *err)
 {
     const column_step *steps = alter_plan(&postgres_dialect, j->arena, j->change);
     const relation old = j->table;
     for (const column_step *s = steps; s->kind; s++) {
-        if (!s->was || !job_find(j, s->was))
+        const attribute *own = s->was ? job_find(j, s->was) : NULL;
+        if (!own)
             continue;
-        if (s->kind == STEP_RENAME)
+        if (own->is_inherited && (s->kind == STEP_RENAME || s->kind == STEP_DROP))
+            TU_TRY(inherited_leave_step(j, own, s, err));
+        else if (s->kind == STEP_RENAME)
             ALTER(j, err, "RENAME %s TO _trueup_renamed_%zu", job_name(j, s->was), s->old_index);
         else if (s->kind == STEP_KEEP)
             TU_TRY(keep_column(j, s->was, err));
         else if (s->kind == STEP_DROP)
-            ALTER(j, err, "DROP %s", job_name(j, s->was));
+            TU_TRY(drop_column(j, own, err));
     }
     TU_TRY(job_reread(j, err));
-    for (const column_step *s = steps; s->kind; s++)
-        if (s->kind == STEP_RENAME && relation_find(&old, name_of_column(j->arena, s->was))) {
+    for (const column_step *s = steps; s->kind; s++) {
+        const attribute *own =
+            s->kind == STEP_RENAME ? relation_find(&old, name_of_column(j->arena, s->was)) : NULL;
+        if (own && !own->is_inherited) {
             TU_TRY(make_room(j, s->now, false, err));
             ALTER(j, err, "RENAME _trueup_renamed_%zu TO %s", s->old_index, job_name(j, s->now));
         }
+    }
     return job_reread(j, err);
 }
 
-/* As SQL. A decimal gets the digits that encode.c would give it. */
-static const char *fill_of(const job *j, const tu_column *given)
+/* A decimal gets the digits that encode.c would give it. */
+const char *fill_of(const job *j, const tu_column *given)
 {
     const char *text = pg_literal(j->arena, given->type.array ? "{}" : given->fill);
     return given->type.id == TU_DECIMAL && !given->type.array
@@ -126,9 +141,19 @@ static tu_status add_or_reuse_column(job *j, const tu_column *given, tu_error *e
     if (!job_find(j, given))
         return add_column(j, given, err);
     if (given->fill && !j->is_origin)
-        RUN(j, err, "UPDATE %s SET %s = %s", j->table.own_rows, job_name(j, given),
-            fill_of(j, given));
+        RUN(j, err, "UPDATE %s SET %s = %s WHERE NOT %s OR num_nulls(%s) = 1", j->table.own_rows,
+            job_name(j, given), fill_of(j, given),
+            job_find(j, given)->is_inherited ? "true" : "false", job_name(j, given));
     return TU_OK;
+}
+
+tu_status widen_type(job *j, const attribute *a, const char *type, tu_error *err)
+{
+    const char *name = pg_name(j->arena, a->name), *table;
+    TU_TRY(inherited_from(j, a, &table, err));
+    TU_TRY(views_set_aside(j, table, a, err));
+    return pg_run(&j->sink->link, NULL, err, "ALTER TABLE %s ALTER %s TYPE %s USING %s::%s", table,
+                  name, type, name, type);
 }
 
 /* A type that the user has chosen stays. A column that no longer takes NULL stays as it is too: a
@@ -154,9 +179,7 @@ static tu_status widen_column(job *j, const tu_column *was, const tu_column *now
     TU_TRY(type_plan(j->sink, j->arena, now, &type, err));
     if (strcmp(own->type, old_type) != 0 || strcmp(own->type, type) == 0)
         return TU_OK;
-    TU_TRY(views_set_aside(j, own, err));
-    ALTER(j, err, "ALTER %s TYPE %s USING %s::%s", name, type, name, type);
-    return TU_OK;
+    return widen_type(j, own, type, err);
 }
 
 tu_status alter_table(job *j, tu_error *err)

@@ -7,13 +7,14 @@
     "concat(c.oid, ' ', (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid),"  \
     " ' ', (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = c.oid))"
 
-enum { T_OID, T_KIND, T_STAMP, T_REFERENCED, T_IS_SOURCE, T_TRIGGERS };
+enum { T_OID, T_KIND, T_STAMP, T_REFERENCED, T_IS_SOURCE, T_TRIGGERS, T_CHILDREN };
 
 static const char table_query[] =
     "SELECT c.oid, relkind, " STAMP ", EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid),"
     " EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid"
     "  WHERE prrelid = c.oid AND pubname = translate(lower('trueup_' || $3), '-', '_')),"
-    " relhastriggers FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+    " relhastriggers, relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) "
+    "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
     "WHERE nspname = $1 AND relname = $2";
 
 enum {
@@ -29,6 +30,8 @@ enum {
     A_DEFAULT,
     A_IDENTITY,
     A_ALWAYS,
+    A_INHERITED,
+    A_LOCAL,
     A_CONSTANT
 };
 
@@ -36,7 +39,7 @@ static const char attribute_query[] =
     "SELECT attname, format_type(atttypid, atttypmod), format('%s.%I%s',"
     " t.typnamespace::regnamespace, t.typname, CASE WHEN is_array THEN '[]' END), base, modifier,"
     " t.typtype = 'e', is_array, attnotnull, attgenerated <> '', atthasdef OR attidentity <> '',"
-    " attidentity <> '', attidentity = 'a',"
+    " attidentity <> '', attidentity = 'a', attinhcount > 0, attislocal,"
     " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = "
     "attnum"
     "  AND attgenerated = '' AND adbin::text !~ ':funcformat [03]|SQLVALUEFUNCTION') "
@@ -77,6 +80,8 @@ static tu_status read_attributes(sink *s, tu_arena *arena, const char *oid, rela
                          .scalar = {(Oid)pg_int(r, i, A_BASE), (int32_t)pg_int(r, i, A_MODIFIER)},
                          .constant = text_at(arena, r, i, A_CONSTANT),
                          .is_enum = pg_bool(r, i, A_ENUM),
+                         .is_inherited = pg_bool(r, i, A_INHERITED),
+                         .is_local = pg_bool(r, i, A_LOCAL),
                          .not_null = pg_bool(r, i, A_NOT_NULL),
                          .generated = pg_bool(r, i, A_MADE),
                          .has_default = pg_bool(r, i, A_DEFAULT),
@@ -123,6 +128,7 @@ tu_status relation_read(sink *s, tu_arena *arena, relation *table, tu_error *err
     table->stamp = oid ? text_at(arena, r, 0, T_STAMP) : NULL;
     table->is_referenced = oid && pg_bool(r, 0, T_REFERENCED);
     table->has_triggers = oid && pg_bool(r, 0, T_TRIGGERS);
+    table->has_children = oid && pg_bool(r, 0, T_CHILDREN);
     table->own_rows = tu_arena_format(arena, "%s%s", kind == 'r' ? "ONLY " : "", table->sql);
     PQclear(r);
     if (!oid)

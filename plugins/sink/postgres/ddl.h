@@ -42,11 +42,28 @@ tu_status make_room(job *j, const tu_column *given, bool may_serve, tu_error *er
 /* The same for a column that the table gains, and for its NAME__exact. */
 tu_status make_room_for_new(job *j, const tu_column *given, tu_error *err);
 tu_status add_column(job *j, const tu_column *given, tu_error *err);
+/* As SQL, the value that a new column gives to existing rows. It must have one. */
+const char *fill_of(const job *j, const tu_column *given);
+/* Casts the column to a type that holds all its values. views_restore must follow. */
+tu_status widen_type(job *j, const attribute *a, const char *type, tu_error *err);
 tu_status alter_table(job *j, tu_error *err);
+
+/* The table that declares the column, as SQL: the job's own, or an ancestor. */
+tu_status inherited_from(const job *j, const attribute *a, const char **table, tu_error *err);
+/* TU_E_TABLE. `why` completes "column … is inherited, and". */
+tu_status inherited_refuse(const job *j, const attribute *a, const char *why, tu_error *err);
+/* Whether the inherited column may serve as the source's new one, else TU_E_TABLE. */
+tu_status inherited_check_new(const job *j, const attribute *a, const tu_column *given,
+                              tu_error *err);
+/* Stands in for a step that drops or renames the inherited column. */
+tu_status inherited_leave_step(const job *j, const attribute *a, const column_step *step,
+                               tu_error *err);
+/* After a parent's column is dropped, drops it in the child tables that had that step first. */
+tu_status inherited_finish_drop(const job *j, const attribute *a, tu_error *err);
 
 /* Drops the views that would keep the column's type from changing. No column may be renamed until
  * views_restore has created them again. */
-tu_status views_set_aside(job *j, const attribute *a, tu_error *err);
+tu_status views_set_aside(job *j, const char *table, const attribute *a, tu_error *err);
 tu_status views_restore(job *j, tu_error *err);
 
 tu_status shadow_create(job *j, tu_error *err);

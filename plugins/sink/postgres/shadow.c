@@ -82,6 +82,28 @@ tu_status shadow_create(job *j, tu_error *err)
     return create_table(j, &j->shadow, types, err);
 }
 
+/* Child tables get the new type too, and this swap does not replace their values. Those are cast to
+ * the type without its limits, because an explicit cast would cut what an assignment refuses. */
+static tu_status retype(job *j, const attribute *own, const tu_column *now, const attribute *wanted,
+                        bool keeps_values, tu_error *err)
+{
+    const tu_column *was = counterpart(j->before, now);
+    const char *name = job_name(j, now);
+    if (own->is_inherited)
+        return was && tu_type_widens(was->type, now->type) && now->type.id != TU_TEXT
+                   ? widen_type(j, own, wanted->type, err)
+                   : inherited_refuse(j, own, "must change its type", err);
+    TU_TRY(views_set_aside(j, j->table.sql, own, err));
+    if (!own->is_identity)
+        ALTER(j, err, "ALTER %s DROP DEFAULT", name);
+    if (keeps_values || j->table.has_children)
+        ALTER(j, err, "ALTER %s TYPE %s USING %s::text::%s", name, wanted->type, name,
+              wanted->plain_type);
+    else
+        ALTER(j, err, "ALTER %s TYPE %s USING NULL::%s", name, wanted->type, wanted->type);
+    return TU_OK;
+}
+
 /* Gives a column the shadow's type. Unless it is of the key, its values are to be replaced. */
 static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
 {
@@ -103,14 +125,7 @@ static tu_status apply_shadow_column(job *j, size_t index, tu_error *err)
         ALTER(j, err, "ALTER %s DROP IDENTITY", name);
     if (own && own->not_null && !is_key && !stays_identity && (is_retyped || !wanted->not_null))
         ALTER(j, err, "ALTER %s DROP NOT NULL", name);
-    if (is_retyped)
-        TU_TRY(views_set_aside(j, own, err));
-    if (is_retyped && stays_identity)
-        ALTER(j, err, "ALTER %s TYPE %s", name, wanted->type);
-    else if (is_retyped)
-        ALTER(j, err, "ALTER %s DROP DEFAULT, ALTER %s TYPE %s USING %s%s::%s", name, name,
-              wanted->type, is_key ? name : "NULL", is_key ? "::text" : "", wanted->type);
-    return TU_OK;
+    return is_retyped ? retype(j, own, now, wanted, is_key || stays_identity, err) : TU_OK;
 }
 
 static tu_status apply_shadow_schema(job *j, tu_error *err)
@@ -141,7 +156,7 @@ static tu_status merge_shadow_rows(const job *j, const layout *l, tu_error *err)
     RUN(j, err, "%s", merge_insert(j->arena, l, j->shadow.sql, false));
     for (const column *c = l->columns; c < l->columns + l->stored->column_count; c++)
         if (!c->attribute->not_null && relation_find(&j->shadow, c->attribute->name)->not_null)
-            ALTER(j, err, "ALTER %s SET NOT NULL", c->name);
+            RUN(j, err, "ALTER TABLE %s ALTER %s SET NOT NULL", j->table.own_rows, c->name);
     RUN(j, err, "DROP TABLE %s", j->shadow.sql);
     return TU_OK;
 }

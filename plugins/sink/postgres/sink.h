@@ -22,7 +22,8 @@ typedef struct attribute {
     const char *constant;    /* its default as SQL, if that calls no function */
     pg_scalar scalar;
     pg_codec codec;
-    bool is_enum; /* also behind a domain, or as an array's element */
+    bool is_enum;                /* also behind a domain, or as an array's element */
+    bool is_inherited, is_local; /* both, if a parent and the table itself declare it */
     bool not_null, generated, has_default;
     bool is_identity, is_always; /* the latter is GENERATED ALWAYS, which no UPDATE can set */
 } attribute;
@@ -39,6 +40,7 @@ typedef struct relation {
     const char *own_rows;           /* the same, without child tables */
     const char *stamp; /* changes with its columns and indexes; NULL if it is missing */
     bool is_referenced, has_triggers;
+    bool has_children; /* by inheritance; partitions do not count */
     attribute *attributes;
     size_t attribute_count;
     unique_index *indexes;

@@ -101,12 +101,12 @@ static tu_status save_view(job *j, const attribute *a, const PGresult *views, in
 
 /* The views that an earlier call has dropped may read these, but not the reverse. So these go to
  * the front of the list. */
-tu_status views_set_aside(job *j, const attribute *a, tu_error *err)
+tu_status views_set_aside(job *j, const char *table, const attribute *a, tu_error *err)
 {
     PGresult *r;
     tu_buffer names = {0};
     tu_status st = TU_OK;
-    TU_TRY(pg_ask(&j->sink->link, &r, err, dependents_query, j->table.sql, a->name, NULL));
+    TU_TRY(pg_ask(&j->sink->link, &r, err, dependents_query, table, a->name, NULL));
     for (int row = PQntuples(r); row-- > 0 && st == TU_OK;) {
         tu_buffer_printf(&names, "%s%s", names.size ? ", " : "", PQgetvalue(r, row, V_NAME));
         st = save_view(j, a, r, row, err);
