@@ -48,7 +48,8 @@ const char *my_table_names(MYSQL *connection)
 {
     return as_names(my_value(
         connection, "SELECT CONCAT(TABLE_SCHEMA, '.', TABLE_NAME) FROM information_schema.TABLES "
-                    "WHERE TABLE_TYPE = 'BASE TABLE' AND TABLE_SCHEMA NOT IN ('mysql', 'sys', "
+                    "WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') AND TABLE_SCHEMA NOT "
+                    "IN ('mysql', 'sys', "
                     "'performance_schema', 'apart')"));
 }
 

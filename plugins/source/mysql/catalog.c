@@ -26,7 +26,7 @@ static tu_status read_tables(my_link *l, const char *space, const char *filter, 
                              tu_error *err)
 {
     TU_TRY(link_run(l, err,
-                    "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE, TABLE_ROWS, TABLE_TYPE, "
+                    "SELECT TABLE_SCHEMA, TABLE_NAME, ENGINE, TABLE_ROWS, "
                     "TABLE_COLLATION, ENGINE IN (SELECT e.ENGINE FROM information_schema.ENGINES e "
                     "WHERE TRANSACTIONS = 'YES') FROM information_schema.TABLES WHERE %s AND "
                     "TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') ORDER BY 2",
@@ -35,14 +35,13 @@ static tu_status read_tables(my_link *l, const char *space, const char *filter, 
         if (l->server.name_case == NAMES_EXACT && strcmp(link_text(l, 0), space) != 0)
             continue;
         char *qualified = tu_name_qualify(link_text(l, 0), link_text(l, 1));
-        const char *collation = link_text(l, 5);
+        const char *collation = link_text(l, 4);
         listed_table t = {tu_arena_strdup(c->arena, link_text(l, 0)),
                           tu_arena_strdup(c->arena, link_text(l, 1)),
                           tu_arena_strdup(c->arena, qualified),
                           tu_arena_strdup(c->arena, link_text(l, 2)),
                           link_number(l, 3),
-                          link_number(l, 6),
-                          strcmp(link_text(l, 4), "SYSTEM VERSIONED") == 0};
+                          link_number(l, 5)};
         tu_buffer_printf(&t.definition, "CREATE TABLE %s.%s (", quoted_name(c->arena, t.space),
                          quoted_name(c->arena, t.name));
         t.default_charset = tu_arena_strndup(c->arena, collation, strcspn(collation, "_"));
@@ -107,7 +106,7 @@ static tu_status read_keys(my_link *l, const char *filter, catalog *c, size_t fi
                     filter));
     while (link_next(l)) {
         listed_table *t = table_of_row(c, l, first);
-        if (!t || t->is_versioned)
+        if (!t)
             continue;
         tu_buffer_printf(&t->definition, "%s%s", t->key_count ? ", " : ", PRIMARY KEY (",
                          quoted_name(c->arena, link_text(l, 2)));

@@ -9,7 +9,7 @@
 typedef struct listed_table {
     const char *space, *name, *qualified, *engine;
     uint64_t row_estimate;
-    bool is_transactional, is_versioned;
+    bool is_transactional;
     tu_schema *source_schema; /* NULL if the definition cannot be parsed */
     const char *parse_error;  /* why it cannot be */
     const char *default_charset;

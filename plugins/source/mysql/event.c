@@ -223,15 +223,6 @@ bool table_map_read(const event *e, table_map *m)
     return !b.failed;
 }
 
-static bool is_all_set(cursor *b, uint64_t width)
-{
-    cursor map = cursor_take(b, (width + 7) / 8);
-    for (uint64_t i = 0; i < width; i++)
-        if (!bitmap_has(&map, i))
-            return false;
-    return true;
-}
-
 bool rows_event_read(const event *e, rows_event *r)
 {
     cursor b = e->body;
@@ -247,9 +238,8 @@ bool rows_event_read(const event *e, rows_event *r)
     if (family == EVENT_WRITE || family == EVENT_WRITE_COMPRESSED)
         cursor_take(&b, cursor_le(&b, 2) - 2);
     r->width = cursor_lenenc(&b);
-    r->is_full = is_all_set(&b, r->width);
-    if (r->kind == ROWS_UPDATE)
-        r->is_full &= is_all_set(&b, r->width);
+    r->in_before = cursor_take(&b, r->kind == ROWS_WRITE ? 0 : (r->width + 7) / 8);
+    r->in_after = cursor_take(&b, r->kind == ROWS_DELETE ? 0 : (r->width + 7) / 8);
     r->images = b;
     return !b.failed;
 }

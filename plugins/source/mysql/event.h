@@ -135,9 +135,9 @@ typedef struct rows_event {
     uint64_t id;
     rows_kind kind;
     bool partial, ends_statement, compressed;
-    bool is_full;        /* its images have every column */
     bool hides_cascades; /* InnoDB has carried out the actions of foreign keys, if there are any */
     uint64_t width;
+    cursor in_before, in_after; /* bitmaps of the columns that the images have */
     cursor images;
 } rows_event;
 bool rows_event_read(const event *e, rows_event *r);

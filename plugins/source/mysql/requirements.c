@@ -42,7 +42,9 @@ static const char *change_setting(const check_job *c)
                            c->provider->settings);
 }
 
-static void need_setting(const check_job *c, const char *name, const char *is, const char *wanted)
+/* `drawback` is NULL if no other value works. */
+static void need_setting(const check_job *c, const char *name, const char *is, const char *wanted,
+                         const char *drawback)
 {
     bool is_mariadb = c->link->server.is_mariadb;
     const char *remedy = is_mariadb
@@ -55,7 +57,12 @@ static void need_setting(const check_job *c, const char *name, const char *is, c
                                  wanted, c->provider->settings);
         sql = tu_arena_format(c->arena, "-- Not by SQL: %s", remedy);
     }
-    if (strcasecmp(is, wanted) != 0)
+    if (strcasecmp(is, wanted) == 0)
+        return;
+    if (drawback)
+        tu_report_add(c->report, TU_FINDING_WARNING, remedy, sql, "%s is %s, not %s, so %s", name,
+                      is, wanted, drawback);
+    else
         tu_report_add(c->report, TU_FINDING_PROBLEM, remedy, sql, "%s is %s, and must be %s", name,
                       is, wanted);
 }
@@ -73,8 +80,10 @@ static tu_status check_settings(const check_job *c, bool *logs, tu_error *err)
     if (!*logs)
         tu_report_add(c->report, TU_FINDING_PROBLEM, c->provider->log_bin, NULL,
                       "log_bin is OFF, and must be ON");
-    need_setting(c, "binlog_format", link_text(l, 1), "ROW");
-    need_setting(c, "binlog_row_image", link_text(l, 2), "FULL");
+    need_setting(c, "binlog_format", link_text(l, 1), "ROW", NULL);
+    need_setting(
+        c, "binlog_row_image", link_text(l, 2), "FULL",
+        "omitted values must be looked up, and a table is re-snapshotted where they cannot be");
     if (!link_number(l, 3) && (link_number(l, 5) || !is_mariadb))
         tu_report_add(
             c->report, link_number(l, 5) ? TU_FINDING_PROBLEM : TU_FINDING_WARNING,
@@ -225,10 +234,11 @@ static tu_status check_table(const check_job *c, const tu_schema *table, bool st
         tu_error_fill(err, TU_E_TABLE, "the user may not read all of it");
         return tu_error_hint(err, "Grant SELECT on the whole table.");
     }
-    const char *definition = link_text(l, 1), *options = strstr(definition, "\n) ENGINE=");
-    if (streams && options && strstr(options, " WITH SYSTEM VERSIONING")) {
+    const char *definition = link_text(l, 1);
+    if (streams && strstr(definition, "\n  PERIOD FOR SYSTEM_TIME")) {
         tu_error_fill(err, TU_E_TABLE,
-                      "it is system-versioned, and the binlog includes its history rows");
+                      "it is system-versioned with period columns of its own, so its history rows "
+                      "cannot be told from its current ones");
         return tu_error_hint(err, "Leave it out with \"exclude\".");
     }
     if (streams && !table->key_count && has_engine_without_snapshots(definition)) {

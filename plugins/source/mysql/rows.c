@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_COLUMNS = 8192, PARTIAL_JSON = 1 };
+enum { MAX_COLUMNS = 8192, PARTIAL_JSON = 1, PERIOD_DIGITS = 6, LAST_MICROSECOND = 999999 };
 
 /* CHAR, ENUM and SET share a type. Two bits of a long CHAR's length lie in the real type. */
 static void read_string_field(cursor *meta, field *f)
@@ -111,6 +111,13 @@ static tu_status check_field(row_decoder *d, size_t index, bool nullable, tu_err
     return TU_OK;
 }
 
+/* MariaDB logs a system-versioned table with two hidden columns, row_start and row_end. */
+static bool is_period(const cursor *types, const cursor *nullable, size_t first)
+{
+    return types->at[first] == WIRE_TIMESTAMP2 && types->at[first + 1] == WIRE_TIMESTAMP2 &&
+           !bitmap_has(nullable, first) && !bitmap_has(nullable, first + 1);
+}
+
 tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error *err)
 {
     if (d->width && cursor_equal(definition, cursor_over(d->definition.data, d->definition.size)))
@@ -125,7 +132,9 @@ tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error 
     size_t shown = width;
     while (of_mariadb && shown > known && types.at[shown - 1] == WIRE_LONGLONG)
         shown--;
-    if (shown != known)
+    d->row_end =
+        of_mariadb && shown == known + 2 && is_period(&types, &nullable, known) ? known + 1 : 0;
+    if (shown != known && !d->row_end)
         return tu_error_set(err, TU_E_RECOPY, "it is logged with %zu columns, not %zu", width,
                             known);
     d->fields = tu_realloc(d->fields, width * sizeof *d->fields);
@@ -137,6 +146,8 @@ tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error 
         if (i < known)
             TU_TRY(check_field(d, i, bitmap_has(&nullable, i), err));
     }
+    if (d->row_end && d->fields[d->row_end].meta != PERIOD_DIGITS)
+        return tu_error_set(err, TU_E_RECOPY, "it is logged with two unknown columns");
     if (meta.failed)
         return tu_error_set(err, TU_E_FAILED, "a table map cannot be read");
     d->width = width;
@@ -144,18 +155,100 @@ tu_status rows_map(row_decoder *d, cursor definition, bool of_mariadb, tu_error 
     return TU_OK;
 }
 
-static void split_image(const row_decoder *d, cursor *b, bool partial, cell *cells)
+/* The columns that the images of one side have. */
+typedef struct image_columns {
+    cursor map;
+    size_t count;
+} image_columns;
+
+static image_columns count_columns(const row_decoder *d, cursor map)
+{
+    image_columns columns = {map};
+    for (size_t i = 0; i < d->width; i++)
+        columns.count += bitmap_has(&map, i);
+    return columns;
+}
+
+static void split_image(const row_decoder *d, cursor *b, const image_columns *columns, bool partial,
+                        cell *cells)
 {
     partial = partial && (cursor_lenenc(b) & PARTIAL_JSON);
     cursor diffs = cursor_take(b, partial ? (d->json_count + 7) / 8 : 0);
-    cursor nulls = cursor_take(b, (d->width + 7) / 8);
-    for (size_t i = 0, json = 0; i < d->width; i++) {
+    cursor nulls = cursor_take(b, (columns->count + 7) / 8);
+    for (size_t i = 0, json = 0, logged = 0; i < d->width; i++) {
         const field *f = &d->fields[i];
         cell *c = &cells[i];
-        c->is_null = bitmap_has(&nulls, i);
+        c->is_omitted = !bitmap_has(&columns->map, i);
+        c->is_null = c->is_omitted || bitmap_has(&nulls, logged++);
         c->is_diff = f->type == WIRE_JSON && bitmap_has(&diffs, json++);
         c->value = cursor_take(b, c->is_null ? 0 : f->size ? f->size : cursor_le(b, f->prefix));
     }
+}
+
+static tu_status lacks_column(const char *name, tu_error *err)
+{
+    return tu_error_set(err, TU_E_RECOPY,
+                        "a change was logged without the value of column \"%s\", by a client whose "
+                        "binlog_row_image is not FULL",
+                        name);
+}
+
+static bool is_large(const column *c)
+{
+    return c->kind == COLUMN_BLOB || c->kind == COLUMN_JSON || c->kind == COLUMN_GEOMETRY;
+}
+
+/* The engine looks up an omitted value by the row's key. Nothing can give back an old value. */
+static bool has_enough(const row_decoder *d, const rows_event *e, size_t slot)
+{
+    const tu_schema *schema = d->layout.decoded;
+    size_t index = d->layout.sources[slot];
+    bool identifies = !schema->key_count || tu_schema_is_key(schema, slot);
+    if (bitmap_has(&e->in_before, index))
+        return true;
+    if (e->kind != ROWS_WRITE && (identifies || (schema->flags & TU_SCHEMA_FULL_BEFORE)))
+        return false;
+    if (e->kind == ROWS_DELETE || bitmap_has(&e->in_after, index))
+        return true;
+    return !identifies && (!d->feeds_change_log || is_large(&d->layout.columns[index]));
+}
+
+/* `first` are the columns of the first image of each change. */
+static tu_status check_columns(const row_decoder *d, const rows_event *e,
+                               const image_columns *first, tu_error *err)
+{
+    const tu_schema *schema = d->layout.decoded;
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (!has_enough(d, e, i))
+            return lacks_column(schema->columns[i]->name, err);
+    if (d->row_end && !bitmap_has(&first->map, d->row_end))
+        return lacks_column("row_end", err);
+    return first->count ? TU_OK
+                        : tu_error_set(err, TU_E_RECOPY, "a change was logged without any column");
+}
+
+/* With NOBLOB, MariaDB omits a generated blob from an update even if it has changed. */
+static tu_status find_hidden_change(row_decoder *d, const rows_event *e, bool *is_hidden,
+                                    tu_error *err)
+{
+    const tu_schema *schema = d->layout.decoded;
+    for (size_t i = 0; d->ask_is_written && e->kind == ROWS_UPDATE && i < schema->column_count;
+         i++) {
+        size_t index = d->layout.sources[i];
+        const column *c = &d->layout.columns[index];
+        field *f = &d->fields[index];
+        bool is_written = f->origin == ORIGIN_WRITTEN;
+        if (bitmap_has(&e->in_after, index) || !is_large(c))
+            continue;
+        if (f->origin == ORIGIN_UNASKED)
+            TU_TRY(d->ask_is_written(d->context, d->layout.source_schema, c->is->name, &is_written,
+                                     err));
+        f->origin = is_written ? ORIGIN_WRITTEN : ORIGIN_GENERATED;
+        if (!is_written && (!schema->key_count || d->feeds_change_log))
+            return lacks_column(c->is->name, err);
+        *is_hidden |= !is_written;
+    }
+    return TU_OK;
 }
 
 static tu_status put_row(row_decoder *d, tu_op op, const cell *cells, const tu_origin *origin,
@@ -169,10 +262,12 @@ static tu_status put_row(row_decoder *d, tu_op op, const cell *cells, const tu_o
     for (size_t i = 0; i < schema->column_count; i++) {
         size_t index = d->layout.sources[i];
         tu_vector *vector = d->batch->vectors[i];
-        if (only_key && !tu_schema_is_key(schema, i))
+        if (cells[index].is_omitted || (only_key && !tu_schema_is_key(schema, i)))
             tu_vector_put_absent(vector);
         else if (cells[index].is_null)
             tu_vector_put_null(vector);
+        else if (cells[index].is_diff && d->before[index].is_omitted)
+            return lacks_column(schema->columns[i]->name, err);
         else
             TU_TRY(value_put(d, index, &cells[index], &d->before[index], vector, err));
     }
@@ -191,29 +286,54 @@ static bool needs_before(const row_decoder *d)
     return schema->flags & TU_SCHEMA_FULL_BEFORE;
 }
 
+/* A row that is not history ends at the last timestamp, which MariaDB 11.5 has moved. */
+static bool is_current(const row_decoder *d, const cell *cells)
+{
+    if (!d->row_end)
+        return true;
+    cursor end = cells[d->row_end].value;
+    uint64_t seconds = cursor_be(&end, 4);
+    return (seconds == INT32_MAX || seconds == UINT32_MAX) &&
+           cursor_be(&end, 3) == LAST_MICROSECOND;
+}
+
+/* An update with a hidden change becomes a delete and an insert, for which the engine reads the
+ * omitted values from the source. */
+static tu_status put_change(row_decoder *d, rows_kind kind, bool is_hidden, const tu_origin *origin,
+                            uint64_t *version, tu_error *err)
+{
+    for (size_t i = 0; kind == ROWS_UPDATE && i < d->width; i++)
+        if (d->after[i].is_omitted && d->fields[i].origin != ORIGIN_GENERATED)
+            d->after[i] = d->before[i];
+    bool has_old = kind != ROWS_WRITE && is_current(d, d->before);
+    bool has_new = kind != ROWS_DELETE && is_current(d, d->after);
+    bool is_update = has_old && has_new && !is_hidden;
+    if (has_old && (!is_update || needs_before(d)))
+        TU_TRY(
+            put_row(d, is_update ? TU_OP_BEFORE : TU_OP_DELETE, d->before, origin, version, err));
+    return has_new
+               ? put_row(d, is_update ? TU_OP_UPDATE : TU_OP_INSERT, d->after, origin, version, err)
+               : TU_OK;
+}
+
 tu_status rows_decode(row_decoder *d, const rows_event *e, const tu_origin *origin,
                       uint64_t *version, tu_error *err)
 {
     cursor b = e->images;
-    if (!e->is_full)
-        return tu_error_set(err, TU_E_RECOPY,
-                            "a change was logged without all columns, by a client whose "
-                            "binlog_row_image is not FULL");
+    image_columns before = count_columns(d, e->in_before), after = count_columns(d, e->in_after);
     if (!d->width || e->width != d->width || (e->compressed && !inflate_counted(b, &d->images, &b)))
-        cursor_fail(&b);
+        return tu_error_set(err, TU_E_FAILED, "a row event cannot be read");
+    bool is_hidden = false;
+    TU_TRY(check_columns(d, e, e->kind == ROWS_WRITE ? &after : &before, err));
+    TU_TRY(find_hidden_change(d, e, &is_hidden, err));
     while (cursor_left(&b)) {
         if (e->kind != ROWS_WRITE)
-            split_image(d, &b, false, d->before);
+            split_image(d, &b, &before, false, d->before);
         if (e->kind != ROWS_DELETE)
-            split_image(d, &b, e->partial, d->after);
+            split_image(d, &b, &after, e->partial, d->after);
         if (b.failed)
             break;
-        if (e->kind == ROWS_DELETE || (e->kind == ROWS_UPDATE && needs_before(d)))
-            TU_TRY(put_row(d, e->kind == ROWS_DELETE ? TU_OP_DELETE : TU_OP_BEFORE, d->before,
-                           origin, version, err));
-        if (e->kind != ROWS_DELETE)
-            TU_TRY(put_row(d, e->kind == ROWS_WRITE ? TU_OP_INSERT : TU_OP_UPDATE, d->after, origin,
-                           version, err));
+        TU_TRY(put_change(d, e->kind, is_hidden, origin, version, err));
     }
     return b.failed ? tu_error_set(err, TU_E_FAILED, "a row event cannot be read") : TU_OK;
 }

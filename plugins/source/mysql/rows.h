@@ -12,19 +12,28 @@ typedef struct field {
     uint32_t prefix; /* then the size of the length before the value */
     uint32_t meta;
     charset *charset;
+    enum { ORIGIN_UNASKED, ORIGIN_WRITTEN, ORIGIN_GENERATED } origin;
 } field;
 
 typedef struct cell {
     cursor value;
     bool is_null, is_diff;
+    bool is_omitted; /* by binlog_row_image; `is_null` is then set too */
 } cell;
 
 typedef struct row_decoder {
     layout layout;
     charsets *charsets;
-    tu_buffer definition; /* of the table map from which `fields` were read */
+    /* Asks the server whether a column is known not to be generated. NULL for a server that logs
+     * each generated value that changes. */
+    tu_status (*ask_is_written)(void *context, const tu_schema *table, const char *column,
+                                bool *is_written, tu_error *err);
+    void *context;
+    bool feeds_change_log; /* such a sink can do without large values only */
+    tu_buffer definition;  /* of the table map from which `fields` were read */
     field *fields;
     size_t width, json_count;
+    size_t row_end; /* the index of a system-versioned table's hidden column, or 0 */
     cell *before, *after;
     tu_buffer text, plain, images;
     tu_batch *batch; /* NULL until there is a row */

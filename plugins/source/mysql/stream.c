@@ -96,6 +96,22 @@ static void set_snapshot_position(stream *st, stream_table *t, const char *after
     t->has_after &= position_is_on(&t->after, dump_place(st->dump)->server);
 }
 
+static tu_status ask_is_written(void *context, const tu_schema *table, const char *name,
+                                bool *is_written, tu_error *err)
+{
+    my_link *l = &((source *)context)->reader;
+    TU_TRY(link_open(l, err));
+    tu_arena *arena = tu_arena_new();
+    tu_status st = link_one(l, err,
+                            "SELECT MIN(IS_GENERATED) FROM information_schema.COLUMNS WHERE "
+                            "TABLE_SCHEMA = %s AND TABLE_NAME = %s AND COLUMN_NAME = %s",
+                            quoted_text(arena, table->space), quoted_text(arena, table->name),
+                            quoted_text(arena, name));
+    tu_arena_free(arena);
+    *is_written = st == TU_OK && strcmp(link_text(l, 0), "NEVER") == 0;
+    return st;
+}
+
 static void forget_tables(stream *st)
 {
     for (size_t i = 0; i < st->table_count; i++) {
@@ -122,6 +138,10 @@ static void take_tables(stream *st, const tu_setup *setup)
         tu_error fault = {0};
         t->descriptor = tu_strdup(given->mark);
         t->decoder.charsets = &st->charsets;
+        t->decoder.ask_is_written = dump_server(st->dump)->is_mariadb ? ask_is_written : NULL;
+        t->decoder.context = st->source;
+        t->decoder.feeds_change_log =
+            st->source->host->flags & (TU_HOST_SINK_LOGS | TU_HOST_SINK_APPENDS);
         set_snapshot_position(st, t, given->after);
         if (layout_open(&t->decoder.layout, given->mark, given->schema, &fault) != TU_OK)
             stream_fault(t, &fault);
