@@ -24,6 +24,14 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has a problem that its status page describes."
 
+      # A blocked table does not count for the lag. A slow ALTER blocks one for a while.
+      - alert: TrueupTableBlocked
+        expr: trueup_table_state{state="blocked"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} is blocked, and the source keeps its log meanwhile; `trueup status` says why."
+
       - alert: TrueupTableParked
         expr: trueup_table_state{state="parked"} == 1
         labels: {severity: critical}

@@ -23,6 +23,8 @@ tests:
       - {series: 'trueup_paused{pipeline="ill"}', values: 0x70}
       - {series: 'trueup_paused{pipeline="rests"}', values: 1x70}
       - {series: 'trueup_table_state{pipeline="ill",table="t",state="parked"}', values: 1x70}
+      - {series: 'trueup_table_state{pipeline="ill",table="u",state="blocked"}', values: 1x70}
+      - {series: 'trueup_table_state{pipeline="well",table="u",state="blocked"}', values: _x68 1 1 1}
       - {series: 'trueup_table_state{pipeline="well",table="t",state="copying"}', values: 1x70}
       - {series: 'trueup_lag_seconds{pipeline="ill",stream="main"}', values: 0+60x70}
       - {series: 'trueup_lag_seconds{pipeline="rests",stream="main"}', values: 0+60x70}
@@ -53,6 +55,7 @@ tests:
           - {labels: '{alertname="TrueupDown",pipeline="ill"}', value: 1}
           - {labels: '{alertname="TrueupNotReady",pipeline="ill"}', value: 1}
           - {labels: '{alertname="TrueupProblem",pipeline="rests"}', value: 1}
+          - {labels: '{alertname="TrueupTableBlocked",pipeline="ill"}', value: 1}
           - {labels: '{alertname="TrueupTableParked",pipeline="ill"}', value: 1}
           - {labels: '{alertname="TrueupLagging",pipeline="ill"}', value: 1}
           - {labels: '{alertname="TrueupLagUnknown",pipeline="blind"}', value: 1}
