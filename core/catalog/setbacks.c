@@ -149,11 +149,15 @@ static int64_t wait_ms(int doublings)
     return paced(TU_MIN((int64_t)FIRST_WAIT_MS << TU_MIN(doublings, 20), LONGEST_WAIT_MS));
 }
 
+bool table_has_recent_resnapshots(const table *t)
+{
+    return t->resnapshots && (tu_wall_micros() - t->resnapshot_at) / 1000 < 2 * paced(LONGEST_WAIT_MS);
+}
+
 void table_count_resnapshot(table *t)
 {
     int64_t now = tu_wall_micros();
-    bool is_in_a_row = (now - t->resnapshot_at) / 1000 < 2 * paced(LONGEST_WAIT_MS);
-    t->resnapshots = is_in_a_row ? t->resnapshots + 1 : 1;
+    t->resnapshots = table_has_recent_resnapshots(t) ? t->resnapshots + 1 : 1;
     t->resnapshot_at = now;
     int seconds = (int)((table_next_try(t) - now) / 1000000);
     if (t->state.starts_over)

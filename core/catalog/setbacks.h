@@ -43,5 +43,7 @@ LOCKED void table_count_resnapshot(table *t);
 /* In microseconds since 1970: when a table that waits or is parked is next tried; 0 for now, and
  * INT64_MAX for never. */
 LOCKED int64_t table_next_try(const table *t);
+/* Whether another re-snapshot would count as one more in a row. */
+LOCKED bool table_has_recent_resnapshots(const table *t);
 
 #endif

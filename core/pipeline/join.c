@@ -37,6 +37,7 @@ void join_retry_parked(session *s)
             continue;
         log_message(TU_LOG_INFO, "table %s is tried again", t->name);
         t->resnapshots++;
+        t->resnapshot_at = now;
         table_dispatch(t, EVENT_RESET, NULL);
     }
 }

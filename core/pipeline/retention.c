@@ -3,8 +3,8 @@
 #include "pipeline/internal.h"
 
 enum {
-    DISCARD_MS = 60000,
-    /* a source discards its log some time after the acknowledgement */ LOOK_MS = 2000,
+    DISCARD_MS = 60000, /* a source discards its log some time after the acknowledgement */
+    LOOK_MS = 2000,
     WARN_AGAIN_MS = 60000
 };
 
@@ -52,7 +52,7 @@ static tu_status watch_stream(watcher *w, const char *name, tu_error *err)
     bool snapshots = run_in_session(p->cx) && !(p->cx->traits.flags & TU_SINK_VERSIONED) &&
                      catalog_count_in(p->catalog, TABLE_SNAPSHOTTING) && !run_trouble(p->cx) &&
                      !capture_is_paused(p->capture);
-    w->snapshot_overran &= !streams;
+    w->snapshot_overran &= !streams || snapshots;
     engine_unlock(p->cx);
     if (!owns || retention_check(p->cx->config, &lag, &excess) == TU_OK)
         return TU_OK;

@@ -33,7 +33,7 @@ static LOCKED json_t *table_status(const pipeline *p, const table *t, bool all_w
     json_set_int(json, "unfit_values", t->unfit_values);
     json_set_int(json, "preserved_values",
                  t->options->on_unfit == TU_UNFIT_PRESERVE ? t->unfit_values : 0);
-    if (t->resnapshots)
+    if (table_has_recent_resnapshots(t))
         json_set_int(json, "resnapshots", (uint64_t)t->resnapshots);
     int64_t next_try = table_next_try(t);
     if (next_try > tu_wall_micros() && next_try != INT64_MAX && !all_wait)
