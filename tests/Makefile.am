@@ -122,6 +122,11 @@ tests_bin_scratch_SOURCES = tests/unit/test_scratch.c
 tests_bin_scratch_CPPFLAGS = $(test_cppflags)
 tests_bin_scratch_LDADD = tests/libsupport.la libcore.la
 
+test_programs += tests/bin/state-file
+tests_bin_state_file_SOURCES = tests/unit/test_state_file.c
+tests_bin_state_file_CPPFLAGS = $(test_cppflags)
+tests_bin_state_file_LDADD = tests/libsupport.la libcore.la
+
 test_programs += tests/bin/model
 tests_bin_model_SOURCES = tests/program/test_model.c
 tests_bin_model_CPPFLAGS = $(test_cppflags)

@@ -151,7 +151,8 @@ static int64_t wait_ms(int doublings)
 
 bool table_has_recent_resnapshots(const table *t)
 {
-    return t->resnapshots && (tu_wall_micros() - t->resnapshot_at) / 1000 < 2 * paced(LONGEST_WAIT_MS);
+    return t->resnapshots &&
+           (tu_wall_micros() - t->resnapshot_at) / 1000 < 2 * paced(LONGEST_WAIT_MS);
 }
 
 void table_count_resnapshot(table *t)

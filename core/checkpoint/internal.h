@@ -15,7 +15,8 @@ typedef struct state_entry {
 
 struct state {
     lock *file_lock;
-    json_t *file; /* what the state file holds */
+    json_t *file;     /* what the state file holds */
+    size_t file_room; /* how many more bytes may be appended to it */
 
     lock *lock; /* guards all below */
     state_entry *entries;
