@@ -80,6 +80,8 @@ plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/publish.c \
 	plugins/source/postgres/read.c \
 	plugins/source/postgres/reading.h \
+	plugins/source/postgres/recode.c \
+	plugins/source/postgres/recode.h \
 	plugins/source/postgres/relations.c \
 	plugins/source/postgres/relations.h \
 	plugins/source/postgres/requirements.c \

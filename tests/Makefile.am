@@ -335,6 +335,7 @@ scenarios = \
 	tests/scenarios/rows.scenario \
 	tests/scenarios/sizes.scenario \
 	tests/scenarios/tables.scenario \
+	tests/scenarios/unattended.scenario \
 	tests/scenarios/unfit.scenario \
 	tests/scenarios/types.scenario
 endif

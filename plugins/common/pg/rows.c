@@ -18,6 +18,9 @@ static tu_status decode_row(const pg_field *fields, cursor w, tu_batch *batch, t
                                 batch->schema->columns[i]->name);
         if (!data)
             tu_vector_put_null(batch->vectors[i]);
+        else if (fields[i].decode)
+            TU_TRY(fields[i].decode(fields[i].context, &fields[i].codec, batch->vectors[i],
+                                    (tu_span){data, size}, err));
         else if (fields[i].is_binary)
             TU_TRY(pg_decode_binary(&fields[i].codec, batch->vectors[i], data, size, err));
         else

@@ -10,6 +10,10 @@ typedef struct pg_field {
     pg_codec codec;
     bool is_binary;
     bool is_never_null; /* a NULL is then TU_E_RECOPY */
+    /* If it is set, this puts the value instead. */
+    tu_status (*decode)(void *context, const pg_codec *codec, tu_vector *vector, tu_span value,
+                        tu_error *err);
+    void *context;
 } pg_field;
 
 /* Runs a SELECT that has a field for each column of the schema. */

@@ -4,7 +4,8 @@
 
 enum { MAX_COLUMNS = 1664 };
 
-/* One value of a tuple. The kind is n (NULL), u (unchanged), t (text) or b (binary). */
+/* One value of a tuple. The kind is n (NULL), u (unchanged), t (text), b (binary) or
+ * x (undefined bytes; see recode.h). */
 typedef struct cell {
     char kind;
     uint32_t size;
@@ -69,7 +70,7 @@ static void read_tuple(decoder *d, cursor *w, const relation *r, cell *cells)
         cell *c = &cells[i];
         c->kind = (char)cursor_u8(w);
         d->has_null |= c->kind == 'n';
-        if (c->kind == 't' || c->kind == 'b') {
+        if (c->kind == 't' || c->kind == 'b' || c->kind == 'x') {
             c->size = cursor_be32(w);
             c->data = cursor_bytes(w, c->size);
         } else if (c->kind != 'n' && c->kind != 'u') {
@@ -99,6 +100,12 @@ static tu_status add_row(decoder *d, const binding *r, tu_op op, bool has_old, b
             tu_vector_put_null(vector);
         else if (c->kind == 't')
             TU_TRY(pg_decode_text(&t->columns[i]->codec, vector, c->data, c->size, err));
+        else if (c->kind == 'x' && tu_schema_is_key(t->schema, i))
+            return tu_error_set(err, TU_E_RECOPY,
+                                "a value of the key column \"%s\" " TU_WHY_UNDECODABLE,
+                                vector->column->name);
+        else if (c->kind == 'x')
+            TU_TRY(tu_value_put_exact(vector, c->data, c->size, TU_WHY_UNDECODABLE, err));
         else if (t->reads_binary[i])
             TU_TRY(pg_decode_binary(&t->columns[i]->codec, vector, c->data, c->size, err));
         else

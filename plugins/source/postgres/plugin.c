@@ -1,3 +1,4 @@
+#include "source/postgres/recode.h"
 #include "source/postgres/source.h"
 
 #include <ctype.h>
@@ -90,6 +91,7 @@ static void free_source(source *s)
     snapshot_end(s);
     pg_close(&s->reader);
     read_forget(s);
+    recode_free(s);
     pg_close(&s->watcher);
     pg_close(&s->control);
     tu_arena_free(s->arena);

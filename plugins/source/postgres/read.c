@@ -1,5 +1,6 @@
 /* Rows by binary COPY: a chunk under the snapshot, or the rows of some keys as they are now. */
 #include "source/postgres/reading.h"
+#include "source/postgres/recode.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -103,8 +104,18 @@ static void add_select_list(reading *r)
         /* A resumed snapshot may be ahead of its table's descriptor. */
         r->fields[i] = (pg_field){*codec, pg_codec_reads_binary(codec, wanted->type),
                                   r->read->chunk && !(wanted->flags & TU_COLUMN_NULLABLE)};
-        tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "",
-                         r->fields[i].is_binary ? value : pg_printed(r->arena, value));
+        bool has_text =
+            !r->fields[i].is_binary || codec->kind == PG_STRING || codec->kind == PG_JSONB;
+        if (has_text && recode_has_gaps(&r->source->reader)) {
+            r->fields[i].decode =
+                tu_schema_is_key(r->read->schema, i) ? recode_key_field : recode_field;
+            r->fields[i].context = r->source;
+            value = tu_arena_format(r->arena, "convert_to(%s, getdatabaseencoding())",
+                                    pg_printed(r->arena, value));
+        } else if (!r->fields[i].is_binary) {
+            value = pg_printed(r->arena, value);
+        }
+        tu_buffer_printf(&r->sql, "%s%s", i ? ", " : "", value);
     }
 }
 

@@ -17,6 +17,7 @@ typedef struct source_config {
 enum { WHEN_AUTO, WHEN_ALWAYS, WHEN_NEVER };
 
 typedef struct streamer streamer;
+typedef struct recoder recoder;
 
 typedef struct source {
     const tu_host *host;
@@ -44,7 +45,9 @@ typedef struct source {
     pg_link watcher; /* sees what waits for a snapshot, on that snapshot's server */
 
     streamer *streamer;
-    bool needs_text; /* the server has failed to send a value in binary */
+    bool needs_text;     /* the server has failed to send a value in binary */
+    bool needs_recoding; /* it has failed to convert one to UTF-8 */
+    recoder *recoder;
     int64_t bulk_failed_at, bulk_backoff_ms;
 } source;
 

@@ -1,6 +1,7 @@
 /* The stream of changes, which come over the replication connection, or in bulk. */
 #include "source/postgres/bulk.h"
 #include "source/postgres/pgoutput.h"
+#include "source/postgres/recode.h"
 
 #include <stdlib.h>
 
@@ -21,6 +22,7 @@ struct streamer {
     decoder *decoder;
     char *held; /* a row awaiting its table's new schema, or a transaction past `until` */
     cursor held_content;
+    tu_buffer recoded;                       /* `held_content`, if the source `needs_recoding` */
     const char *publications, *bulk_options; /* as SQL */
     bool binary;
     bool start_is_unreported; /* the engine knows the start only as the word "slot" */
@@ -43,11 +45,14 @@ static tu_status start_replication(source *s, position from, tu_error *err)
 {
     streamer *f = s->streamer;
     TU_TRY(pg_connect(&f->link, &s->config->address, "", true, err));
+    const char *publications = f->publications;
+    if (s->needs_recoding)
+        TU_TRY(recode_switch(&f->link, f->catalog->arena, &publications, err));
     return pg_run(&f->link, NULL, err,
                   "START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', publication_names %s, "
                   "binary '%s', messages '%s')",
                   pg_name(f->catalog->arena, s->slot), position_print((position){from.lsn, 0}).text,
-                  f->publications, f->binary ? "true" : "false", wants_messages(s));
+                  publications, f->binary ? "true" : "false", wants_messages(s));
 }
 
 /* Has the server send what follows the decoder's position, in bulk if that is open. */
@@ -90,12 +95,13 @@ tu_status stream_start(void *handle, const char *stream, const char *from, const
     f->relations.echo.host = s->host;
     f->bulk.is_wanted = s->config->bulk_read == WHEN_ALWAYS ||
                         (s->config->bulk_read == WHEN_AUTO && !(setup->flags & TU_SETUP_SLOW_SINK));
+    f->bulk.is_wanted &= !s->needs_recoding;
     f->start_is_unreported = !position_parse(from, &start) && position_resolve(s, from, &start);
     TU_TRY(slot_verify(s, from, err));
     TU_TRY(catalog_read(&s->control, s->publication, NULL, NULL, &f->catalog, err));
     TU_TRY(relations_set_tables(&f->relations, setup, err));
     f->decoder = decoder_new(&f->relations, f->catalog->trigger.log, start, s->host->memory_budget);
-    f->binary = !s->needs_text && decoder_reads_binary(f->decoder);
+    f->binary = !s->needs_text && !s->needs_recoding && decoder_reads_binary(f->decoder);
     tu_arena *arena = f->catalog->arena;
     f->publications = pg_literal(arena, pg_name(arena, s->publication));
     f->bulk_options = tu_arena_format(
@@ -125,6 +131,7 @@ void stream_stop(void *handle)
     decoder_free(s->streamer->decoder);
     relations_free(&s->streamer->relations);
     PQfreemem(s->streamer->held);
+    tu_buffer_free(&s->streamer->recoded);
     catalog_free(s->streamer->catalog);
     free(s->streamer);
     s->streamer = NULL;
@@ -231,6 +238,11 @@ static tu_status explain_end(source *s, tu_error *err)
         /* A type without a binary form has joined the publication. */
         s->needs_text = true;
         err->status = TU_E_RETRY;
+    } else if (!s->needs_recoding && recode_has_gaps(&f->link) &&
+               (pg_failed_with(&f->link, "22P05") || pg_failed_with(&f->link, "22021"))) {
+        s->needs_recoding = true;
+        err->status = TU_E_RETRY;
+        tu_error_advise(err, "trueup converts the stream's text itself from now on.");
     } else if (pg_failed_with(&f->link, "54000")) {
         tu_error_advise(err, "The server sends no row of more than 1 GiB. Leave its table out with "
                              "\"exclude\", and run `trueup resync --all`.");
@@ -272,6 +284,10 @@ static tu_status receive_streamed(source *s, int wait_ms, tu_error *err)
         decoder_locate(f->decoder, cursor_be64(&header));
         f->held = message;
         f->held_content = w;
+        if (!s->needs_recoding)
+            return TU_OK;
+        TU_TRY(recode_message(s, w, &f->recoded, err));
+        f->held_content = cursor_over(f->recoded.data, f->recoded.size);
         return TU_OK;
     }
     tu_status st = take_keepalive(f, kind, w, err);
