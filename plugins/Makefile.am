@@ -68,6 +68,8 @@ plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/guard.c \
 	plugins/source/postgres/guard.h \
 	plugins/source/postgres/inventory.c \
+	plugins/source/postgres/lock.c \
+	plugins/source/postgres/lock.h \
 	plugins/source/postgres/names.c \
 	plugins/source/postgres/names.h \
 	plugins/source/postgres/pgoutput.c \

@@ -1,5 +1,6 @@
 #include "source/postgres/guard.h"
 
+#include "source/postgres/lock.h"
 #include "source/postgres/undo.h"
 
 #include <stdlib.h>
@@ -124,22 +125,32 @@ static tu_status plan_steps(guard_job *g, tu_error *err)
     return st;
 }
 
+static tu_status set_identity(const guard_job *g, const step *next, tu_error *err)
+{
+    tu_arena *arena = g->catalog->arena;
+    const pg_leaf *leaf = next->leaf;
+    int timeout_ms;
+    TU_TRY(lock_await_holders(g->source, leaf->oid, LOCK_WAIT_MS, &timeout_ms, err));
+    if (!timeout_ms)
+        return tu_error_set(err, TU_E_RETRY, LOCK_IS_HELD);
+    /* The division by zero rolls it back if another table has taken the name in the meantime. */
+    return pg_run(&g->source->control, NULL, err,
+                  "%s ALTER TABLE %s REPLICA IDENTITY %s; SELECT 1 / (%s::regclass::oid = %u)::int",
+                  lock_statements(arena, leaf->sql_name, timeout_ms), leaf->sql_name,
+                  next->identity, pg_literal(arena, leaf->sql_name), leaf->oid);
+}
+
 static tu_status take_step(const guard_job *g, const step *next, bool really, tu_report *report,
                            tu_error *err)
 {
     source *s = g->source;
     pg_leaf *leaf = next->leaf;
-    /* The division by zero rolls it back if another table has taken the name in the meantime. */
-    tu_status st =
-        !really
-            ? TU_OK
-            : pg_run(&s->control, NULL, err,
-                     "ALTER TABLE %s REPLICA IDENTITY %s; SELECT 1 / (%s::regclass::oid = %u)::int",
-                     leaf->sql_name, next->identity, pg_literal(g->catalog->arena, leaf->sql_name),
-                     leaf->oid);
+    tu_status st = really ? set_identity(g, next, err) : TU_OK;
     if (st == TU_OK) {
         tu_report_add(report, TU_FINDING_PLAN, NULL, NULL, "%s", next->what);
         leaf->identity = (char)(*next->identity == 'F' ? 'f' : *next->identity == 'D' ? 'd' : 'i');
+    } else if (st == TU_E_CANCELLED) {
+        return st;
     } else if (s->control.conn) {
         tu_report_add(report, TU_FINDING_WARNING, "trueup tries again at its next start.", NULL,
                       "could not %s: %s", next->what, err->message);

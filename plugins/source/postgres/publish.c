@@ -5,6 +5,7 @@
  * never in trueup's publication unless its identity is usable, and both change in one
  * transaction. */
 #include "source/postgres/guard.h"
+#include "source/postgres/lock.h"
 #include "source/postgres/provider.h"
 #include "source/postgres/script.h"
 #include "source/postgres/trigger.h"
@@ -16,6 +17,9 @@
 
 #define ON_THE_PRIMARY                                                                             \
     "Set \"primary_url\", or run the script of `trueup check --sql` on the primary."
+
+#define AWAIT_TRANSACTION                                                                          \
+    "trueup tries again by itself, and succeeds once that transaction has ended."
 
 enum { LOCK_TRIES = 4 };
 
@@ -100,17 +104,30 @@ static tu_status check_rights(publish_job *p, const tu_source_table *wanted, con
     return st;
 }
 
+static void report_lock(publish_job *p, const tu_source_table *wanted)
+{
+    report_problem(p, wanted, AWAIT_TRANSACTION, NULL, "it cannot be published: " LOCK_IS_HELD);
+}
+
 /* Runs statements on a table as one transaction. If the server refuses, only that table fails. */
 static tu_status alter(publish_job *p, const tu_source_table *wanted, Oid oid, const char *name,
-                       const char *sql, tu_error *err)
+                       const char *sql, bool is_exclusive, tu_error *err)
 {
     pg_link *link = &p->source->control;
     tu_status st = TU_OK;
     p->source->snapshot_is_stale = true;
     for (int i = 0; i < LOCK_TRIES; i++) {
+        int timeout_ms = LOCK_WAIT_MS;
+        if (is_exclusive)
+            TU_TRY(lock_await_holders(p->source, oid, LOCK_WAIT_MS, &timeout_ms, err));
+        if (!timeout_ms) {
+            report_lock(p, wanted);
+            return TU_OK;
+        }
         /* The division by zero rolls it back if another table has taken the name in the
          * meantime. */
-        st = pg_run(link, NULL, err, "%s SELECT 1 / (%s::regclass::oid = %u)::int", sql,
+        st = pg_run(link, NULL, err, "%s%s SELECT 1 / (%s::regclass::oid = %u)::int",
+                    is_exclusive ? lock_statements(p->arena, name, timeout_ms) : "", sql,
                     pg_literal(p->arena, name), oid);
         if (st == TU_OK || !(pg_failed_with(link, "55P03") || pg_failed_with(link, "40P01")))
             break;
@@ -122,10 +139,8 @@ static tu_status alter(publish_job *p, const tu_source_table *wanted, Oid oid, c
         pg_failed_with(link, "3F000"))
         return tu_error_set(err, TU_E_RETRY, "%s was renamed or dropped while it was published",
                             name);
-    report_problem(
-        p, wanted,
-        pg_failed_with(link, "55P03") ? "End the transaction that locks it, or wait for it." : NULL,
-        NULL, tu_arena_format(p->arena, "it cannot be published: %s", err->message));
+    report_problem(p, wanted, pg_failed_with(link, "55P03") ? AWAIT_TRANSACTION : NULL, NULL,
+                   tu_arena_format(p->arena, "it cannot be published: %s", err->message));
     return TU_OK;
 }
 
@@ -165,7 +180,7 @@ static tu_status withdraw(publish_job *p, const tu_source_table *wanted, const p
     const char *sql = tu_arena_format(p->arena, "ALTER PUBLICATION %s DROP TABLE ONLY %s;",
                                       p->publication, leaf->sql_name);
     if (p->really && p->may_edit)
-        return alter(p, wanted, leaf->oid, leaf->sql_name, sql, err);
+        return alter(p, wanted, leaf->oid, leaf->sql_name, sql, false, err);
     tu_report_add(p->report, p->may_edit ? TU_FINDING_PLAN : TU_FINDING_WARNING,
                   p->may_edit ? NULL : sql, NULL,
                   "take %s out of the publication, where it refuses the application's updates",
@@ -173,14 +188,48 @@ static tu_status withdraw(publish_job *p, const tu_source_table *wanted, const p
     return TU_OK;
 }
 
+/* For a leaf without an identity. The transaction that loads a table often gives it a key too. */
+static tu_status await_load(publish_job *p, const pg_table *table, pg_leaf *leaf, bool *has_ended,
+                            tu_error *err)
+{
+    int timeout_ms, tries = p->setup->flags & TU_SETUP_SOME ? 1 : LOCK_TRIES;
+    PGresult *r;
+    TU_TRY(lock_await_holders(p->source, leaf->oid, tries * LOCK_WAIT_MS, &timeout_ms, err));
+    *has_ended = timeout_ms != 0;
+    TU_TRY(pg_run(&p->source->control, &r, err,
+                  "SELECT FROM pg_index JOIN pg_class c ON c.oid = indrelid WHERE indrelid = %u"
+                  " AND relreplident = 'd' AND indisprimary AND indisvalid AND indimmediate",
+                  leaf->oid));
+    bool has_new_key = PQntuples(r) > 0 && !leaf->identity_index && !table->partitioned;
+    PQclear(r);
+    if (!has_new_key)
+        return TU_OK;
+    pg_catalog *now = NULL;
+    tu_status st =
+        catalog_read_some(&p->source->control, p->source->publication, &table->oid, 1, &now, err);
+    if (st == TU_OK && now->table_count) {
+        const pg_leaf *fresh = descriptor_leaf(now->tables, leaf->oid);
+        leaf->identifies = fresh && fresh->identifies && fresh->identity == 'd';
+    }
+    catalog_free(now);
+    return st;
+}
+
 static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, const pg_table *table,
-                              const pg_leaf *leaf, tu_error *err)
+                              pg_leaf *leaf, tu_error *err)
 {
     const char *remedy, *cause = reason_to_refuse(p, table, leaf, &remedy);
     if (cause) {
         report_problem(
             p, wanted, remedy, NULL,
             tu_arena_format(p->arena, "%s %s", table->partitioned ? leaf->sql_name : "it", cause));
+        return withdraw(p, wanted, table, leaf, err);
+    }
+    bool allowed = p->may_edit && leaf->owned, is_free = true;
+    if (p->really && allowed && !leaf->identifies)
+        TU_TRY(await_load(p, table, leaf, &is_free, err));
+    if (!is_free && !leaf->identifies) {
+        report_lock(p, wanted);
         return withdraw(p, wanted, table, leaf, err);
     }
     if (leaf->published && leaf->identifies)
@@ -193,7 +242,6 @@ static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, con
         leaf->published ? ""
                         : tu_arena_format(p->arena, "ALTER PUBLICATION %s ADD TABLE ONLY %s;",
                                           p->publication, leaf->sql_name));
-    bool allowed = p->may_edit && leaf->owned;
     if (!leaf->identifies && (allowed || !p->really)) {
         undo_note_identity(p->undo, leaf);
         p->undo_is_due |= !allowed;
@@ -227,7 +275,7 @@ static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, con
                  leaf->identifies ? sql
                                   : tu_arena_format(p->arena, "%s%s", sql,
                                                     undo_statement(p->source, p->undo, p->arena)),
-                 err);
+                 !leaf->identifies, err);
 }
 
 /* A published root covers every new partition from its first row, which avoids a re-snapshot. That
@@ -252,7 +300,7 @@ static tu_status publish_root(publish_job *p, const tu_source_table *wanted, pg_
             p, wanted, NULL, sql,
             tu_arena_format(p->arena, "the role %s may not publish %s", p->role, table->sql_name));
     else if (p->really)
-        TU_TRY(alter(p, wanted, table->oid, table->sql_name, sql, err));
+        TU_TRY(alter(p, wanted, table->oid, table->sql_name, sql, false, err));
     p->added += safe && allowed;
     for (size_t i = 0; i < table->leaf_count; i++)
         table->leaves[i].published = safe || table->leaves[i].by_itself;

@@ -1,4 +1,5 @@
 /* The control connection, and the claim on the pipeline. */
+#include "source/postgres/lock.h"
 #include "source/postgres/source.h"
 
 #include "common/pg/origin.h"
@@ -112,9 +113,8 @@ tu_status source_control(source *s, tu_error *err)
                             "the server is PostgreSQL %d; trueup needs %d or later",
                             version / 10000, OLDEST_VERSION / 10000);
     }
-    /* The application queues behind a statement of ours that waits for a lock. The limit lies above
-     * deadlock_timeout, after which autovacuum gives way. */
-    TU_TRY(pg_run(&s->control, NULL, err, "SET lock_timeout = '1500ms'"));
+    /* The application queues behind a statement of ours that waits for a lock. */
+    TU_TRY(pg_run(&s->control, NULL, err, "SET lock_timeout = %d", LOCK_WAIT_MS));
     return s->claimed ? take_lock(s, err) : TU_OK;
 }
 
