@@ -1,6 +1,7 @@
 /* PostgreSQL as the source: the database shop, which trueup reads as the role cdc. */
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runner/pg_client.h"
 #include "runner/pipeline.h"
@@ -132,6 +133,8 @@ static const char *config(void)
 static bool has(const char *feature)
 {
     const char *prefix = "postgres";
+    if (strcmp(feature, "pg_repack") == 0)
+        return access(text_replace_all(postgres_program("initdb"), "initdb", feature), X_OK) == 0;
     if (strncmp(feature, prefix, strlen(prefix)) != 0)
         return false;
     const char *limit = feature + strlen(prefix);

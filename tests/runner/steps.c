@@ -479,6 +479,7 @@ static void expect_known(const char *feature)
                                            "postgres>=[1-9]*",
                                            "postgres<[1-9]*",
                                            "postgres-sink",
+                                           "pg_repack",
                                            "mysql",
                                            "mysql>=[1-9]*",
                                            "mariadb",

@@ -9,6 +9,8 @@ static const char tables_query[] =
     "WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_'"
     " AND nspname <> 'information_schema' AND relname !~ '^_trueup_'"
     " AND NOT (nspname = 'trueup_ddl' AND relname IN ('log', 'identities'))"
+    " AND NOT (nspname = 'repack' AND EXISTS (SELECT FROM pg_extension WHERE extname = "
+    "'pg_repack'))"
     " AND NOT EXISTS (SELECT FROM pg_depend"
     "  WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')";
 
@@ -146,7 +148,11 @@ static tu_status read_tables(pg_catalog *catalog, const char *oids, tu_error *er
             json_object_set_new(json_object_get(descriptor, "feed"), "native", json_true());
         bool is_read = descriptor_read(descriptor, table);
         *tu_map_put(&catalog->by_oid, &table->oid, sizeof table->oid) = i;
-        if (is_read)
+        if (is_read && descriptor_lacks_type(table))
+            st =
+                tu_error_set(err, TU_E_RETRY, "a type of %s was dropped while the catalog was read",
+                             table->schema->qualified);
+        else if (is_read)
             read_feed(catalog, table, feeds, &row);
         else
             st = tu_error_set(err, TU_E_FAILED, "the catalog has a name that is not UTF-8");

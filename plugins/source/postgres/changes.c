@@ -159,7 +159,7 @@ static bool is_stale(const pg_table *before, const pg_table *after)
         if (after->columns[i].number <= before->slots &&
             !descriptor_column(before, after->columns[i].number))
             return true;
-    return after->slots < before->slots;
+    return after->slots < before->slots || descriptor_lacks_type(after);
 }
 
 static void take_descriptor(const change_job *job, const json_t *described)

@@ -271,6 +271,15 @@ const char *descriptor_print(const pg_table *table)
     return kept;
 }
 
+bool descriptor_lacks_type(const pg_table *table)
+{
+    for (size_t i = 0; i < table->column_count; i++)
+        if (tu_text_equal(table->columns[i].native, DROPPED_TYPE) ||
+            tu_text_equal(table->columns[i].base, DROPPED_TYPE))
+            return true;
+    return false;
+}
+
 const pg_column *descriptor_column(const pg_table *table, int64_t number)
 {
     for (size_t i = 0; i < table->column_count; i++)

@@ -86,6 +86,11 @@ void descriptor_free(pg_table *table);
 const char *descriptor_print(const pg_table *table);
 json_t *descriptor_feed(const pg_table *table, const char *member);
 
+/* What format_type gives for a type that was dropped after the query's snapshot. */
+#define DROPPED_TYPE "???"
+/* Whether a column has such a type, so that the descriptor is already outdated. */
+bool descriptor_lacks_type(const pg_table *table);
+
 /* Both return NULL if the table has no such column or leaf. */
 const pg_column *descriptor_column(const pg_table *table, int64_t number);
 pg_leaf *descriptor_leaf(const pg_table *table, Oid oid);

@@ -189,6 +189,12 @@ static tu_status add_key_condition(reading *r, const pg_column *column, size_t i
         " AND oprright = t.oid AND oprnamespace = t.typnamespace), '=') "
         "FROM chain JOIN pg_type t USING (oid) WHERE typtype <> 'd'",
         column->type));
+    if (!PQntuples(type) || strcmp(PQgetvalue(type, 0, 0), DROPPED_TYPE) == 0) {
+        PQclear(type);
+        return tu_error_set(err, TU_E_RECOPY,
+                            "the type of column \"%s\" was dropped while it was read",
+                            column->name);
+    }
     int given = r->read->keys->schema->columns[index]->type.id;
     tu_buffer_printf(&r->sql, " AND t.%s::%s %s ", name_of(r, column), PQgetvalue(type, 0, 0),
                      PQgetvalue(type, 0, 1));
