@@ -58,6 +58,8 @@ plugins_source_postgres_la_SOURCES = \
 	plugins/source/postgres/catalog.c \
 	plugins/source/postgres/catalog.h \
 	plugins/source/postgres/changes.c \
+	plugins/source/postgres/delegate.c \
+	plugins/source/postgres/delegate.h \
 	plugins/source/postgres/descriptor.c \
 	plugins/source/postgres/descriptor.h \
 	plugins/source/postgres/descriptor_diff.c \

@@ -4,6 +4,7 @@
  * A published table without a replica identity refuses the application's updates. So a leaf is
  * never in trueup's publication unless its identity is usable, and both change in one
  * transaction. */
+#include "source/postgres/delegate.h"
 #include "source/postgres/guard.h"
 #include "source/postgres/lock.h"
 #include "source/postgres/provider.h"
@@ -38,6 +39,7 @@ typedef struct publish_job {
     const char *creation;           /* the SQL that creates it for this role, if it is missing */
     json_t *undo;
     bool undo_is_due; /* the administrator's script changes identities */
+    bool needs_owner; /* that script publishes a leaf */
     size_t added;
 } publish_job;
 
@@ -109,7 +111,8 @@ static void report_lock(publish_job *p, const tu_source_table *wanted)
     report_problem(p, wanted, AWAIT_TRANSACTION, NULL, "it cannot be published: " LOCK_IS_HELD);
 }
 
-/* Runs statements on a table as one transaction. If the server refuses, only that table fails. */
+/* Runs statements on a table as one transaction. If the server refuses, only that table fails.
+ * Without `sql`, it has the function of delegate.h publish the table. */
 static tu_status alter(publish_job *p, const tu_source_table *wanted, Oid oid, const char *name,
                        const char *sql, bool is_exclusive, tu_error *err)
 {
@@ -124,10 +127,14 @@ static tu_status alter(publish_job *p, const tu_source_table *wanted, Oid oid, c
             report_lock(p, wanted);
             return TU_OK;
         }
+        const char *all =
+            !sql ? delegate_statement(p->source, p->arena, oid, is_exclusive ? timeout_ms : 0)
+            : is_exclusive ? tu_arena_format(p->arena, "%s%s",
+                                             lock_statements(p->arena, name, timeout_ms), sql)
+                           : sql;
         /* The division by zero rolls it back if another table has taken the name in the
          * meantime. */
-        st = pg_run(link, NULL, err, "%s%s SELECT 1 / (%s::regclass::oid = %u)::int",
-                    is_exclusive ? lock_statements(p->arena, name, timeout_ms) : "", sql,
+        st = pg_run(link, NULL, err, "%s SELECT 1 / (%s::regclass::oid = %u)::int", all,
                     pg_literal(p->arena, name), oid);
         if (st == TU_OK || !(pg_failed_with(link, "55P03") || pg_failed_with(link, "40P01")))
             break;
@@ -225,7 +232,11 @@ static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, con
             tu_arena_format(p->arena, "%s %s", table->partitioned ? leaf->sql_name : "it", cause));
         return withdraw(p, wanted, table, leaf, err);
     }
-    bool allowed = p->may_edit && leaf->owned, is_free = true;
+    bool owns = p->may_edit && leaf->owned, allowed = owns, is_free = true;
+    /* The function leaves an identity that the server accepts, also where trueup needs FULL. */
+    if (!owns && !(leaf->published && leaf->identifies) &&
+        (leaf->identifies || !leaf->identity_index))
+        TU_TRY(delegate_covers(p->source, leaf->oid, &allowed, err));
     if (p->really && allowed && !leaf->identifies)
         TU_TRY(await_load(p, table, leaf, &is_free, err));
     if (!is_free && !leaf->identifies) {
@@ -263,6 +274,7 @@ static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, con
         return TU_OK;
     }
     if (!allowed) {
+        p->needs_owner = true;
         report_problem(
             p, wanted, NULL, sql,
             tu_arena_format(p->arena, "the role %s may not publish %s", p->role, leaf->sql_name));
@@ -271,6 +283,8 @@ static tu_status publish_leaf(publish_job *p, const tu_source_table *wanted, con
     p->added += !leaf->published;
     if (!p->really)
         return TU_OK;
+    if (!owns)
+        return alter(p, wanted, leaf->oid, leaf->sql_name, NULL, !leaf->identifies, err);
     return alter(p, wanted, leaf->oid, leaf->sql_name,
                  leaf->identifies ? sql
                                   : tu_arena_format(p->arena, "%s%s", sql,
@@ -295,6 +309,16 @@ static tu_status publish_root(publish_job *p, const tu_source_table *wanted, pg_
     bool allowed = p->may_edit && table->owned;
     if (!allowed && (p->really || !safe))
         return TU_OK;
+    bool leaves_join = false;
+    if (!allowed && table->leaf_count)
+        TU_TRY(delegate_covers(p->source, table->leaves[0].oid, &leaves_join, err));
+    if (leaves_join) {
+        tu_report_add(p->report, TU_FINDING_WARNING, ASK_ADMINISTRATOR, sql,
+                      "the role %s may publish only the partitions of %s, so each new one costs a "
+                      "re-snapshot",
+                      p->role, table->sql_name);
+        return TU_OK;
+    }
     if (!allowed)
         report_problem(
             p, wanted, NULL, sql,
@@ -406,7 +430,8 @@ static tu_status publish_tables(publish_job *p, tu_error *err)
         tu_report_add(p->report, TU_FINDING_PLAN, NULL,
                       undo_statement(p->source, p->undo, p->arena),
                       "record the replica identities, for `trueup drop` to restore");
-    return TU_OK;
+    return p->needs_owner && !p->really ? delegate_offer(p->source, p->arena, p->report, err)
+                                        : TU_OK;
 }
 
 /* A report for `prepare`, which logs each step and keeps the first problem. */

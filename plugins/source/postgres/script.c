@@ -63,12 +63,17 @@ static const char leave_owners[] =
     "END";
 
 /* A name in the body may hold any quote. */
-static const char *do_block(tu_arena *arena, const char *body)
+const char *script_quote(tu_arena *arena, const char *body)
 {
     const char *quote = "$step$";
     for (int i = 1; strstr(body, quote); i++)
         quote = tu_arena_format(arena, "$step%d$", i);
-    return tu_arena_format(arena, "DO %s\n%s\n%s;", quote, body, quote);
+    return tu_arena_format(arena, "%s\n%s\n%s", quote, body, quote);
+}
+
+static const char *do_block(tu_arena *arena, const char *body)
+{
+    return tu_arena_format(arena, "DO %s;", script_quote(arena, body));
 }
 
 const char *script_if_allowed(tu_arena *arena, const char *sql, const char *warning)

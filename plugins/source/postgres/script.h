@@ -17,6 +17,8 @@ script script_new(void);
  * the administrator is a member of the roles that own the publication's tables and those in
  * `setup`, which may be NULL. */
 void script_end(script *sc, source *s, const tu_setup *setup, tu_report *report);
+/* A function's body, in dollar quotes. */
+const char *script_quote(tu_arena *arena, const char *body);
 /* Statements that the script skips with this warning if the administrator may not run them. */
 const char *script_if_allowed(tu_arena *arena, const char *sql, const char *warning);
 

@@ -1,5 +1,6 @@
 #include "source/postgres/undo.h"
 
+#include "source/postgres/delegate.h"
 #include "source/postgres/script.h"
 #include "source/postgres/trigger.h"
 
@@ -252,6 +253,8 @@ tu_status source_drop(void *handle, bool really, tu_report *report, tu_error *er
     tu_status st = catalog_read(&s->control, s->publication, NULL, NULL, &catalog, err);
     if (st == TU_OK && catalog->publication.oid && undo_is_ours(s, &catalog->publication))
         st = drop_publication(s, catalog, really, &sc.public, err);
+    if (st == TU_OK)
+        st = delegate_drop(s, catalog->arena, really, &sc.public, err);
     if (st == TU_OK)
         st = trigger_drop(s, catalog, really, &sc.public, err);
     script_end(&sc, s, NULL, report);

@@ -6,6 +6,7 @@
  * `identities` lists the tables that were set to REPLICA IDENTITY FULL, with what they had. The
  * entry of one that has a key, and was set so by guard.c, has "guard". If its identity was an
  * index, the entry begins with "key", that index's columns, which the descriptor query looks for.
+ * The function of delegate.h appends entries as text, so "identities" must stay the last member.
  */
 #ifndef POSTGRES_UNDO_H
 #define POSTGRES_UNDO_H
