@@ -343,6 +343,7 @@ static void phases_are_told_apart(void **state)
         [WAITING] = {false, true, true},  [SNAPSHOTTING] = {true, true, true},
         [SWAPPING] = {true, true, true},  [STREAMING] = {true, false, true},
         [PARKED] = {false, false, false}, [REMOVED] = {false, false, false},
+        [BLOCKED] = {false, false, true},
     };
     (void)state;
     for (table_phase phase = 0; phase < TABLE_PHASES; phase++) {
