@@ -105,6 +105,26 @@ tu_status order_check(layout *l, const tu_target *target, tu_error *err)
     return check_placement(l, schema, "sharding key", table->sharding_key, err);
 }
 
+tu_status order_check_options(tu_arena *arena, const ch_table *table, const tu_target *target,
+                              tu_error *err)
+{
+    const table_options *options = target->config;
+    const tu_schema *schema = target->schema;
+    layout l = {.arena = arena,
+                .table = *table,
+                .stored = tu_schema_copy(schema, NULL),
+                .columns = tu_arena_alloc(arena, schema->column_count * sizeof(ch_column))};
+    tu_status st = TU_OK;
+    for (size_t i = 0; i < schema->column_count; i++)
+        l.columns[i].name = name_of_column(arena, schema, i);
+    if (options->order_by)
+        st = check_placement(&l, schema, "ORDER BY", order_for(arena, target), err);
+    if (st == TU_OK && options->partition_by)
+        st = check_placement(&l, schema, "PARTITION BY", options->partition_by, err);
+    tu_schema_unref(l.stored);
+    return st;
+}
+
 tu_status order_check_settings(const tu_node *settings, tu_error *err)
 {
     static const char *const forgetful[] = {

@@ -248,7 +248,7 @@ static tu_status find_sink_only_values(const shadow_job *r, const char **conditi
                : error_values_lost(err, r->table.name, names);
 }
 
-tu_status shadow_create(const job *j, tu_error *err)
+static tu_status create_shadow(const job *j, tu_error *err)
 {
     const tu_schema *before = j->change->before;
     const char *sink_only;
@@ -278,6 +278,29 @@ tu_status shadow_create(const job *j, tu_error *err)
         r.table.sharding_key = own_sharding;
     r.table.sharding_key = sharding_for_shadow(j->arena, &r.table, &r.plan);
     return create_distributed(j, j->shadow_name, r.plan.storage, &r.table, err);
+}
+
+/* Options that would make the shadow unusable are left out, so that the table stays in service. */
+tu_status shadow_create(const job *j, tu_error *err)
+{
+    table_options options = *(const table_options *)j->target->config;
+    tu_target wanted = *j->target;
+    job plain = *j;
+    ch_table table;
+    tu_error refusal = {0};
+    if (!options.order_by && !options.partition_by)
+        return create_shadow(j, err);
+    TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
+    if (order_check_options(j->arena, &table, j->target, &refusal) == TU_OK)
+        return create_shadow(j, err);
+    tu_log(j->sink->host, TU_LOG_WARNING,
+           "\"%s\" keeps its sort order and partitions: otherwise %s. %s", j->name, refusal.message,
+           refusal.hint);
+    options.order_by = NULL;
+    options.partition_by = NULL;
+    wanted.config = &options;
+    plain.target = &wanted;
+    return create_shadow(&plain, err);
 }
 
 tu_status shadow_create_as(const job *j, const char *elements, tu_error *err)

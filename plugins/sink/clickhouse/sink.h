@@ -233,6 +233,9 @@ bool order_names(tu_arena *arena, words parts, const char *column);
 /* Refuses a table in which distinct rows would merge or deleted rows would stay, and extends
  * l->stored's key. */
 tu_status order_check(layout *l, const tu_target *target, tu_error *err);
+/* TU_E_TABLE if a re-snapshot cannot give the table its `order_by` and `partition_by`. */
+tu_status order_check_options(tu_arena *arena, const ch_table *table, const tu_target *target,
+                              tu_error *err);
 tu_status order_check_settings(const tu_node *settings, tu_error *err);
 
 /* ---- survey.c ---- */

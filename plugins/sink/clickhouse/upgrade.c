@@ -143,6 +143,10 @@ static tu_status check(const job *j, const layout *l, bool upgrades, uint64_t fl
     const tu_schema *schema = j->target->schema;
     const char *assignments = NULL;
     ch_table table;
+    tu_error refusal = {0};
+    if (order_check_options(j->arena, &l->table, j->target, &refusal) != TU_OK)
+        tu_report_add(report, TU_FINDING_PROBLEM, refusal.hint, NULL,
+                      "\"order_by\" and \"partition_by\" cannot be applied: %s", refusal.message);
     if (upgrades) {
         TU_TRY(table_read(j->sink, j->arena, j->name, &table, err));
         TU_TRY(find_old_values(j, l, floor, &assignments, err));
@@ -175,7 +179,8 @@ static tu_status check(const job *j, const layout *l, bool upgrades, uint64_t fl
 tu_status sink_check_target(void *handle, const tu_target *target, bool upgrades, uint64_t floor,
                             tu_report *report, tu_error *err)
 {
-    if (!upgrades && !has_decimals(target->schema))
+    const table_options *options = target->config;
+    if (!upgrades && !has_decimals(target->schema) && !options->order_by && !options->partition_by)
         return TU_OK;
     job j = job_for(handle, target, tu_arena_new());
     layout *l;
