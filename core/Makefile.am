@@ -259,6 +259,9 @@ libcore_la_SOURCES = \
 	core/util/text.c \
 	core/util/text.h \
 	core/verify/compare.c \
+	core/verify/count.c \
+	core/verify/emptied.c \
+	core/verify/emptied.h \
 	core/verify/json_values.c \
 	core/verify/normal.c \
 	core/verify/point.c \

@@ -271,6 +271,7 @@ plugins_sink_postgres_la_SOURCES = \
 	plugins/sink/postgres/ddl.h \
 	plugins/sink/postgres/encode.c \
 	plugins/sink/postgres/enums.c \
+	plugins/sink/postgres/gauge.c \
 	plugins/sink/postgres/identity.c \
 	plugins/sink/postgres/inherited.c \
 	plugins/sink/postgres/layout.c \
@@ -379,6 +380,7 @@ plugins_sink_clickhouse_la_SOURCES = $(http_sources) \
 	plugins/sink/clickhouse/errors.c \
 	plugins/sink/clickhouse/fetch.c \
 	plugins/sink/clickhouse/frozen.c \
+	plugins/sink/clickhouse/gauge.c \
 	plugins/sink/clickhouse/layout.c \
 	plugins/sink/clickhouse/migrate.c \
 	plugins/sink/clickhouse/names.c \

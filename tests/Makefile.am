@@ -292,6 +292,7 @@ scenarios = \
 	tests/scenarios/lagging.scenario \
 	tests/scenarios/flow.scenario \
 	tests/scenarios/repair.scenario \
+	tests/scenarios/healing.scenario \
 	tests/scenarios/replicas.scenario \
 	tests/scenarios/api.scenario \
 	tests/scenarios/monitor.scenario \

@@ -79,8 +79,7 @@ int command_run(const call *c)
     log_message(TU_LOG_INFO, "trueup %s runs \"%s\": %s to %s", PACKAGE_VERSION,
                 pipeline_config(p)->name, pipeline_config(p)->source.name,
                 pipeline_config(p)->sink.name);
-    bool verifies = pipeline_config(p)->verify.every && !pipeline_context(p)->until_caught_up &&
-                    pipeline_config(p)->start != START_SNAPSHOT_ONLY;
+    bool verifies = verify_is_scheduled(p);
     if (verifies)
         schedule = thread_start("schedule", verify_on_schedule, p);
     notifier *manager = notifier_start(p);

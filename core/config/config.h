@@ -57,7 +57,7 @@ typedef struct verify_config {
     int64_t every; /* 0 if there is no schedule */
     int minute;    /* of the day, at which it runs; -1 for any */
     int64_t max_rate, max_hold, max_repairs, parallelism;
-    bool wal_pause;
+    bool wal_pause, repair, watch;
 } verify_config;
 
 typedef struct control_config {

@@ -24,6 +24,10 @@ const tu_option verify_options[] = {
      .help = "The longest time that a comparison may block replication."},
     {"max_repairs", TU_OPT_INT, AT(c.max_repairs), .fallback = "1000", .min = 1, .max = 100000,
      .help = "The most rows of one table that `--repair` fixes."},
+    {"repair", TU_OPT_BOOL, AT(c.repair), .fallback = "false",
+     .help = "With `verify_every`, repair what a scheduled verification finds."},
+    {"watch", TU_OPT_BOOL, AT(c.watch), .fallback = "true",
+     .help = "Notice a target that was emptied in the sink, and re-snapshot its table."},
     {"wal_pause", TU_OPT_BOOL, AT(c.wal_pause), .fallback = "false",
      .help = "Read a replica of the source, whose replay is paused meanwhile."},
     {0},
@@ -65,6 +69,9 @@ void read_verify(reading *r, const tu_node *node, verify_config *verify)
         else
             d.c.minute = (int)(60 * hour + minute);
     }
+    if (d.c.repair && !d.c.every)
+        reading_error(r, node_find(node, "repair"), "Add `verify_every: 24h`.",
+                      "\"repair\" needs \"verify_every\"");
     *verify = d.c;
 }
 

@@ -202,6 +202,33 @@ static tu_status repair_rows(verification *v, subject *s, bool *can_grow, tu_err
     return st;
 }
 
+static bool may_resnapshot_unasked(const verification *v)
+{
+    engine_lock(v->cx);
+    bool may = v->cx->config->recopy == RECOPY_AUTO;
+    engine_unlock(v->cx);
+    return may;
+}
+
+/* Unlike `resync`, this gives no consent to lose rows, and waits if it happens often. */
+static tu_status resnapshot_unasked(verification *v, const subject *s, const char *why,
+                                    tu_error *err)
+{
+    tu_status st = TU_OK;
+    engine_lock(v->cx);
+    table *t = run_in_session(v->cx) ? catalog_find_live(v->catalog, s->table_name) : NULL;
+    if (!t)
+        st = tu_error_set(err, TU_E_FAILED, "the pipeline has restarted since it was compared");
+    else if (v->cx->config->recopy != RECOPY_AUTO || t->state.keeps_rows)
+        st = tu_error_set(
+            err, TU_E_FAILED, "%s, and %s. `trueup resync` re-snapshots the table", why,
+            t->state.keeps_rows ? "its target has kept rows" : "\"recopy\" is manual");
+    else if (t->state.phase == TABLE_STREAMING && t->snapshot_version == s->snapshot_version)
+        st = table_on_fault(t, tu_error_set(err, TU_E_RECOPY, "%s", why), err);
+    engine_unlock(v->cx);
+    return st;
+}
+
 /* Later deletes may already have chosen among rows without a key, so only a new copy is safe. */
 static tu_status ask_for_resnapshot(verification *v, const subject *s, tu_error *err)
 {
@@ -228,7 +255,8 @@ static void note_failure(verification *v, subject *s, tu_status st, const tu_err
 static void resnapshot(verification *v, subject *s, const char *why)
 {
     tu_error err = {0};
-    tu_status st = ask_for_resnapshot(v, s, &err);
+    tu_status st = v->request->scheduled ? resnapshot_unasked(v, s, why, &err)
+                                         : ask_for_resnapshot(v, s, &err);
     if (st != TU_OK) {
         note_failure(v, s, st, &err);
         return;
@@ -245,7 +273,17 @@ static void repair(verification *v, subject *s)
     tu_error err = {0};
     tu_status st;
     v->has_repaired = true;
-    if (!s->unrepairable && keyed && !s->keys[TU_SIDE_SOURCE] && !s->keys[TU_SIDE_SINK])
+    bool has_keys = s->keys[TU_SIDE_SOURCE] || s->keys[TU_SIDE_SINK];
+    bool is_beyond_rows = keyed && (!has_keys || s->cut_short || rows < s->differences);
+    if (!s->unrepairable && v->request->counts) {
+        resnapshot(v, s, "its target has lost rows");
+        return;
+    }
+    if (!s->unrepairable && v->request->scheduled && is_beyond_rows && may_resnapshot_unasked(v)) {
+        resnapshot(v, s, "it differs in more than a repair of rows can fix");
+        return;
+    }
+    if (!s->unrepairable && keyed && !has_keys)
         s->unrepairable = "no differing row was identified";
     if (s->unrepairable) {
         report_list(s->report, "notes", "not repaired: %s. `trueup resync` re-snapshots the table",
@@ -291,7 +329,8 @@ void subjects_repair(verification *v)
     tu_error cancelled;
     for (size_t i = 0; i < v->count && !v->cancel; i++)
         if (tu_text_equal(json_get_text(v->subjects[i]->report, "status"), "fail") &&
-            v->subjects[i]->desired_schema)
+            v->subjects[i]->desired_schema &&
+            (!v->request->counts || json_object_get(v->subjects[i]->report, "emptied")))
             repair(v, v->subjects[i]);
     destination_distrust_sink(pipeline_destination(v->pipeline), false);
     point_release(v);

@@ -163,7 +163,7 @@ static void keep_summary(verification *v, json_t *summary)
                             !json_object_get(summary, "problem"));
     if (!v->foreign && (run_in_session(v->cx) || !v->request->running)) {
         verified_save(v->catalog);
-        if (v->request->scheduled && !json_object_get(summary, "problem"))
+        if (v->request->scheduled && !v->request->counts && !json_object_get(summary, "problem"))
             state_header_set(v->cx->state, "verified_at", json_integer(v->began / 1000000));
     }
     engine_wake(v->cx);
@@ -186,6 +186,12 @@ void report_end(verification *v, const tu_error *failure)
         const char *status = json_get_text(entry, "status");
         if (failure && !v->subjects[i]->decided)
             report_status(v->subjects[i], status = "error", failure);
+        /* Counting proves nothing of a table but that it lacks rows. */
+        if (v->request->counts && !json_object_get(entry, "emptied")) {
+            if (tu_text_equal(status, "pass"))
+                report_list(v->report, "skipped", "%s", v->subjects[i]->table_name);
+            continue;
+        }
         if (!status) {
             report_list(v->report, "skipped", "%s", v->subjects[i]->table_name);
             continue;
@@ -204,6 +210,10 @@ void report_end(verification *v, const tu_error *failure)
     json_set_bool(v->report, "scheduled", v->request->scheduled);
     json_set_int(v->report, "duration_ms", (uint64_t)(tu_wall_micros() - v->began) / 1000);
     json_object_set_new(v->report, "tables", tables);
+    if (v->request->counts && !json_array_size(tables)) {
+        json_decref(counts);
+        return;
+    }
     log_message(json_get_bool(v->report, "ok") || !v->request->running ? TU_LOG_INFO : TU_LOG_ERROR,
                 "verification %s: %d passed, %d failed, %d repaired, %d not compared",
                 json_get_text(v->report, "id"), (int)json_get_int(counts, "pass"),

@@ -23,7 +23,7 @@ bool round_is_interrupted(verification *v, tu_status st)
 
 static tu_status run_round(verification *v, tu_error *err)
 {
-    v->repairs = v->request->repair && !v->request->dry_run;
+    v->repairs = v->request->repair && !v->request->dry_run && !v->request->counts;
     tu_status st = point_reach(v, err);
     if (st == TU_OK)
         subjects_compare(v);

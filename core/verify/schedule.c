@@ -1,7 +1,8 @@
-/* `verify_every`. */
+/* What is verified without a request: `verify_every`, and the look for emptied targets. */
 #include "capture/barrier.h"
 #include "run/run.h"
 #include "runtime/thread.h"
+#include "verify/emptied.h"
 #include "verify/verify.h"
 
 #include <time.h>
@@ -43,26 +44,38 @@ static int64_t last_run(const context *cx, int64_t now)
     return last;
 }
 
+bool verify_is_scheduled(const pipeline *p)
+{
+    const context *cx = pipeline_context(p);
+    return (cx->config->verify.every || emptied_is_watched(cx)) && !cx->until_caught_up &&
+           cx->config->start != START_SNAPSHOT_ONLY;
+}
+
 void *verify_on_schedule(void *argument)
 {
     pipeline *p = argument;
     const context *cx = pipeline_context(p);
     const verify_config *c = &cx->config->verify;
     int64_t started = tu_wall_micros() / 1000000, tried = 0, not_before = 0;
+    const verify_request request = {
+        .repair = c->repair, .running = true, .scheduled = true, .asker = -1};
+    emptied_watch *watch = emptied_watch_new(p);
     while (!cx->stopping) {
         int64_t now = tu_wall_micros() / 1000000;
         engine_lock(cx);
-        bool due = run_in_session(cx) && !pipeline_is_verifying(p) &&
-                   !capture_is_paused(pipeline_capture(p)) && now >= not_before &&
-                   !catalog_count_in(pipeline_catalog(p), TABLE_SNAPSHOTTING) &&
+        bool is_free = run_in_session(cx) && !pipeline_is_verifying(p) &&
+                       !capture_is_paused(pipeline_capture(p)) &&
+                       !catalog_count_in(pipeline_catalog(p), TABLE_SNAPSHOTTING);
+        bool due = is_free && c->every && now >= not_before &&
                    now >= verify_next_time(c, TU_MAX(tried, last_run(cx, now)), started);
         engine_unlock(cx);
+        if (is_free && emptied_watch_tend(watch))
+            continue;
         json_t *report = NULL;
         tu_error err = {0};
         if (!due) {
             thread_sleep(200);
-        } else if (verify_run(p, &(verify_request){.running = true, .scheduled = true, .asker = -1},
-                              &report, &err) == TU_OK) {
+        } else if (verify_run(p, &request, &report, &err) == TU_OK) {
             tried = now;
         } else if (!cx->stopping) {
             log_error(TU_LOG_ERROR, "the scheduled verification has failed", &err);
@@ -70,5 +83,6 @@ void *verify_on_schedule(void *argument)
         }
         json_decref(report);
     }
+    emptied_watch_free(watch);
     return NULL;
 }

@@ -88,6 +88,7 @@ static void add_target(verification *v, const tu_table_info *info, const table *
         return;
     s->snapshot_version = t->snapshot_version;
     s->ahead = v->request->running && t->read_back_at >= v->held_since;
+    s->bound.origin = v->request->scheduled ? tu_arena_strdup(v->arena, t->origin) : NULL;
     if (t->state.keeps_rows)
         s->unrepairable = "a repair would undo what \"schema_changes\" has kept";
     if (t->state.keeps_rows)
@@ -276,6 +277,8 @@ void subject_bind(verification *v, handle *sink, subject *s)
     tu_status st = ops->inspect(sink->self, &s->bound, false, &facts, &err);
     if (st == TU_OK && !facts.exists)
         st = tu_error_set(&err, TU_E_TABLE, "the sink has no table \"%s\"", s->bound.name);
+    if (facts.is_origin)
+        s->unrepairable = "it is replicated both ways, so either side may be the right one";
     if (st == TU_OK)
         st = bind_target(v, sink, s, &err);
     if (!s->bound.stored)

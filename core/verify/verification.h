@@ -127,6 +127,12 @@ void subjects_repair(verification *v);
 /* Compares the rewritten ones again. Only this gives the status "repaired". */
 void subjects_read_back(verification *v);
 
+/* ---- count.c ---- */
+
+/* Stands in for the verifiers if the request `counts`. A subject that has fewer rows in the sink
+ * is different, and its report has "emptied". */
+tu_status subject_count(verification *v, subject *s, tu_outcome *outcome, tu_error *err);
+
 /* ---- json_values.c ---- */
 
 /* Appends the normal form of a TU_COLUMN_JSON_VALUE. */

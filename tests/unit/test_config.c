@@ -78,6 +78,7 @@ static void each_mistake_names_its_place_and_the_way_out(void **unused)
         {"memory_limit: [1]", "it must be one value"},
         {"start: soon", "must be initial, latest, snapshot_only or"},
         {"verify: {at: '24:00'}", "is not a time of day"},
+        {"verify: {repair: true}", "Add `verify_every: 24h`."},
         {"verify: {at: '03:30'}", "Add `verify_every: 24h`."},
         {"recopy: never", "is not auto or manual"},
         {"name: again", "was already given on line 1"},

@@ -122,6 +122,14 @@ typedef struct tu_target_facts {
     uint64_t floor;
 } tu_target_facts;
 
+/* What a server's statistics say of a target. Since 1.1. */
+typedef struct tu_gauge {
+    bool is_known;
+    uint64_t rows; /* an estimate */
+    uint64_t mark; /* changes when the table is truncated, and seldom otherwise; 0 for none */
+    uint64_t reserved[2];
+} tu_gauge;
+
 /* A piece of the pipeline's state. Of two records with one key, the higher sequence wins. */
 typedef struct tu_record {
     const char *key;
@@ -233,6 +241,12 @@ typedef struct tu_sink_ops {
      * handle applies DDL. A sink that returns TU_OK, and not TU_E_UNABLE, also lets the engine
      * apply CREATE and SHADOW to different targets on several handles at once. */
     tu_status (*survey)(void *handle, const char *const *targets, tu_error *err);
+
+    /* Since 1.1, with `reader`. Fills one of the zeroed `gauges` for each of the `targets`, which
+     * end with NULL. It is called about twice a minute, so it must read no rows. A target that is
+     * missing, or whose rows the sink expires by itself, stays unknown. The engine counts rows
+     * before it acts on a gauge. */
+    tu_status (*gauge)(void *handle, const char *const *targets, tu_gauge *gauges, tu_error *err);
 } tu_sink_ops;
 
 #endif

@@ -273,6 +273,7 @@ static const tu_sink_ops ops = {
     .check_target = sink_check_target,
     .check_replicas = replicas_check,
     .survey = sink_survey,
+    .gauge = sink_gauge,
 };
 
 const tu_plugin *tu_plugin_describe(void)

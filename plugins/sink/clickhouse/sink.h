@@ -238,6 +238,10 @@ tu_status order_check_options(tu_arena *arena, const ch_table *table, const tu_t
                               tu_error *err);
 tu_status order_check_settings(const tu_node *settings, tu_error *err);
 
+/* ---- gauge.c ---- */
+
+tu_status sink_gauge(void *handle, const char *const *targets, tu_gauge *gauges, tu_error *err);
+
 /* ---- survey.c ---- */
 
 /* A note holds all of a table but its `views` and `floor`. The second is false if `note` is NULL,

@@ -88,6 +88,7 @@ static const tu_sink_ops ops = {
     .check = sink_check,
     .query = sink_query,
     .reader = &reader,
+    .gauge = sink_gauge,
 };
 
 const tu_plugin *tu_plugin_describe(void)

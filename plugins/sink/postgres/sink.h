@@ -204,6 +204,10 @@ tu_status enum_add_for_rows(sink *s, const tu_batch *batch, tu_error *err);
 /* The same for the value that a new column gives to existing rows. */
 tu_status enum_add_for_fill(sink *s, const tu_column *given, tu_error *err);
 
+/* ---- gauge.c ---- */
+
+tu_status sink_gauge(void *handle, const char *const *targets, tu_gauge *gauges, tu_error *err);
+
 /* ---- identity.c ---- */
 
 /* Whether identity_update must precede an upsert. */
