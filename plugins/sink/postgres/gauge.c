@@ -1,17 +1,21 @@
-/* The sizes of all targets, from the server's statistics. No table is locked or read. */
+/* The sizes of all targets, from the server's statistics. No row is read. */
 #include "sink/postgres/sink.h"
 
 /* A crash resets the counters, so until the next ANALYZE the catalog's estimate counts too. A
- * partitioned table has no mark, because its partitions come and go. */
+ * session may report its inserts after another's TRUNCATE, so until then the file's size is a limit
+ * as well: a row takes 28 bytes at least. A partitioned table has no mark, because its partitions
+ * come and go. */
 static const char query[] =
-    "SELECT n.nspname, root.relname, sum(greatest(pg_stat_get_live_tuples(c.oid), "
+    "SELECT n.nspname, root.relname, sum(least(greatest(pg_stat_get_live_tuples(c.oid), "
     "CASE WHEN pg_stat_get_analyze_count(c.oid) + pg_stat_get_autoanalyze_count(c.oid) = 0 "
-    "THEN c.reltuples::int8 - pg_stat_get_tuples_deleted(c.oid) END))::int8, "
+    "THEN c.reltuples::int8 - pg_stat_get_tuples_deleted(c.oid) END), "
+    "CASE WHEN c.reltuples < 0 AND pg_stat_get_live_tuples(c.oid) > 0 "
+    "THEN pg_relation_size(c.oid) / 28 END))::int8, "
     "max(CASE WHEN c.oid = root.oid THEN c.relfilenode::int8 ELSE 0 END) "
     "FROM pg_class c JOIN pg_class root ON root.oid = "
     "CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid ELSE c.oid END "
     "JOIN pg_namespace n ON n.oid = root.relnamespace "
-    "WHERE c.relkind = 'r' AND n.nspname <> 'pg_catalog' GROUP BY 1, 2";
+    "WHERE c.relkind = 'r' AND c.relpersistence <> 't' AND n.nspname <> 'pg_catalog' GROUP BY 1, 2";
 
 static void take_gauges(const PGresult *r, const char *const *targets, tu_gauge *gauges)
 {
