@@ -19,8 +19,7 @@
 #define ON_THE_PRIMARY                                                                             \
     "Set \"primary_url\", or run the script of `trueup check --sql` on the primary."
 
-#define AWAIT_TRANSACTION                                                                          \
-    "trueup tries again by itself, and succeeds once that transaction has ended."
+#define AWAIT_TRANSACTION "That transaction must end first."
 
 enum { LOCK_TRIES = 4 };
 
