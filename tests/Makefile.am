@@ -291,6 +291,8 @@ scenarios = \
 	tests/scenarios/limits.scenario \
 	tests/scenarios/lagging.scenario \
 	tests/scenarios/flow.scenario \
+	tests/scenarios/mysql-flow.scenario \
+	tests/scenarios/mariadb-flow.scenario \
 	tests/scenarios/repair.scenario \
 	tests/scenarios/healing.scenario \
 	tests/scenarios/replicas.scenario \
