@@ -2,6 +2,7 @@
  * keeps them in its log. Some of the refused rows stay in memory, to find out when the sink takes
  * them. The stream then goes back, and the other tables skip what they have had. */
 #include "destination/internal.h"
+#include "sink/durability.h"
 #include "util/text.h"
 
 #include <stdlib.h>
@@ -61,7 +62,10 @@ bool table_fails_alone(destination *d, table *t, int64_t since)
 {
     bool holds_up = !d->writer_count || barriers_await_sink(d->capture) || queue_is_full(d);
     int64_t lasted = tu_clock_ms() - TU_MAX(since, d->was_down_at);
-    return lasted >= paced(holds_up ? HOLDS_UP_MS : LAGS_MS) && table_can_wait_alone(t);
+    /* If a replica is then lost, a replay restores a table that lags, but not one that is blocked.
+     */
+    return lasted >= paced(holds_up ? HOLDS_UP_MS : LAGS_MS) && table_can_wait_alone(t) &&
+           !durability_describe(d->side, &(tu_error){0});
 }
 
 static tu_status write_sample(destination *d, worker *w, const backlog *b, tu_error *err)
