@@ -190,6 +190,17 @@ tu_status table_from_json(table *t, const json_t *json, tu_error *err)
     return TU_OK;
 }
 
+json_t *ordinals_to_json(change_counts counts)
+{
+    return json_pack("[I,I]", (json_int_t)counts.transaction, (json_int_t)counts.ordinals);
+}
+
+void ordinals_from_json(change_counts *counts, const json_t *json)
+{
+    counts->transaction = (uint64_t)json_integer_value(json_array_get(json, 0));
+    counts->ordinals = (uint32_t)json_integer_value(json_array_get(json, 1));
+}
+
 json_t *target_to_json(const target *tg)
 {
     json_t *json = json_object();
@@ -206,9 +217,7 @@ json_t *target_to_json(const target *tg)
     if (tg->counts.numbered)
         json_set_int(json, "changes", tg->counts.numbered);
     if (tg->table && tg->table->state.phase == TABLE_BLOCKED)
-        json_object_set_new(json, "ordinals",
-                            json_pack("[I,I]", (json_int_t)tg->counts.transaction,
-                                      (json_int_t)tg->counts.ordinals));
+        json_object_set_new(json, "ordinals", ordinals_to_json(tg->counts));
     set_schema(json, "needs", tg->needed_schema);
     json_set_text(json, "drop", drop_names[tg->state.drop]);
     return json;
@@ -229,10 +238,7 @@ tu_status target_from_json(target *tg, const json_t *json, tu_error *err)
     loaded.is_shadowed = tg->bound.shadow = json_get_bool(json, "shadow");
     tg->upgrade_due = json_get_int(json, "revision") < 1;
     tg->counts.numbered = (uint64_t)json_get_int(json, "changes");
-    tg->counts.transaction =
-        (uint64_t)json_integer_value(json_array_get(json_object_get(json, "ordinals"), 0));
-    tg->counts.ordinals =
-        (uint32_t)json_integer_value(json_array_get(json_object_get(json, "ordinals"), 1));
+    ordinals_from_json(&tg->counts, json_object_get(json, "ordinals"));
     loaded.swap_due = json_get_bool(json, "swap");
     tg->former_name = tu_strdup(json_get_text(json, "rename_from"));
     for (target_drop d = DROP_NONE; d <= DROP_TARGET; d++)

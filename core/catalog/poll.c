@@ -296,6 +296,11 @@ static LOCKED void match_waiting(catalog_scan *s, table *t)
         admit(s, t, info);
 }
 
+static bool is_matched_by_name(const catalog_scan *s, const table *t)
+{
+    return t->state.phase == TABLE_WAITING && (t->is_chosen || !is_narrow(s->kind));
+}
+
 /* For a table that the poll is not about. */
 static void pass_over(catalog_scan *s, const table *t)
 {
@@ -410,8 +415,7 @@ static LOCKED void merge(catalog_scan *s)
             guard_renamed(s, cat->tables[i]);
     for (size_t i = 0; i < count; i++) {
         table *t = cat->tables[i];
-        bool waits = t->state.phase == TABLE_WAITING;
-        if (t->state.phase == TABLE_REMOVED || (waits && (t->is_chosen || !is_narrow(s->kind))))
+        if (t->state.phase == TABLE_REMOVED || is_matched_by_name(s, t))
             continue;
         if (is_narrow(s->kind))
             pass_over(s, t);
@@ -419,8 +423,7 @@ static LOCKED void merge(catalog_scan *s)
             match_started(s, t);
     }
     for (size_t i = 0; i < count; i++)
-        if (cat->tables[i]->state.phase == TABLE_WAITING &&
-            (cat->tables[i]->is_chosen || !is_narrow(s->kind)))
+        if (is_matched_by_name(s, cat->tables[i]))
             match_waiting(s, cat->tables[i]);
     for (size_t i = 0; i < count && s->kind == POLL_PLAN; i++)
         if (cat->tables[i]->state.phase == TABLE_WAITING && !cat->tables[i]->is_listed)

@@ -14,6 +14,10 @@ typedef struct change_counts {
     uint32_t ordinals;    /* how many changes of that transaction it has had */
 } change_counts;
 
+/* `transaction` and `ordinals`, as the state's records hold them. */
+json_t *ordinals_to_json(change_counts counts);
+void ordinals_from_json(change_counts *counts, const json_t *json);
+
 struct target {
     context *cx;
     size_t index;             /* among the catalog's targets */

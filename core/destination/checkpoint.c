@@ -54,9 +54,7 @@ static void put_counts(json_t *record, const char *name, change_counts counts, b
         return;
     if (!json_object_get(record, "ordinals"))
         json_object_set_new(record, "ordinals", json_object());
-    json_object_set_new(
-        json_object_get(record, "ordinals"), name,
-        json_pack("[I,I]", (json_int_t)counts.transaction, (json_int_t)counts.ordinals));
+    json_object_set_new(json_object_get(record, "ordinals"), name, ordinals_to_json(counts));
 }
 
 /* Gives whether the table is ahead of the record's position. */
@@ -154,10 +152,8 @@ void checkpoint_restore(destination *d, json_t *records)
                 tg->counts.numbered =
                     TU_MAX(tg->counts.numbered, (uint64_t)json_integer_value(value));
         json_object_foreach (json_object_get(record, "ordinals"), name, value)
-            if ((tg = counted_target(d, name))) {
-                tg->counts.transaction = (uint64_t)json_integer_value(json_array_get(value, 0));
-                tg->counts.ordinals = (uint32_t)json_integer_value(json_array_get(value, 1));
-            }
+            if ((tg = counted_target(d, name)))
+                ordinals_from_json(&tg->counts, value);
         json_object_foreach (json_object_get(record, "tables"), name, value)
             if ((t = catalog_find_table(d->catalog, name)) && table_flows(t))
                 text_replace(&t->progress, json_string_value(value));
